@@ -1,0 +1,1 @@
+"""Placement search for the DLA and GPU of an NVIDIA Jetson."""

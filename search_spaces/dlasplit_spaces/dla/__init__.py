@@ -1,0 +1,1 @@
+"""What each generation of the DLA can run."""

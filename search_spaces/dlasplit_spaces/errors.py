@@ -1,0 +1,17 @@
+"""The errors that a user is meant to see. Each message names the cause and the next step."""
+
+
+class DlasplitError(Exception):
+    """The base of every error that dlasplit raises on purpose."""
+
+
+class InputError(DlasplitError):
+    """A file, flag or argument cannot be used as given."""
+
+
+class RunError(DlasplitError):
+    """The input was sound, but a board, the disk or the cluster let the run down."""
+
+
+class NoPlanError(DlasplitError):
+    """No plan meets the limits."""

@@ -1,0 +1,95 @@
+"""The graph of a prepared model: fixed shapes, folded constants, unique names, no weights."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+Attribute = int | float | str | tuple[int, ...] | tuple[float, ...] | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A value that flows between nodes, or a constant that one reads."""
+
+    shape: tuple[int, ...] | None
+    """`None` where the shape depends on the data, or follows an operator that ONNX lacks."""
+
+    dtype: str = "float32"
+    """NumPy's name for the element type, or `unknown`."""
+
+    constant: bool = False
+
+    values: tuple[float, ...] | None = None
+    """The contents of a constant of a few elements, such as a Clip's bounds or a Slice's axes."""
+
+    @property
+    def size(self) -> int:
+        """The number of elements, or 0 where it is unknown."""
+        return 0 if self.shape is None else math.prod(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in self.dtype
+
+
+@dataclass(frozen=True)
+class Node:
+    """An ONNX node. An optional input that is left out has the empty name."""
+
+    name: str
+    op: str
+    """The operator, as `Conv`, or as `domain.Name` outside the standard domain."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Attribute] = field(default_factory=dict)
+    macs: int = 0
+    """Multiply-accumulates in one inference. Only convolutions and matrix products have any."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Nodes in an order in which they can run, and every tensor that they touch."""
+
+    nodes: tuple[Node, ...]
+    tensors: Mapping[str, Tensor]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    opset: int
+
+    @cached_property
+    def named(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def producer(self) -> Mapping[str, Node]:
+        """The node that writes each tensor. Inputs and constants have none."""
+        return {name: node for node in self.nodes for name in node.outputs}
+
+    @cached_property
+    def readers(self) -> Mapping[str, tuple[Node, ...]]:
+        """The nodes that read each tensor, once each. Empty for constants."""
+        readers: dict[str, list[Node]] = {name: [] for name in self.tensors}
+        for node in self.nodes:
+            for name in self.activations(node):
+                readers[name].append(node)
+        return {name: tuple(nodes) for name, nodes in readers.items()}
+
+    @cached_property
+    def macs(self) -> int:
+        return sum(node.macs for node in self.nodes)
+
+    def activations(self, node: Node) -> tuple[str, ...]:
+        """The distinct inputs of a node that are not constants."""
+        names = dict.fromkeys(node.inputs)
+        return tuple(name for name in names if name and not self.tensors[name].constant)
+
+    def weights(self, node: Node) -> int:
+        """The number of constant elements that a node reads."""
+        tensors = (self.tensors[name] for name in node.inputs if name)
+        return sum(tensor.size for tensor in tensors if tensor.constant)
+
+    def share(self, node: Node) -> float:
+        """A node's part of the model's arithmetic. A model with none counts its nodes instead."""
+        return node.macs / self.macs if self.macs else 1 / len(self.nodes)

@@ -1,0 +1,58 @@
+"""Plans: where each ONNX node is asked to run, and how the engine is built."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Device = Literal["gpu", "dla"]
+Precision = Literal["fp32", "fp16", "int8"]
+TacticSource = Literal["cublas", "cublas_lt", "cudnn", "edge_mask_convolutions", "jit_convolutions"]
+
+BYTES_PER_ELEMENT: Mapping[Precision, int] = {"fp32": 4, "fp16": 2, "int8": 1}
+
+
+class Choice(NamedTuple):
+    """A device and a precision. Its text form is `dla:int8`."""
+
+    device: Device
+    precision: Precision
+
+    def __str__(self) -> str:
+        return f"{self.device}:{self.precision}"
+
+
+CHOICES = (
+    Choice("gpu", "fp32"),
+    Choice("gpu", "fp16"),
+    Choice("gpu", "int8"),
+    Choice("dla", "fp16"),
+    Choice("dla", "int8"),
+)
+"""Every choice there is. The DLA has no FP32."""
+
+CHOICE_NAMED: Mapping[str, Choice] = {str(choice): choice for choice in CHOICES}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    """Builder settings that hold for the whole engine. `None` keeps TensorRT's default."""
+
+    tactic_sources: tuple[TacticSource, ...] | None = None
+    workspace_mib: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A request. Only a measurement says where the nodes really ran."""
+
+    layers: Mapping[str, Choice]
+    """A choice for every node of the graph, by node name."""
+
+    options: BuildOptions = field(default_factory=BuildOptions)
+
+    automatic: bool = False
+    """Leave the details to TensorRT, as `trtexec --useDLACore --allowGPUFallback` does.
+
+    All nodes then have the same choice, which is given to the builder as its default device and
+    its lowest precision, with no request for any single layer. The baselines are such plans.
+    """
