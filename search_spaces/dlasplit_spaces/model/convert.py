@@ -1,0 +1,83 @@
+"""From the ONNX libraries' objects to the plain records that travel to boards and into studies."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from dlasplit_spaces.graph.records import Attribute, Graph, Node, Tensor
+from dlasplit_spaces.model.fold import is_fixed
+
+_MOST_VALUES_KEPT = 16
+
+
+def to_graph(model: ir.Model) -> Graph:
+    values = [*model.graph.inputs, *model.graph.outputs]
+    nodes = []
+    for node in model.graph:
+        inputs = [*node.inputs, *_captured(node)]
+        values += [value for value in (*inputs, *node.outputs) if value is not None]
+        nodes.append(
+            Node(
+                name=node.name or "",
+                op=f"{node.domain}.{node.op_type}" if node.domain else node.op_type,
+                inputs=tuple("" if value is None else value.name or "" for value in inputs),
+                outputs=tuple(value.name for value in node.outputs if value.name),
+                attributes=dict(_attributes(node)),
+            )
+        )
+    tensors = {value.name: _tensor(value) for value in dict.fromkeys(values) if value.name}
+    return Graph(
+        nodes=tuple(replace(node, macs=count_macs(node, tensors)) for node in nodes),
+        tensors=tensors,
+        inputs=tuple(value.name or "" for value in model.graph.inputs),
+        outputs=tuple(value.name or "" for value in model.graph.outputs),
+        opset=model.opset_imports.get("", 0),
+    )
+
+
+def count_macs(node: Node, tensors: Mapping[str, Tensor]) -> int:
+    """The multiply-accumulates of a convolution or matrix product whose shapes are known."""
+    if node.op not in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
+        return 0
+    source, weights = tensors[node.inputs[0]], tensors[node.inputs[1]]
+    result = tensors[node.outputs[0]]
+    if not source.shape or not weights.shape:
+        return 0
+    if node.op == "Conv":
+        return result.size * math.prod(weights.shape[1:])
+    if node.op == "ConvTranspose":
+        return source.size * math.prod(weights.shape[1:])
+    return result.size * source.shape[0 if node.attributes.get("transA") else -1]
+
+
+def _captured(node: ir.Node) -> list[ir.Value]:
+    """The outer values that the body of an If or a Loop reads without naming them as inputs."""
+    bodies = [a.as_graph() for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH]
+    inner = (n for body in bodies for n in ir.traversal.RecursiveGraphIterator(body))
+    read = (value for n in inner for value in n.inputs if value is not None)
+    return list(dict.fromkeys(value for value in read if value.graph is node.graph))
+
+
+def _attributes(node: ir.Node) -> Iterator[tuple[str, Attribute]]:
+    kinds = ir.AttributeType
+    for name, attribute in node.attributes.items():
+        if attribute.type in (kinds.INT, kinds.FLOAT) or isinstance(attribute.value, str):
+            yield name, attribute.value
+        elif attribute.type in (kinds.INTS, kinds.FLOATS):
+            yield name, tuple(attribute.value)
+
+
+def _tensor(value: ir.Value) -> Tensor:
+    constant = value.const_value
+    if constant is None:
+        shape = value.shape.numpy() if value.shape is not None and is_fixed(value) else None
+        return Tensor(shape, _type_name(value.dtype))
+    keep = constant.size <= _MOST_VALUES_KEPT and constant.dtype != ir.DataType.STRING
+    values = tuple(map(float, constant.numpy().flat)) if keep else None
+    return Tensor(tuple(constant.shape.numpy()), _type_name(constant.dtype), True, values)
+
+
+def _type_name(dtype: ir.DataType | None) -> str:
+    return dtype.numpy().name if dtype else "unknown"

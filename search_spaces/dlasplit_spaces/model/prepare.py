@@ -1,0 +1,84 @@
+"""Preparing a model: what the boards build, and what the search reasons about."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from dlasplit_spaces.errors import DlasplitError, InputError
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.model.convert import to_graph
+from dlasplit_spaces.model.fold import QUANTIZERS, fold
+from dlasplit_spaces.model.read import check_size, read_model
+from dlasplit_spaces.model.shapes import fix_inputs
+from dlasplit_spaces.model.write import write_model
+
+
+def prepare(source: Path, target: Path, shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:
+    """Write `source` to `target` as one file with fixed shapes, folded constants and unique names.
+
+    The model computes what it did before, and its nodes and tensors keep their names.
+    """
+    try:
+        model = read_model(source)
+        _tidy(source, model)
+        fix_inputs(model.graph, shapes or {})
+        fold(model)
+        _name_nodes(model.graph)
+        graph = to_graph(model)
+        _check_searchable(source, graph)
+        write_model(model, target)
+    except (DlasplitError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        # The ONNX libraries report a malformed graph with errors of every class.
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
+        raise InputError(
+            f"{source} is not a valid ONNX model ({cause}). "
+            "Check it with onnx.checker, or export it again."
+        ) from error
+    check_size(source, target.stat().st_size)
+    return graph
+
+
+def _tidy(source: Path, model: ir.Model) -> None:
+    """Undo the habits of exporters and graph editors that would hide the real graph."""
+    if model.functions:
+        common.InlinePass()(model)
+    _name_nodes(model.graph)
+    common.RemoveInitializersFromInputsPass()(model)
+    model.ir_version = max(model.ir_version, 4)  # before that, weights had to be inputs too
+    model.graph.sort()
+    for node in model.graph:
+        for value in node.inputs:
+            if value is not None and value.graph is None:
+                raise InputError(
+                    f"In {source}, node {node.name!r} reads {value.name!r}, which nothing "
+                    "provides. Export the model again with its weights."
+                )
+
+
+def _name_nodes(graph: ir.Graph) -> None:
+    """Give each node a name of its own that fits on one line of a log."""
+    wanted = [re.sub(r"[\x00-\x1f\x7f-\x9f]", "_", node.name or "").strip() for node in graph]
+    reserved, used = set(wanted), set[str]()
+    for index, (node, name) in enumerate(zip(graph, wanted, strict=True)):
+        if not name or name in used:
+            name = f"{name or node.op_type}_{index}"
+            while name in reserved:
+                name += "_"
+            reserved.add(name)
+        used.add(name)
+        node.name = name
+
+
+def _check_searchable(source: Path, graph: Graph) -> None:
+    if not graph.nodes or not graph.inputs:
+        raise InputError(f"{source} computes nothing from an input. Check the export.")
+    if any(node.op in QUANTIZERS for node in graph.nodes):
+        raise InputError(
+            f"{source} has Q/DQ nodes, which keep its layers off the DLA. "
+            "Export it without them, and give its scales to --calib as a calibration cache."
+        )

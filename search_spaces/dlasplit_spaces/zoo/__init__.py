@@ -1,0 +1,1 @@
+"""Models made in code, for trying the tool without one of your own."""
