@@ -1,0 +1,13 @@
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _private_machine(tmp_path_factory, monkeypatch):
+    """Keep each test's locks and caches apart from other tests', and from the user's."""
+    folder = tmp_path_factory.mktemp("machine")
+    monkeypatch.setenv("DLASPLIT_LOCK_DIR", str(folder))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))

@@ -1,0 +1,1 @@
+"""Models, boards and paths that several test files share."""

@@ -1,0 +1,60 @@
+"""Small models made in code, and the shared real exports where they are at hand."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from dlasplit_spaces.model.prepare import prepare
+from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_workers.board import Workload
+
+SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
+
+
+def shared(name):
+    """A file of the data that is kept beside the checkout. Skips the test where it is absent."""
+    path = SHARED_DATA / name
+    if not path.exists():
+        pytest.skip(f"{name} is not in a shared/data folder beside the checkout")
+    return path
+
+
+def real_export(name):
+    """One of the shared real exports, its emptied weights filled with seeded noise."""
+    model = onnx.load_from_string(shared(f"models/{name}.skeleton").read_bytes())
+    rng = np.random.default_rng(0)
+    for tensor in model.graph.initializer:
+        if tensor.doc_string.startswith("emptied "):
+            spread = np.float32(tensor.doc_string.split()[1])
+            tensor.raw_data = (rng.standard_normal(tensor.dims, np.float32) * spread).tobytes()
+    return model
+
+
+def classifier(blocks=2, size=64, batch=1):
+    """A little ResNet. The DLA takes all of it but the global pool and the Flatten."""
+    net = Sketch()
+    net.scope = "/stem"
+    x = net.op("Relu", net.conv(net.input("images", batch, 3, size, size), 64, 3, stride=2))
+    for block in range(blocks):
+        net.scope = f"/block{block}"
+        y = net.conv(net.op("Relu", net.conv(x, 64, 3)), 64, 3)
+        x = net.op("Relu", net.op("Add", y, x))
+    net.scope = "/head"
+    return net.model(net.dense(net.op("Flatten", net.op("GlobalAveragePool", x)), 10))
+
+
+def save(model, folder, name="source.onnx"):
+    path = Path(folder) / name
+    onnx.save(model, path)
+    return path
+
+
+def workload_of(model, folder, **settings):
+    """Prepare a model in `folder`, as a study would."""
+    target = Path(folder) / "model.onnx"
+    graph = prepare(save(model, folder), target)
+    digest = hashlib.sha256(target.read_bytes()).hexdigest()
+    return Workload(graph=graph, model=target, model_sha256=digest, **settings)

@@ -1,0 +1,1 @@
+"""The boards: the protocol, real TensorRT, simulated Jetsons, and boards reached over Ray."""
