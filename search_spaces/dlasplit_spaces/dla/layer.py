@@ -1,0 +1,93 @@
+"""A node as the DLA's limits speak of it, whichever opset or defaults its exporter used."""
+
+import math
+from dataclasses import dataclass
+
+from dlasplit_spaces.graph.records import Graph, Node, Tensor
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A shape that is unknown, or of an input that is left out, reads as `()`."""
+
+    graph: Graph
+    node: Node
+
+    def input(self, index: int) -> Tensor | None:
+        names = self.node.inputs[index : index + 1]
+        return self.graph.tensors[names[0]] if any(names) else None
+
+    def shape(self, index: int = 0) -> Shape:
+        tensor = self.input(index)
+        return (tensor.shape or ()) if tensor else ()
+
+    @property
+    def result(self) -> Shape:
+        names = self.node.outputs
+        return (self.graph.tensors[names[0]].shape or ()) if names else ()
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """All that the node reads and writes, but for constants."""
+        names = (*self.graph.activations(self.node), *self.node.outputs)
+        return [self.graph.tensors[name] for name in names]
+
+    def is_constant(self, index: int) -> bool:
+        """Whether an input is known when the engine is built, as one that is left out is."""
+        tensor = self.input(index)
+        return tensor is None or tensor.constant
+
+    def text(self, name: str, default: str) -> str:
+        return str(self.node.attributes.get(name, default))
+
+    def integer(self, name: str, default: int) -> int:
+        value = self.node.attributes.get(name)
+        return value if isinstance(value, int) else default
+
+    def integers(self, name: str) -> Shape:
+        value = self.node.attributes.get(name)
+        return tuple(map(int, value)) if isinstance(value, tuple) else ()
+
+    def setting(self, name: str, index: int, default: float) -> tuple[float, ...]:
+        """What older opsets give as the attribute `name`, and newer ones as input `index`."""
+        if isinstance(value := self.node.attributes.get(name), int | float):
+            return (value,)
+        tensor = self.input(index)
+        return tensor.values if tensor and tensor.values else (default,)
+
+    def axis(self, default: int) -> int:
+        return self.integer("axis", default) % max(len(self.shape()), 1)
+
+    @property
+    def kernel(self) -> Shape:
+        return self.integers("kernel_shape") or self.shape(1)[2:]
+
+    @property
+    def strides(self) -> Shape:
+        return self.integers("strides") or (1,) * len(self.kernel)
+
+    @property
+    def dilations(self) -> Shape:
+        return self.integers("dilations") or (1,) * len(self.kernel)
+
+    @property
+    def groups(self) -> int:
+        return self.integer("group", 1)
+
+    @property
+    def padding(self) -> Shape:
+        """The wider side's padding on each spatial axis, given outright or implied by shapes."""
+        if pads := self.integers("pads"):
+            return tuple(map(max, pads, pads[len(pads) // 2 :]))
+        if not self.text("auto_pad", "").startswith("SAME") and not self.integers("output_shape"):
+            return (0,) * len(self.kernel)
+        dense, strided = self.shape()[2:], self.result[2:]
+        if self.node.op == "ConvTranspose":
+            dense, strided = strided, dense
+        axes = zip(dense, strided, self.kernel, self.strides, self.dilations, strict=False)
+        return tuple(
+            max(0, math.ceil(((steps - 1) * stride + (kernel - 1) * dilation + 1 - size) / 2))
+            for size, steps, kernel, stride, dilation in axes
+        )

@@ -1,0 +1,38 @@
+"""Which nodes the DLA refuses, each judged alone, as `can_run_on_DLA` judges a layer."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.table import RULES, Rule
+from dlasplit_spaces.dla.targets import Target
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.plan import Precision
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    fix: str | None = None
+
+
+def refusals(
+    graph: Graph, target: Target, precision: Precision | None = None
+) -> dict[str, Refusal]:
+    """The nodes, by name, that the DLA cannot run in `precision`, or by default in any."""
+    rules: dict[str, list[Rule]] = defaultdict(list)
+    for rule in RULES:
+        if rule.applies(target, precision):
+            for op in rule.ops:
+                rules[op].append(rule)
+    verdicts = ((node.name, _judge(Layer(graph, node), rules[node.op])) for node in graph.nodes)
+    return {name: refusal for name, refusal in verdicts if refusal}
+
+
+def _judge(layer: Layer, rules: list[Rule]) -> Refusal | None:
+    if not rules:
+        return Refusal(f"no DLA layer is known for {layer.node.op}, so it goes to the GPU")
+    for rule in rules:
+        if reason := rule.check(layer):
+            return Refusal(reason, rule.fix)
+    return None

@@ -1,0 +1,245 @@
+"""The DLA's limits, by operator, chip and TensorRT release.
+
+A node is refused by the first rule that it breaks, so a rule may rely on those above it.
+"""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+
+from dlasplit_spaces.dla import checks
+from dlasplit_spaces.dla.checks import COMPARISONS, Check, never, require, within
+from dlasplit_spaces.dla.targets import Chip, Target, Version
+from dlasplit_spaces.plan import Precision
+
+
+@dataclass(frozen=True)
+class Rule:
+    ops: tuple[str, ...]
+    check: Check
+    fix: str | None = None
+    _: KW_ONLY
+    chip: Chip | None = None
+    since: Version = (0, 0)
+    before: Version = (99, 0)
+    precision: Precision | None = None
+    """Set where the DLA's other precision is free of this rule."""
+
+    def applies(self, target: Target, precision: Precision | None) -> bool:
+        return (
+            self.chip in (None, target.chip)
+            and self.since <= target.tensorrt < self.before
+            and self.precision in (None, precision)
+        )
+
+
+CONV = ("Conv",)
+DECONV = ("ConvTranspose",)
+PRODUCTS = ("Gemm", "MatMul")
+POOLS = ("MaxPool", "AveragePool")
+ACTIVATIONS = ("Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "Tanh")
+SCALE = ("BatchNormalization",)
+ELEMENTWISE = ("Add", "Sub", "Mul", "Max", "Min", "Sum", "Div", "Pow")
+RESIZES = ("Resize", "Upsample")
+SLICES = ("Slice", "Split", "Pad", "Tile")
+SHUFFLES = ("Reshape", "Transpose")
+MAXIMA = ("GlobalMaxPool", "ReduceMax")
+TRIGONOMETRY = ("Sin", "Cos", "Atanh")
+
+SUPPORTED = (
+    *(*CONV, *DECONV, *PRODUCTS, *POOLS, *ACTIVATIONS, *SCALE, *ELEMENTWISE, *COMPARISONS),
+    *(*RESIZES, *SLICES, *SHUFFLES, *MAXIMA, *TRIGONOMETRY),
+    *("Abs", "Cast", "Concat", "LRN", "Softmax"),
+)
+"""The operators that some DLA runs in some form."""
+
+_NEWER = "Use JetPack 6.1 or later on Orin."
+_RANK_4 = "Keep the tensor in NxCxHxW form."
+_SMALLER = "Use a smaller input or fewer channels, or split the layer."
+_NEAREST = "nearest asymmetric floor"
+
+_MISSING_LAYERS = (
+    Rule(
+        ("GlobalAveragePool", "ReduceMean"),
+        never("the DLA has no averaging reduction"),
+        "Use AveragePool, in steps with windows up to 8.",
+    ),
+    Rule(
+        ("ReduceSum", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare"),
+        never("the DLA has no {op}: it reduces only to the maximum"),
+    ),
+    Rule(
+        ("HardSigmoid", "HardSwish"),
+        never("the DLA has no {op} activation"),
+        "Write it as a scale and shift, a Clip and, for HardSwish, a Mul.",
+    ),
+    Rule(
+        ("Elu", "Selu", "Celu", "Softplus", "Softsign", "Gelu", "Mish", "ThresholdedRelu"),
+        never("the DLA has no {op} activation"),
+        "Train with ReLU, LeakyReLU or SiLU.",
+    ),
+    Rule(
+        ("Exp", "Log", "Sqrt", "Erf", "Reciprocal", "Floor", "Ceil", "Round", "Sign", "Not", "Tan"),
+        never("TensorRT does not offer {op} on the DLA"),
+    ),
+    Rule(("Neg",), never("TensorRT does not offer Neg on the DLA"), "Multiply by -1."),
+    Rule(("Flatten", "Squeeze", "Unsqueeze"), never("the DLA has no {op}"), _RANK_4),
+    Rule(("DepthToSpace",), never("the DLA has no {op}"), "Use a ConvTranspose."),
+    Rule(("SpaceToDepth",), never("the DLA has no {op}"), "Use a strided Conv."),
+    Rule(("Expand",), never("Expand is a slice of stride 0, and the DLA's have stride 1")),
+    Rule(("Identity", "Dropout"), never("{op} runs only on the GPU"), "Remove the node."),
+    Rule(
+        ("LayerNormalization", "InstanceNormalization", "GroupNormalization"),
+        never("{op} runs only on the GPU"),
+        "Train with BatchNormalization.",
+    ),
+    Rule(
+        ("Gather", "GatherElements", "GatherND", "Where", "TopK", "ArgMax", "NonMaxSuppression"),
+        never("{op} runs only on the GPU"),
+    ),
+    Rule(
+        SUPPORTED,
+        never("TensorRT 10.8 to 11.3 has no DLA support"),
+        "Use JetPack 5 or 6.",
+        since=(10, 8),
+        before=(11, 4),
+    ),
+    Rule(("Softmax",), never("Xavier's DLA has no Softmax"), chip="xavier"),
+    Rule(
+        ("Slice", "Split", *SHUFFLES),
+        never("the DLA has no {op} before TensorRT 8.5"),
+        "Use JetPack 5.1 or later.",
+        before=(8, 5),
+    ),
+    Rule(
+        (*MAXIMA, *TRIGONOMETRY, "Greater", "Less", "Div", "Pow"),
+        never("the DLA has no {op} before TensorRT 10"),
+        _NEWER,
+        before=(10, 0),
+    ),
+    Rule(
+        ("Pad", "Tile"),
+        never("{op} is a slice out of bounds, which the DLA has from TensorRT 10.7"),
+        "Pad in the convolution that follows, or repeat with a Concat.",
+        before=(10, 7),
+    ),
+)
+
+_TENSORS = (
+    Rule(SUPPORTED, checks.static_shapes, "Export the model with fixed shapes."),
+    Rule(SUPPORTED, checks.float_tensors),
+    Rule(SUPPORTED, within("batch", checks.batches, 1, 4096), "Use a smaller batch."),
+    Rule(
+        SUPPORTED,
+        within("dimension", checks.dimensions, 1, 8192),
+        "Keep H and W apart, or split the tensor.",
+    ),
+    Rule(
+        (*ACTIVATIONS, *SCALE, *ELEMENTWISE),
+        within("rank", lambda layer: [len(layer.result)], 0, 4),
+        _RANK_4,
+    ),
+    Rule((*SLICES, *SHUFFLES, *RESIZES), checks.four_dimensions, _RANK_4),
+    Rule((*SLICES, *SHUFFLES), checks.keeps_batch),
+    Rule(
+        (*CONV, *DECONV, *SCALE, *SLICES, *RESIZES, "Reshape", "PRelu", "Clip"),
+        checks.constant_parameters,
+    ),
+)
+
+_WINDOWS = (
+    Rule((*CONV, *DECONV, *POOLS), checks.two_dimensional, _RANK_4),
+    Rule(CONV, within("kernel", lambda layer: layer.kernel, 1, 32), "Stack smaller kernels."),
+    Rule(CONV, within("stride", lambda layer: layer.strides, 1, 8), "Stride in two layers."),
+    Rule(CONV, within("dilation", lambda layer: layer.dilations, 1, 32)),
+    Rule(CONV, within("padding", lambda layer: layer.padding, 0, 31)),
+    Rule(CONV, checks.padding_below_kernel, "Use less padding, or less dilation."),
+    Rule(CONV, checks.fits_buffer(1), _SMALLER),
+    Rule(CONV, checks.fits_buffer(2), "Run it in INT8.", precision="fp16"),
+    Rule(DECONV, checks.deconvolution_window),
+    Rule(
+        DECONV,
+        within("padding", lambda layer: layer.padding, 0, 0),
+        "Leave out the padding, and crop the result with a Slice.",
+    ),
+    Rule(
+        DECONV,
+        within("groups", lambda layer: [layer.groups], 1, 1),
+        "Use one group with block-diagonal weights, or a Resize.",
+    ),
+    Rule(DECONV, within("dilation", lambda layer: layer.dilations, 1, 1)),
+    Rule(POOLS, within("kernel", lambda layer: layer.kernel, 1, 8), "Chain smaller pools."),
+    Rule(POOLS, within("stride", lambda layer: layer.strides, 1, 16), "Chain smaller pools."),
+    Rule(POOLS, within("padding", lambda layer: layer.padding, 0, 7)),
+    Rule(POOLS, within("dilation", lambda layer: layer.dilations, 1, 1)),
+    Rule(POOLS, require(lambda layer: len(layer.node.outputs) == 1, "the DLA gives no indices")),
+    Rule(
+        ("AveragePool",),
+        require(
+            lambda layer: layer.integer("count_include_pad", 0) == 1 or not any(layer.padding),
+            "Xavier's DLA averages only with the padding counted",
+        ),
+        "Train with count_include_pad=1.",
+        chip="xavier",
+    ),
+)
+
+_ARITHMETIC = (
+    Rule(
+        PRODUCTS,
+        require(
+            lambda layer: layer.is_constant(1) and math.prod(layer.shape(1)[:-2]) == 1,
+            "the DLA multiplies only by one constant matrix, as a 1x1 convolution",
+        ),
+    ),
+    Rule(("Clip",), checks.clipped_relu, "Scale and shift into that range, and back."),
+    Rule((*ELEMENTWISE, *COMPARISONS), checks.broadcast, "Repeat the operand with a Concat."),
+    Rule(
+        ("Div", "Pow"),
+        require(
+            lambda layer: layer.is_constant(1) and math.prod(layer.shape(1)) == 1,
+            "the DLA's {op} needs one constant number as its second operand",
+        ),
+    ),
+    Rule(COMPARISONS, require(checks.cast_follows, "the DLA's {op} needs a Cast right behind it")),
+    Rule(COMPARISONS, never("the DLA compares only in INT8"), "Run it in INT8.", precision="fp16"),
+    Rule(("Cast",), require(checks.casts_comparison, "the DLA casts only a comparison's result")),
+    Rule(("Softmax",), checks.softmax_axis),
+    Rule(("LRN",), checks.lrn_window),
+)
+
+_MOVES = (
+    Rule(("Concat",), checks.joins_channels, "Join along the channels, or after the network."),
+    Rule(
+        ("Concat",),
+        require(lambda layer: len(layer.node.inputs) > 1, "the DLA joins two inputs or more"),
+        "Remove the node.",
+    ),
+    Rule(RESIZES, checks.resize_method(_NEAREST), "Use JetPack 5.1 or later.", before=(8, 5)),
+    Rule(
+        RESIZES,
+        checks.resize_method(
+            _NEAREST,
+            "nearest half_pixel round_prefer_floor",
+            "nearest half_pixel round_prefer_ceil",
+            "linear half_pixel",
+        ),
+        "Export with nearest, or with bilinear and align_corners=False.",
+    ),
+    Rule(RESIZES, checks.resize_factors, "Enlarge in steps by whole factors, and shrink by pools."),
+    Rule(
+        ("Slice",),
+        within("step", lambda layer: layer.setting("steps", 4, 1), 1, 1),
+        "Use a strided Conv.",
+    ),
+    Rule(("Pad",), require(checks.pads_with_zeros_or_wraps, "the DLA pads with zeros or wraps")),
+)
+
+_MEMORY = (
+    Rule(SUPPORTED, checks.fits_memory(1), _SMALLER),
+    Rule(SUPPORTED, checks.fits_memory(2), "Run it in INT8.", precision="fp16"),
+)
+
+RULES = (*_MISSING_LAYERS, *_TENSORS, *_WINDOWS, *_ARITHMETIC, *_MOVES, *_MEMORY)
+
+ALWAYS_FP16 = ("LRN", "Softmax")
+"""The DLA runs these in FP16 even inside an INT8 subgraph."""
