@@ -1,0 +1,1 @@
+"""Simulated Jetsons, for trying the tool and for tests. They build no engine."""

@@ -1,0 +1,135 @@
+"""A simulated engine: the steps of one inference, each with its work but without a time."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from dlasplit_spaces.graph.fusion import POINTWISE
+from dlasplit_spaces.plan import Choice, Plan
+from dlasplit_workers.simulator.placement import Placer, Subgraphs
+from dlasplit_workers.simulator.roofline import Free, Launch, Speeds, Work
+from dlasplit_workers.simulator.work import Run, conversion_work, run_work
+
+OUTSIDE = Choice("gpu", "fp32")
+"""Where the network's inputs come from, and where its outputs go."""
+
+
+class Step(NamedTuple):
+    """What a profile shows as one row."""
+
+    name: str
+    kind: Literal["gpu", "dla", "transfer", "reformat"]
+    works: tuple[Work, ...]
+    nodes: tuple[str, ...] = ()
+    tensor: str | None = None
+
+    def ms(self, speeds: Speeds) -> float:
+        return sum(work.ms(speeds) for work in self.works)
+
+
+@dataclass(frozen=True)
+class Engine:
+    placement: Mapping[str, Choice]
+    subgraphs: Subgraphs
+    steps: tuple[Step, ...]
+    """In the order of execution. No two overlap."""
+
+
+class Builder:
+    """Builds the engines of one graph, and counts the work in each piece only once."""
+
+    def __init__(self, placer: Placer) -> None:
+        self.placer = placer
+        self._graph = graph = placer.graph
+        self._reads = {node.name: graph.activations(node) for node in graph.nodes}
+        self._runs: dict[tuple[tuple[str, ...], Choice], Work] = {}
+        self._conversions: dict[tuple[str, Choice, Choice], Work] = {}
+
+    def run_work(self, run: Run, choice: Choice) -> Work:
+        key = tuple(node.name for node in run), choice
+        if key not in self._runs:
+            self._runs[key] = run_work(self._graph, self.placer.target, run, choice)
+        return self._runs[key]
+
+    def conversion_work(self, tensor: str, old: Choice, new: Choice) -> Work:
+        key = tensor, old, new
+        if key not in self._conversions:
+            self._conversions[key] = conversion_work(self._graph, self.placer.target, *key)
+        return self._conversions[key]
+
+    def build(self, plan: Plan) -> Engine:
+        placement, subgraphs = self.placer.place(plan)
+        steps = self._with_conversions(self._layers(placement, subgraphs), placement)
+        return Engine(placement, subgraphs, tuple(steps))
+
+    def _layers(self, placement: Mapping[str, Choice], subgraphs: Subgraphs) -> Iterator[Step]:
+        """Each subgraph, followed by the GPU layers that waited for it."""
+        stage = {name: index for index, names in enumerate(subgraphs, 1) for name in names}
+        inside: list[list[Work]] = [[Launch()] for _ in subgraphs]
+        after: list[list[Step]] = [[] for _ in range(len(subgraphs) + 1)]
+        for run, choice in self._pieces(placement):
+            work, names = self.run_work(run, choice), tuple(node.name for node in run)
+            if choice.device == "dla":
+                inside[stage[names[0]] - 1].append(work)
+                continue
+            read = (self._graph.producer.get(t) for name in names for t in self._reads[name])
+            ready = max((stage.get(node.name, 0) for node in read if node), default=0)
+            stage.update(dict.fromkeys(names, ready))
+            after[ready].append(Step(_kernel_name(run), "gpu", (work,), names))
+        yield from after[0]
+        for names, works, waiting in zip(subgraphs, inside, after[1:], strict=True):
+            yield Step(_subgraph_name(names), "dla", tuple(works), names)
+            yield from waiting
+
+    def _pieces(self, placement: Mapping[str, Choice]) -> Iterator[tuple[Run, Choice]]:
+        """The fused runs, each cut wherever the choice changes within it."""
+        for run in self.placer.runs:
+            for choice, nodes in groupby(run, lambda node: placement[node.name]):
+                yield tuple(nodes), choice
+
+    def _with_conversions(
+        self, layers: Iterator[Step], placement: Mapping[str, Choice]
+    ) -> Iterator[Step]:
+        """Convert a tensor once for each choice that reads it, just before its first reader."""
+        graph = self._graph
+        written = {tensor: placement[node.name] for tensor, node in graph.producer.items()}
+        written.update(dict.fromkeys(graph.inputs, OUTSIDE))
+        at_hand = set(written.items())
+
+        def convert(wanted: list[tuple[str, Choice]], side: str, layer: str) -> Iterator[Step]:
+            missing = [pair for pair in dict.fromkeys(wanted) if pair not in at_hand]
+            at_hand.update(missing)
+            for index, (tensor, new) in enumerate(missing):
+                old = written[tensor]
+                if not isinstance(work := self.conversion_work(tensor, old, new), Free):
+                    name = f"Reformatting CopyNode for {side} Tensor {index} to {layer}"
+                    yield Step(name, _conversion_kind(old, new), (work,), tensor=tensor)
+
+        for layer in layers:
+            inputs = [(t, placement[name]) for name in layer.nodes for t in self._reads[name]]
+            for step in convert(inputs, "Input", layer.name):
+                if step.kind == "dla":  # the DLA changes precision itself, in no row of its own
+                    layer = layer._replace(works=layer.works + step.works)
+                else:
+                    yield step
+            yield layer
+            results = (t for name in layer.nodes for t in graph.named[name].outputs)
+            outputs = [(tensor, OUTSIDE) for tensor in results if tensor in graph.outputs]
+            yield from convert(outputs, "Output", layer.name)
+
+
+def _conversion_kind(old: Choice, new: Choice) -> Literal["dla", "transfer", "reformat"]:
+    if old.device != new.device:
+        return "transfer"
+    return "dla" if new.device == "dla" else "reformat"
+
+
+def _kernel_name(run: Run) -> str:
+    names = [node.name for node in run]
+    return f"PWN({', '.join(names)})" if run[0].op in POINTWISE else " + ".join(names)
+
+
+def _subgraph_name(names: tuple[str, ...]) -> str:
+    span = names[0] if len(names) == 1 else f"{names[0]}...{names[-1]}"
+    return f"{{ForeignNode[{span}]}}"

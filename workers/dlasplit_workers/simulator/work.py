@@ -1,0 +1,157 @@
+"""The work in a fused run or a conversion, counted with the padding that the hardware adds."""
+
+import hashlib
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.targets import Target
+from dlasplit_spaces.graph.fusion import SHUFFLES
+from dlasplit_spaces.graph.records import Graph, Node
+from dlasplit_spaces.plan import BYTES_PER_ELEMENT, Choice, Precision
+from dlasplit_workers.simulator.roofline import DlaLayer, Free, Kernel, Transfer, Work
+
+Run = tuple[Node, ...]
+
+QUIRK_SPREAD = 0.15
+"""The standard deviation of the logarithm of a shape's own slowdown."""
+
+ODD_GROUP_SLOWDOWN = 8
+"""From TensorRT 8.6, on the arithmetic of GPU groups whose width is no power of two."""
+
+
+class Lanes(NamedTuple):
+    """The channels that a multiplier array takes at once. Fewer leave part of it idle."""
+
+    inputs: int
+    outputs: int
+    packs_images: bool = True
+    """Whether a kernel's whole row of image pixels goes through the input lanes together."""
+
+
+_GPU_LANES = {"fp32": Lanes(4, 32), "fp16": Lanes(8, 32), "int8": Lanes(16, 32)}
+_DLA_LANES = {
+    ("xavier", "fp16"): Lanes(64, 16),
+    ("xavier", "int8"): Lanes(64, 32),
+    ("orin", "fp16"): Lanes(32, 8, packs_images=False),
+    ("orin", "int8"): Lanes(64, 32),
+}
+_PIXELS_AT_ONCE = 16
+_IMAGE_CHANNELS = 4
+_DLA_BLOCK_BYTES = 32
+
+_VIEWS = SHUFFLES - {"Transpose"}
+_DLA_OWN_PASS = frozenset({"Sigmoid", "Tanh", "Mul", "Div", "Pow", "LRN", "MaxPool", "AveragePool"})
+_DLA_ACROSS_LAYOUT = frozenset({"Reshape", "Transpose", "Softmax"})
+
+
+def run_work(graph: Graph, target: Target, run: Run, choice: Choice) -> Work:
+    if _is_free(graph, run, choice):
+        return Free()
+    precision, width = choice.precision, BYTES_PER_ELEMENT[choice.precision]
+    layers = [Layer(graph, node) for node in run]
+    weight_bytes = width * sum(map(graph.weights, run))
+    border = _border(graph, run)
+    shapes = [(one.node.op, one.shape(), one.kernel, one.groups, one.result) for one in layers]
+    quirk = _quirk(target.chip, str(choice), shapes)
+    if choice.device == "gpu":
+        macs = sum(
+            _padded_macs(layer, _GPU_LANES[precision]) * _group_slowdown(layer, target)
+            for layer in layers
+        )
+        tensor_bytes = width * sum(graph.tensors[name].size for name in border)
+        return Kernel(precision, macs, tensor_bytes + weight_bytes, quirk)
+    return DlaLayer(
+        precision=precision,
+        macs=sum(_padded_macs(layer, _DLA_LANES[target.chip, precision]) for layer in layers),
+        tensor_bytes=sum(_dla_bytes(graph, name, precision) for name in border),
+        weight_bytes=weight_bytes,
+        pointwise_bytes=sum(
+            _dla_bytes(graph, name, precision)
+            for node in run
+            if node.op in _DLA_OWN_PASS
+            for name in graph.activations(node)
+        ),
+        shuffled=sum(math.prod(one.result) for one in layers if one.node.op in _DLA_ACROSS_LAYOUT),
+        quirk=quirk,
+    )
+
+
+def conversion_work(graph: Graph, target: Target, name: str, old: Choice, new: Choice) -> Work:
+    """What it takes for a node with the choice `new` to read a tensor written with `old`."""
+    tensor = graph.tensors[name]
+    if old == new or (old.device == new.device and not tensor.is_float):
+        return Free()
+    moved = sum(
+        _dla_bytes(graph, name, precision)
+        if device == "dla"
+        else tensor.size * BYTES_PER_ELEMENT[precision]
+        for device, precision in (old, new)
+    )
+    quirk = _quirk(target.chip, str(old), str(new), tensor.shape)
+    if old.device != new.device:
+        return Transfer(moved, quirk)
+    if new.device == "gpu":
+        return Kernel(new.precision, 0, moved, quirk)
+    return DlaLayer(precision=new.precision, tensor_bytes=moved, quirk=quirk)
+
+
+def _is_free(graph: Graph, run: Run, choice: Choice) -> bool:
+    if run[0].op == "Concat":  # along the channels, the producers write straight into the result
+        return Layer(graph, run[0]).axis(default=1) == 1
+    return choice.device == "gpu" and all(node.op in _VIEWS for node in run)
+
+
+def _border(graph: Graph, run: Run) -> set[str]:
+    """The tensors that a run takes from memory or leaves there."""
+    read = {name for node in run for name in graph.activations(node)}
+    written = {name for node in run for name in node.outputs}
+    return read ^ written
+
+
+def _padded_macs(layer: Layer, lanes: Lanes) -> int:
+    node, weights = layer.node, layer.shape(1)
+    if not node.macs:
+        return 0
+    window = math.prod(layer.kernel) if node.op.startswith("Conv") else 1
+    if node.op == "Conv":
+        outputs, inputs = weights[:2]
+    elif node.op == "ConvTranspose":
+        inputs, outputs = weights[0] // layer.groups, weights[1] * layer.groups
+    else:
+        inputs, outputs = node.macs // math.prod(layer.result), (1, *layer.result)[-1]
+    pixels = node.macs // (inputs * outputs * window)
+    if window > 1 and lanes.packs_images and inputs * layer.groups <= _IMAGE_CHANNELS:
+        inputs, window = _IMAGE_CHANNELS * layer.kernel[-1], window // layer.kernel[-1]
+    channels = _round_up(inputs, lanes.inputs) * _round_up(outputs, lanes.outputs)
+    return channels * window * _round_up(pixels, _PIXELS_AT_ONCE)
+
+
+def _group_slowdown(layer: Layer, target: Target) -> int:
+    grouped = layer.node.op == "Conv" and layer.node.macs and layer.groups > 1
+    if grouped and target.tensorrt >= (8, 6) and layer.shape(1)[1].bit_count() != 1:
+        return ODD_GROUP_SLOWDOWN
+    return 1
+
+
+def _dla_bytes(graph: Graph, name: str, precision: Precision) -> int:
+    """The DLA stores channels in blocks of 32 bytes, and an input image as four channels."""
+    tensor, width = graph.tensors[name], BYTES_PER_ELEMENT[precision]
+    if not tensor.shape or not tensor.size or len(tensor.shape) < 4:
+        return tensor.size * width
+    channels = tensor.shape[-3]
+    is_image = name in graph.inputs and channels <= _IMAGE_CHANNELS
+    block = _IMAGE_CHANNELS * width if is_image else _DLA_BLOCK_BYTES
+    return tensor.size // channels * _round_up(channels * width, block)
+
+
+def _quirk(*key: object) -> float:
+    """A log-normal factor that is the same for the same key, in every process."""
+    digest = hashlib.blake2b(repr(key).encode(), digest_size=4).digest()
+    uniform = (int.from_bytes(digest, "big") + 0.5) / 2**32
+    return math.exp(NormalDist(sigma=QUIRK_SPREAD).inv_cdf(uniform))
+
+
+def _round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
