@@ -11,7 +11,3 @@ class InputError(DlasplitError):
 
 class RunError(DlasplitError):
     """The input was sound, but a board, the disk or the cluster let the run down."""
-
-
-class NoPlanError(DlasplitError):
-    """No plan meets the limits."""

@@ -1,0 +1,100 @@
+"""Working out each group's choices from what the user, the board and the calibration allow."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.graph.fusion import fuse
+from dlasplit_spaces.graph.records import Graph, Node
+from dlasplit_spaces.plan import CHOICES, BuildOptions, Choice, Precision
+from dlasplit_spaces.space.definition import SpaceDefinition
+from dlasplit_spaces.space.pins import match_rules
+from dlasplit_spaces.space.records import Group, Pin, SearchSpace
+
+_NO_INT8 = "INT8 needs --calib with a calibration cache, or --timing-only to compare speeds alone"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allowances:
+    """What the board and the calibration allow, whatever the user asks."""
+
+    refusals: Mapping[str, str]
+    """The nodes that cannot go to the DLA, each with the reason."""
+
+    precisions: Sequence[Precision]
+    max_subgraphs: int
+    ranged: Container[str]
+    """The tensors that have an INT8 range."""
+
+
+def build_space(graph: Graph, definition: SpaceDefinition, allowed: Allowances) -> SearchSpace:
+    pins = match_rules(graph, definition.layers)
+    precisions = _open_precisions(graph, definition, allowed)
+    choices = {
+        node.name: _choices(graph, node, pins.get(node.name, Pin()), precisions, allowed)
+        for node in graph.nodes
+    }
+    if definition.grouping == "layer":
+        runs: list[tuple[Node, ...]] = [(node,) for node in graph.nodes]
+    else:
+        runs = fuse(graph, kind=lambda node: choices[node.name])
+    return SearchSpace(
+        graph=graph,
+        groups=tuple(Group(tuple(n.name for n in run), choices[run[0].name]) for run in runs),
+        precisions=precisions,
+        max_subgraphs=allowed.max_subgraphs,
+        pins=pins,
+        options=BuildOptions(**definition.build.model_dump()),
+    )
+
+
+def unranged(graph: Graph, node: Node, ranged: Container[str]) -> list[str]:
+    """The tensors whose want of a range keeps a node out of INT8."""
+    touched = (*graph.activations(node), *node.outputs)
+    return [name for name in touched if name not in ranged or not graph.tensors[name].is_float]
+
+
+def _open_precisions(
+    graph: Graph, definition: SpaceDefinition, allowed: Allowances
+) -> tuple[Precision, ...]:
+    usable = [p for p in allowed.precisions if p in definition.precisions]
+    if not usable:
+        raise InputError(
+            f"The space asks for {', '.join(definition.precisions)}, but the board offers only "
+            f"{', '.join(allowed.precisions)}. Choose another --space."
+        )
+    if "int8" in usable and all(unranged(graph, node, allowed.ranged) for node in graph.nodes):
+        usable.remove("int8")
+    if not usable:
+        raise InputError(f"The space allows INT8 alone, and {_NO_INT8}.")
+    return tuple(usable)
+
+
+def _choices(
+    graph: Graph, node: Node, pin: Pin, default: Sequence[Precision], allowed: Allowances
+) -> tuple[Choice, ...]:
+    precisions = [p for p in pin.precisions or default if p in allowed.precisions]
+    if not precisions:
+        raise _unkept(node, "the board offers only " + ", ".join(allowed.precisions))
+    if "int8" in precisions and (bare := unranged(graph, node, allowed.ranged)):
+        precisions.remove("int8")
+        if not precisions and pin.precisions:
+            raise _unkept(node, f"{bare[0]!r} has no INT8 range. {_NO_INT8}")
+    devices = list(pin.devices or ("gpu", "dla"))
+    if "dla" in devices and node.name in allowed.refusals:
+        devices.remove("dla")
+        if not devices:
+            raise _unkept(node, f"the DLA refuses it ({allowed.refusals[node.name]})")
+    choices = [
+        c for c in CHOICES if c.device in devices and c.precision in (precisions or ["fp16"])
+    ]
+    if not choices:
+        raise _unkept(node, "the DLA has no FP32")
+    return tuple(choices)
+
+
+def _unkept(node: Node, why: str) -> InputError:
+    return InputError(
+        f"The space file's rule for {node.name!r} cannot be kept: {why}. "
+        "Change that rule, or add a later one for this layer."
+    )

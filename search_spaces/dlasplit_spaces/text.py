@@ -1,0 +1,46 @@
+"""Reading the small text files that people write, and wording messages about them."""
+
+import codecs
+import difflib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from dlasplit_spaces.errors import InputError
+
+_MAX_BYTES = 20_000_000
+
+
+def read_text(path: Path) -> str:
+    """A file's text with Unix line ends, whichever editor and system saved it."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if len(data) > _MAX_BYTES:
+        raise InputError(f"{path} is over {_MAX_BYTES // 10**6} MB. Check the path.")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """` Did you mean ...?` for the known word that is closest, or nothing."""
+    spelled = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), spelled, n=1)
+    return f" Did you mean {spelled[close[0]]!r}?" if close else ""
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
