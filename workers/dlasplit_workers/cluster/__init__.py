@@ -1,0 +1,1 @@
+"""Boards in other processes and on other machines, reached over Ray."""

@@ -1,0 +1,69 @@
+"""From a `--board` SPEC to a board."""
+
+import importlib
+import re
+import sys
+from pathlib import Path
+
+from dlasplit_spaces.errors import DlasplitError, InputError, RunError
+from dlasplit_workers.board import Board
+
+LOCAL = "local"
+
+
+def check_spec(spec: str) -> None:
+    """Refuse a SPEC that can be seen to be wrong without a board at hand."""
+    if spec.startswith("sim:"):
+        make_board(spec)
+    elif spec != LOCAL and not re.fullmatch(r"[\w.]+:[\w.]+", spec):
+        raise InputError(
+            f"{spec!r} is no board. Give `local`, a simulated one such as `sim:agx-orin`, "
+            "or `package.module:factory` for one of your own."
+        )
+
+
+def make_board(spec: str) -> Board:
+    if spec == LOCAL:
+        from dlasplit_workers.trt.board import TensorRTBoard
+
+        return TensorRTBoard()
+    if spec.startswith("sim:"):
+        from dlasplit_workers.simulator.board import simulated_board
+
+        return simulated_board(spec.removeprefix("sim:"))
+    return _users_board(spec)
+
+
+def close_board(board: Board) -> None:
+    if close := getattr(board, "close", None):
+        close()
+
+
+def _users_board(spec: str) -> Board:
+    module, _, name = spec.partition(":")
+    # A console script, unlike `python -m`, does not look in the current folder.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        factory = importlib.import_module(module)
+        for part in name.split("."):
+            factory = getattr(factory, part)
+    except Exception as error:
+        raise InputError(
+            f"Cannot load the board {spec!r}: {error}. "
+            "Install its module, or run from the folder that holds it."
+        ) from error
+    if not callable(factory):
+        raise InputError(f"{spec!r} cannot be called. Name a function or class that makes a board.")
+    try:
+        board: Board = factory()
+    except DlasplitError:
+        raise
+    except Exception as error:
+        raise RunError(f"The board {spec!r} failed to start: {error!r}.") from error
+    if not all(callable(getattr(board, method, None)) for method in ("probe", "measure")):
+        raise InputError(
+            f"{spec!r} made a {type(board).__name__}, which is no board. "
+            "A board has the methods `probe` and `measure`."
+        )
+    return board
