@@ -1,0 +1,1 @@
+"""Reading what TensorRT reports: build logs, engine layers and profiles."""
