@@ -1,0 +1,40 @@
+"""A plan as JSON: with the model, all that `build_engine.py` needs to build its engine."""
+
+from pathlib import Path
+from typing import Any
+
+from dlasplit_spaces.graph.records import Node
+from dlasplit_spaces.plan import Plan
+from dlasplit_workers.board import Workload
+
+RUNNER = Path(__file__).with_name("runner")
+
+BUNDLE_SCRIPTS = (RUNNER / "build_engine.py", RUNNER / "load_engine.py")
+"""The files that go into a bundle as they are."""
+
+
+def recipe(workload: Workload, plan: Plan) -> dict[str, Any]:
+    """What a trial is built from, and a bundle's plan.json. The builder ignores further keys."""
+    int8 = any(choice.precision == "int8" for choice in plan.layers.values())
+    sources = plan.options.tactic_sources
+    return {
+        "format": 1,
+        "model_sha256": workload.model_sha256,
+        "automatic": plan.automatic,
+        "dla_core": workload.dla_core,
+        "timing_only": workload.timing_only and int8,
+        "options": {
+            "tactic_sources": None if sources is None else list(sources),
+            "workspace_mib": plan.options.workspace_mib,
+        },
+        "layers": [
+            {**node_entry(node), "asked": str(plan.layers[node.name])}
+            for node in workload.graph.nodes
+        ],
+        "scales": {name: float(scale) for name, scale in workload.scales.items()} if int8 else {},
+    }
+
+
+def node_entry(node: Node) -> dict[str, Any]:
+    """What the runner, which cannot read ONNX, must know to find a node's layers."""
+    return {"name": node.name, "op": node.op, "outputs": list(node.outputs)}

@@ -1,0 +1,178 @@
+"""Run a TensorRT engine on NumPy arrays, on the DLA core of your choice.
+
+    from load_engine import Engine
+
+    with Engine("model.engine", dla_core=1) as engine:
+        outputs = engine({"images": batch})
+
+It needs TensorRT 8.5 to 10.x, NumPy and the CUDA driver.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorrt as trt
+
+# TensorRT keeps the first logger that it is given for as long as the process lives.
+_LOGGER = trt.Logger(trt.Logger.WARNING)
+
+# `trt.nptype` of TensorRT 8.5 fails under NumPy 1.24 and later.
+_NUMPY_NAMES = {"FLOAT": "float32", "HALF": "float16"}
+
+
+class EngineError(RuntimeError):
+    """TensorRT or CUDA could not do what was asked."""
+
+
+class Cuda:
+    """The CUDA driver, in the first GPU's primary context, which TensorRT uses too."""
+
+    def __init__(self) -> None:
+        try:
+            self._driver = ctypes.CDLL("libcuda.so.1")
+        except OSError as error:
+            raise EngineError(f"The CUDA driver cannot be loaded ({error}).") from error
+        self.device, self._context = c_int(), c_void_p()
+        self.call("cuInit", 0)
+        self.call("cuDeviceGet", byref(self.device), 0)
+        self.call("cuDevicePrimaryCtxRetain", byref(self._context), self.device)
+        self.enter()
+
+    def enter(self) -> None:
+        """Make the context the calling thread's."""
+        self.call("cuCtxSetCurrent", self._context)
+
+    def call(self, function: str, *arguments: Any) -> None:
+        status = getattr(self._driver, function)(*arguments)
+        if status:
+            name = c_char_p()
+            self._driver.cuGetErrorName(status, byref(name))
+            raise EngineError(f"{function} failed with {(name.value or b'%d' % status).decode()}.")
+
+    def create(self, function: str) -> c_void_p:
+        """A new stream or event."""
+        handle = c_void_p()
+        self.call(function, byref(handle), 0)
+        return handle
+
+
+class Tensor(trt.IOutputAllocator):  # type: ignore[misc]
+    """An input or output, with its device memory. That stays in place, as the DLA wants."""
+
+    def __init__(self, cuda: Cuda, shape: Any, dtype: Any) -> None:
+        trt.IOutputAllocator.__init__(self)
+        self.shape = tuple(shape)
+        self.dtype = np.dtype(_NUMPY_NAMES.get(dtype.name, dtype.name.lower()))
+        self.address = c_uint64()
+        self._cuda = cuda
+        self._size = 0
+
+    def reserve(self, size: int) -> int:
+        if size > self._size or not self._size:
+            self.free()
+            self._cuda.call("cuMemAlloc_v2", byref(self.address), c_size_t(max(size, 1)))
+            self._size = max(size, 1)
+        return self.address.value
+
+    def free(self) -> None:
+        if self._size:
+            self._size = 0
+            self._cuda.call("cuMemFree_v2", self.address)
+
+    # TensorRT calls these two for an output whose shape depends on the data, such as an NMS's.
+    def reallocate_output(self, name: str, memory: Any, size: int, alignment: int) -> int:
+        return self.reserve(size)
+
+    def notify_shape(self, name: str, shape: Any) -> None:
+        self.shape = tuple(shape)
+
+
+class Engine:
+    """A loaded engine. Call it with its inputs by name, from one thread at a time."""
+
+    def __init__(self, path: str | Path, dla_core: int = 0, *, logger: Any = _LOGGER) -> None:
+        self.inputs: dict[str, Tensor] = {}
+        self.outputs: dict[str, Tensor] = {}
+        self.cuda = Cuda()
+        trt.init_libnvinfer_plugins(logger, "")
+        self._runtime = trt.Runtime(logger)
+        cores = self._runtime.num_DLA_cores
+        if not 0 <= dla_core < max(cores, 1):
+            raise ValueError(f"There is no DLA core {dla_core}: this board has {cores}.")
+        if cores:
+            self._runtime.DLA_core = dla_core  # it has no effect once the engine is loaded
+        self.engine = self._runtime.deserialize_cuda_engine(Path(path).read_bytes())
+        if self.engine is None:
+            raise EngineError(
+                f"TensorRT {trt.__version__} cannot load {path}. An engine runs only on the kind "
+                "of board and the TensorRT that built it: rebuild it here with build_engine.py."
+            )
+        self.context = self.engine.create_execution_context()
+        if self.context is None:
+            raise EngineError(f"TensorRT cannot start {path}. Free some memory, or the DLA core.")
+        self.stream = self.cuda.create("cuStreamCreate")
+        try:
+            for index in range(self.engine.num_io_tensors):
+                self._bind(self.engine.get_tensor_name(index))
+        except BaseException:
+            self.close()
+            raise
+
+    def _bind(self, name: str) -> None:
+        shape, dtype = self.context.get_tensor_shape(name), self.engine.get_tensor_dtype(name)
+        tensor = Tensor(self.cuda, shape, dtype)
+        is_input = self.engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
+        (self.inputs if is_input else self.outputs)[name] = tensor
+        if -1 in tensor.shape:
+            self.context.set_output_allocator(name, tensor)
+        else:
+            size = int(np.prod(tensor.shape)) * tensor.dtype.itemsize
+            self.context.set_tensor_address(name, tensor.reserve(size))
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        if self.context is None:
+            raise EngineError("The engine is closed. Call it inside its `with` block.")
+        if set(inputs) != set(self.inputs):
+            raise ValueError(f"The engine takes {list(self.inputs)}, not {list(inputs)}.")
+        self.cuda.enter()
+        for name, tensor in self.inputs.items():
+            array = np.asarray(inputs[name], tensor.dtype, order="C")
+            if array.shape != tensor.shape:
+                raise ValueError(f"{name!r} must have shape {tensor.shape}, not {array.shape}.")
+            data, size = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
+            self.cuda.call("cuMemcpyHtoD_v2", tensor.address, data, size)
+        self.enqueue()
+        self.cuda.call("cuStreamSynchronize", self.stream)
+        outputs = {}
+        for name, tensor in self.outputs.items():
+            array = outputs[name] = np.empty(tensor.shape, tensor.dtype)
+            data, size = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
+            self.cuda.call("cuMemcpyDtoH_v2", data, tensor.address, size)
+        return outputs
+
+    def enqueue(self) -> None:
+        """Start one inference on `stream`, with the inputs that are on the device."""
+        if not self.context.execute_async_v3(self.stream.value):
+            raise EngineError("TensorRT could not run the engine. Its log says why.")
+
+    def close(self) -> None:
+        if self.context is not None:
+            self.cuda.enter()
+            self.context = None  # each of these three must go before the next
+            self.engine = None
+            self._runtime = None
+            for tensor in (*self.inputs.values(), *self.outputs.values()):
+                tensor.free()
+            self.cuda.call("cuStreamDestroy_v2", self.stream)
+
+    def __enter__(self) -> Engine:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

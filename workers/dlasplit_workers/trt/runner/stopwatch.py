@@ -1,0 +1,94 @@
+"""Timing a loaded engine: first as a whole, then layer by layer."""
+
+from __future__ import annotations
+
+from ctypes import byref, c_float
+from typing import Any, Callable
+
+import numpy as np
+import tensorrt as trt
+
+from .load_engine import Engine
+
+WARM_UP_MS = 500
+ROUND_MS = 150
+LIMIT_MS = 10_000
+STEADY = 0.005
+"""The most by which the medians of three rounds in a row may differ, as a fraction."""
+
+PROFILED_RUNS = 20
+
+
+def feed(engine: Engine) -> None:
+    """Run once on noise. Zeros would draw less power, and so allow higher clocks."""
+    rng = np.random.RandomState(0)
+    engine(
+        {
+            name: rng.random_sample(t.shape) if t.dtype.kind == "f" else np.zeros(t.shape)
+            for name, t in engine.inputs.items()
+        }
+    )
+
+
+def latency(engine: Engine) -> dict[str, Any]:
+    """Device time of single inferences, between CUDA events on the engine's stream."""
+    cuda = engine.cuda
+    start, end = cuda.create("cuEventCreate"), cuda.create("cuEventCreate")
+
+    def run() -> float:
+        elapsed = c_float()
+        cuda.call("cuEventRecord", start, engine.stream)
+        engine.enqueue()
+        cuda.call("cuEventRecord", end, engine.stream)
+        cuda.call("cuEventSynchronize", end)
+        cuda.call("cuEventElapsedTime", byref(elapsed), start, end)
+        return elapsed.value
+
+    times = until_steady(run)
+    median, p90, p99 = map(float, np.percentile(times, (50, 90, 99)))
+    return {"median_ms": median, "p90_ms": p90, "p99_ms": p99, "runs": len(times)}
+
+
+def until_steady(run: Callable[[], float]) -> list[float]:
+    """The times of the first three rounds that agree, or else of all that the limit allows."""
+    _round(run, WARM_UP_MS, least=2)
+    rounds: list[list[float]] = []
+    while len(rounds) < 3 or sum(max(sum(times), ROUND_MS) for times in rounds) < LIMIT_MS:
+        rounds.append(_round(run, ROUND_MS, least=5))
+        medians = [float(np.median(times)) for times in rounds[-3:]]
+        if len(medians) == 3 and max(medians) - min(medians) <= STEADY * min(medians):
+            rounds = rounds[-3:]
+            break
+    else:
+        print("[dlasplit] [W] The median did not settle. Is the board busy, or hot?", flush=True)
+    return [ms for times in rounds for ms in times]
+
+
+def _round(run: Callable[[], float], ms: float, least: int) -> list[float]:
+    times: list[float] = []
+    while ms > 0 or len(times) < least:
+        times.append(run())
+        ms -= max(times[-1], 0.05)  # a launch takes time too, however little the device does
+    return times
+
+
+class _Profiler(trt.IProfiler):  # type: ignore[misc]
+    def __init__(self) -> None:
+        trt.IProfiler.__init__(self)
+        self.times: dict[str, list[float]] = {}
+
+    def report_layer_time(self, name: str, ms: float) -> None:
+        self.times.setdefault(name, []).append(ms)
+
+
+def profile(engine: Engine) -> list[tuple[str, float]]:
+    """Each layer's median time, in the order of execution. This slows every later run."""
+    profiler = engine.context.profiler = _Profiler()
+    for _ in range(PROFILED_RUNS):
+        engine.enqueue()
+        engine.cuda.call("cuStreamSynchronize", engine.stream)
+    # A name comes more than once in a run where layers share it.
+    return [
+        (name, float(np.median(times)) * max(1, round(len(times) / PROFILED_RUNS)))
+        for name, times in profiler.times.items()
+    ]

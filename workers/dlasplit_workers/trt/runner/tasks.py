@@ -1,0 +1,112 @@
+"""What the parent can ask of a child. Each task takes and returns plain JSON values."""
+
+from __future__ import annotations
+
+import ctypes
+from pathlib import Path
+from typing import Any, Callable
+
+import tensorrt as trt
+
+from . import build_engine, stopwatch
+from .build_engine import BuildError, Layer, Network, ParseError
+from .load_engine import Cuda, Engine, EngineError
+from .logger import Logger
+
+_LOGGER = Logger()
+_COMPUTE_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+
+
+def perform(task: str, request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        Cuda()  # without a GPU, TensorRT's builder may abort the process
+    except EngineError as error:
+        advice = "Check that this user may use it (group `video`), or give Docker --runtime nvidia."
+        return {"blame": "board", "error": f"No GPU can be used: {error} {advice}"}
+    try:
+        return _TASKS[task](**request)
+    except ParseError as error:
+        return {"blame": "model", "error": str(error)}
+    except (BuildError, EngineError) as error:
+        return {"blame": "plan", "error": str(error)}
+    except MemoryError:
+        return {"blame": "plan", "error": "Python ran out of memory."}
+    except OSError as error:
+        return {"blame": "board", "error": f"{error}. Check the board's disk."}
+
+
+def describe() -> dict[str, Any]:
+    """The GPU and its TensorRT."""
+    cuda, name, number = Cuda(), ctypes.create_string_buffer(256), ctypes.c_int()
+    cuda.call("cuDeviceGetName", name, len(name), cuda.device)
+    capability = []
+    for attribute in _COMPUTE_CAPABILITY:
+        cuda.call("cuDeviceGetAttribute", ctypes.byref(number), attribute, cuda.device)
+        capability.append(number.value)
+    builder = trt.Builder(_LOGGER)
+    fast = {"fp16": builder.platform_has_fast_fp16, "int8": builder.platform_has_fast_int8}
+    return {
+        "tensorrt": trt.__version__,
+        "gpu": name.value.decode(errors="replace"),
+        "capability": capability,
+        "dla_cores": builder.num_DLA_cores,
+        "precisions": ["fp32", *(precision for precision in fast if fast[precision])],
+    }
+
+
+def probe(model: str, nodes: list[dict[str, Any]], dla_core: int) -> dict[str, Any]:
+    """The nodes that the DLA refuses, each with TensorRT's reason if it gives one."""
+    network = Network(Path(model), nodes, _LOGGER)
+    if not network.builder.num_DLA_cores:
+        return {"refusals": {}}
+    network.allow("FP16", "INT8")
+    network.use_dla(dla_core)
+    layers: dict[str, list[Layer]] = {}
+    for layer in network.layers:
+        if layer.works and layer.node is not None:
+            layers.setdefault(layer.node, []).append(layer)
+    refusals = {}
+    for node, own in layers.items():
+        # The reshapes that the parser puts around a layer do not keep that layer off the DLA.
+        for layer in [layer for layer in own if layer.kind != "SHUFFLE"] or own:
+            _LOGGER.warnings.clear()
+            if not network.config.can_run_on_DLA(layer.handle):
+                said = _LOGGER.warnings[0] if _LOGGER.warnings else ""
+                refusals[node] = said.replace(f"{layer.handle.name}: ", "", 1)
+                break
+    return {"refusals": refusals}
+
+
+def build(model: str, plan: dict[str, Any], engine: str, timing_cache: str) -> dict[str, Any]:
+    """Write the engine and update the cache. The reply names the node of each working layer."""
+    network = Network(Path(model), plan["layers"], _LOGGER)
+    if build_engine.asks_for_dla(plan) and not network.builder.num_DLA_cores:
+        print("[dlasplit] [W] There is no DLA here: every layer goes to the GPU.", flush=True)
+    build_engine.configure(network, plan, plan["dla_core"])
+    owners = {layer.handle.name: layer.node if layer.works else None for layer in network.layers}
+    cache = Path(timing_cache)
+    built, timings = build_engine.build(network, cache.read_bytes() if cache.exists() else b"")
+    Path(engine).write_bytes(built)
+    cache.write_bytes(timings)
+    return {"owners": owners}
+
+
+def time(engine: str, dla_core: int, inspect: bool) -> dict[str, Any]:
+    """Time an engine. With `inspect`, also list and profile its layers."""
+    with Engine(engine, dla_core, logger=_LOGGER) as loaded:
+        stopwatch.feed(loaded)
+        reply: dict[str, Any] = {"timing": stopwatch.latency(loaded)}
+        if inspect:
+            reply["profile"] = stopwatch.profile(loaded)
+            reply["layers"] = loaded.engine.create_engine_inspector().get_engine_information(
+                trt.LayerInformationFormat.JSON
+            )
+    return reply
+
+
+_TASKS: dict[str, Callable[..., dict[str, Any]]] = {
+    "describe": describe,
+    "probe": probe,
+    "build": build,
+    "time": time,
+}
