@@ -1,0 +1,64 @@
+"""The fit's results as Markdown tables."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from statistics import median
+
+from benchmarks.simulator_fit.observations import Observation
+from benchmarks.simulator_fit.published import Figure
+from benchmarks.simulator_fit.setups import SINGLE_LAYERS, choice_of
+from benchmarks.simulator_fit.validation import Prediction
+
+
+def rows_table(used: Sequence[Observation], unused: Mapping[str, Sequence[Figure]]) -> str:
+    groups = {
+        "used: a whole inference": [one.figure for one in used if one.is_whole],
+        "used: part of a profile": [one.figure for one in used if not one.is_whole],
+        **{f"not used: {reason}": figures for reason, figures in unused.items()},
+    }
+    rows = ((name, str(len(figures)), _lines(figures)) for name, figures in groups.items())
+    return _table(("Published rows", "Count", "Lines"), rows)
+
+
+def errors_table(predictions: Sequence[Prediction]) -> str:
+    groups: dict[str, list[Prediction]] = {}
+    for one in predictions:
+        name = f"{one.observation.figure.chip.title()}, {one.observation.family}"
+        groups.setdefault(name, []).append(one)
+    groups["All models"] = [one for one in predictions if one.observation.family != SINGLE_LAYERS]
+    rows = ((name, str(len(group)), *_errors(group)) for name, group in groups.items())
+    return _table(
+        ("Left out", "Timings", "Simulator", "Naive", "Simulator, nothing left out"), rows
+    )
+
+
+def timings_table(predictions: Sequence[Prediction]) -> str:
+    rows = []
+    for observation, *times in predictions:
+        figure = observation.figure
+        if observation.family != SINGLE_LAYERS:
+            what = (str(figure.line), figure.chip, figure.model, figure.batch)
+            rows.append(
+                (*what, str(choice_of(figure)), *(f"{ms:.2f}" for ms in (figure.ms, *times)))
+            )
+    heading = ("Line", "Chip", "Model", "Batch", "Asked", "Published")
+    return _table((*heading, "Simulated, left out", "Naive, left out", "Simulated, fitted"), rows)
+
+
+def _errors(predictions: Sequence[Prediction]) -> list[str]:
+    """For each predictor, the median and the worst factor between its times and the published."""
+    factors = (
+        [max(ms / observation.figure.ms, observation.figure.ms / ms) for ms in times]
+        for observation, *times in predictions
+    )
+    return [f"{median(column):.2f} ({max(column):.2f})" for column in zip(*factors, strict=True)]
+
+
+def _lines(figures: Sequence[Figure]) -> str:
+    runs = groupby(enumerate(figure.line for figure in figures), lambda pair: pair[1] - pair[0])
+    spans = ([line for _, line in run] for _, run in runs)
+    return " ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
