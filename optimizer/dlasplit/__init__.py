@@ -1,1 +1,24 @@
-"""Placement search for the DLA and GPU of an NVIDIA Jetson."""
+"""Find, by measurement, which layers of an ONNX model should run on a Jetson's DLA.
+
+These names are the public interface, with `dlasplit.boards` for a board of your own.
+"""
+
+from dlasplit.api import export, resume, search, status
+from dlasplit.goal import Goal
+from dlasplit.results import Layer, NoPlanError, Result, Summary
+from dlasplit_spaces.errors import DlasplitError, InputError, RunError
+
+__all__ = [
+    "DlasplitError",
+    "Goal",
+    "InputError",
+    "Layer",
+    "NoPlanError",
+    "Result",
+    "RunError",
+    "Summary",
+    "export",
+    "resume",
+    "search",
+    "status",
+]

@@ -1,7 +1,7 @@
 """The graph of a prepared model: fixed shapes, folded constants, unique names, no weights."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -90,6 +90,6 @@ class Graph:
         tensors = (self.tensors[name] for name in node.inputs if name)
         return sum(tensor.size for tensor in tensors if tensor.constant)
 
-    def share(self, node: Node) -> float:
-        """A node's part of the model's arithmetic. A model with none counts its nodes instead."""
-        return node.macs / self.macs if self.macs else 1 / len(self.nodes)
+    def share(self, nodes: Iterable[Node]) -> float:
+        """Their part of the model's arithmetic. A model with none counts its nodes instead."""
+        return sum(node.macs if self.macs else 1 for node in nodes) / (self.macs or len(self.nodes))

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.definition import PRESETS, BuildSection, LayerRule, SpaceDefinition
 from dlasplit_spaces.text import read_text, suggestion
 
 _Where = tuple[str | int, ...]
+_SECTION_AT_DEPTH: dict[int, type[BaseModel]] = {1: SpaceDefinition, 2: BuildSection, 3: LayerRule}
 _EXPECTED = {
     "model_type": "expected `key: value` lines",
     "tuple_type": "expected a list, each item starting with `- `",
@@ -83,7 +84,7 @@ def _plain(path: Path, node: yaml.Node, where: _Where, lines: dict[_Where, int])
 def _explain(problem: Any) -> str:
     where, kind = problem["loc"], problem["type"]
     if kind == "extra_forbidden":
-        keys = {1: SpaceDefinition, 2: BuildSection, 3: LayerRule}[len(where)].model_fields
+        keys = _SECTION_AT_DEPTH[len(where)].model_fields
         hint = suggestion(where[-1], keys) or f" The keys here are {', '.join(keys)}."
         return f"unknown key {where[-1]!r}.{hint}"
     key = next((part for part in reversed(where) if isinstance(part, str)), "the file")

@@ -42,8 +42,9 @@ class RemoteBoard:
         self._load(job.workload)
         if job.engine:
             self._send(job.engine, GIVEN_ENGINE)
-        outcome: Outcome
-        outcome, sizes = _get(self._actor.measure.remote(job.plan, job.seed, bool(job.engine)))
+        call = self._actor.measure.remote(job.plan, job.seed, bool(job.engine))
+        reply: tuple[Outcome, dict[str, int]] = _get(call)
+        outcome, sizes = reply
         for name in (ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE):
             if name in sizes:
                 with (job.folder / name).open("wb") as file:

@@ -1,0 +1,39 @@
+# Needs only Python 3.10 or later. Everything is installed into .venv, from the locked versions.
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := build/demo
+
+.PHONY: demo test test-hardware lint lock
+
+demo: .venv/runtime.stamp
+	rm -rf $(DEMO) && mkdir -p $(DEMO)
+	$(BIN)/python -m dlasplit_spaces.zoo.detector $(DEMO)/detector.onnx
+	$(BIN)/dlasplit search $(DEMO)/detector.onnx --study $(DEMO)/study \
+		--board sim:agx-orin --boards 2 --timing-only --trials 16
+	$(BIN)/dlasplit export $(DEMO)/study --out $(DEMO)/bundle
+
+test: .venv/dev.stamp
+	$(BIN)/pytest -m "not hardware"
+
+# Builds real engines. Needs TensorRT and a GPU, and uses the DLA where there is one.
+test-hardware: .venv/dev.stamp
+	$(BIN)/pytest -m hardware -s
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate
+lock: .venv/dev.stamp
+	$(LOCK) pyproject.toml -o requirements/runtime.txt
+	$(LOCK) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
+
+.venv/%.stamp: requirements/%.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r $< -e .
+	touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' \
+		|| { echo "dlasplit needs Python 3.10 or later. Name one: make PYTHON=python3.11"; exit 1; }
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,144 @@
+"""The actions on a study. Each tells of its progress through the logger `dlasplit`.
+
+They raise `InputError` for what the caller gave, and `RunError` for what went wrong later.
+Their imports are inside them, so that `import dlasplit` and `dlasplit --help` are quick.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dlasplit.disk import disk_errors
+from dlasplit.goal import Goal
+from dlasplit.results import Result, Summary
+from dlasplit.study.settings import DEFAULT_TRIALS, Budget, SamplerName, Strategy, Where
+from dlasplit_spaces.errors import InputError
+from dlasplit_workers.board import Board
+from dlasplit_workers.specs import LOCAL, check_spec
+
+_Path = str | os.PathLike[str]
+
+
+def search(
+    model: _Path,
+    study: _Path,
+    *,
+    board: str | Board = LOCAL,
+    boards: int | None = None,
+    cluster: str | None = None,
+    dla_core: int = 0,
+    build_timeout_s: float = 1800,
+    space: _Path = "default",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    calib: _Path | None = None,
+    timing_only: bool = False,
+    goal: Goal | None = None,
+    trials: int | None = None,
+    time_s: float | None = None,
+    sampler: SamplerName = "tpe",
+    seed: int = 0,
+) -> Summary:
+    """Search the placements of an ONNX `model`, keeping all that is learned in the folder `study`.
+
+    The arguments are the flags of `dlasplit search`. `board` may also be a board object, which
+    then runs alone, in this process, and is the caller's to close. With neither `trials` nor
+    `time_s`, the budget is 40 trials.
+
+    Raises `NoPlanError` if no plan keeps the goal's limits.
+    """
+    from dlasplit.driver.founding import Request, found
+    from dlasplit.study.folder import StudyFolder
+
+    spec, own = _spec_or_object(board, boards, cluster)
+    request = Request(
+        model=Path(model).expanduser(),
+        space=space if isinstance(space, str) else Path(space),
+        shapes=shapes or {},
+        calib=None if calib is None else Path(calib).expanduser(),
+        timing_only=timing_only,
+        goal=goal or Goal(),
+        where=Where(
+            board=spec,
+            boards=boards,
+            cluster=cluster,
+            dla_core=dla_core,
+            build_timeout_s=build_timeout_s,
+        ),
+        budget=Budget(
+            trials=DEFAULT_TRIALS if trials is None and time_s is None else trials, time_s=time_s
+        ),
+        strategy=Strategy(sampler=sampler, seed=seed),
+    )
+    folder = StudyFolder(study)
+    with disk_errors(folder.path, then=folder.next_step):
+        return found(folder, request, own)
+
+
+def resume(
+    study: _Path,
+    *,
+    trials: int | None = None,
+    time_s: float | None = None,
+    board: str | Board | None = None,
+    boards: int | None = None,
+    cluster: str | None = None,
+    build_timeout_s: float | None = None,
+) -> Summary:
+    """Go on with a study, building its unfinished trials first.
+
+    `trials` is the study's new total, and `time_s` counts from now. Either replaces the whole
+    earlier budget. Naming any of `board`, `boards` and `cluster` replaces the earlier `boards`
+    and `cluster`. The boards must have the identity of those that the study began on.
+    """
+    from dlasplit.driver.resuming import take_up
+    from dlasplit.study.folder import StudyFolder
+
+    folder = StudyFolder(study)
+    with disk_errors(folder.path, then=folder.next_step):
+        where, own = folder.read_settings().where, None
+        if board is not None:
+            spec, own = _spec_or_object(board, boards, cluster)
+            where = replace(where, board=spec)
+        if (board, boards, cluster) != (None, None, None):
+            where = replace(where, boards=boards, cluster=cluster)
+        if build_timeout_s is not None:
+            where = replace(where, build_timeout_s=build_timeout_s)
+        return take_up(folder, where, Budget(trials=trials, time_s=time_s), own)
+
+
+def status(study: _Path) -> Summary:
+    """What a study has found so far. It may be running."""
+    from dlasplit.study.folder import StudyFolder
+    from dlasplit.study.snapshot import Snapshot
+
+    folder = StudyFolder(study)
+    with disk_errors(folder.path, then=lambda: "try again"):
+        return Snapshot.of(folder).summary()
+
+
+def export(
+    study: _Path, out: _Path, *, trial: int | None = None, goal: Goal | None = None
+) -> Result:
+    """Write a bundle to the folder `out`: of the best plan, the best under `goal`, or `trial`.
+
+    Raises `NoPlanError` if no measured plan keeps the limits.
+    """
+    from dlasplit.bundle.export import export_trial
+    from dlasplit.study.folder import StudyFolder
+    from dlasplit.study.snapshot import Snapshot
+
+    target = Path(out).expanduser()
+    with disk_errors(target, then=lambda: "export again"):
+        return export_trial(Snapshot.of(StudyFolder(study)), target, trial, goal)
+
+
+def _spec_or_object(
+    board: str | Board, boards: int | None, cluster: str | None
+) -> tuple[str | None, Board | None]:
+    if isinstance(board, str):
+        check_spec(board)
+        return board, None
+    if cluster or (boards or 1) > 1:
+        raise InputError("A board object runs alone. For several, name it as 'module:factory'.")
+    return None, board

@@ -1,0 +1,1 @@
+"""Exporting one trial as a folder that needs no dlasplit."""

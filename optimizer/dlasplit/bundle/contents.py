@@ -1,0 +1,95 @@
+"""What goes into a bundle."""
+
+import json
+import logging
+import shutil
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from dlasplit.disk import sha256
+from dlasplit.goal import Goal
+from dlasplit.results import Result
+from dlasplit.study.history import Attempt
+from dlasplit.study.snapshot import Snapshot
+from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.errors import InputError
+from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE
+from dlasplit_workers.trt.recipe import BUNDLE_SCRIPTS, recipe
+
+FORMAT = 1
+"""Of the manifest and the folder's layout. `plan.json` has a number of its own."""
+
+MANIFEST = "manifest.json"
+
+_log = logging.getLogger(__name__)
+
+
+def fill(out: Path, study: Snapshot, attempt: Attempt, result: Result, goal: Goal) -> None:
+    settings, source = study.settings, study.folder.trial(attempt.number)
+    _copy_checked(study.folder.model, out / "model.onnx", settings.model_sha256)
+    engine = _copy_engine(out, source, attempt, result)
+    for name in (LOG_FILE, TIMING_CACHE_FILE):
+        if (source / name).exists():
+            shutil.copyfile(source / name, out / name)
+    for script in BUNDLE_SCRIPTS:
+        shutil.copyfile(script, out / script.name)
+    if settings.scales:
+        cache = format_cache(settings.scales, settings.probe.identity.tensorrt)
+        (out / "calibration.cache").write_text(cache, encoding="utf-8")
+    _write_json(out / "plan.json", _plan(study, attempt, result))
+    figures = {name: value for name, value in asdict(result).items() if name != "layers"}
+    manifest = {
+        "format": FORMAT,
+        "dlasplit": version("dlasplit"),
+        "model": settings.model_name,
+        "simulated": result.simulated,
+        "engine": engine,
+        "usable": engine is not None and not result.timing_only,
+        "board": asdict(settings.probe.identity),
+        "goal": asdict(goal),
+        "result": figures,
+        "sha256": {path.name: sha256(path) for path in sorted(out.iterdir())},
+    }
+    _write_json(out / MANIFEST, manifest)
+
+
+def _copy_engine(out: Path, source: Path, attempt: Attempt, result: Result) -> str | None:
+    """The engine's name in the bundle, if there is one to copy."""
+    if result.timing_only:
+        _log.warning(
+            "This plan was timed with placeholder INT8 ranges, and is not usable: "
+            "its outputs are wrong. Search again with --calib for one to deploy."
+        )
+    measured_sha256 = attempt.record and attempt.record.engine_sha256
+    if not measured_sha256 or not (source / ENGINE_FILE).exists():
+        why = "The study no longer has this engine" if measured_sha256 else "The board left none"
+        _log.warning(
+            "The bundle has no engine. %s; build_engine.py builds one on a board.",
+            "A simulated board builds none" if result.simulated else why,
+        )
+        return None
+    name = "timing-only.engine" if result.timing_only else ENGINE_FILE
+    _copy_checked(source / ENGINE_FILE, out / name, measured_sha256)
+    return name
+
+
+def _plan(study: Snapshot, attempt: Attempt, result: Result) -> dict[str, Any]:
+    plan = recipe(study.folder.workload(study.settings, study.space), attempt.plan)
+    actual = {layer.name: f"{layer.device}:{layer.precision}" for layer in result.layers}
+    for layer in plan["layers"]:
+        layer["actual"] = actual[layer["name"]]
+    return {"simulated": result.simulated, **plan}
+
+
+def _copy_checked(source: Path, target: Path, expected_sha256: str) -> None:
+    shutil.copyfile(source, target)
+    if sha256(target) != expected_sha256:
+        raise InputError(
+            f"{source} has changed since it was measured. Restore it from a copy of the study."
+        )
+
+
+def _write_json(path: Path, content: object) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,144 @@
+"""The commands' flags."""
+
+import argparse
+from typing import Any, NoReturn, get_args
+
+from dlasplit.cli import values
+from dlasplit.goal import Objective
+from dlasplit.study.settings import DEFAULT_TRIALS, SamplerName
+from dlasplit_spaces.errors import InputError
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # No abbreviations: a later flag would make them ambiguous, and break scripts.
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("dlasplit", version("dlasplit"))
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Each flag's destination is an argument of the Python API. One not given is left out."""
+    parser = _Parser(
+        prog="dlasplit",
+        description="Find, by measurement, which layers of an ONNX model should run on the DLA.",
+        epilog="Exit status: 0 done, 1 the run failed, 2 bad input, 3 no plan meets the limits.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        added: argparse.ArgumentParser = commands.add_parser(
+            name, help=summary, description=summary
+        )
+        added.add_argument("--json", action="store_true", help="print the result as one object")
+        return added
+
+    search = command("search", "Search a model's split between the DLA and the GPU.")
+    search.add_argument("model", metavar="MODEL", help="an ONNX file")
+    search.add_argument("--study", metavar="DIR", required=True, help="a new folder for the study")
+    _where(search, new=True)
+    _what(search)
+    _goal(search.add_argument_group("goal"))
+    _how(search)
+
+    resume = command("resume", "Go on with a study that was stopped, or give it more trials.")
+    resume.add_argument("study", metavar="DIR")
+    _budget(resume, "the study's new total, baselines included", "search for this long from now")
+    _where(resume, new=False)
+
+    command("status", "Show what a study has found so far.").add_argument("study", metavar="DIR")
+
+    export = command("export", "Write the best engine and all that rebuilds and loads it.")
+    export.add_argument("study", metavar="DIR")
+    export.add_argument("--out", metavar="DIR", required=True, help="a folder for the bundle")
+    export.add_argument("--trial", metavar="N", type=int, help="this trial rather than the best")
+    _goal(export.add_argument_group("goal", "Pick anew. What is not given stays as in the study."))
+    return parser
+
+
+def _where(parser: argparse.ArgumentParser, new: bool) -> None:
+    flag = parser.add_argument_group("where").add_argument
+    flag(
+        "--board",
+        metavar="SPEC",
+        help=f"local{' (default)' * new}, sim:agx-orin, sim:orin-nx, sim:agx-xavier, "
+        "sim:xavier-nx, one with a version (sim:agx-orin@8.5), or package.module:factory",
+    )
+    flag("--boards", metavar="N", type=int, help="run N boards under a private Ray")
+    flag("--cluster", metavar="ADDRESS", help="use the boards of the Ray cluster at HOST:PORT")
+    if new:
+        flag("--dla-core", metavar="N", type=int, help="the core to time on (default 0)")
+    flag(
+        "--build-timeout",
+        dest="build_timeout_s",
+        metavar="TIME",
+        type=values.duration,
+        help=f"give a build up after this long{' (default 30m)' * new}",
+    )
+
+
+def _what(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument_group("what").add_argument
+    flag(
+        "--space",
+        metavar="PRESET|FILE",
+        help="default (FP16 and INT8), fp16, int8, full (FP32 too), per-layer, or a YAML file",
+    )
+    flag(
+        "--shape",
+        dest="shapes",
+        metavar="NAME=1x3x640x640",
+        type=values.shape,
+        action="append",
+        help="fix a dynamic input; give it once for each",
+    )
+    flag("--calib", metavar="PATH", help="a TensorRT calibration cache, which allows INT8")
+    flag(
+        "--timing-only",
+        action="store_true",
+        help="allow INT8 with placeholder ranges; such engines give wrong outputs",
+    )
+
+
+def _goal(group: Any) -> None:
+    flag = group.add_argument
+    flag("--minimize", choices=get_args(Objective), help="the objective (default latency)")
+    flag(
+        "--min-dla-share",
+        metavar="F",
+        type=values.fraction,
+        help="the least part of the arithmetic on the DLA (default 0.5; 0 for gpu-time)",
+    )
+    in_ms = {"metavar": "MS", "type": values.milliseconds}
+    flag("--max-latency", dest="max_latency_ms", help="the most latency", **in_ms)
+    flag("--max-gpu-time", dest="max_gpu_time_ms", help="the most time on the GPU", **in_ms)
+    flag("--max-subgraphs", metavar="N", type=int, help="the most DLA subgraphs")
+
+
+def _how(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("how")
+    _budget(
+        group,
+        f"the most builds, baselines included (default {DEFAULT_TRIALS})",
+        "start no build after this long, such as 2h",
+    )
+    flag = group.add_argument
+    flag("--sampler", choices=get_args(SamplerName), help="what proposes the plans (default tpe)")
+    flag("--seed", metavar="N", type=int, help="for the sampler's random numbers (default 0)")
+
+
+def _budget(group: Any, trials_help: str, time_help: str) -> None:
+    group.add_argument("--trials", metavar="N", type=int, help=trials_help)
+    group.add_argument(
+        "--time", dest="time_s", metavar="TIME", type=values.duration, help=time_help
+    )

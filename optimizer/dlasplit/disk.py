@@ -1,0 +1,57 @@
+"""Writing files so that a power cut or a full disk damages nothing."""
+
+import errno
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dlasplit_spaces.errors import InputError, RunError
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Leave either the old file or the new one, whenever the power fails."""
+    draft = path.with_name(f"{path.name}.part")
+    draft.write_text(text, encoding="utf-8")
+    flush(draft)
+    draft.replace(path)
+    flush(path.parent)
+
+
+def flush(*paths: Path) -> None:
+    """Wait until these files and folders are on the disk."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def is_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def disk_errors(folder: Path, then: Callable[[], str]) -> Iterator[None]:
+    """Word the file system's errors for a user, who is told what to do after the repair."""
+    try:
+        yield
+    except OSError as error:
+        if is_full(error):
+            raise RunError(
+                f"The disk of {folder} is full. Free some space, then {then()}."
+            ) from error
+        cause = f"Cannot use {error.filename or folder}: {error.strerror or error}."
+        if error.errno == errno.EIO:
+            raise RunError(f"{cause} Check the disk and its free space, then {then()}.") from error
+        raise InputError(f"{cause} Check the path and its permissions, then {then()}.") from error

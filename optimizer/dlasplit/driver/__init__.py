@@ -1,0 +1,1 @@
+"""Running a study: opening its boards, feeding them plans and recording what comes back."""

@@ -1,0 +1,79 @@
+"""What is said, and what is refused, before the first build."""
+
+import logging
+
+from dlasplit.results import NoPlanError
+from dlasplit.study.reach import DEFAULT_SHARE, settled
+from dlasplit.study.settings import Settings
+from dlasplit.study.summary import summarize
+from dlasplit_spaces.space.build import unranged
+from dlasplit_spaces.space.records import SearchSpace
+from dlasplit_spaces.text import count, some
+
+_log = logging.getLogger(__name__)
+
+
+def check_reachable(settings: Settings, space: SearchSpace) -> None:
+    """Refuse the limits that no build is needed to rule out."""
+    if why := _unreachable(settings, space):
+        raise NoPlanError(why, summarize(settings, space, [], ended=why))
+
+
+def brief(settings: Settings, space: SearchSpace) -> None:
+    graph, probe = space.graph, settings.probe
+    _log.info(
+        "%s: %s in %s. The DLA may take %s, with %.1f%% of the arithmetic.",
+        settings.model_name,
+        count(len(graph.nodes), "node"),
+        count(len(space.groups), "group"),
+        count(len(space.dla_nodes), "node"),
+        100 * graph.share(graph.named[name] for name in space.dla_nodes),
+    )
+    if not probe.dla_cores:
+        _log.warning("%s has no DLA core, so only precisions are searched.", probe.identity)
+    elif probe.chip == "orin" and space.dla_nodes and not _has_int8(space):
+        _log.warning(
+            "A search without INT8 is of little use on Orin, whose DLA is up to 14 times slower "
+            "in FP16. Allow it with --calib, or with --timing-only to compare speeds alone."
+        )
+    if settings.timing_only and _has_int8(space):
+        _log.warning("INT8 engines will have placeholder ranges: right timings, wrong outputs.")
+    elif settings.scales and _has_int8(space):
+        bare = {t: None for node in graph.nodes for t in unranged(graph, node, settings.scales)}
+        if floats := [name for name in bare if graph.tensors[name].is_float]:
+            _log.warning("No INT8 scale for %s. Their layers stay out of INT8.", some(floats))
+        _log.warning("Accuracy is unchecked: a calibration cache holds no samples to compare.")
+
+
+def note_default_share(share: float | None) -> None:
+    """Say so where the default DLA share has dropped."""
+    if share is not None and share < DEFAULT_SHARE:
+        _log.warning(
+            "The DLA can take %.1f%% of this model's arithmetic, so the least share is that, "
+            "not %.0f%%.",
+            100 * share,
+            100 * DEFAULT_SHARE,
+        )
+
+
+def _has_int8(space: SearchSpace) -> bool:
+    return any(choice.precision == "int8" for group in space.groups for choice in group.choices)
+
+
+def _unreachable(settings: Settings, space: SearchSpace) -> str | None:
+    graph, goal = space.graph, settings.goal
+    if not settings.probe.dla_cores and goal.min_dla_share != 0:
+        return (
+            f"{settings.probe.identity} has no DLA core, so nothing can be split off. "
+            "Give --min-dla-share 0 to search precisions alone."
+        )
+    share = settled(goal, space).min_dla_share or 0
+    most = graph.share(graph.named[name] for name in space.dla_nodes)
+    if share > most:
+        return (
+            f"The DLA may take {most:.1%} of the model's arithmetic at most, not {share:.1%}. "
+            f"Give --min-dla-share {int(most * 1000) / 1000:g} or less."
+        )
+    if share and goal.max_subgraphs == 0:
+        return "A DLA share needs a subgraph. Give --min-dla-share 0, or raise --max-subgraphs."
+    return None

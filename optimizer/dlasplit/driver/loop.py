@@ -1,0 +1,227 @@
+"""The search loop: refill each board as it finishes, then time the finalists again."""
+
+import logging
+import shutil
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import optuna
+
+from dlasplit.driver.briefing import note_default_share
+from dlasplit.driver.crew import Crew, Done
+from dlasplit.driver.progress import Progress, progress, report_trial
+from dlasplit.results import Summary
+from dlasplit.samplers.named import sampler_for
+from dlasplit.study import ledger
+from dlasplit.study.baselines import baselines
+from dlasplit.study.engines import keep_files, prune_engines
+from dlasplit.study.folder import StudyFolder
+from dlasplit.study.history import (
+    Attempt,
+    History,
+    Record,
+    attempt_of,
+    read_notes,
+    read_record,
+    write_notes,
+)
+from dlasplit.study.ranking import due_for_retiming
+from dlasplit.study.reach import settled
+from dlasplit.study.settings import Settings
+from dlasplit.study.summary import no_plan, summarize
+from dlasplit_spaces.errors import RunError
+from dlasplit_spaces.plan import Choice
+from dlasplit_spaces.space.records import SearchSpace
+from dlasplit_spaces.text import count
+from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, Board, Job, Measurement, Workload
+from dlasplit_workers.locks import between_timings
+
+_log = logging.getLogger(__name__)
+
+_FAILURES_TO_GIVE_UP = 6
+
+
+class Task(NamedTuple):
+    job: Job
+    finish: Callable[[Done], None]
+
+
+class Driver:
+    """The one writer of a study, for one run."""
+
+    def __init__(
+        self,
+        folder: StudyFolder,
+        settings: Settings,
+        space: SearchSpace,
+        study: optuna.Study,
+        workload: Workload,
+        boards: Mapping[str, Board],
+    ) -> None:
+        self._folder, self._settings, self._space = folder, settings, space
+        self._study, self._workload = study, workload
+        self._sampler = study.sampler = sampler_for(settings, space)
+        self._history = History(space)
+        self._crew: Crew[Task] = Crew(boards)
+        self._notes = replace(read_notes(study), ended=None)
+        self._origin = time.monotonic() - self._notes.spent_s
+        self._goal = settings.goal
+        # Where every build failed, the user has mended something since: begin again.
+        earlier = self._attempts()
+        in_vain = not any(one.figures for one in earlier)
+        self._void = {one.number for one in earlier if one.record and in_vain}
+
+    def run(self) -> Summary:
+        self._save_notes()
+        self._settle_goal()
+        _log.info(
+            "Searching on %s: %s. Goal: %s.",
+            count(self._crew.size, "board"),
+            self._settings.probe.identity,
+            self._goal,
+            extra={"progress": self._progress()},
+        )
+        self._work_off(self._unfinished(), self._next_build)
+        ended = self._reason_to_stop()
+        while due := due_for_retiming(self._attempts(), self._goal):
+            _log.debug("Timing %s again", ", ".join(f"trial {one.number}" for one in due))
+            self._work_off([self._retiming(one) for one in due])
+        self._notes = replace(self._notes, ended=ended)
+        self._save_notes()
+        return self._conclude()
+
+    def _work_off(self, tasks: list[Task], more: Callable[[], Task | None] = lambda: None) -> None:
+        """Run the tasks, and then those that `more` gives, until all boards are idle."""
+        waiting, crew = deque(tasks), self._crew
+        while True:
+            with between_timings():
+                while crew.busy < crew.size and (task := waiting.popleft() if waiting else more()):
+                    shutil.rmtree(task.job.folder, ignore_errors=True)
+                    task.job.folder.mkdir(parents=True)
+                    crew.start(task, task.job)
+            if not crew.busy:
+                return
+            task, done = crew.wait()
+            if done:
+                with between_timings():
+                    task.finish(done)
+            else:
+                waiting.appendleft(task)
+
+    def _unfinished(self) -> list[Task]:
+        tasks = []
+        for trial in ledger.unfinished(self._study, self._space):
+            if record := read_record(trial):
+                ledger.tell(trial, self._space, self._goal, record)
+            else:
+                _log.info("Trial %d was interrupted, and is built again.", trial.number)
+                tasks.append(self._build(trial))
+        return tasks
+
+    def _next_build(self) -> Task | None:
+        if self._reason_to_stop():
+            return None
+        baseline = next(iter(self._missing_baselines()), None)
+        return self._build(ledger.ask(self._study, self._space, baseline))
+
+    def _reason_to_stop(self) -> str | None:
+        budget = self._settings.budget
+        if budget.trials and len(self._attempts()) >= budget.trials:
+            return f"The budget of {count(budget.trials, 'trial')} is used up."
+        if budget.time_s and time.monotonic() - self._origin >= budget.time_s:
+            return "The time to search is used up."
+        if self._missing_baselines():
+            return None
+        finished = [one for one in self._attempts() if one.record and one.number not in self._void]
+        if len(finished) >= _FAILURES_TO_GIVE_UP and not any(one.figures for one in finished):
+            return "Every build failed."
+        return self._sampler.reason_to_stop(self._study)
+
+    def _missing_baselines(self) -> list[Choice]:
+        tried = {one.baseline for one in self._attempts() if one.number not in self._void}
+        return [one for one in baselines(self._space, self._settings.probe) if one not in tried]
+
+    def _build(self, trial: optuna.Trial) -> Task:
+        folder = self._folder.trial(trial.number)
+
+        def finish(done: Done) -> None:
+            record = Record(
+                outcome=done.outcome,
+                board=done.board,
+                seconds=done.seconds,
+                engine_sha256=keep_files(folder),
+            )
+            self._record(ledger.tell(trial, self._space, self._goal, record))
+
+        plan = attempt_of(self._space, trial).plan
+        seed = self._seed(trial.number, 0)
+        return Task(Job(workload=self._workload, plan=plan, folder=folder, seed=seed), finish)
+
+    def _record(self, attempt: Attempt) -> None:
+        self._save_notes()
+        self._settle_goal()
+        attempts = self._attempts()
+        simulated = self._settings.probe.identity.simulated
+        report_trial(attempt, attempts, self._goal, simulated, self._progress())
+        prune_engines(self._folder, attempts, self._goal)
+
+    def _retiming(self, attempt: Attempt) -> Task:
+        engine = self._folder.trial(attempt.number) / ENGINE_FILE
+        job = Job(
+            workload=self._workload,
+            plan=attempt.plan,
+            folder=engine.with_name("again"),
+            seed=self._seed(attempt.number, len(attempt.retimings) + 1),
+            engine=engine.absolute() if engine.exists() else None,
+        )
+
+        def finish(done: Done) -> None:
+            ms = None
+            if isinstance(done.outcome, Measurement):
+                ms = done.outcome.timing.median_ms
+                shutil.rmtree(job.folder)
+            else:
+                _log.warning(
+                    "Trial %d failed to run again: %s", attempt.number, done.outcome.message
+                )
+            retimings = {**self._notes.retimings, attempt.number: (*attempt.retimings, ms)}
+            self._notes = replace(self._notes, retimings=retimings)
+            self._save_notes()
+
+        return Task(job, finish)
+
+    def _conclude(self) -> Summary:
+        attempts = self._attempts()
+        summary = summarize(self._settings, self._space, attempts, ended=self._notes.ended)
+        if summary.failures and not summary.trials.complete:
+            last = summary.failures[-1]
+            raise RunError(
+                f"Every build failed. The last: {last.kind}: {last.message} "
+                f"Read {self._folder.trial(last.trial) / LOG_FILE}, mend the cause, then resume."
+            )
+        if not summary.best:
+            raise no_plan(summary, attempts)
+        return summary
+
+    def _settle_goal(self) -> None:
+        asked, before = self._settings.goal, self._goal
+        self._goal = settled(asked, self._space, self._attempts())
+        if self._goal != before and asked.minimize != "gpu-time":
+            note_default_share(self._goal.min_dla_share)
+
+    def _attempts(self) -> list[Attempt]:
+        return self._history.read(self._study)
+
+    def _progress(self) -> Progress:
+        return progress(self._attempts(), self._settings, self._notes.spent_s, self._crew.size)
+
+    def _save_notes(self) -> None:
+        self._notes = replace(self._notes, spent_s=time.monotonic() - self._origin)
+        write_notes(self._study, self._notes)
+
+    def _seed(self, number: int, timing: int) -> int:
+        return zlib.crc32(repr((self._settings.strategy.seed, number, timing)).encode())

@@ -1,0 +1,64 @@
+"""Telling how a search goes, through `logging`."""
+
+import logging
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dlasplit.goal import Goal
+from dlasplit.study.baselines import baseline_name
+from dlasplit.study.history import Attempt
+from dlasplit.study.ranking import ranked
+from dlasplit.study.settings import Settings
+from dlasplit_spaces.text import count
+
+_log = logging.getLogger(__name__)
+
+_RECENT = 5  # builds get quicker as the timing cache fills
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """Rides on a log record as its attribute `progress`."""
+
+    finished: int
+    total: int | None
+    left_s: float | None
+    """Until the budget is used up. A sampler may stop sooner."""
+
+
+def progress(
+    attempts: Sequence[Attempt], settings: Settings, spent_s: float, boards: int
+) -> Progress:
+    budget = settings.budget
+    seconds = [one.record.seconds for one in attempts if one.record]
+    bounds = [budget.time_s - spent_s] if budget.time_s else []
+    if budget.trials and seconds:
+        by_builds = statistics.median(seconds[-_RECENT:])
+        driver_alone = (spent_s - sum(seconds) / boards) / len(seconds) * boards
+        rounds = math.ceil((budget.trials - len(seconds)) / boards)
+        bounds.append(rounds * (by_builds + max(0, driver_alone)))
+    left_s = max(0, min(bounds)) if bounds else None
+    return Progress(finished=len(seconds), total=budget.trials, left_s=left_s)
+
+
+def report_trial(
+    attempt: Attempt, attempts: Sequence[Attempt], goal: Goal, simulated: bool, now: Progress
+) -> None:
+    title = f"Trial {attempt.number}"
+    if attempt.baseline:
+        title += f" ({baseline_name(attempt.baseline)})"
+    order = [one.number for one in ranked(attempts, goal)]
+    if figures := attempt.figures:
+        parts = [f"{'simulated ' * simulated}{figures.latency_ms:.3f} ms"]
+        if figures.dla_subgraphs:
+            parts += [f"GPU {figures.gpu_ms:.3f} ms"] if figures.gpu_ms is not None else []
+            parts += [f"DLA {figures.dla_share:.0%} in {count(figures.dla_subgraphs, 'subgraph')}"]
+        parts += ["outside the limits"] * (attempt.number not in order)
+        parts += ["best so far"] * (order[:1] == [attempt.number])
+        text = ", ".join(parts)
+    else:
+        assert attempt.failure
+        text = f"{'simulated, ' * simulated}{attempt.failure.kind}: {attempt.failure.message}"
+    _log.info("%s: %s", title, text, extra={"progress": now})

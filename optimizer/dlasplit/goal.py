@@ -1,0 +1,78 @@
+"""A goal: one objective, and any number of limits."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from dlasplit.figures import Figures
+from dlasplit_spaces.errors import InputError
+
+Objective = Literal["latency", "transfer", "gpu-time"]
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal:
+    """What a search minimizes, and the limits that a plan must keep."""
+
+    minimize: Objective = "latency"
+
+    min_dla_share: float | None = None
+    """By default 0.5, or what the DLA can take if that is less, or 0 when minimizing GPU time."""
+
+    max_latency_ms: float | None = None
+    max_gpu_time_ms: float | None = None
+    max_subgraphs: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.minimize not in get_args(Objective):
+            known = ", ".join(get_args(Objective))
+            raise InputError(f"Cannot minimize {self.minimize!r}. Choose one of {known}.")
+        if self.min_dla_share is not None and not 0 <= self.min_dla_share <= 1:
+            raise InputError(
+                f"The least DLA share is {self.min_dla_share:g}. Give a fraction from 0 to 1."
+            )
+        for name, ms in ("latency", self.max_latency_ms), ("GPU time", self.max_gpu_time_ms):
+            if ms is not None and not 0 < ms < math.inf:
+                raise InputError(f"The limit on {name} is {ms:g}. Give milliseconds above 0.")
+        if self.max_subgraphs is not None and (self.max_subgraphs < 0 or self.max_subgraphs % 1):
+            raise InputError(f"The limit on subgraphs is {self.max_subgraphs}. Give 0, 1, 2...")
+
+    def __str__(self) -> str:
+        objective = {"latency": "latency", "transfer": "transfer time", "gpu-time": "GPU time"}
+        limits = [
+            text.format(limit)
+            for limit, text in (
+                (self.min_dla_share or None, "DLA share at least {:.1%}"),
+                (self.max_latency_ms, "latency at most {:g} ms"),
+                (self.max_gpu_time_ms, "GPU time at most {:g} ms"),
+                (self.max_subgraphs, "subgraphs at most {}"),
+            )
+            if limit is not None
+        ]
+        return ", ".join([f"least {objective[self.minimize]}", *limits])
+
+
+def objective_ms(goal: Goal, figures: Figures) -> float:
+    parts = {"transfer": figures.transfer_ms, "gpu-time": figures.gpu_ms}
+    return at_most(parts.get(goal.minimize), figures)
+
+
+def excesses(goal: Goal, figures: Figures) -> dict[str, float]:
+    """How far each limit is broken, as a fraction. One that is kept has 0 or less."""
+    over = {}
+    if goal.min_dla_share:
+        over["dla_share"] = goal.min_dla_share - figures.dla_share - _ROUNDING
+    if goal.max_latency_ms:
+        over["latency_ms"] = figures.latency_ms / goal.max_latency_ms - 1
+    if goal.max_gpu_time_ms:
+        over["gpu_ms"] = at_most(figures.gpu_ms, figures) / goal.max_gpu_time_ms - 1
+    if goal.max_subgraphs is not None:
+        over["dla_subgraphs"] = (figures.dla_subgraphs + 1) / (goal.max_subgraphs + 1) - 1
+    return over
+
+
+def at_most(part_ms: float | None, figures: Figures) -> float:
+    """A part of the latency or, where no profile tells it, the whole."""
+    return figures.latency_ms if part_ms is None else part_ms

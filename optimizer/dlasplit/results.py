@@ -1,0 +1,110 @@
+"""What a study has found. `--json` prints these records under the same names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from dlasplit.goal import Goal
+from dlasplit_spaces.errors import DlasplitError
+from dlasplit_spaces.plan import Device, Precision
+from dlasplit_workers.board import FailureKind, Identity
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Where an ONNX node really runs, as read back from the built engine."""
+
+    name: str
+    device: Device
+    precision: Precision
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One measured engine. A figure that was not measured is `None`."""
+
+    trial: int
+    simulated: bool
+    latency_ms: float
+    latency_p90_ms: float | None
+    latency_p99_ms: float | None
+    transfer_ms: float | None
+    gpu_ms: float | None
+    dla_share: float
+    drift: float | None
+    dla_subgraphs: int
+
+    timings: int
+    """How often the engine was timed. The latency is the median of those timings."""
+
+    timing_only: bool
+    """It was built with placeholder INT8 ranges, so its outputs are wrong."""
+
+    inferred: bool
+    """The log did not name the DLA's layers. They are those missing from the GPU's list."""
+
+    layers: tuple[Layer, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts:
+    complete: int
+    failed: int
+    running: int
+    interrupted: int
+    """Unfinished when their driver stopped. `resume` builds them again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailedTrial:
+    trial: int
+    kind: FailureKind
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trade:
+    """What the best plan gains and loses against the fastest GPU-only engine."""
+
+    baseline: str
+    slowdown: float
+    """Its latency over the baseline's."""
+
+    gpu_freed_ms: float | None
+    stay_on_gpu: bool
+    """It frees under a tenth of the GPU time, or pays over 5 ms of latency for each ms freed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    simulated: bool
+    board: Identity
+
+    goal: Goal
+    """With the default DLA share filled in."""
+
+    trials: Counts
+    best: Result | None
+    baselines: Mapping[str, Result]
+    trade: Trade | None
+
+    closest: Result | None
+    """Where no plan keeps the limits, the one that breaks them least."""
+
+    noise: float | None
+    """The relative spread between timings of one engine, once any has been timed again."""
+
+    failures: tuple[FailedTrial, ...]
+
+    ended: str | None
+    """Why the search ended. `None` while it runs, and after it was interrupted."""
+
+
+class NoPlanError(DlasplitError):
+    """No plan keeps the goal's limits. `summary` holds what was measured."""
+
+    def __init__(self, message: str, summary: Summary) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+    def __reduce__(self) -> tuple[type["NoPlanError"], tuple[str, Summary]]:
+        return type(self), (str(self), self.summary)

@@ -1,0 +1,1 @@
+"""The Optuna samplers that propose plans. None of them touches a board."""

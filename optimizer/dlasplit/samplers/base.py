@@ -1,0 +1,78 @@
+"""What the search asks of a sampler beyond Optuna's interface."""
+
+import abc
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from optuna import Study
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.samplers import BaseSampler, RandomSampler
+from optuna.trial import FrozenTrial
+
+from dlasplit.study.history import Attempt, History
+from dlasplit_spaces.space.records import Params, SearchSpace
+
+Point = tuple[str, ...]
+"""A plan's parameters, in the space's order."""
+
+
+class PlanSampler(BaseSampler):
+    """Proposes whole plans. It keeps no state but the study's trials, so a resume needs none."""
+
+    def __init__(self, space: SearchSpace, seed: int) -> None:
+        self._space = space
+        self._seed = seed
+        self._history = History(space)
+
+    @abc.abstractmethod
+    def _propose(self, study: Study, trial: FrozenTrial) -> Params:
+        """The next plan: one that the study has not tried, as long as there is any."""
+
+    def reason_to_stop(self, study: Study) -> str | None:
+        """Why no further plan is worth its build, given the trials that have finished."""
+        if len(self._tried(self._history.read(study))) >= self._space.size:
+            return "Every plan of the space has been tried."
+        return None
+
+    def infer_relative_search_space(
+        self, study: Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        parameters = self._space.parameters
+        return {name: CategoricalDistribution(choices) for name, choices in parameters.items()}
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        return dict(self._propose(study, trial)) if search_space else {}
+
+    def sample_independent(
+        self,
+        study: Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> Any:
+        """A parameter that is no group's choice is drawn at random."""
+        sampler = RandomSampler(self._random(trial.number, param_name).getrandbits(32))
+        return sampler.sample_independent(study, trial, param_name, param_distribution)
+
+    def _random(self, *key: object) -> random.Random:
+        return random.Random(repr((self._seed, *key)))
+
+    def _point(self, params: Params) -> Point:
+        return tuple(params[name] for name in self._space.parameters)
+
+    def _tried(self, attempts: Sequence[Attempt]) -> set[Point]:
+        """A baseline stands for the plan nearest to it, unless there are pins, which it ignores."""
+        return {
+            self._point(one.params) for one in attempts if not (one.baseline and self._space.pins)
+        }
+
+    def _untried_near(self, params: Params, tried: set[Point], number: int) -> Params:
+        """Change one group after another at random, until the plan is new."""
+        rng, names, params = self._random(number), list(self._space.parameters), dict(params)
+        while self._point(params) in tried and len(tried) < self._space.size:
+            name = rng.choice(names)
+            params[name] = rng.choice(self._space.parameters[name])
+        return params

@@ -1,0 +1,45 @@
+"""Optuna's general samplers, made to survive a resume and never to repeat a plan."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from optuna import Study
+from optuna.samplers import BaseGASampler, BaseSampler, NSGAIISampler, RandomSampler, TPESampler
+from optuna.trial import FrozenTrial
+
+from dlasplit.samplers.base import PlanSampler
+from dlasplit_spaces.space.records import Params, SearchSpace
+
+_MAKERS: Mapping[str, Callable[..., BaseSampler]] = {
+    "tpe": TPESampler,
+    # Optuna's generation of 50 would outlast most searches.
+    "nsga2": partial(NSGAIISampler, population_size=10),
+    "random": RandomSampler,
+}
+
+
+class BlackBoxSampler(PlanSampler):
+    """Sees only each trial's objective and constraints."""
+
+    def __init__(self, name: str, space: SearchSpace, seed: int) -> None:
+        super().__init__(space, seed)
+        self._make = _MAKERS[name]
+
+    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
+        # The baselines are never sampled, and would otherwise belong to no generation.
+        if isinstance(sampler := self._sampler_for(trial), BaseGASampler):
+            sampler.get_trial_generation(study, trial)
+
+    def _propose(self, study: Study, trial: FrozenTrial) -> Params:
+        sampler = self._sampler_for(trial)
+        params = sampler.sample_relative(
+            study, trial, sampler.infer_relative_search_space(study, trial)
+        )
+        for name, distribution in self.infer_relative_search_space(study, trial).items():
+            if name not in params:
+                params[name] = sampler.sample_independent(study, trial, name, distribution)
+        return self._untried_near(params, self._tried(self._history.read(study)), trial.number)
+
+    def _sampler_for(self, trial: FrozenTrial) -> BaseSampler:
+        """One for each trial, or a resumed search would draw its first numbers again."""
+        return self._make(seed=self._random(trial.number, "sampler").getrandbits(32))

@@ -1,0 +1,152 @@
+"""The study folder: its files, and the lock that keeps it to one driver.
+
+It holds no absolute path, so it can be moved. `study.json` is written last: a folder without it
+has no trial yet.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dlasplit.disk import write_whole
+from dlasplit.study.settings import Settings
+from dlasplit.study.stored import FORMAT, check_format, dump, load
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.space.records import SearchSpace
+from dlasplit_workers.board import Workload
+
+_Record = TypeVar("_Record")
+
+
+class StudyFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.model = self.path / "model.onnx"
+        self.database = self.path / "study.db"
+        self._settings = self.path / "study.json"
+        self._space = self.path / "space.json"
+        self._lock = self.path / "dlasplit.lock"
+
+    def trial(self, number: int) -> Path:
+        """Where a trial's log, engine and timing cache are."""
+        return self.path / "trials" / f"{number:04d}"
+
+    def next_step(self) -> str:
+        """What a user does after a run was cut short."""
+        return "resume the study" if os.access(self._settings, os.F_OK) else "search again"
+
+    def workload(self, settings: Settings, space: SearchSpace) -> Workload:
+        return Workload(
+            graph=space.graph,
+            model=self.model.absolute(),
+            model_sha256=settings.model_sha256,
+            scales=settings.scales,
+            timing_only=settings.timing_only,
+            dla_core=settings.where.dla_core,
+            build_timeout_s=settings.where.build_timeout_s,
+        )
+
+    def read_settings(self) -> Settings:
+        if not self._settings.is_file():
+            if self._lock.exists() and self.is_driven():
+                raise InputError(f"The search in {self.path} is still starting. Try again soon.")
+            if self._lock.exists():
+                raise InputError(
+                    f"The search in {self.path} stopped before its first build. "
+                    "Run `dlasplit search` again."
+                )
+            raise InputError(
+                f"{self.path} is no study: it has no {self._settings.name}. "
+                "Give the folder that `dlasplit search --study` made."
+            )
+        return _read(self._settings, Settings)
+
+    def write_settings(self, settings: Settings) -> None:
+        _write(self._settings, settings, indent=2)
+
+    def read_space(self) -> SearchSpace:
+        return _read(self._space, SearchSpace)
+
+    def write_space(self, space: SearchSpace) -> None:
+        _write(self._space, space, indent=None)
+
+    @contextmanager
+    def founding(self) -> Iterator[None]:
+        """Drive a new study. If it ends before its settings are written, leave nothing behind."""
+        if self._settings.exists():
+            raise InputError(
+                f"{self.path} already holds a study. "
+                "Go on with `dlasplit resume`, or give --study a new folder."
+            )
+        existed = self.path.exists()
+        if (
+            existed
+            and not self._lock.exists()
+            and (self.path.is_file() or any(self.path.iterdir()))
+        ):
+            raise InputError(f"{self.path} is not an empty folder. Give --study a new one.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self.driving():
+            if self._settings.exists():
+                raise InputError(f"Another search took {self.path}. Give --study a new folder.")
+            try:
+                self._clear_unfounded(self.database)
+                yield
+            finally:
+                if not self._settings.exists():
+                    self._clear_unfounded(self.database, self._space, self._settings, self.model)
+                    self._lock.unlink()
+                    if not existed:
+                        shutil.rmtree(self.path, ignore_errors=True)
+
+    @contextmanager
+    def driving(self) -> Iterator[None]:
+        """Be the study's one writer. The kernel frees the lock when its holder dies."""
+        with self._lock.open("a") as file:
+            for _ in range(10):  # `is_driven` holds it for an instant
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(0.05)
+            else:
+                raise InputError(
+                    f"Another dlasplit is running the study {self.path}. "
+                    "Watch it with `dlasplit status`, or stop it first."
+                )
+            yield
+
+    def is_driven(self) -> bool:
+        try:
+            with self._lock.open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def _clear_unfounded(self, *files: Path) -> None:
+        for file in files:
+            for ending in ("", ".part", "-journal"):
+                file.with_name(file.name + ending).unlink(missing_ok=True)
+
+
+def _write(path: Path, record: object, indent: int | None) -> None:
+    write_whole(path, json.dumps({"format": FORMAT, **dump(record)}, indent=indent) + "\n")
+
+
+def _read(path: Path, kind: type[_Record]) -> _Record:
+    try:
+        plain: Any = json.loads(path.read_bytes())
+        check_format(plain.pop("format"), path)
+        return load(kind, plain)
+    except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} is missing or damaged. Restore it from a copy, or start a new study."
+        ) from error

@@ -1,0 +1,147 @@
+"""Our typed view of an Optuna study. No other module knows the keys of its attributes."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from dlasplit.figures import Figures, figures_of
+from dlasplit.study.stored import FORMAT, check_format, dump, load
+from dlasplit_spaces.plan import CHOICE_NAMED, Choice, Plan
+from dlasplit_spaces.space.records import Params, SearchSpace
+from dlasplit_workers.board import Failure, Measurement, Outcome
+
+BASELINE = "dlasplit:baseline"
+_RECORD = "dlasplit:record"
+_NOTES = "dlasplit:notes"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What a board made of a trial's plan."""
+
+    format: int = FORMAT
+    outcome: Outcome
+    board: str = ""
+    seconds: float = 0
+    engine_sha256: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notes:
+    """What is learned after a trial has finished, when Optuna lets it change no more."""
+
+    retimings: Mapping[int, tuple[float | None, ...]] = field(default_factory=dict)
+    """Each finalist's further latencies, with `None` for a run that failed."""
+
+    spent_s: float = 0
+    ended: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """A trial: what was asked and, once it has finished, what came of it."""
+
+    number: int
+    params: Params
+    plan: Plan
+    baseline: Choice | None = None
+    record: Record | None = None
+    figures: Figures | None = None
+    """For an engine that was timed again, by the median of its timings."""
+
+    retimings: tuple[float | None, ...] = ()
+    broken_pins: tuple[str, ...] = ()
+
+    @property
+    def measurement(self) -> Measurement | None:
+        outcome = self.record and self.record.outcome
+        return outcome if isinstance(outcome, Measurement) else None
+
+    @property
+    def failure(self) -> Failure | None:
+        outcome = self.record and self.record.outcome
+        return outcome if isinstance(outcome, Failure) else None
+
+    @property
+    def timings_ms(self) -> list[float]:
+        first = self.measurement and self.measurement.timing.median_ms
+        return [ms for ms in (first, *self.retimings) if ms]
+
+    def retimed(self, retimings: tuple[float | None, ...]) -> "Attempt":
+        if not retimings or not self.figures:
+            return self
+        again = replace(self, retimings=retimings)
+        return replace(again, figures=self.figures.at_latency(statistics.median(again.timings_ms)))
+
+
+class History:
+    """Reads the trials of one study, and parses each finished one only once."""
+
+    def __init__(self, space: SearchSpace) -> None:
+        self._space = space
+        self._finished: dict[tuple[int, object], Attempt] = {}
+
+    def read(self, study: optuna.Study) -> list[Attempt]:
+        """The trials that have a whole plan and are either recorded or still running."""
+        retimings = read_notes(study).retimings
+        found = (self._attempt(trial) for trial in study.get_trials(deepcopy=False))
+        return [one.retimed(retimings.get(one.number, ())) for one in found if one]
+
+    def _attempt(self, trial: FrozenTrial) -> Attempt | None:
+        key = trial.number, trial.datetime_start
+        if key in self._finished:
+            return self._finished[key]
+        record = read_record(trial)
+        if not self._space.parameters.keys() <= trial.params.keys():
+            return None
+        if not record and trial.state != TrialState.RUNNING:
+            return None
+        attempt = attempt_of(self._space, trial, record)
+        if record:
+            self._finished[key] = attempt
+        return attempt
+
+
+def attempt_of(
+    space: SearchSpace, trial: optuna.Trial | FrozenTrial, record: Record | None = None
+) -> Attempt:
+    chosen = trial.params
+    params = {name: chosen[name] for name in space.parameters}
+    baseline = read_baseline(trial)
+    plan = space.automatic_plan(baseline) if baseline else space.plan(params)
+    attempt = Attempt(
+        number=trial.number, params=params, plan=plan, baseline=baseline, record=record
+    )
+    if not (measurement := attempt.measurement):
+        return attempt
+    return replace(
+        attempt,
+        figures=figures_of(space.graph, measurement),
+        broken_pins=tuple(space.broken_pins(measurement.placement)),
+    )
+
+
+def read_baseline(trial: optuna.Trial | FrozenTrial) -> Choice | None:
+    return CHOICE_NAMED.get(trial.user_attrs.get(BASELINE, ""))
+
+
+def read_record(trial: optuna.Trial | FrozenTrial) -> Record | None:
+    if plain := trial.user_attrs.get(_RECORD):
+        check_format(plain["format"], f"Trial {trial.number}")
+        return load(Record, plain)
+    return None
+
+
+def write_record(trial: optuna.Trial, record: Record) -> None:
+    trial.set_user_attr(_RECORD, dump(record))
+
+
+def read_notes(study: optuna.Study) -> Notes:
+    return load(Notes, study.user_attrs.get(_NOTES, {}))
+
+
+def write_notes(study: optuna.Study, notes: Notes) -> None:
+    study.set_user_attr(_NOTES, dump(notes))

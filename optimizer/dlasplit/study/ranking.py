@@ -1,0 +1,64 @@
+"""Which plan is best, and which must be timed again before it may be called so."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from dlasplit.figures import Figures
+from dlasplit.goal import Goal, at_most, excesses, objective_ms
+from dlasplit.study.history import Attempt
+
+FINALISTS = 3
+RETIMINGS = 2
+
+
+def noise(attempts: Sequence[Attempt]) -> float | None:
+    """The relative standard deviation of a timing, pooled over the engines that have several."""
+    repeated = [timings for one in attempts if len(timings := one.timings_ms) > 1]
+    variances = [statistics.variance(map(math.log, timings)) for timings in repeated]
+    return math.sqrt(statistics.fmean(variances)) if variances else None
+
+
+def ranked(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:
+    """The plans that keep the limits, best first.
+
+    Those within the noise of the lowest objective are ordered by transfer time, then latency.
+    """
+    kept = [(one, figures) for one, figures in _candidates(attempts) if not _excess(goal, figures)]
+    if not kept:
+        return []
+    lowest = min(objective_ms(goal, figures) for _, figures in kept)
+    tie = lowest * (1 + (noise(attempts) or 0))
+
+    def order(figures: Figures) -> tuple[float, ...]:
+        objective = max(objective_ms(goal, figures), tie)
+        return objective, at_most(figures.transfer_ms, figures), figures.latency_ms
+
+    return [one for one, _ in sorted(kept, key=lambda pair: order(pair[1]))]
+
+
+def closest(attempts: Sequence[Attempt], goal: Goal) -> Attempt | None:
+    """The plan that breaks the limits least."""
+    pairs = _candidates(attempts)
+    return min(pairs, key=lambda pair: _excess(goal, pair[1]))[0] if pairs else None
+
+
+def due_for_retiming(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:
+    """The finalists that lack a timing. Ask again after timing them: another may then lead."""
+    order = ranked(attempts, goal)
+    confirmed = sum(len(one.retimings) >= RETIMINGS for one in order[: 2 * FINALISTS])
+    leaders = order[: 1 if confirmed >= FINALISTS else FINALISTS]
+    return [one for one in leaders if len(one.retimings) < RETIMINGS]
+
+
+def _candidates(attempts: Sequence[Attempt]) -> list[tuple[Attempt, Figures]]:
+    """Engines that keep the user's pins, and have not failed on every later run."""
+    return [
+        (one, one.figures)
+        for one in attempts
+        if one.figures and not one.broken_pins and one.retimings != (None,) * RETIMINGS
+    ]
+
+
+def _excess(goal: Goal, figures: Figures) -> float:
+    return sum(max(0, excess) for excess in excesses(goal, figures).values())

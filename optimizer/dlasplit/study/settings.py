@@ -1,0 +1,84 @@
+"""The settings of a study, as `study.json` holds them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from dlasplit.goal import Goal
+from dlasplit_spaces.errors import InputError
+from dlasplit_workers.board import Probe
+
+SamplerName = Literal["tpe", "nsga2", "random"]
+
+DEFAULT_TRIALS = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Where:
+    """The boards to run on. `resume` may name others of the same identity."""
+
+    board: str | None
+    """`None` for an object that was given to the Python API."""
+
+    boards: int | None = None
+    cluster: str | None = None
+    dla_core: int = 0
+    build_timeout_s: float = 1800
+
+    def __post_init__(self) -> None:
+        _check_whole(self.boards, "number of boards", least=1)
+        _check_whole(self.dla_core, "DLA core", least=0)
+        _check_seconds(self.build_timeout_s, "build timeout")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """When to start no more builds. Both limits are totals over all runs of the study."""
+
+    trials: int | None = None
+    time_s: float | None = None
+
+    def __post_init__(self) -> None:
+        _check_whole(self.trials, "number of trials", least=1)
+        _check_seconds(self.time_s, "time to search")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strategy:
+    sampler: SamplerName
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.sampler not in get_args(SamplerName):
+            known = ", ".join(get_args(SamplerName))
+            raise InputError(f"There is no sampler {self.sampler!r}. Choose one of {known}.")
+        _check_whole(self.seed, "seed", least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    model_name: str
+    model_sha256: str
+    """Of the prepared model that the study holds."""
+
+    goal: Goal
+    where: Where
+    budget: Budget
+    strategy: Strategy
+    timing_only: bool
+
+    probe: Probe
+    """What the first board said. Every later one must have the same identity."""
+
+    scales: Mapping[str, float] = field(default_factory=dict)
+
+
+def _check_whole(number: int | None, name: str, least: int) -> None:
+    if number is not None and not (isinstance(number, int) and number >= least):
+        raise InputError(f"The {name} is {number!r}. Give a whole number, {least} or more.")
+
+
+def _check_seconds(seconds: float | None, name: str) -> None:
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise InputError(f"The {name} is {seconds:g} s. Give a time above 0.")

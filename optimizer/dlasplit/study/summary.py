@@ -1,0 +1,130 @@
+"""From a study's trials to what is told about it."""
+
+from collections.abc import Mapping, Sequence
+
+from dlasplit.goal import Goal, excesses
+from dlasplit.results import Counts, FailedTrial, Layer, NoPlanError, Result, Summary, Trade
+from dlasplit.study.baselines import baseline_name
+from dlasplit.study.history import Attempt
+from dlasplit.study.ranking import closest, noise, ranked
+from dlasplit.study.reach import settled
+from dlasplit.study.settings import Settings
+from dlasplit_spaces.space.records import SearchSpace
+
+_LEAST_FREED = 0.1
+_MOST_PAID_PER_MS_FREED = 5
+
+
+def summarize(
+    settings: Settings,
+    space: SearchSpace,
+    attempts: Sequence[Attempt],
+    *,
+    ended: str | None = None,
+    driven: bool = False,
+) -> Summary:
+    goal = settled(settings.goal, space, attempts)
+    order = ranked(attempts, goal)
+    nearest = None if order else closest(attempts, goal)
+    best = result_of(order[0], settings) if order else None
+    baselines = {
+        baseline_name(one.baseline): result_of(one, settings)
+        for one in attempts
+        if one.baseline and one.figures
+    }
+    failures = tuple(
+        FailedTrial(trial=one.number, kind=failure.kind, message=failure.message)
+        for one in attempts
+        if (failure := one.failure)
+    )
+    unfinished = sum(not one.record for one in attempts)
+    return Summary(
+        simulated=settings.probe.identity.simulated,
+        board=settings.probe.identity,
+        goal=goal,
+        trials=Counts(
+            complete=len(attempts) - len(failures) - unfinished,
+            failed=len(failures),
+            running=unfinished if driven else 0,
+            interrupted=0 if driven else unfinished,
+        ),
+        best=best,
+        baselines=baselines,
+        trade=_trade(best, baselines) if best else None,
+        closest=result_of(nearest, settings) if nearest else None,
+        noise=noise(attempts),
+        failures=failures,
+        ended=ended,
+    )
+
+
+def result_of(attempt: Attempt, settings: Settings) -> Result:
+    measurement, figures = attempt.measurement, attempt.figures
+    assert measurement and figures
+    timing = measurement.timing
+    scale = figures.latency_ms / timing.median_ms
+    choices = {*attempt.plan.layers.values(), *measurement.placement.values()}
+    return Result(
+        trial=attempt.number,
+        simulated=settings.probe.identity.simulated,
+        latency_ms=figures.latency_ms,
+        latency_p90_ms=timing.p90_ms and timing.p90_ms * scale,
+        latency_p99_ms=timing.p99_ms and timing.p99_ms * scale,
+        transfer_ms=figures.transfer_ms,
+        gpu_ms=figures.gpu_ms,
+        dla_share=figures.dla_share,
+        drift=None,
+        dla_subgraphs=figures.dla_subgraphs,
+        timings=len(attempt.timings_ms),
+        timing_only=settings.timing_only and any(c.precision == "int8" for c in choices),
+        inferred=measurement.inferred,
+        layers=tuple(Layer(name, *measurement.placement[name]) for name in attempt.plan.layers),
+    )
+
+
+def no_plan(summary: Summary, attempts: Sequence[Attempt]) -> NoPlanError:
+    """The error for a study whose every plan breaks a limit. It names limits that can be kept."""
+    nearest = closest(attempts, summary.goal)
+    if nearest and nearest.figures:
+        flags = " ".join(_looser_flags(summary.goal, nearest))
+        advice = f"The closest is trial {nearest.number}, which `dlasplit export {flags}` picks."
+    elif broken := [one.broken_pins[0] for one in attempts if one.broken_pins]:
+        advice = f"None keeps the space file's rules, such as that for {broken[-1]!r}."
+    else:
+        advice = "None has been measured."
+    return NoPlanError(
+        f"No plan meets the goal ({summary.goal}). {advice} "
+        "Loosen the limits, or search on with `dlasplit resume --trials N`.",
+        summary,
+    )
+
+
+def _looser_flags(goal: Goal, attempt: Attempt) -> list[str]:
+    figures = attempt.figures
+    assert figures
+    gpu_ms = figures.latency_ms if figures.gpu_ms is None else figures.gpu_ms
+    flags = {
+        "dla_share": f"--min-dla-share {int(figures.dla_share * 1000) / 1000:g}",
+        "latency_ms": f"--max-latency {figures.latency_ms * 1.005:.3g}",
+        "gpu_ms": f"--max-gpu-time {gpu_ms * 1.005:.3g}",
+        "dla_subgraphs": f"--max-subgraphs {figures.dla_subgraphs}",
+    }
+    return [flags[name] for name, excess in excesses(goal, figures).items() if excess > 0]
+
+
+def _trade(best: Result, baselines: Mapping[str, Result]) -> Trade | None:
+    on_gpu = [name for name in baselines if name.startswith("gpu-")]
+    if not on_gpu:
+        return None
+    name = min(on_gpu, key=lambda name: baselines[name].latency_ms)
+    gpu_only_ms = baselines[name].latency_ms
+    freed_ms = None if best.gpu_ms is None else gpu_only_ms - best.gpu_ms
+    most_freed_ms = gpu_only_ms if freed_ms is None else freed_ms
+    paid_ms = best.latency_ms - gpu_only_ms
+    is_bad = most_freed_ms < max(_LEAST_FREED * gpu_only_ms, paid_ms / _MOST_PAID_PER_MS_FREED)
+    return Trade(
+        baseline=name,
+        slowdown=best.latency_ms / gpu_only_ms,
+        gpu_freed_ms=freed_ms,
+        stay_on_gpu=best.dla_subgraphs > 0 and is_bad,
+    )
