@@ -216,9 +216,9 @@ def _bounds(layer: Layer, ranges: dict[str, float]) -> dict[str, float]:
             return {output: max(known)}
         if operation in ("SUM", "SUB", "PROD"):
             return {output: float(np.prod(known) if operation == "PROD" else sum(known))}
-    elif output in ranges and len(known) == len(inputs) - 1:
-        if operation in _RESHAPES or operation in ("SUM", "SUB"):
-            return dict.fromkeys(inputs, ranges[output] + sum(known))
+    reversible = operation in _RESHAPES or operation in ("SUM", "SUB")
+    if reversible and output in ranges and len(known) == len(inputs) - 1:
+        return dict.fromkeys(inputs, ranges[output] + sum(known))
     return {}
 
 

@@ -61,14 +61,9 @@ def probe(model: str, nodes: list[dict[str, Any]], dla_core: int) -> dict[str, A
         return {"refusals": {}}
     network.allow("FP16", "INT8")
     network.use_dla(dla_core)
-    layers: dict[str, list[Layer]] = {}
-    for layer in network.layers:
-        if layer.works and layer.node is not None:
-            layers.setdefault(layer.node, []).append(layer)
     refusals = {}
-    for node, own in layers.items():
-        # The reshapes that the parser puts around a layer do not keep that layer off the DLA.
-        for layer in [layer for layer in own if layer.kind != "SHUFFLE"] or own:
+    for node, layers in _main_layers(network).items():
+        for layer in layers:
             _LOGGER.warnings.clear()
             if not network.config.can_run_on_DLA(layer.handle):
                 said = _LOGGER.warnings[0] if _LOGGER.warnings else ""
@@ -78,12 +73,14 @@ def probe(model: str, nodes: list[dict[str, Any]], dla_core: int) -> dict[str, A
 
 
 def build(model: str, plan: dict[str, Any], engine: str, timing_cache: str) -> dict[str, Any]:
-    """Write the engine and update the cache. The reply names the node of each working layer."""
+    """Write the engine and update the cache. The reply names the node of each main layer."""
     network = Network(Path(model), plan["layers"], _LOGGER)
     if build_engine.asks_for_dla(plan) and not network.builder.num_DLA_cores:
         print("[dlasplit] [W] There is no DLA here: every layer goes to the GPU.", flush=True)
     build_engine.configure(network, plan, plan["dla_core"])
-    owners = {layer.handle.name: layer.node if layer.works else None for layer in network.layers}
+    owners = {
+        layer.handle.name: node for node, own in _main_layers(network).items() for layer in own
+    }
     cache = Path(timing_cache)
     built, timings = build_engine.build(network, cache.read_bytes() if cache.exists() else b"")
     Path(engine).write_bytes(built)
@@ -91,7 +88,7 @@ def build(model: str, plan: dict[str, Any], engine: str, timing_cache: str) -> d
     return {"owners": owners}
 
 
-def time(engine: str, dla_core: int, inspect: bool) -> dict[str, Any]:
+def run(engine: str, dla_core: int, inspect: bool) -> dict[str, Any]:
     """Time an engine. With `inspect`, also list and profile its layers."""
     with Engine(engine, dla_core, logger=_LOGGER) as loaded:
         stopwatch.feed(loaded)
@@ -104,9 +101,21 @@ def time(engine: str, dla_core: int, inspect: bool) -> dict[str, Any]:
     return reply
 
 
+def _main_layers(network: Network) -> dict[str, list[Layer]]:
+    """The layers that decide where each node runs: not its constants, nor reshapes around it."""
+    layers: dict[str, list[Layer]] = {}
+    for layer in network.layers:
+        if layer.works and layer.node is not None:
+            layers.setdefault(layer.node, []).append(layer)
+    return {
+        node: [layer for layer in own if layer.kind != "SHUFFLE"] or own
+        for node, own in layers.items()
+    }
+
+
 _TASKS: dict[str, Callable[..., dict[str, Any]]] = {
     "describe": describe,
     "probe": probe,
     "build": build,
-    "time": time,
+    "run": run,
 }

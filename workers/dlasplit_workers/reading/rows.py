@@ -1,0 +1,49 @@
+"""From a profiler's names and times to rows that say what each one is."""
+
+import re
+from collections.abc import Iterable
+
+from dlasplit_workers.board import Row
+from dlasplit_workers.reading.layers import EngineLayer
+from dlasplit_workers.reading.placement import Placement
+from dlasplit_workers.reading.profile import rebook
+from dlasplit_workers.reading.wiring import Wiring
+
+_OLD_TRANSFER = re.compile(r" (to nvm|from nvm|finish)$")
+_HELPER = re.compile(r"^[a-z_]+?_(before|after|of)_")  # as in `reshape_after_/fc/Gemm`
+
+
+def read_rows(
+    times: Iterable[tuple[str, float]], wiring: Wiring, placement: Placement
+) -> tuple[Row, ...]:
+    """A copy is a transfer if a DLA subgraph wrote what it reads, or reads what it writes."""
+    layers = {layer.name: layer for layer in wiring.layers}
+    subgraphs = [layer for layer in wiring.layers if layer.on_dla]
+    from_dla = {port.tensor for layer in subgraphs for port in layer.outputs}
+    to_dla = {port.tensor for layer in subgraphs for port in layer.inputs}
+    rows = []
+    for name, ms in times:
+        layer = layers.get(name) or EngineLayer(name, "")
+        old_transfer = bool(subgraphs and _OLD_TRANSFER.search(name))
+        # A Slice or a Cast can become a layer of kind Reformat. That is the node's own work.
+        copies = layer.is_reformat or (layer.kind == "Reformat" and not wiring.named_by(layer))
+        if layer.on_dla:
+            rows.append(Row(name, ms, "dla", placement.members.get(name, ())))
+        elif copies or old_transfer:
+            crosses = (
+                old_transfer
+                or any(port.tensor in from_dla for port in layer.inputs)
+                or any(port.tensor in to_dla for port in layer.outputs)
+            )
+            tensor = next(iter(wiring.tensors(layer.inputs + layer.outputs)), None)
+            rows.append(Row(name, ms, "transfer" if crosses else "reformat", tensor=tensor))
+        else:
+            rows.append(Row(name, ms, "gpu", _gpu_nodes(layer, wiring, placement)))
+    return rebook(rows)
+
+
+def _gpu_nodes(layer: EngineLayer, wiring: Wiring, placement: Placement) -> tuple[str, ...]:
+    """A node can take several kernels, and is then in the row of each."""
+    named = wiring.named_by(layer) or wiring.names.nodes_in(_HELPER.sub("", layer.name))
+    nodes = dict.fromkeys(placement.members.get(layer.name, ()) + named)
+    return tuple(node for node in nodes if placement.choices[node].device == "gpu")

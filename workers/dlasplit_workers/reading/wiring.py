@@ -1,0 +1,45 @@
+"""An engine's layers laid over the graph: which tensors and nodes each one stands for."""
+
+from collections.abc import Container, Iterable, Sequence
+
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_workers.reading.layers import EngineLayer, Port
+from dlasplit_workers.reading.names import Names
+
+
+class Wiring:
+    def __init__(self, graph: Graph, names: Names, layers: Sequence[EngineLayer]) -> None:
+        self.graph = graph
+        self.names = names
+        self.layers = layers
+        self._originals: dict[str, str] = {}  # a reformat's private copy -> the graph's tensor
+        for layer in layers:
+            ends = [port.tensor for port in layer.inputs + layer.outputs]
+            known = [tensor for tensor in ends if tensor in graph.tensors]
+            if layer.is_reformat and known:
+                self._originals.update(dict.fromkeys(ends, known[0]))
+
+    def tensors(self, ports: Iterable[Port]) -> list[str]:
+        """The graph's tensors behind these ports. Those that the builder made up are left out."""
+        names = (port.tensor for port in ports)
+        found = (
+            name if name in self.graph.tensors else self._originals.get(name) for name in names
+        )
+        return [name for name in found if name]
+
+    def named_by(self, layer: EngineLayer) -> tuple[str, ...]:
+        """The nodes in a layer's name and metadata. A reformat is only named after a neighbour."""
+        return () if layer.is_reformat else self.names.nodes_in(f"{layer.name}, {layer.metadata}")
+
+    def enclosed_by(self, layer: EngineLayer, barred: Container[str]) -> set[str]:
+        """The nodes between a subgraph's inputs and outputs, on paths that avoid `barred`."""
+        producer, inputs = self.graph.producer, set(self.tensors(layer.inputs))
+        pending = [producer[t].name for t in self.tensors(layer.outputs) if t in producer]
+        pending += self.named_by(layer)
+        found: set[str] = set()
+        while pending:
+            if (name := pending.pop()) not in found and name not in barred:
+                found.add(name)
+                read = self.graph.activations(self.graph.named[name])
+                pending += (producer[t].name for t in read if t in producer and t not in inputs)
+        return found

@@ -1,0 +1,206 @@
+"""The machine that dlasplit runs on, as a board."""
+
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from dlasplit_spaces.dla.rules import refusals
+from dlasplit_spaces.dla.targets import Target
+from dlasplit_spaces.errors import RunError
+from dlasplit_workers.board import (
+    ENGINE_FILE,
+    LOG_FILE,
+    TIMING_CACHE_FILE,
+    Failure,
+    Identity,
+    Job,
+    Measurement,
+    Outcome,
+    Probe,
+    Timing,
+    Workload,
+)
+from dlasplit_workers.locks import board_lock, timing_lock
+from dlasplit_workers.reading.layers import read_inspector
+from dlasplit_workers.reading.log import read_log
+from dlasplit_workers.reading.names import Names
+from dlasplit_workers.reading.placement import read_placement
+from dlasplit_workers.reading.rows import read_rows
+from dlasplit_workers.reading.wiring import Wiring
+from dlasplit_workers.trt import machine
+from dlasplit_workers.trt.child import Children
+from dlasplit_workers.trt.failures import last_words, name_failure, raise_unless_plans_fault
+from dlasplit_workers.trt.recipe import node_entry, recipe
+from dlasplit_workers.trt.stack import START_TIMEOUT_S, Stack, describe, find_stack
+from dlasplit_workers.trt.timing_cache import TimingCache
+
+LAYERS_FILE = "layers.json"
+"""The engine inspector's output, left in a job's folder."""
+
+RUN_TIMEOUT_S = 300
+
+Reply = dict[str, Any]
+
+
+class TensorRTBoard:
+    """Builds and times with the machine's own TensorRT, which it looks for at first use."""
+
+    def __init__(self) -> None:
+        self._children = Children()
+        self._stack: Stack | None = None
+        self._identity: Identity | None = None
+
+    def probe(self, workload: Workload) -> Probe:
+        with _board_errors(), board_lock():
+            stack, identity = self._ready(workload)
+            said = self._ask_dla(stack, workload)
+        chip = machine.CHIPS.get(stack.capability)
+        major, minor = map(int, stack.tensorrt.split(".")[:2])
+        target = Target(chip or "orin", (major, minor))
+        if stack.dla_cores:
+            rules = refusals(workload.graph, target)
+            reasons = {
+                node: rules[node].reason if node in rules else words or "TensorRT refuses it"
+                for node, words in said.items()
+            }
+        else:
+            reasons = dict.fromkeys(workload.graph.named, f"{identity} has no DLA")
+        return Probe(
+            identity=identity,
+            dla_cores=stack.dla_cores,
+            refusals=reasons,
+            chip=chip,
+            precisions=stack.precisions,
+            max_subgraphs=target.max_subgraphs,
+            clocks_locked=machine.clocks_locked(),
+        )
+
+    def measure(self, job: Job) -> Outcome:
+        with _board_errors(), board_lock():
+            stack, identity = self._ready(job.workload)
+            if job.engine:
+                run = self._time(stack, job, job.engine, inspect=False)
+                if isinstance(run, Failure):
+                    return run
+                timing, locked = Timing(**run["timing"]), machine.clocks_locked()
+                return Measurement(timing=timing, placement={}, clocks_locked=locked)
+            start = time.monotonic()
+            built = self._build(stack, job, TimingCache(identity))
+            if isinstance(built, Failure):
+                return built
+            build_s = time.monotonic() - start
+            run = self._time(stack, job, job.folder / ENGINE_FILE, inspect=True)
+            if isinstance(run, Failure):
+                return run
+            return _read_back(job, built["owners"], run, build_s)
+
+    def close(self) -> None:
+        self._children.close()
+
+    def _ready(self, workload: Workload) -> tuple[Stack, Identity]:
+        """Check that the board can take this workload, and is still the board that it was."""
+        stack = self._stack = self._stack or find_stack(self._children)
+        identity = Identity(
+            module=machine.module() or stack.gpu,
+            tensorrt=stack.tensorrt,
+            power_mode=machine.power_mode(),
+        )
+        self._identity = self._identity or identity
+        if identity != self._identity:
+            raise RunError(
+                f"The board was {self._identity} and is now {identity}, so its timings would not "
+                "compare. Set the power mode back with nvpmodel, then resume."
+            )
+        core, cores = workload.dla_core, stack.dla_cores
+        if not 0 <= core < max(cores, 1):
+            advice = f"Give --dla-core 0 to {cores - 1}." if cores > 1 else "Leave --dla-core out."
+            raise RunError(f"There is no DLA core {core}: {identity} has {cores}. {advice}")
+        return stack, identity
+
+    def _ask_dla(self, stack: Stack, workload: Workload) -> Mapping[str, str]:
+        request = {
+            "model": str(workload.model),
+            "nodes": [node_entry(node) for node in workload.graph.nodes],
+            "dla_core": workload.dla_core,
+        }
+        with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
+            log = Path(folder, LOG_FILE)
+            ending = self._children.run(stack.python, "probe", request, log, START_TIMEOUT_S)
+            raise_unless_plans_fault(ending, log.parent)
+            if ending.reply is None or "error" in ending.reply:
+                cause = ending.reply["error"] if ending.reply else last_words(ending, log)
+                raise RunError(
+                    f"TensorRT failed while reading the model: {cause} "
+                    "See whether `trtexec --onnx=MODEL` can read it."
+                )
+        return dict(ending.reply["refusals"])
+
+    def _build(self, stack: Stack, job: Job, cache: TimingCache) -> Reply | Failure:
+        timings = job.folder / TIMING_CACHE_FILE
+        request = {
+            "model": str(job.workload.model),
+            "plan": recipe(job.workload, job.plan),
+            "engine": str(job.folder / ENGINE_FILE),
+            "timing_cache": str(timings),
+        }
+        cache.lend(timings)
+        built = self._step(stack, job, "build", request, job.workload.build_timeout_s)
+        if not isinstance(built, Failure):
+            cache.keep(timings)
+        return built
+
+    def _time(self, stack: Stack, job: Job, engine: Path, *, inspect: bool) -> Reply | Failure:
+        request = {"engine": str(engine), "dla_core": job.workload.dla_core, "inspect": inspect}
+        with timing_lock():
+            timeout_s = min(RUN_TIMEOUT_S, job.workload.build_timeout_s)
+            return self._step(stack, job, "run", request, timeout_s)
+
+    def _step(
+        self, stack: Stack, job: Job, step: Literal["build", "run"], request: Reply, limit_s: float
+    ) -> Reply | Failure:
+        log = job.folder / LOG_FILE
+        ending = self._children.run(stack.python, step, request, log, limit_s)
+        raise_unless_plans_fault(ending, job.folder)
+        if ending.reply is not None and "error" not in ending.reply:
+            return ending.reply
+        describe(self._children, stack.python)  # raises if it is the board that has failed
+        return name_failure(step, ending, log, job.workload.graph, limit_s)
+
+
+def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) -> Measurement:
+    (job.folder / LAYERS_FILE).write_text(run["layers"], encoding="utf-8", errors="replace")
+    with (job.folder / LOG_FILE).open(encoding="utf-8", errors="replace") as lines:
+        log = read_log(lines)
+    try:
+        layers = read_inspector(run["layers"])
+    except ValueError:
+        layers = tuple(log.engine)  # the inspector does not escape every character of a name
+    if not layers:
+        raise RunError(
+            "Neither TensorRT's inspector nor its log lists the engine's layers, so the placement "
+            "is unknown. Use TensorRT 8.5, 8.6 or 10.3, whose forms dlasplit knows."
+        )
+    wiring = Wiring(job.workload.graph, Names(owners), layers)
+    placement = read_placement(wiring, log, job.plan.layers)
+    return Measurement(
+        timing=Timing(**run["timing"]),
+        placement=placement.choices,
+        subgraphs=placement.subgraphs,
+        inferred=placement.inferred,
+        profile=read_rows(run["profile"], wiring, placement),
+        build_s=build_s,
+        clocks_locked=machine.clocks_locked(),
+    )
+
+
+@contextmanager
+def _board_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"The board cannot work: {error}. Check that path, and the free space on its disk."
+        ) from error

@@ -1,0 +1,66 @@
+"""What a Jetson says about itself. Any of it may be missing, as on a desktop or in a container."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from dlasplit_spaces.dla.targets import Chip
+
+ROOT = Path("/")
+
+CHIPS: dict[tuple[int, int], Chip] = {(7, 2): "xavier", (8, 7): "orin"}
+"""By the GPU's compute capability, which a container cannot hide."""
+
+_MODULES = {
+    "p3701-0005": "AGX Orin 64GB",
+    "p3701-0004": "AGX Orin 32GB",
+    "p3767-0000": "Orin NX 16GB",
+    "p3767-0001": "Orin NX 8GB",
+}
+_FAMILIES = {
+    "p2888": "AGX Xavier",
+    "p3668": "Xavier NX",
+    "p3701": "AGX Orin",
+    "p3767": "Orin Nano",
+    "p3834": "AGX Thor",
+}
+
+
+def module(root: Path = ROOT) -> str | None:
+    """The module's name. Where it does not tell the variant, the part number follows."""
+    compatible = _read(root / "proc/device-tree/compatible")
+    for family, variant in re.findall(r"(p\d{4})(-\d{4})?", compatible):
+        if family in _FAMILIES:
+            return _MODULES.get(family + variant, f"{_FAMILIES[family]} {family}{variant}")
+    model = _read(root / "proc/device-tree/model").strip("\0 \n")
+    return model if model and "tegra" in compatible else None
+
+
+def power_mode() -> str:
+    nvpmodel = shutil.which("nvpmodel") or "/usr/sbin/nvpmodel"  # a service's PATH may lack it
+    try:
+        query = subprocess.run([nvpmodel, "-q"], capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return "unknown"
+    mode = re.search(r"NV Power Mode: *(\S+)", query.stdout.decode(errors="replace"))
+    return mode[1] if mode else "unknown"
+
+
+def clocks_locked(root: Path = ROOT) -> bool | None:
+    """Whether the GPU's and CPUs' lowest clocks equal their highest, as after `jetson_clocks`."""
+    devices = (root / "sys/class/devfreq").glob("*")
+    gpus = [device for device in devices if re.search("gpu|gv11b|ga10b", device.name)]
+    limits = [(_read(gpu / "min_freq"), _read(gpu / "max_freq")) for gpu in gpus]
+    if not limits or not all(low and high for low, high in limits):
+        return None
+    for cpu in (root / "sys/devices/system/cpu/cpufreq").glob("policy*"):
+        limits.append((_read(cpu / "scaling_min_freq"), _read(cpu / "scaling_max_freq")))
+    return all(low == high for low, high in limits)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
