@@ -95,7 +95,7 @@ def _parse_error(parser: Any, nodes: list[dict[str, Any]]) -> str:
     error = parser.get_error(0)
     node = nodes[error.node()] if 0 <= error.node() < len(nodes) else None
     what = f"node {node['name']!r} ({node['op']})" if node else "the model"
-    return f"TensorRT {trt.__version__} cannot parse {what}: {error.desc().rstrip('. ')}."
+    return f"TensorRT {trt.__version__} cannot parse {what}: {error.desc().rstrip('.? ')}."
 
 
 def _layer(definition: Any, index: int) -> Layer:
