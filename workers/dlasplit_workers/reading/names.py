@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 # As in `a + b`, `a || b`, `PWN(a, b)`, `2-layer MLP: a -> b` and `{ForeignNode[a...b]}`.
-_JOINT = re.compile(r"( \+ | \|\| | -> |, |: |\.\.\.|[][(){}\x1e\x1f])")
+_JOINT = re.compile(r"( \+ | \|\| | -> |[,:] (?!\+ )|\.\.\.|[][(){}\x1e\x1f])")
 
 
 class Names:
