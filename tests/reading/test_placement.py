@@ -104,7 +104,8 @@ def test_a_recorded_gpu_engines_rows_hold_every_node_that_works(resnet50):
     recorded = json.loads(shared("tensorrt-8.5/resnet50.json").read_text())["fp16"]
     wiring = wire(resnet50, read_inspector(json.dumps(recorded["inspector"])))
     placement = read_placement(wiring, BuildLog())
-    assert set(placement.choices.values()) == {Choice("gpu", "fp16")}
+    # With FP16 merely allowed, the builder chose FP32 for the pool, the Flatten and the Gemm.
+    assert list(map(str, placement.choices.values())) == ["gpu:fp16"] * 119 + ["gpu:fp32"] * 3
     rows = read_rows(recorded["profile"], wiring, placement)
     assert set(resnet50.named) - {node for row in rows for node in row.nodes} == {"/Flatten"}
     assert (rows[0].kind, rows[0].tensor) == ("reformat", resnet50.inputs[0])

@@ -39,7 +39,9 @@ def test_every_working_layer_gets_its_node(bench, name):
     ops = {node.name: node.op_type for node in graph.node}
     for layer, node in owners.items():
         if layer.startswith("(Unnamed"):
-            assert ops[node] in ("Gemm", "Softmax", "HardSwish")
+            assert ops[node] in ("Gemm", "Softmax")
         else:
-            assert layer == node or (ops[node] == "Split" and layer.startswith(f"{node}_"))
+            assert layer == node or (
+                ops[node] in ("Split", "HardSwish") and layer.startswith(f"{node}_")
+            )
     assert {node for node in ops if ops[node] in ("Conv", "Split")} <= set(owners.values())

@@ -25,6 +25,8 @@ class Ending:
     """The exit status, or minus the signal."""
 
     timed_out: bool = False
+    log_start: int = 0
+    """Where this child's output begins in the log, in bytes."""
 
 
 class Children:
@@ -43,6 +45,7 @@ class Children:
             request_file, reply_file = Path(folder, "request.json"), Path(folder, "reply.json")
             request_file.write_text(json.dumps(request))
             command = [python, str(RUNNER / "launch.py"), task, str(request_file), str(reply_file)]
+            start = log.stat().st_size if log.exists() else 0
             # The child dies with the thread that starts it, so this thread must do the waiting.
             child = self._start(command, log)
             timed_out = False
@@ -55,9 +58,9 @@ class Children:
             self._check_open()
             try:
                 # A whole reply counts even if TensorRT then crashed on its way out.
-                return Ending(json.loads(reply_file.read_text()), child.returncode)
+                return Ending(json.loads(reply_file.read_text()), child.returncode, False, start)
             except (FileNotFoundError, ValueError):
-                return Ending(None, child.returncode, timed_out)
+                return Ending(None, child.returncode, timed_out, start)
 
     def close(self) -> None:
         with self._lock:

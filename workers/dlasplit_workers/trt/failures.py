@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -47,8 +48,7 @@ def name_failure(
     if ending.reply is None and ending.status == -signal.SIGKILL:
         message = f"The {step} was killed, as Linux does when memory runs out. {_FREE_MEMORY}"
         return Failure("out-of-memory", message)
-    with log.open(encoding="utf-8", errors="replace") as lines:
-        errors = read_log(lines).errors
+    errors = read_log(_output(ending, log)).errors
     words = ending.reply["error"] if ending.reply else last_words(ending, log)
     # The builder also logs such errors for single tactics that it then skips: take the last few.
     if lack := next(filter(_OUT_OF_MEMORY.search, [*errors[-3:], words]), None):
@@ -67,10 +67,15 @@ def name_failure(
 
 def last_words(ending: Ending, log: Path) -> str:
     """How a child that gave no reply ended, and the last that it said."""
-    with log.open(encoding="utf-8", errors="replace") as lines:
-        tail = " ".join(deque(filter(None, map(str.strip, lines)), maxlen=2))
+    tail = " ".join(deque(filter(None, map(str.strip, _output(ending, log))), maxlen=2))
     said = f', after "{tail[-_LONGEST_LINE:]}"' if tail else ""
     return f"it {_how(ending)}{said}."
+
+
+def _output(ending: Ending, log: Path) -> Iterator[str]:
+    with log.open("rb") as lines:
+        lines.seek(ending.log_start)
+        yield from (line.decode(errors="replace") for line in lines)
 
 
 def _how(ending: Ending) -> str:
