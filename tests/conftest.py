@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.models import classifier, save
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -11,3 +13,15 @@ def _private_machine(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("machine")
     monkeypatch.setenv("DLASPLIT_LOCK_DIR", str(folder))
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """The file of a little classifier."""
+    return save(classifier(), tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Where a study may be made."""
+    return tmp_path / "study"

@@ -46,6 +46,22 @@ def classifier(blocks=2, size=64, batch=1):
     return net.model(net.dense(net.op("Flatten", net.op("GlobalAveragePool", x)), 10))
 
 
+def resnet18(batch=1):
+    """ResNet-18 as PyTorch exports it, with seeded noise for weights."""
+    net = Sketch()
+    net.scope = "/stem"
+    x = net.conv(net.input("images", batch, 3, 224, 224), 64, 7, stride=2)
+    x = net.max_pool(net.op("Relu", x), 3, stride=2)
+    for stage, channels in enumerate((64, 128, 256, 512), start=1):
+        for block in range(2):
+            net.scope = f"/layer{stage}.{block}"
+            stride = 2 if stage > 1 and block == 0 else 1
+            y = net.conv(net.op("Relu", net.conv(x, channels, 3, stride)), channels, 3)
+            x = net.op("Relu", net.op("Add", y, net.conv(x, channels, 1, 2) if stride > 1 else x))
+    net.scope = "/head"
+    return net.model(net.dense(net.op("Flatten", net.op("GlobalAveragePool", x)), 1000))
+
+
 def save(model, folder, name="source.onnx"):
     path = Path(folder) / name
     onnx.save(model, path)

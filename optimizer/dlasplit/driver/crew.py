@@ -64,7 +64,7 @@ class Crew(Generic[_Task]):
     def _work(self, name: str, task: _Task, job: Job) -> None:
         began = time.monotonic()
         try:
-            outcome = vetted(self._boards[name].measure(job), job.workload.graph)
+            outcome = vetted(self._boards[name].measure(job), job)
             self._replies.put((task, name, Done(name, outcome, time.monotonic() - began)))
         except BaseException as error:
             self._replies.put((task, name, error))

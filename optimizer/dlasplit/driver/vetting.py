@@ -9,21 +9,23 @@ from pydantic import ValidationError
 from dlasplit.study.stored import dump, load
 from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.graph.partition import dla_subgraphs
-from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.text import some
-from dlasplit_workers.board import Failure, Measurement, Outcome
+from dlasplit_workers.board import Failure, Job, Measurement, Outcome
 
 _Record = TypeVar("_Record")
 
 
-def vetted(outcome: object, graph: Graph) -> Outcome:
+def vetted(outcome: object, job: Job) -> Outcome:
     if isinstance(outcome, Failure):
         return well_formed(outcome, Failure)
     measurement = well_formed(outcome, Measurement)
-    if missing := [name for name in graph.named if name not in measurement.placement]:
-        raise RunError(f"Its placement leaves out {some(missing)}.")
     if not 0 < (median_ms := measurement.timing.median_ms) < math.inf:
         return Failure("run-failed", f"The board timed the engine at {median_ms} ms.")
+    if job.engine:
+        return measurement
+    graph = job.workload.graph
+    if missing := [name for name in graph.named if name not in measurement.placement]:
+        raise RunError(f"Its placement leaves out {some(missing)}.")
     if not all(0 <= row.ms < math.inf for row in measurement.profile):
         measurement = replace(measurement, profile=())
     on_dla = {name for name in graph.named if measurement.placement[name].device == "dla"}

@@ -61,4 +61,6 @@ def _candidates(attempts: Sequence[Attempt]) -> list[tuple[Attempt, Figures]]:
 
 
 def _excess(goal: Goal, figures: Figures) -> float:
-    return sum(max(0, excess) for excess in excesses(goal, figures).values())
+    """The number of limits that are broken, plus a fraction that grows with how far."""
+    broken = [excess for excess in excesses(goal, figures).values() if excess > 0]
+    return len(broken) + sum(broken) / (1 + sum(broken))

@@ -1,0 +1,91 @@
+"""What every board promises: simulated, on TensorRT, and either of them behind Ray."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from dlasplit.boards import Choice, Job, Measurement, Plan
+from dlasplit.driver.vetting import vetted
+from dlasplit_workers.board import ENGINE_FILE, LOG_FILE
+from dlasplit_workers.fleet import open_boards
+from tests.support.models import classifier, workload_of
+from tests.support.tensorrt import double_environment
+
+GPU, DLA = Choice("gpu", "fp16"), Choice("dla", "fp16")
+POOL = "/head/GlobalAveragePool"
+
+
+@pytest.fixture(
+    scope="module",
+    params=["sim:agx-orin", "sim:xavier-nx", "local", "sim:agx-orin in Ray", "local in Ray"],
+)
+def board(request, tmp_path_factory):
+    spec, in_ray, _ = request.param.partition(" in Ray")
+    machine = tmp_path_factory.mktemp("machine")
+    private = {"DLASPLIT_LOCK_DIR": str(machine), "XDG_CACHE_HOME": str(machine)}
+    with (
+        mock.patch.dict(os.environ, double_environment(machine) | private),
+        open_boards(spec, 2 if in_ray else 1) as boards,
+    ):
+        yield next(iter(boards.values()))
+
+
+@pytest.fixture(scope="module")
+def workload(tmp_path_factory):
+    return workload_of(classifier(), tmp_path_factory.mktemp("model"), timing_only=True)
+
+
+@pytest.fixture
+def job(workload, tmp_path_factory):
+    def make(choose, automatic=False):
+        plan = Plan({name: choose(name) for name in workload.graph.named}, automatic=automatic)
+        return Job(workload=workload, plan=plan, folder=tmp_path_factory.mktemp("job"))
+
+    return make
+
+
+def test_a_probe_names_the_board_and_what_its_dla_refuses(board, workload):
+    probe = board.probe(workload)
+    assert probe == board.probe(workload)
+    assert probe.identity.module and probe.identity.tensorrt and probe.dla_cores == 2
+    assert probe.refusals[POOL] and "/stem/Conv" not in probe.refusals
+
+
+def test_a_gpu_plan_has_no_dla_part(board, job):
+    measured = board.measure(asked := job(lambda _: GPU))
+    assert vetted(measured, asked) == measured
+    assert measured.subgraphs == () and {c.device for c in measured.placement.values()} == {"gpu"}
+    assert {row.kind for row in measured.profile} <= {"gpu", "reformat"}
+    assert 0 < measured.timing.median_ms <= measured.timing.p90_ms <= measured.timing.p99_ms
+
+
+def test_a_split_reads_back_as_asked_with_one_row_for_each_subgraph(board, job):
+    asked = job(lambda name: Choice("dla", "int8") if name.startswith("/block0") else GPU)
+    measured = board.measure(asked)
+    block = {name for name in asked.plan.layers if name.startswith("/block0")}
+    assert {name: measured.placement[name] for name in block} == dict.fromkeys(
+        block, ("dla", "int8")
+    )
+    assert [set(names) for names in measured.subgraphs] == [block]
+    assert [set(row.nodes) for row in measured.profile if row.kind == "dla"] == [block]
+    borders = {row.tensor for row in measured.profile if row.kind == "transfer"}
+    assert borders == {"/stem/Relu_output_0", "/block0/Relu_1_output_0"}
+
+
+@pytest.mark.parametrize("automatic", [False, True])
+def test_a_refused_node_is_reported_where_it_really_runs(board, job, automatic):
+    measured = board.measure(job(lambda _: DLA, automatic))
+    assert (measured.placement[POOL].device, measured.placement["/stem/Conv"]) == ("gpu", DLA)
+
+
+def test_only_a_real_board_leaves_an_engine_and_it_can_be_timed_again(board, job, workload):
+    board.measure(built := job(lambda _: GPU))
+    assert (built.folder / LOG_FILE).read_text()
+    engine = Path(built.folder, ENGINE_FILE)
+    assert engine.exists() != board.probe(workload).identity.simulated
+    again = replace(job(lambda _: GPU), engine=engine if engine.exists() else None)
+    assert isinstance(board.measure(again), Measurement)
+    assert not (again.folder / ENGINE_FILE).exists()

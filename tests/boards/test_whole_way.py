@@ -1,0 +1,62 @@
+"""From the command line to a loaded engine, on the real board's code and the TensorRT double."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from dlasplit_spaces.calibration.cache import format_cache
+from tests.support.commands import call
+from tests.support.models import classifier, workload_of
+from tests.support.tensorrt import double_environment
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    def become(**settings):
+        for name, value in double_environment(tmp_path / "double", **settings).items():
+            monkeypatch.setenv(name, value)
+
+    return become
+
+
+def test_the_bundle_rebuilds_the_engine_without_dlasplit(machine, capfd, model, study, tmp_path):
+    machine()
+    out = tmp_path / "bundle"
+    graph = workload_of(classifier(), tmp_path).graph
+    cache = tmp_path / "int8.cache"
+    cache.write_text(format_cache(dict.fromkeys([*graph.inputs, *graph.producer], 0.5), "8.5.2"))
+    found = call(
+        capfd, "search", model, "--study", study, "--calib", cache, "--trials", 5, "--json"
+    )
+    assert (found.json["simulated"], found.json["trials"]["complete"]) == (False, 5)
+
+    assert call(capfd, "export", study, "--out", out, "--trial", 4).status == 0
+    assert (out / "model.engine").read_bytes() == (study / "trials/0004/model.engine").read_bytes()
+    assert json.loads((out / "manifest.json").read_text())["usable"]
+    banned = (
+        "import sys; sys.modules.update(dlasplit=None, dlasplit_workers=None, dlasplit_spaces=None)"
+    )
+    (tmp_path / "sitecustomize.py").write_text(banned)
+    path = os.pathsep.join([str(tmp_path), os.environ["PYTHONPATH"]])
+    subprocess.run(
+        [sys.executable, out / "build_engine.py", "--out", tmp_path / "rebuilt.engine"],
+        env=os.environ | {"PYTHONPATH": path},
+        check=True,
+    )
+    assert (tmp_path / "rebuilt.engine").read_bytes() == (out / "model.engine").read_bytes()
+
+
+def test_a_board_with_no_dla_never_passes_a_gpu_engine_off_as_a_split(machine, capfd, model, study):
+    machine(dla_cores=0)
+    ran = call(capfd, "search", model, "--study", study, "--json")
+    assert (ran.status, ran.json["best"]) == (3, None) and "no DLA core" in ran.err
+
+
+def test_without_tensorrt_a_search_does_not_fall_back_to_a_simulator(machine, capfd, model, study):
+    machine(fault="no-tensorrt")
+    ran = call(capfd, "search", model, "--study", study, "--json")
+    assert (ran.status, ran.out) == (1, "") and "DLASPLIT_TRT_PYTHON" in ran.err
+    assert not study.exists()

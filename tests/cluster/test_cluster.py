@@ -1,0 +1,133 @@
+import hashlib
+import json
+import socket
+from pathlib import Path
+
+import psutil
+import pytest
+
+import dlasplit
+from tests.support.cluster import running_head
+from tests.support.commands import finish, run, start, wait_for
+
+SHELF = '''
+"""A board that notes the paths it is given, and leaves an engine of several chunks."""
+import hashlib, json, os, pathlib, random, time
+from dlasplit_workers.simulator.board import simulated_board
+
+HERE = pathlib.Path(__file__).parent
+
+class Board:
+    def __init__(self):
+        self.inner = simulated_board("agx-orin")
+        self.probe = self.inner.probe
+
+    def measure(self, job):
+        model = hashlib.sha256(job.workload.model.read_bytes()).hexdigest()
+        engine = job.engine or job.folder / "model.engine"
+        if not job.engine:
+            engine.write_bytes(random.Random(job.seed).randbytes(9_000_000))
+        note = {
+            "paths": [str(job.workload.model), str(job.folder), str(engine)],
+            "model": model,
+            "engine": hashlib.sha256(engine.read_bytes()).hexdigest(),
+            "again": bool(job.engine),
+        }
+        with (HERE / "jobs.jsonl").open("a") as file:
+            print(json.dumps(note), file=file)
+        return self.inner.measure(job)
+'''
+
+UNEVEN = '''
+"""The first board to start a build hangs until the other has done four, and then dies."""
+import os, pathlib, time
+from dlasplit_workers.simulator.board import simulated_board
+
+HERE = pathlib.Path(__file__).parent
+
+class Board:
+    def __init__(self):
+        self.inner = simulated_board("agx-orin")
+        self.probe = self.inner.probe
+
+    def measure(self, job):
+        try:
+            (HERE / "slow").mkdir()
+        except FileExistsError:
+            (HERE / f"done-{job.seed}").touch()
+            return self.inner.measure(job)
+        while len(list(HERE.glob("done-*"))) < 4:
+            time.sleep(0.1)
+        os._exit(1)
+'''
+
+
+def test_search_and_export_on_a_separate_node_move_bytes_and_not_paths(model, study, tmp_path):
+    node = tmp_path / "node"
+    node.mkdir()
+    (node / "shelf.py").write_text(SHELF)
+    on_node = {"XDG_CACHE_HOME": str(node / "cache"), "PYTHONPATH": str(node)}
+    with running_head(node, on_node, boards=2) as (address, token):
+        where = ("--cluster", address, "--board", "shelf:Board")
+        ran = run("search", model, "--study", study, *where, "--trials", 5, "--json", env=token)
+        assert ran.json["trials"]["complete"] == 5 and "on 2 boards" in ran.err
+        assert not list((node / "cache/dlasplit/scratch").iterdir())
+        assert run("export", study, "--out", tmp_path / "bundle").status == 0
+
+    jobs = [json.loads(line) for line in (node / "jobs.jsonl").read_text().splitlines()]
+    assert all(Path(path).is_relative_to(node) for job in jobs for path in job["paths"])
+    exported = {
+        name: hashlib.sha256((tmp_path / "bundle" / name).read_bytes()).hexdigest()
+        for name in ("model.onnx", "model.engine")
+    }
+    assert {job["model"] for job in jobs} == {exported["model.onnx"]}
+    assert [j["again"] for j in jobs if j["engine"] == exported["model.engine"]] == [
+        False,
+        True,
+        True,
+    ]
+
+
+def test_a_free_board_is_refilled_and_a_lost_ones_plan_moves_on(model, study, tmp_path):
+    (tmp_path / "uneven.py").write_text(UNEVEN)
+    for shadow in ("workers.py", "optimizer.py", "search_spaces.py"):
+        (tmp_path / shadow).write_text("raise SystemExit('the file of the user was imported')")
+    flags = ("--board", "uneven:Board", "--boards", 2, "--timing-only", "--trials", 6, "--json")
+    ran = run("search", model, "--study", study, *flags, cwd=tmp_path)
+    assert (ran.json["trials"]["complete"], ran.json["trials"]["failed"]) == (6, 0)
+    assert len(ran.json["baselines"]) == 4
+    assert "Lost the board" in ran.err and "Traceback" not in ran.err
+
+
+def test_a_private_ray_stays_on_loopback_and_dies_with_its_driver(model, study):
+    flags = ("--board", "sim:agx-orin", "--boards", 2, "--timing-only", "--trials", 8)
+    slow = {"DLASPLIT_SIM_BUILD_SECONDS": "1"}
+    process = start("search", model, "--study", study, *flags, "--sampler", "random", env=slow)
+    wait_for(study, lambda now: now.trials.complete and now.trials.running == 2, process)
+    family = psutil.Process(process.pid).children(recursive=True)
+    ends = {
+        end.ip.removeprefix("::ffff:")
+        for member in family
+        for connection in member.net_connections()
+        for end in (connection.laddr, connection.raddr)
+        if end
+    }
+    # Ray's two agents idle for a minute more, trying to report their raylet's death.
+    agents = [member for member in family if member.name().endswith("Agent")]
+    process.kill()
+    finish(process)
+    _, alive = psutil.wait_procs(set(family) - set(agents), timeout=15)
+    for agent in agents:
+        agent.kill()
+    assert not [member for member in alive if member.status() != psutil.STATUS_ZOMBIE]
+    assert ends == {"127.0.0.1"}
+    assert dlasplit.resume(study, boards=1).trials.complete == 8
+
+
+def test_an_address_with_no_head_fails_at_once(model, study):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(dlasplit.RunError, match="No Ray head answers"):
+            dlasplit.search(model, study, cluster=address)
+    assert not study.exists()

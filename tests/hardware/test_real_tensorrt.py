@@ -1,0 +1,129 @@
+"""ResNet-18 on this machine's own TensorRT: `make test-hardware`, about ten minutes.
+
+Where there is a DLA, the search splits the model. Elsewhere it searches precisions alone.
+"""
+
+import json
+import subprocess
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnxruntime.quantization.calibrate import CalibrationDataReader, MinMaxCalibrater
+
+import dlasplit
+from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_workers.trt.board import TensorRTBoard
+from dlasplit_workers.trt.stack import find_stack
+from tests.support.commands import run, start, wait_for
+from tests.support.models import resnet18, workload_of
+
+pytestmark = pytest.mark.hardware
+
+PATIENCE_S = 3600
+
+# The last stage is pinned to FP16 and the second to INT8, so every searched plan is mixed.
+SPACE = """
+layers:
+  - {match: /layer2*, precision: int8}
+  - {match: /layer4*, precision: fp16}
+build:
+  tactic_sources: [edge_mask_convolutions, jit_convolutions]
+"""
+
+RUN_ENGINE = """
+import sys, numpy as np
+from load_engine import Engine
+with Engine(sys.argv[1], dla_core=0) as engine:
+    (logits,) = engine({"images": np.load(sys.argv[2])}).values()
+np.save(sys.argv[3], logits)
+"""
+
+
+class Samples(CalibrationDataReader):
+    def __init__(self, batches):
+        self.batches = iter(batches)
+
+    def get_next(self):
+        return next(({"images": batch} for batch in self.batches), None)
+
+
+def calibrate(model, batches, folder):
+    calibrator = MinMaxCalibrater(
+        model, augmented_model_path=folder / "probed.onnx", symmetric=True
+    )
+    calibrator.augment_graph()
+    calibrator.create_inference_session()
+    calibrator.collect_data(Samples(batches))
+    ranges = calibrator.compute_data()
+    scales = {name: float(ranges[name].range_value[1]) / 127 for name in ranges}
+    (folder / "int8.cache").write_text(format_cache(scales, "8.5.2"))
+    return folder / "int8.cache"
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    """A study that was killed in its third build, and resumed."""
+    folder = tmp_path_factory.mktemp("hardware")
+    study = folder / "study"
+    workload = workload_of(resnet18(), folder)
+    probe = TensorRTBoard().probe(workload)
+    batches = np.random.default_rng(0).standard_normal((5, 1, 3, 224, 224), np.float32)
+    np.save(folder / "images.npy", batches[0])
+    (folder / "space.yaml").write_text(SPACE)
+    flags = [
+        *("--board", "local", "--space", folder / "space.yaml", "--sampler", "random"),
+        *("--calib", calibrate(workload.model, batches, folder), "--trials", 6),
+        *("--min-dla-share", 0.1 if probe.dla_cores else 0),
+    ]
+    process = start("search", workload.model, "--study", study, *flags)
+    before = wait_for(
+        study, lambda s: s.trials.complete > 1 and s.trials.running, process, PATIENCE_S
+    )
+    process.kill()
+    process.wait()
+    resumed = run("resume", study, timeout=PATIENCE_S)
+    print(resumed.err, resumed.out)
+    assert resumed.status == 0
+    return folder, before, dlasplit.status(study)
+
+
+def error_against_onnx_runtime(engine, folder):
+    """The relative L2 error of an engine's logits, run by its bundle's loader."""
+    files = [engine, folder / "images.npy", folder / "logits.npy"]
+    subprocess.run([find_stack().python, "-c", RUN_ENGINE, *files], cwd=engine.parent, check=True)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    (expected,) = session.run(None, {"images": np.load(folder / "images.npy")})
+    error = np.linalg.norm(np.load(folder / "logits.npy") - expected) / np.linalg.norm(expected)
+    print(f"{engine.parent.name}/{engine.name}: relative error {error:.5f}")
+    return error
+
+
+def test_the_killed_search_lost_nothing(bench):
+    _, before, after = bench
+    assert (after.simulated, after.trials.complete, after.trials.failed) == (False, 6, 0)
+    assert all(after.baselines[name].trial == one.trial for name, one in before.baselines.items())
+    assert after.best.timings == 3
+
+
+def test_the_fp16_engine_loads_rebuilds_and_agrees_with_onnx_runtime(bench):
+    folder, _, summary = bench
+    out = folder / "fp16"
+    baseline = summary.baselines.get("fallback-fp16", summary.baselines["gpu-fp16"])
+    dlasplit.export(folder / "study", out, trial=baseline.trial)
+    assert error_against_onnx_runtime(out / "model.engine", folder) < 0.01
+    rebuild = [find_stack().python, out / "build_engine.py", "--out", out / "rebuilt.engine"]
+    subprocess.run(rebuild, check=True)
+    assert error_against_onnx_runtime(out / "rebuilt.engine", folder) < 0.01
+
+
+@pytest.mark.parametrize("trial", [4, 5])
+def test_a_mixed_plans_convolutions_read_back_as_asked(bench, trial):
+    folder, _, _ = bench
+    out = folder / f"mixed-{trial}"
+    dlasplit.export(folder / "study", out, trial=trial)
+    layers = json.loads((out / "plan.json").read_text())["layers"]
+    convolutions = [layer for layer in layers if layer["op"] == "Conv"]
+    assert {layer["asked"].split(":")[1] for layer in convolutions} == {"fp16", "int8"}
+    assert [layer for layer in convolutions if layer["asked"] != layer["actual"]] == []
+    assert error_against_onnx_runtime(out / "model.engine", folder) < 0.1
