@@ -126,8 +126,10 @@ def test_awkward_names_stay_text(bench, fault):
 
 
 def test_an_engine_is_timed_again_without_a_build(bench):
-    first = bench.measure()
-    again = bench.measure(engine=bench.last.folder / "model.engine")
+    plan = bench.plan("gpu:fp32", SPLIT)
+    first = bench.measure(plan)
+    again = bench.measure(plan, engine=bench.last.folder / "model.engine")
+    assert (again.placement, again.profile) == (first.placement, ())
     assert again.timing.median_ms == pytest.approx(first.timing.median_ms)
     assert (len(bench.builds), len(bench.loads)) == (1, 2)
 

@@ -82,20 +82,16 @@ class TensorRTBoard:
         with _board_errors(), board_lock():
             stack, identity = self._ready(job.workload)
             if job.engine:
-                run = self._time(stack, job, job.engine, inspect=False)
-                if isinstance(run, Failure):
-                    return run
-                timing, locked = Timing(**run["timing"]), machine.clocks_locked()
-                return Measurement(timing=timing, placement={}, clocks_locked=locked)
-            start = time.monotonic()
-            built = self._build(stack, job, TimingCache(identity))
-            if isinstance(built, Failure):
-                return built
-            build_s = time.monotonic() - start
-            run = self._time(stack, job, job.folder / ENGINE_FILE, inspect=True)
-            if isinstance(run, Failure):
-                return run
-            return _read_back(job, built["owners"], run, build_s)
+                # Without its build, an engine tells only what its layers' names and tensors do.
+                owners, build_s = {name: name for name in job.workload.graph.named}, 0.0
+            else:
+                start = time.monotonic()
+                built = self._build(stack, job, TimingCache(identity))
+                if isinstance(built, Failure):
+                    return built
+                owners, build_s = built["owners"], time.monotonic() - start
+            run = self._time(stack, job)
+            return run if isinstance(run, Failure) else _read_back(job, owners, run, build_s)
 
     def close(self) -> None:
         self._children.close()
@@ -152,8 +148,12 @@ class TensorRTBoard:
             cache.keep(timings)
         return built
 
-    def _time(self, stack: Stack, job: Job, engine: Path, *, inspect: bool) -> Reply | Failure:
-        request = {"engine": str(engine), "dla_core": job.workload.dla_core, "inspect": inspect}
+    def _time(self, stack: Stack, job: Job) -> Reply | Failure:
+        request = {
+            "engine": str(job.engine or job.folder / ENGINE_FILE),
+            "dla_core": job.workload.dla_core,
+            "profile": not job.engine,
+        }
         with timing_lock():
             timeout_s = min(RUN_TIMEOUT_S, job.workload.build_timeout_s)
             return self._step(stack, job, "run", request, timeout_s)
@@ -178,7 +178,7 @@ def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) 
         layers = read_inspector(run["layers"])
     except ValueError:
         layers = tuple(log.engine)  # the inspector does not escape every character of a name
-    if not layers:
+    if not layers and not job.engine:
         raise RunError(
             "Neither TensorRT's inspector nor its log lists the engine's layers, so the placement "
             "is unknown. Use TensorRT 8.5, 8.6 or 10.3, whose forms dlasplit knows."

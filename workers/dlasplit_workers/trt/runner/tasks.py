@@ -88,17 +88,16 @@ def build(model: str, plan: dict[str, Any], engine: str, timing_cache: str) -> d
     return {"owners": owners}
 
 
-def run(engine: str, dla_core: int, inspect: bool) -> dict[str, Any]:
-    """Time an engine. With `inspect`, also list and profile its layers."""
+def run(engine: str, dla_core: int, profile: bool) -> dict[str, Any]:
+    """Time an engine, and list its layers."""
     with Engine(engine, dla_core, logger=_LOGGER) as loaded:
         stopwatch.feed(loaded)
-        reply: dict[str, Any] = {"timing": stopwatch.latency(loaded)}
-        if inspect:
-            reply["profile"] = stopwatch.profile(loaded)
-            reply["layers"] = loaded.engine.create_engine_inspector().get_engine_information(
-                trt.LayerInformationFormat.JSON
-            )
-    return reply
+        timing = stopwatch.latency(loaded)
+        rows = stopwatch.profile(loaded) if profile else []
+        layers = loaded.engine.create_engine_inspector().get_engine_information(
+            trt.LayerInformationFormat.JSON
+        )
+    return {"timing": timing, "profile": rows, "layers": layers}
 
 
 def _main_layers(network: Network) -> dict[str, list[Layer]]:
