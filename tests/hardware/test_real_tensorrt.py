@@ -14,6 +14,7 @@ from onnxruntime.quantization.calibrate import CalibrationDataReader, MinMaxCali
 import dlasplit
 from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_workers.trt.board import TensorRTBoard
+from dlasplit_workers.trt.child import Children
 from dlasplit_workers.trt.stack import find_stack
 from tests.support.commands import run, start, wait_for
 from tests.support.models import resnet18, workload_of
@@ -91,7 +92,7 @@ def bench(tmp_path_factory):
 def error_against_onnx_runtime(engine, folder):
     """The relative L2 error of an engine's logits, run by its bundle's loader."""
     files = [engine, folder / "images.npy", folder / "logits.npy"]
-    subprocess.run([find_stack().python, "-c", RUN_ENGINE, *files], cwd=engine.parent, check=True)
+    subprocess.run([find_stack(Children()).python, "-c", RUN_ENGINE, *files], cwd=engine.parent, check=True)
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     (expected,) = session.run(None, {"images": np.load(folder / "images.npy")})
     error = np.linalg.norm(np.load(folder / "logits.npy") - expected) / np.linalg.norm(expected)
@@ -112,7 +113,7 @@ def test_the_fp16_engine_loads_rebuilds_and_agrees_with_onnx_runtime(bench):
     baseline = summary.baselines.get("fallback-fp16", summary.baselines["gpu-fp16"])
     dlasplit.export(folder / "study", out, trial=baseline.trial)
     assert error_against_onnx_runtime(out / "model.engine", folder) < 0.01
-    rebuild = [find_stack().python, out / "build_engine.py", "--out", out / "rebuilt.engine"]
+    rebuild = [find_stack(Children()).python, out / "build_engine.py", "--out", out / "rebuilt.engine"]
     subprocess.run(rebuild, check=True)
     assert error_against_onnx_runtime(out / "rebuilt.engine", folder) < 0.01
 

@@ -1,0 +1,38 @@
+"""The manual's examples, run as printed."""
+
+import re
+import shutil
+from pathlib import Path
+
+from dlasplit_spaces.space.file import load_definition
+from tests.support.commands import run
+
+ROOT = Path(__file__).parents[2]
+
+
+def example(page, language):
+    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_python_example(model, tmp_path, monkeypatch):
+    shutil.copy(model, tmp_path / "model.onnx")
+    monkeypatch.chdir(tmp_path)
+    exec(example("searching.md", "python"), {})
+    assert (tmp_path / "my-bundle/manifest.json").exists()
+
+
+def test_the_board_of_ones_own(model, study, tmp_path):
+    (tmp_path / "abacus.py").write_text(example("boards.md", "python"))
+    flags = ("--board", "abacus:Abacus", "--trials", 4, "--json")
+    assert run("search", model, "--study", study, *flags, cwd=tmp_path).json["best"]["dla_share"]
+
+
+def test_the_space_file(tmp_path):
+    (tmp_path / "space.yaml").write_text(example("spaces.md", "yaml"))
+    assert len(load_definition(tmp_path / "space.yaml").layers) == 2
+
+
+def test_every_link_leads_to_a_file():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [(p, to) for p in pages for to in re.findall(r"\]\((?!http)([^)#]+)", p.read_text())]
+    assert links and [(page, to) for page, to in links if not (page.parent / to).exists()] == []
