@@ -57,7 +57,7 @@ def calibrate(model, batches, folder):
     calibrator.create_inference_session()
     calibrator.collect_data(Samples(batches))
     ranges = calibrator.compute_data()
-    scales = {name: float(ranges[name].range_value[1]) / 127 for name in ranges}
+    scales = {name: ranges[name].range_value[1].item() / 127 for name in ranges}
     (folder / "int8.cache").write_text(format_cache(scales, "8.5.2"))
     return folder / "int8.cache"
 
@@ -92,7 +92,9 @@ def bench(tmp_path_factory):
 def error_against_onnx_runtime(engine, folder):
     """The relative L2 error of an engine's logits, run by its bundle's loader."""
     files = [engine, folder / "images.npy", folder / "logits.npy"]
-    subprocess.run([find_stack(Children()).python, "-c", RUN_ENGINE, *files], cwd=engine.parent, check=True)
+    subprocess.run(
+        [find_stack(Children()).python, "-c", RUN_ENGINE, *files], cwd=engine.parent, check=True
+    )
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     (expected,) = session.run(None, {"images": np.load(folder / "images.npy")})
     error = np.linalg.norm(np.load(folder / "logits.npy") - expected) / np.linalg.norm(expected)
@@ -113,7 +115,12 @@ def test_the_fp16_engine_loads_rebuilds_and_agrees_with_onnx_runtime(bench):
     baseline = summary.baselines.get("fallback-fp16", summary.baselines["gpu-fp16"])
     dlasplit.export(folder / "study", out, trial=baseline.trial)
     assert error_against_onnx_runtime(out / "model.engine", folder) < 0.01
-    rebuild = [find_stack(Children()).python, out / "build_engine.py", "--out", out / "rebuilt.engine"]
+    rebuild = [
+        find_stack(Children()).python,
+        out / "build_engine.py",
+        "--out",
+        out / "rebuilt.engine",
+    ]
     subprocess.run(rebuild, check=True)
     assert error_against_onnx_runtime(out / "rebuilt.engine", folder) < 0.01
 

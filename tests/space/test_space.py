@@ -92,6 +92,7 @@ def test_rules_limit_by_name_and_operator_and_the_later_wins(space_of):
             "ascii",
         ),
         (f"---\nversion: 1\n# caf\xe9\n{RULES}build:\n", "cp1252"),
+        (f"```yaml\ngrouping: Fused\n{RULES}```\n", "utf-8"),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(space_of, text, encoding):
@@ -112,6 +113,7 @@ def test_a_file_reads_the_same_however_it_was_saved(space_of, text, encoding):
         (f"layers:\n  - match: {POOL}\n    device: dla", r"the DLA refuses it \(it is a mean\)"),
         ("layers:\n  - {op: Conv, device: dla, precision: fp32}", "the DLA has no FP32"),
         ("version: 2", "version cannot be '2'"),
+        ("# nothing yet\n", "has no settings"),
         ("- a list", "expected `key: value` lines"),
     ],
 )

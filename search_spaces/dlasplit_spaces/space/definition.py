@@ -13,10 +13,14 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def _words(value: Any) -> Any:
     """Take `FP16`, `[fp16, int8]` and `fp16, int8` alike."""
     words = value.split(",") if isinstance(value, str) else value
-    return [str(word).strip().lower() for word in words] if isinstance(words, list) else words
+    return [_word(str(word)) for word in words] if isinstance(words, list) else words
 
 
 _Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
@@ -53,7 +57,7 @@ class BuildSection(_Section):
 class SpaceDefinition(_Section):
     version: Literal["1"] = "1"
     precisions: _SomeWords[Precision] = ("fp16", "int8")
-    grouping: Literal["fused", "layer"] = "fused"
+    grouping: Annotated[Literal["fused", "layer"], BeforeValidator(_word)] = "fused"
     layers: tuple[LayerRule, ...] = ()
     build: BuildSection = Field(default_factory=BuildSection)
 

@@ -33,8 +33,10 @@ def load_definition(space: str | Path) -> SpaceDefinition:
         )
     lines: dict[_Where, int] = {}
     root = _parse(path)
+    if root is None:
+        raise InputError(f"{path} has no settings. Check that it was saved, or leave --space out.")
     try:
-        return SpaceDefinition.model_validate(_plain(path, root, (), lines) if root else {})
+        return SpaceDefinition.model_validate(_plain(path, root, (), lines))
     except ValidationError as error:
         # A misspelt key also makes its section incomplete. The spelling is the cause.
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
@@ -44,8 +46,9 @@ def load_definition(space: str | Path) -> SpaceDefinition:
 
 
 def _parse(path: Path) -> yaml.Node | None:
-    # Text pasted from a web page brings no-break spaces and curly quotes.
+    # Text pasted from a web page brings no-break spaces, curly quotes and code fences.
     text = read_text(path).translate(str.maketrans("\xa0\u201c\u201d\u2018\u2019", " \"\"''"))
+    text = re.sub(r"(?m)^```\w* *$", "", text)
     try:
         root: yaml.Node | None = yaml.compose(text.expandtabs(2), yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
