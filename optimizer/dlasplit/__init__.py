@@ -5,11 +5,14 @@ These names are the public interface, with `dlasplit.boards` for a board of your
 
 from dlasplit.api import export, resume, search, status
 from dlasplit.goal import Goal
-from dlasplit.results import Layer, NoPlanError, Result, Summary
+from dlasplit.results import Counts, Ending, FailedTrial, Layer, NoPlanError, Result, Summary, Trade
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 
 __all__ = [
+    "Counts",
     "DlasplitError",
+    "Ending",
+    "FailedTrial",
     "Goal",
     "InputError",
     "Layer",
@@ -17,6 +20,7 @@ __all__ = [
     "Result",
     "RunError",
     "Summary",
+    "Trade",
     "export",
     "resume",
     "search",

@@ -88,8 +88,8 @@ def resume(
     """Go on with a study, building its unfinished trials first.
 
     `trials` is the study's new total, and `time_s` counts from now. Either replaces the whole
-    earlier budget. Naming any of `board`, `boards` and `cluster` replaces the earlier `boards`
-    and `cluster`. The boards must have the identity of those that the study began on.
+    earlier budget. Naming `board` or `cluster` replaces the earlier `boards` and `cluster`.
+    The boards must have the identity of those that the study began on.
     """
     from dlasplit.driver.resuming import take_up
     from dlasplit.study.folder import StudyFolder
@@ -100,8 +100,10 @@ def resume(
         if board is not None:
             spec, own = _spec_or_object(board, boards, cluster)
             where = replace(where, board=spec)
-        if (board, boards, cluster) != (None, None, None):
-            where = replace(where, boards=boards, cluster=cluster)
+        if board is not None or cluster is not None:
+            where = replace(where, boards=None, cluster=cluster)
+        if boards is not None:
+            where = replace(where, boards=boards)
         if build_timeout_s is not None:
             where = replace(where, build_timeout_s=build_timeout_s)
         return take_up(folder, where, Budget(trials=trials, time_s=time_s), own)
@@ -121,6 +123,8 @@ def export(
     study: _Path, out: _Path, *, trial: int | None = None, goal: Goal | None = None
 ) -> Result:
     """Write a bundle to the folder `out`: of the best plan, the best under `goal`, or `trial`.
+
+    `goal` replaces the study's whole goal. To change one limit, start from `status(study).goal`.
 
     Raises `NoPlanError` if no measured plan keeps the limits.
     """

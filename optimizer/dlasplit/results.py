@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from dlasplit.goal import Goal
 from dlasplit_spaces.errors import DlasplitError
@@ -42,6 +43,9 @@ class Result:
     inferred: bool
     """The log did not name the DLA's layers. They are those missing from the GPU's list."""
 
+    broken_pins: tuple[str, ...]
+    """The nodes that run against a rule of the space file. With any, it is never the best."""
+
     layers: tuple[Layer, ...]
 
 
@@ -74,6 +78,14 @@ class Trade:
     """It frees under a tenth of the GPU time, or pays over 5 ms of latency for each ms freed."""
 
 
+@dataclass(frozen=True)
+class Ending:
+    """Why a search ended. Scripts may rely on the reason; the message is for people."""
+
+    reason: Literal["trials", "time", "exhausted", "failures", "unreachable"]
+    message: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     simulated: bool
@@ -95,8 +107,8 @@ class Summary:
 
     failures: tuple[FailedTrial, ...]
 
-    ended: str | None
-    """Why the search ended. `None` while it runs, and after it was interrupted."""
+    ended: Ending | None
+    """`None` while the search runs, and after it was interrupted."""
 
 
 class NoPlanError(DlasplitError):

@@ -2,13 +2,15 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from dlasplit_spaces.calibration.cache import format_cache
-from tests.support.commands import call
+from dlasplit_workers.locks import board_lock
+from tests.support.commands import call, finish, start
 from tests.support.models import classifier, workload_of
 from tests.support.tensorrt import double_environment
 
@@ -60,3 +62,13 @@ def test_without_tensorrt_a_search_does_not_fall_back_to_a_simulator(machine, ca
     ran = call(capfd, "search", model, "--study", study, "--json")
     assert (ran.status, ran.out) == (1, "") and "DLASPLIT_TRT_PYTHON" in ran.err
     assert not study.exists()
+
+
+def test_a_wait_for_another_search_is_told_and_can_be_interrupted(machine, model, study):
+    machine()
+    with board_lock():
+        process = start("search", model, "--study", study)
+        assert "Waiting for another search" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        ran = finish(process, timeout=60)
+    assert (ran.status, ran.err.strip()) == (130, "Stopped.")

@@ -38,6 +38,17 @@ def test_people_get_progress_a_table_and_the_trade(search):
     assert "stay on the GPU" in ran.out
 
 
+def test_people_are_told_when_the_best_plan_is_tensorrts_own_or_no_split(search):
+    ran = search("--trials", 2, "--min-dla-share", 0)
+    assert "No searched plan beats gpu-fp16" in ran.out and "None is on the DLA" in ran.out
+
+
+def test_a_total_below_the_trials_done_is_explained(search, capfd, study):
+    search("--trials", 4)
+    ran = call(capfd, "resume", study, "--trials", 3)
+    assert "For 3 more, give 7" in ran.err and "4 of 4 done" in ran.err
+
+
 def test_exports_goal_flags_change_only_what_they_name(search, capfd, study, tmp_path):
     search("--timing-only", "--trials", 4, "--min-dla-share", "10%")
     export = ("export", study, "--out", tmp_path / "out", "--json")

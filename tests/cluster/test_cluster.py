@@ -73,6 +73,7 @@ def test_search_and_export_on_a_separate_node_move_bytes_and_not_paths(model, st
         assert ran.json["trials"]["complete"] == 5 and "on 2 boards" in ran.err
         assert not list((node / "cache/dlasplit/scratch").iterdir())
         assert run("export", study, "--out", tmp_path / "bundle").status == 0
+        assert "on 1 board" in run("resume", study, "--boards", 1, env=token).err
 
     jobs = [json.loads(line) for line in (node / "jobs.jsonl").read_text().splitlines()]
     assert all(Path(path).is_relative_to(node) for job in jobs for path in job["paths"])

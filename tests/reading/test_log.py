@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dlasplit_workers.reading.layers import Port, read_inspector
-from dlasplit_workers.reading.log import read_log
+from dlasplit_workers.reading.layers import EngineLayer, Port, read_inspector
+from dlasplit_workers.reading.log import read_log, with_dla_marked
 from dlasplit_workers.reading.names import Names
 from tests.support.models import shared
 
@@ -73,3 +73,17 @@ def test_no_text_yields_more_facts_than_it_has_lines(pieces):
     lines = "".join(pieces).split("\n")
     log = read_log(lines)
     assert len(log.engine) + len(log.errors) + len(log.dla_blocks) <= len(lines)
+
+
+def test_the_logs_list_names_the_dlas_subgraphs_where_the_inspector_does_not():
+    layers = [EngineLayer("{ForeignNode[a...b]}", "Unknown"), EngineLayer("c", "CaskPooling")]
+    log = read_log(["[TRT] [I] [DlaLayer] {ForeignNode[a...b]}"])
+    assert [layer.on_dla for layer in with_dla_marked(layers, log)] == [True, False]
+
+
+def test_a_complaint_about_the_timing_cache_is_no_cause_of_a_failure():
+    lines = [
+        "[TRT] [E] 1: [myelinCache.h::deserializeFromBuffer::52] Error Code 1: Myelin (...)",
+        "[TRT] [E] 4: The timing cache will not be used!",
+    ]
+    assert read_log(lines).errors == []

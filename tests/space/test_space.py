@@ -16,7 +16,7 @@ def graph(tmp_path_factory):
 
 @pytest.fixture
 def space_of(graph, tmp_path):
-    def make(text="", *, preset=None, encoding="utf-8", ranged=graph.tensors):
+    def make(text="version: 1", *, preset=None, encoding="utf-8", ranged=graph.tensors):
         (tmp_path / "space.yaml").write_bytes(text.encode(encoding))
         allowed = Allowances(
             refusals={POOL: "it is a mean"},

@@ -77,6 +77,11 @@ def test_an_engine_that_changed_on_disk_is_refused(searched, study, out):
     assert not out.exists()
 
 
+def test_the_study_itself_is_no_place_for_a_bundle(searched, study):
+    with pytest.raises(InputError, match="is the study itself"):
+        dlasplit.export(study, study / ".." / study.name)
+
+
 def test_nothing_of_the_users_is_overwritten(searched, study, out):
     dlasplit.export(study, out)
     (out / "notes.txt").write_text("mine")

@@ -147,7 +147,7 @@ def test_the_time_budget_stops_the_search_and_a_resume_can_give_more(model, stud
     monkeypatch.setenv("DLASPLIT_SIM_BUILD_SECONDS", "0.1")
     goal = dlasplit.Goal(min_dla_share=0)
     first = dlasplit.search(model, study, board="sim:agx-orin", goal=goal, time_s=2, **OPTIONS)
-    assert first.ended == "The time to search is used up."
+    assert first.ended.reason == "time"
     assert dlasplit.resume(study).trials == first.trials
     assert dlasplit.resume(study, time_s=2).trials.complete > first.trials.complete
 

@@ -52,7 +52,7 @@ def test_no_plan_is_built_twice_and_a_small_space_is_searched_to_its_end(search,
 
     asked = [tuple(job.plan.layers.values()) for job in board.built]
     assert len(asked) == len(set(asked)) == 2**4
-    assert "Every plan" in summary.ended
+    assert summary.ended.reason == "exhausted"
     costs = board.inner.costs(board.built[0].workload)
     graph = board.built[0].workload.graph
     splits = [
@@ -117,6 +117,13 @@ def test_a_baseline_that_breaks_a_pin_is_never_best(search, tmp_path):
     summary = search(space=space, goal=Goal(min_dla_share=0))
     assert summary.baselines["gpu-int8"].latency_ms < summary.best.latency_ms
     assert summary.best.layers[0] == dlasplit.Layer("/stem/Conv", "gpu", "fp16")
+
+
+def test_with_pins_the_plan_nearest_to_the_fallback_is_tried(search, tmp_path):
+    space = rules(tmp_path, "layers: [{match: /head/Gemm, device: gpu}]")
+    summary = search(space=space, sampler="random", trials=6)
+    assert summary.baselines["fallback-int8"].broken_pins == ("/head/Gemm",)
+    assert summary.best.dla_subgraphs == 1 and summary.best.dla_share > 0.99
 
 
 def test_int8_needs_a_cache_or_timing_only_and_orin_warns_without_it(search, caplog):

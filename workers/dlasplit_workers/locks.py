@@ -4,15 +4,18 @@ They are `flock` locks, which the kernel drops when their holder dies.
 """
 
 import fcntl
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+_log = logging.getLogger("dlasplit.locks")
+
 
 def board_lock() -> AbstractContextManager[None]:
     """Hold the GPU and DLA for one trial, waiting for any other search on this machine."""
-    return _hold("board", fcntl.LOCK_EX)
+    return _hold("board", fcntl.LOCK_EX, "Waiting for another search's build on this machine.")
 
 
 def timing_lock() -> AbstractContextManager[None]:
@@ -26,7 +29,7 @@ def between_timings() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _hold(name: str, mode: int) -> Iterator[None]:
+def _hold(name: str, mode: int, notice: str | None = None) -> Iterator[None]:
     # Not TMPDIR: every user and service of the machine must arrive at the same file.
     path = Path(os.environ.get("DLASPLIT_LOCK_DIR", "/tmp")) / f"dlasplit-{name}.lock"
     try:
@@ -35,7 +38,12 @@ def _hold(name: str, mode: int) -> Iterator[None]:
     except FileNotFoundError:
         descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
     try:
-        fcntl.flock(descriptor, mode)
+        try:
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if notice:
+                _log.info(notice)
+            fcntl.flock(descriptor, mode)
         yield
     finally:
         os.close(descriptor)

@@ -35,9 +35,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         messages.print(labelled("Error: ", "bold red", str(error)))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        messages.print("\nStopped. No finished trial is lost: `dlasplit resume` goes on.")
+        messages.print(f"\nStopped.{_how_to_go_on(flags)}")
         return 130
     return 0
+
+
+def _how_to_go_on(flags: dict[str, Any]) -> str:
+    from dlasplit.study.folder import StudyFolder
+
+    if "study" in flags and StudyFolder(flags["study"]).is_founded():
+        return " No finished trial is lost: `dlasplit resume` goes on."
+    return ""
 
 
 def _show(answer: Summary | Result, flags: dict[str, Any], as_json: bool) -> None:

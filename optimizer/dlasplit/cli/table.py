@@ -9,7 +9,7 @@ from rich.table import Table
 
 from dlasplit.cli.terminal import labelled
 from dlasplit.results import Result, Summary, Trade
-from dlasplit_spaces.text import count
+from dlasplit_spaces.text import count, some
 
 _TIMING_ONLY = "* Timing only: with placeholder INT8 ranges, its outputs are wrong."
 
@@ -62,6 +62,7 @@ def _remarks(summary: Summary, shown: list[Result]) -> Iterator[str]:
             yield _trade(summary.trade, summary.baselines[summary.trade.baseline])
         else:
             yield "No GPU-only engine has been measured, so the gain and the slowdown are unknown."
+        yield from _against_baselines(best, summary)
         if best.timings == 1:
             yield "The best plan is provisional: it has not been timed again yet."
         if best.gpu_ms is None:
@@ -75,7 +76,17 @@ def _make_up(best: Result) -> str:
     choices = Counter(f"{layer.device} {layer.precision}".upper() for layer in best.layers)
     parts = ", ".join(f"{nodes} {choice}" for choice, nodes in choices.most_common())
     inferred = " (the DLA's are inferred, since the log does not name them)" * best.inferred
-    return f"The best plan's nodes: {parts}{inferred}."
+    unsplit = " None is on the DLA." * (not best.dla_share and not best.dla_subgraphs)
+    return f"The best plan's nodes: {parts}{inferred}.{unsplit}"
+
+
+def _against_baselines(best: Result, summary: Summary) -> Iterator[str]:
+    for name, baseline in summary.baselines.items():
+        if baseline.trial == best.trial:
+            yield f"No searched plan beats {name}, which TensorRT builds by itself."
+    if barred := {name: one for name, one in summary.baselines.items() if one.broken_pins}:
+        nodes = some(list({node: None for one in barred.values() for node in one.broken_pins}))
+        yield f"Ruled out by the space file's rules for {nodes}: {', '.join(barred)}."
 
 
 def _trade(trade: Trade, gpu_only: Result) -> str:
@@ -94,4 +105,5 @@ def _standing(summary: Summary) -> str:
     parts = [f"{count(trials.complete, 'trial')} complete"]
     parts += [f"{number} {state}" for state, number in others.items() if number]
     noise = f" Timing noise is {summary.noise:.1%}." if summary.noise is not None else ""
-    return f"{', '.join(parts)}.{noise} {summary.ended or 'The search has not ended.'}"
+    ended = summary.ended.message if summary.ended else "The search has not ended."
+    return f"{', '.join(parts)}.{noise} {ended}"

@@ -2,7 +2,7 @@
 
 import logging
 
-from dlasplit.results import NoPlanError
+from dlasplit.results import Ending, NoPlanError
 from dlasplit.study.reach import DEFAULT_SHARE, settled
 from dlasplit.study.settings import Settings
 from dlasplit.study.summary import summarize
@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 def check_reachable(settings: Settings, space: SearchSpace) -> None:
     """Refuse the limits that no build is needed to rule out."""
     if why := _unreachable(settings, space):
-        raise NoPlanError(why, summarize(settings, space, [], ended=why))
+        raise NoPlanError(why, summarize(settings, space, [], ended=Ending("unreachable", why)))
 
 
 def brief(settings: Settings, space: SearchSpace) -> None:

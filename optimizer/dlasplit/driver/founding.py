@@ -20,6 +20,7 @@ from dlasplit_spaces.space.build import Allowances, build_space
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.pins import match_rules
 from dlasplit_workers.board import Board, Workload
+from dlasplit_workers.locks import between_timings
 
 _log = logging.getLogger(__name__)
 
@@ -43,7 +44,8 @@ def found(folder: StudyFolder, request: Request, own: Board | None) -> Summary:
     cache = read_cache(request.calib) if request.calib else {}
     with folder.founding():
         _log.debug("Preparing %s", request.model.name)
-        graph = prepare(request.model, folder.model, request.shapes)
+        with between_timings():
+            graph = prepare(request.model, folder.model, request.shapes)
         flush(folder.model)
         match_rules(graph, definition.layers)
         workload = Workload(

@@ -14,7 +14,7 @@ import optuna
 from dlasplit.driver.briefing import note_default_share
 from dlasplit.driver.crew import Crew, Done
 from dlasplit.driver.progress import Progress, progress, report_trial
-from dlasplit.results import Summary
+from dlasplit.results import Ending, Summary
 from dlasplit.samplers.named import sampler_for
 from dlasplit.study import ledger
 from dlasplit.study.baselines import baselines
@@ -128,17 +128,17 @@ class Driver:
         baseline = next(iter(self._missing_baselines()), None)
         return self._build(ledger.ask(self._study, self._space, baseline))
 
-    def _reason_to_stop(self) -> str | None:
+    def _reason_to_stop(self) -> Ending | None:
         budget = self._settings.budget
         if budget.trials and len(self._attempts()) >= budget.trials:
-            return f"The budget of {count(budget.trials, 'trial')} is used up."
+            return Ending("trials", f"The budget of {count(budget.trials, 'trial')} is used up.")
         if budget.time_s and time.monotonic() - self._origin >= budget.time_s:
-            return "The time to search is used up."
+            return Ending("time", "The time to search is used up.")
         if self._missing_baselines():
             return None
         finished = [one for one in self._attempts() if one.record and one.number not in self._void]
         if len(finished) >= _FAILURES_TO_GIVE_UP and not any(one.figures for one in finished):
-            return "Every build failed."
+            return Ending("failures", "Every build failed.")
         return self._sampler.reason_to_stop(self._study)
 
     def _missing_baselines(self) -> list[Choice]:

@@ -2,8 +2,9 @@
 
 import logging
 import statistics
+import threading
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -61,9 +62,7 @@ def _count(where: Where) -> int | None:
 
 
 def _probe_all(boards: Mapping[str, Board], workload: Workload) -> dict[str, Probe]:
-    pool = ThreadPoolExecutor(len(boards))
-    asked = {name: pool.submit(_probe, board, workload) for name, board in boards.items()}
-    pool.shutdown(wait=False)
+    asked = {name: _start_probe(board, workload) for name, board in boards.items()}
     errors = {name: error for name, answer in asked.items() if (error := answer.exception())}
     if len(errors) == len(boards):
         name, error = next(iter(errors.items()))
@@ -73,6 +72,20 @@ def _probe_all(boards: Mapping[str, Board], workload: Workload) -> dict[str, Pro
     for name, error in errors.items():
         _log.warning("Leaving out %s. %s", name, worded(error))
     return {name: answer.result() for name, answer in asked.items() if name not in errors}
+
+
+def _start_probe(board: Board, workload: Workload) -> Future[Probe]:
+    """In a daemon thread, which unlike an executor's does not outlast Ctrl-C."""
+    answer: Future[Probe] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(_probe(board, workload))
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    return answer
 
 
 def _probe(board: Board, workload: Workload) -> Probe:

@@ -1,5 +1,6 @@
 """Taking up a study where its last driver left it."""
 
+import logging
 from dataclasses import replace
 
 from dlasplit.disk import sha256
@@ -13,11 +14,21 @@ from dlasplit.study.settings import Budget, Where
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.board import Board
 
+_log = logging.getLogger(__name__)
+
 
 def take_up(folder: StudyFolder, where: Where, more: Budget, own: Board | None) -> Summary:
     """Run on `where`. If `more` sets a limit it replaces the budget, its time counted from now."""
     with folder.driving(), open_study(folder.database) as study:
         settings, space = replace(folder.read_settings(), where=where), folder.read_space()
+        if more.trials and more.trials < (had := len(study.get_trials(deepcopy=False))):
+            _log.warning(
+                "--trials is the study's total, and it has %d already. For %d more, give %d.",
+                had,
+                more.trials,
+                had + more.trials,
+            )
+            more = replace(more, trials=had)
         if more != Budget():
             time_s = more.time_s and read_notes(study).spent_s + more.time_s
             settings = replace(settings, budget=replace(more, time_s=time_s))

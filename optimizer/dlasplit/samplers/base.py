@@ -10,6 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import FrozenTrial
 
+from dlasplit.results import Ending
 from dlasplit.study.history import Attempt, History
 from dlasplit_spaces.space.records import Params, SearchSpace
 
@@ -29,10 +30,10 @@ class PlanSampler(BaseSampler):
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
         """The next plan: one that the study has not tried, as long as there is any."""
 
-    def reason_to_stop(self, study: Study) -> str | None:
+    def reason_to_stop(self, study: Study) -> Ending | None:
         """Why no further plan is worth its build, given the trials that have finished."""
         if len(self._tried(self._history.read(study))) >= self._space.size:
-            return "Every plan of the space has been tried."
+            return Ending("exhausted", "Every plan of the space has been tried.")
         return None
 
     def infer_relative_search_space(

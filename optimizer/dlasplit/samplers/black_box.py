@@ -31,6 +31,12 @@ class BlackBoxSampler(PlanSampler):
             sampler.get_trial_generation(study, trial)
 
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
+        attempts = self._history.read(study)
+        tried = self._tried(attempts)
+        for one in attempts:
+            # Chance would not find the plan that is a baseline but for the user's pins.
+            if one.baseline and one.broken_pins and self._point(one.params) not in tried:
+                return one.params
         sampler = self._sampler_for(trial)
         params = sampler.sample_relative(
             study, trial, sampler.infer_relative_search_space(study, trial)
@@ -38,7 +44,7 @@ class BlackBoxSampler(PlanSampler):
         for name, distribution in self.infer_relative_search_space(study, trial).items():
             if name not in params:
                 params[name] = sampler.sample_independent(study, trial, name, distribution)
-        return self._untried_near(params, self._tried(self._history.read(study)), trial.number)
+        return self._untried_near(params, tried, trial.number)
 
     def _sampler_for(self, trial: FrozenTrial) -> BaseSampler:
         """One for each trial, or a resumed search would draw its first numbers again."""

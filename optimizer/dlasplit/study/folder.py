@@ -37,9 +37,12 @@ class StudyFolder:
         """Where a trial's log, engine and timing cache are."""
         return self.path / "trials" / f"{number:04d}"
 
+    def is_founded(self) -> bool:
+        return os.access(self._settings, os.F_OK)
+
     def next_step(self) -> str:
         """What a user does after a run was cut short."""
-        return "resume the study" if os.access(self._settings, os.F_OK) else "search again"
+        return "resume the study" if self.is_founded() else "search again"
 
     def workload(self, settings: Settings, space: SearchSpace) -> Workload:
         return Workload(

@@ -8,6 +8,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from dlasplit.figures import Figures, figures_of
+from dlasplit.results import Ending
 from dlasplit.study.stored import FORMAT, check_format, dump, load
 from dlasplit_spaces.plan import CHOICE_NAMED, Choice, Plan
 from dlasplit_spaces.space.records import Params, SearchSpace
@@ -37,7 +38,7 @@ class Notes:
     """Each finalist's further latencies, with `None` for a run that failed."""
 
     spent_s: float = 0
-    ended: str | None = None
+    ended: Ending | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from dlasplit.goal import Goal
-from dlasplit.results import Summary
+from dlasplit.results import Ending, Summary
 from dlasplit.study.database import open_study
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.history import Attempt, History, read_notes
@@ -18,7 +18,7 @@ class Snapshot:
     settings: Settings
     space: SearchSpace
     attempts: list[Attempt]
-    ended: str | None
+    ended: Ending | None
     driven: bool
 
     @classmethod

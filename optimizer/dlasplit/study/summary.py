@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from dlasplit.goal import Goal, excesses
-from dlasplit.results import Counts, FailedTrial, Layer, NoPlanError, Result, Summary, Trade
+from dlasplit.results import Counts, Ending, FailedTrial, Layer, NoPlanError, Result, Summary, Trade
 from dlasplit.study.baselines import baseline_name
 from dlasplit.study.history import Attempt
 from dlasplit.study.ranking import closest, noise, ranked
@@ -20,7 +20,7 @@ def summarize(
     space: SearchSpace,
     attempts: Sequence[Attempt],
     *,
-    ended: str | None = None,
+    ended: Ending | None = None,
     driven: bool = False,
 ) -> Summary:
     goal = settled(settings.goal, space, attempts)
@@ -78,6 +78,7 @@ def result_of(attempt: Attempt, settings: Settings) -> Result:
         timings=len(attempt.timings_ms),
         timing_only=settings.timing_only and any(c.precision == "int8" for c in choices),
         inferred=measurement.inferred,
+        broken_pins=attempt.broken_pins,
         layers=tuple(Layer(name, *measurement.placement[name]) for name in attempt.plan.layers),
     )
 
@@ -87,14 +88,14 @@ def no_plan(summary: Summary, attempts: Sequence[Attempt]) -> NoPlanError:
     nearest = closest(attempts, summary.goal)
     if nearest and nearest.figures:
         flags = " ".join(_looser_flags(summary.goal, nearest))
-        advice = f"The closest is trial {nearest.number}, which `dlasplit export {flags}` picks."
+        advice = f"The closest is trial {nearest.number}: to take it, give `{flags}` to export."
     elif broken := [one.broken_pins[0] for one in attempts if one.broken_pins]:
         advice = f"None keeps the space file's rules, such as that for {broken[-1]!r}."
     else:
         advice = "None has been measured."
     return NoPlanError(
         f"No plan meets the goal ({summary.goal}). {advice} "
-        "Loosen the limits, or search on with `dlasplit resume --trials N`.",
+        "Or resume with more --trials, or start a new study with looser limits.",
         summary,
     )
 

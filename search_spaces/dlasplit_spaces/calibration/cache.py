@@ -12,7 +12,10 @@ from dlasplit_spaces.text import read_text, some
 
 _HEADER = re.compile(r"TRT-\d+-\w+", re.IGNORECASE)
 _ENTRY = re.compile(r"(.+?)\s*:\s*(?:0x)?([0-9a-f]{1,8})", re.IGNORECASE)
-_HOW_TO_MAKE_ONE = "Make one with `polygraphy convert --int8 --calibration-cache FILE`."
+_HOW_TO_MAKE_ONE = (
+    "Make one from real inputs, as with `polygraphy convert MODEL --int8 "
+    "--data-loader-script LOADER.py --calibration-cache FILE -o unused.engine`."
+)
 
 
 def read_cache(path: Path) -> dict[str, float]:

@@ -1,8 +1,8 @@
 """What a build log says about placement, whether trtexec wrote it or a Python logger."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from dlasplit_spaces.plan import Precision
 from dlasplit_workers.reading.layers import EngineLayer, Port, precision_in
@@ -10,6 +10,9 @@ from dlasplit_workers.reading.layers import EngineLayer, Port, precision_in
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PREFIX = re.compile(r"(?:\[[\d/:-]+\] )?(?:\[TRT\] )?\[([VIWEF])\] (?:\[TRT\] )?")
 _GPU_LAYER = re.compile(r"\[GpuLayer\] (?:[A-Z_\d]+: )?(.+)")
+_DLA_SUBGRAPH = re.compile(r"\[DlaLayer\] (.+)")
+# TensorRT 8.5 says this of sound caches too, and goes on to use them.
+_CACHE_COMPLAINT = re.compile(r"myelinCache\.h::deserialize|The timing cache will not be used")
 _BLOCK = ": DLA Network Layer Information:"
 _DLA_LAYER = re.compile(r"Layer\(\w+\): (.+), Precision: (\w+)")
 _ENGINE_LAYER = re.compile(r"Layer\((\w+)\): (.+), Tactic: \w+, (.*)")
@@ -31,6 +34,9 @@ class BuildLog:
 
     dla_blocks: dict[str, dict[str, Precision | None]] = field(default_factory=dict)
     """The layers inside each DLA subgraph, with their precisions. Only verbose logs have them."""
+
+    dla_layers: list[str] = field(default_factory=list)
+    """The DLA's list: a name for each subgraph."""
 
     gpu_layers: list[str] = field(default_factory=list)
     """The GPU's list. TensorRT 10 prints it before it moves the subgraphs over the cap."""
@@ -63,11 +69,21 @@ def read_log(lines: Iterable[str]) -> BuildLog:
             log.engine.append(EngineLayer(match[2], match[1], _ports(inputs), _ports(outputs)))
         elif match := _GPU_LAYER.match(text):
             log.gpu_layers.append(match[1])
-        elif level in ("E", "F"):
+        elif match := _DLA_SUBGRAPH.match(text):
+            log.dla_layers.append(match[1])
+        elif level in ("E", "F") and not _CACHE_COMPLAINT.search(text):
             log.errors.append(text)
         elif level == "W":
             log.moved += (match[1] for pattern in _MOVED if (match := pattern.match(text)))
     return log
+
+
+def with_dla_marked(layers: Sequence[EngineLayer], log: BuildLog) -> Sequence[EngineLayer]:
+    """Take the log's word on the DLA's subgraphs where no layer's type names the DLA."""
+    if any(layer.on_dla for layer in layers):
+        return layers
+    listed = {*log.dla_blocks, *log.dla_layers}
+    return [replace(layer, kind="DLA") if layer.name in listed else layer for layer in layers]
 
 
 def _ports(text: str) -> tuple[Port, ...]:

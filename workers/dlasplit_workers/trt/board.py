@@ -25,7 +25,7 @@ from dlasplit_workers.board import (
 )
 from dlasplit_workers.locks import board_lock, timing_lock
 from dlasplit_workers.reading.layers import read_inspector
-from dlasplit_workers.reading.log import read_log
+from dlasplit_workers.reading.log import read_log, with_dla_marked
 from dlasplit_workers.reading.names import Names
 from dlasplit_workers.reading.placement import read_placement
 from dlasplit_workers.reading.rows import read_rows
@@ -183,7 +183,7 @@ def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) 
             "Neither TensorRT's inspector nor its log lists the engine's layers, so the placement "
             "is unknown. Use TensorRT 8.5, 8.6 or 10.3, whose forms dlasplit knows."
         )
-    wiring = Wiring(job.workload.graph, Names(owners), layers)
+    wiring = Wiring(job.workload.graph, Names(owners), with_dla_marked(layers, log))
     placement = read_placement(wiring, log, job.plan.layers)
     return Measurement(
         timing=Timing(**run["timing"]),

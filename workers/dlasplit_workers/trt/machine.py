@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from dlasplit_spaces.dla.targets import Chip
+from dlasplit_spaces.errors import RunError
 
 ROOT = Path("/")
 
@@ -40,9 +41,11 @@ def module(root: Path = ROOT) -> str | None:
 def power_mode() -> str:
     nvpmodel = shutil.which("nvpmodel") or "/usr/sbin/nvpmodel"  # a service's PATH may lack it
     try:
-        query = subprocess.run([nvpmodel, "-q"], capture_output=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired):
+        query = subprocess.run([nvpmodel, "-q"], capture_output=True, timeout=60)
+    except OSError:
         return "unknown"
+    except subprocess.TimeoutExpired:
+        raise RunError("`nvpmodel -q` does not answer. Restart the board, then resume.") from None
     mode = re.search(r"NV Power Mode: *(\S+)", query.stdout.decode(errors="replace"))
     return mode[1] if mode else "unknown"
 

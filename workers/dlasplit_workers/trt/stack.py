@@ -18,7 +18,7 @@ START_TIMEOUT_S = 300
 _STOCK_PYTHONS = ("/usr/bin/python3", "/usr/bin/python3.8", "/usr/bin/python3.10", "python3")
 _HOW_TO_GET_IT = (
     "On a Jetson run `sudo apt install python3-libnvinfer python3-numpy`, and on a desktop "
-    f"`pip install 'dlasplit[tensorrt]'`; or set {PYTHON_VARIABLE} to a Python that has both "
+    f"`pip install 'tensorrt<11'`; or set {PYTHON_VARIABLE} to a Python that has both "
     "TensorRT and NumPy. To try dlasplit without a board, give --board sim:agx-orin."
 )
 

@@ -87,6 +87,8 @@ class Network:
         self.allow("GPU_FALLBACK")
         self.config.DLA_core = core
         self.config.default_device_type = trt.DeviceType.DLA
+        # The default, which is 1 MiB in most releases, is not the same in all.
+        self.config.set_memory_pool_limit(trt.MemoryPoolType.DLA_MANAGED_SRAM, 1 << 20)
 
 
 def _parse_error(parser: Any, nodes: list[dict[str, Any]]) -> str:

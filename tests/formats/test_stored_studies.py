@@ -1,0 +1,46 @@
+"""Each archive holds a study as its format stored it, and the summary that it gave then.
+
+It has a failed trial, an interrupted one, timings of finalists, INT8 scales and a pin.
+"""
+
+import json
+import subprocess
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+import dlasplit
+from dlasplit.study.stored import FORMAT
+from tests.support.boards import Scripted
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def then(request, tmp_path):
+    archive = Path(__file__).with_name(f"study-{request.param}.tar.xz")
+    subprocess.run(["tar", "-xf", archive, "-C", tmp_path], check=True)
+    return json.loads((tmp_path / "summary.json").read_text())
+
+
+def shaped_like(then, now):
+    """`now` without the keys that were added since."""
+    if isinstance(then, dict):
+        return {key: shaped_like(then[key], now[key]) for key in then}
+    if isinstance(then, list):
+        return [shaped_like(*pair) for pair in zip(then, now, strict=True)]
+    return pytest.approx(now) if isinstance(now, float) else now
+
+
+def test_it_opens_whole(then, study):
+    assert shaped_like(then, asdict(dlasplit.status(study))) == then
+
+
+def test_it_exports_its_best_engine(then, study, tmp_path):
+    assert dlasplit.export(study, tmp_path / "out").trial == then["best"]["trial"]
+    engine = (tmp_path / "out/model.engine").read_text()
+    assert engine.startswith(f"engine of {then['best']['trial']:04d}")
+
+
+def test_it_resumes(then, study):
+    trials = dlasplit.resume(study, board=Scripted()).trials
+    assert (trials.complete, trials.failed, trials.interrupted) == (8, 1, 0)
