@@ -20,7 +20,7 @@ def rebook(rows: Sequence[Row]) -> tuple[Row, ...]:
     if not any(_is_copy(row) and _OLD_STACK.search(row.name) for row in rows):
         return tuple(booked)
     for at, subgraph in enumerate(rows):
-        if subgraph.kind != "dla" or (waiter := _waiting_copy(rows, at)) is None:
+        if subgraph.kind != "dla" or (waiter := waiting_copy(rows, at)) is None:
             continue
         both = rows[waiter].ms
         if both > subgraph.ms:
@@ -31,7 +31,7 @@ def rebook(rows: Sequence[Row]) -> tuple[Row, ...]:
     return tuple(booked)
 
 
-def _waiting_copy(rows: Sequence[Row], subgraph: int) -> int | None:
+def waiting_copy(rows: Sequence[Row], subgraph: int) -> int | None:
     """The first copy after a subgraph. A `finish` row only releases a buffer."""
     for at in range(subgraph + 1, len(rows)):
         if rows[at].kind == "dla":

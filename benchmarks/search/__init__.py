@@ -1,0 +1,1 @@
+"""How few builds each way of searching needs: `python -m benchmarks.search`."""

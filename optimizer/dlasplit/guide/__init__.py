@@ -1,0 +1,1 @@
+"""The guided search: a cost model that is learned from the trials, and a solver that uses it."""

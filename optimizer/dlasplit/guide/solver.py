@@ -1,0 +1,104 @@
+"""The best plan under known costs.
+
+A small graph is solved whole. A larger one is first narrowed by linear relaxations, since the
+program's size, not its difficulty, is what takes the time.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from dlasplit.guide.formulation import Aim, Formulation, Options
+from dlasplit.guide.layout import ON_DLA, Floats, Layout, Seating
+from dlasplit.guide.subgraphs import Order
+
+_WHOLE_UP_TO = 40
+"""Groups. Beyond that, precisions are shortlisted before the devices are chosen."""
+
+_FREE_DEVICES = 128
+"""Beyond that many groups with a choice of device, the relaxation decides most of them."""
+
+_GAP = 0.002
+_NODES = 300
+_PULL = 1e4
+
+
+@dataclass(frozen=True)
+class Solver:
+    layout: Layout
+    order: Order
+    ms: Floats
+
+    def best(self, aim: Aim, options: Options) -> Seating | None:
+        """Where no plan keeps the limits, one that breaks them least."""
+        if len(options) <= _WHOLE_UP_TO:
+            return self.exactly(aim, options)
+        rough = self.exactly(aim, self._shortlist(aim, options), narrow=True)
+        if not rough:
+            return None
+        return self.exactly(aim, _on_devices(options, [ON_DLA[c] for c in rough])) or rough
+
+    def exactly(
+        self,
+        aim: Aim,
+        options: Options,
+        *,
+        narrow: bool = False,
+        gap: float = _GAP,
+        nodes: int = _NODES,
+    ) -> Seating | None:
+        for softly in (False, True):
+            form = self._formulate(options)
+            objective = form.pursue(aim, softly=softly)
+            if narrow and sum(map(_has_both, options)) > _FREE_DEVICES:
+                if (relaxed := form.program.relax(objective)) is None:
+                    continue
+                _narrow(form, options, form.dla_parts(relaxed))
+            if (values := form.program.minimize(objective, gap=gap, nodes=nodes)) is not None:
+                return form.seating(values)
+        return None
+
+    def _shortlist(self, aim: Aim, options: Options) -> Options:
+        """The choices that are best with all on the GPU, with all on the DLA, or in between."""
+        kept: list[set[int]] = [set() for _ in options]
+        for on_dla in (False, True):
+            form = self._formulate(_on_devices(options, [on_dla] * len(options)))
+            for part in {"latency", aim.minimize}:
+                values = form.program.relax([*form.time(part), *form.time("latency", 1e-3)])
+                assert values is not None
+                kept = [old | new for old, new in zip(kept, form.used(values), strict=True)]
+        return [sorted(some) for some in kept]
+
+    def _formulate(self, options: Options) -> Formulation:
+        return Formulation(self.layout, self.order, self.ms, options)
+
+
+def _narrow(form: Formulation, options: Options, dla_parts: Floats) -> None:
+    """Free the groups near the relaxation's borders, and blocks of those that it left undecided."""
+    groups = [group for group, some in enumerate(options) if _has_both(some)]
+    parts = dla_parts[groups].round(3)
+    undecided = parts % 1 > 0
+    borders = np.flatnonzero(np.diff(parts, prepend=0, append=0)) - 0.5
+    distance = np.abs(np.arange(len(groups))[:, None] - borders).min(axis=1, initial=len(groups))
+    free = np.zeros(len(groups), bool)
+    free[np.argsort(distance, kind="stable")[: _FREE_DEVICES // 2]] = True
+    block = 1 + int(undecided.sum()) // (_FREE_DEVICES // 2)
+    for at, group in enumerate(groups):
+        if free[at]:
+            continue
+        if not undecided[at]:
+            form.program.require(form.on_dla(group), least=parts[at], most=parts[at])
+        elif at % block and undecided[at - 1]:
+            alike = [*form.on_dla(group), *form.on_dla(groups[at - 1], -1)]
+            form.program.require(alike, least=0, most=0)
+
+
+def _on_devices(options: Options, on_dla: list[bool]) -> Options:
+    """Each group's choices on the device named, or all of them if it has none there."""
+    pairs = zip(options, on_dla, strict=True)
+    return [[choice for choice in some if ON_DLA[choice] == dla] or some for some, dla in pairs]
+
+
+def _has_both(choices) -> bool:
+    return len({ON_DLA[choice] for choice in choices}) > 1

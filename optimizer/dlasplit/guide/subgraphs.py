@@ -1,0 +1,43 @@
+"""How many DLA subgraphs a plan will make."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dlasplit.guide.layout import ON_DLA, Layout, Seating
+
+
+@dataclass(frozen=True)
+class Order:
+    """The groups that each group waits for.
+
+    A subgraph runs as one unit, so there are as many as the most entries into the DLA on any path.
+    """
+
+    sources: tuple[tuple[int, ...], ...]
+
+    def subgraphs(self, seating: Seating) -> int:
+        entries: list[int] = []
+        for sources, choice in zip(self.sources, seating, strict=True):
+            here = int(ON_DLA[choice])
+            paths = (entries[s] + (here and not ON_DLA[seating[s]]) for s in sources)
+            entries.append(max(paths, default=here))
+        return max(entries)
+
+
+def learn_order(layout: Layout, engines: Iterable[tuple[Seating, int]]) -> Order:
+    """Whichever tells these engines' subgraph counts better.
+
+    One builder joins parallel branches into as few subgraphs as the data's flow allows. Another
+    walks the layers in turn, and starts a new subgraph after every GPU layer.
+    """
+    writers: list[set[int]] = [set() for _ in range(layout.outside + 1)]
+    for link in layout.links:
+        for reader in link.readers:
+            writers[reader].add(link.writer)
+    by_flow = Order(tuple(tuple(sorted(some - {layout.outside})) for some in writers[:-1]))
+    in_turn = Order(((), *((group,) for group in range(layout.outside - 1))))
+    seen = list(engines)
+    return min(
+        (by_flow, in_turn),
+        key=lambda order: sum(abs(order.subgraphs(seating) - count) for seating, count in seen),
+    )
