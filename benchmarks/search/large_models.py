@@ -24,6 +24,8 @@ def large_model(groups: int, seed: int = 0) -> onnx.ModelProto:
             left, right = net.silu(net.conv(x, inner, 1)), net.silu(net.conv(x, inner, kernel))
             x, made = net.conv(net.op("Concat", left, right, axis=1), width, 1), made + 4
         else:
-            gate = net.conv(net.op("Relu", net.conv(net.op("GlobalAveragePool", x), inner, 1)), width, 1)
+            gate = net.conv(
+                net.op("Relu", net.conv(net.op("GlobalAveragePool", x), inner, 1)), width, 1
+            )
             x, made = net.op("Mul", x, net.op("Sigmoid", gate)), made + 4
     return net.model(x)

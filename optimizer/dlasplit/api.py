@@ -36,8 +36,9 @@ def search(
     goal: Goal | None = None,
     trials: int | None = None,
     time_s: float | None = None,
-    sampler: SamplerName = "tpe",
+    sampler: SamplerName = "guided",
     seed: int = 0,
+    front: bool = False,
 ) -> Summary:
     """Search the placements of an ONNX `model`, keeping all that is learned in the folder `study`.
 
@@ -68,7 +69,7 @@ def search(
         budget=Budget(
             trials=DEFAULT_TRIALS if trials is None and time_s is None else trials, time_s=time_s
         ),
-        strategy=Strategy(sampler=sampler, seed=seed),
+        strategy=Strategy(sampler=sampler, seed=seed, front=front),
     )
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):

@@ -34,6 +34,9 @@ class Result:
     drift: float | None
     dla_subgraphs: int
 
+    predicted_latency_ms: float | None
+    """What the guided sampler expected before the build."""
+
     timings: int
     """How often the engine was timed. The latency is the median of those timings."""
 
@@ -82,7 +85,7 @@ class Trade:
 class Ending:
     """Why a search ended. Scripts may rely on the reason; the message is for people."""
 
-    reason: Literal["trials", "time", "exhausted", "failures", "unreachable"]
+    reason: Literal["converged", "trials", "time", "exhausted", "failures", "unreachable"]
     message: str
 
 

@@ -133,8 +133,15 @@ def _how(parser: argparse.ArgumentParser) -> None:
         "start no build after this long, such as 2h",
     )
     flag = group.add_argument
-    flag("--sampler", choices=get_args(SamplerName), help="what proposes the plans (default tpe)")
+    flag(
+        "--sampler", choices=get_args(SamplerName), help="what proposes the plans (default guided)"
+    )
     flag("--seed", metavar="N", type=int, help="for the sampler's random numbers (default 0)")
+    flag(
+        "--front",
+        action="store_true",
+        help="also spread builds along the trade-off between latency and GPU time",
+    )
 
 
 def _budget(group: Any, trials_help: str, time_help: str) -> None:

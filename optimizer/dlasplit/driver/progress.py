@@ -52,6 +52,8 @@ def report_trial(
     order = [one.number for one in ranked(attempts, goal)]
     if figures := attempt.figures:
         parts = [f"{'simulated ' * simulated}{figures.latency_ms:.3f} ms"]
+        if said := attempt.prediction:
+            parts[0] += f" (predicted {said.latency_ms:.3f} ± {said.doubt_ms:.3f})"
         if figures.dla_subgraphs:
             parts += [f"GPU {figures.gpu_ms:.3f} ms"] if figures.gpu_ms is not None else []
             parts += [f"DLA {figures.dla_share:.0%} in {count(figures.dla_subgraphs, 'subgraph')}"]

@@ -74,12 +74,16 @@ class CostModel:
         moved, caused = mixtures.explain(surprises[:, None], self._variances)
 
         before, self._log_ms = self._log_ms, belief.mean + moved[:, 0]
-        self._causes = self._causes + np.clip(belief.causes + caused[:, 0] - self._causes, -1.5, 1.5)
+        self._causes = self._causes + np.clip(
+            belief.causes + caused[:, 0] - self._causes, -1.5, 1.5
+        )
         errors = (surprises - mixtures.of(moved)[:, 0]) ** 2 / (noises + self.misfit**2)
         self._trust = 1 / _widening(errors)
         odd = np.zeros(len(base))
         seen = evidence.precision > 0
-        odd[prior.shape_of[seen]] = (self._log_ms - (base + slopes @ self._causes)[prior.shape_of])[seen]
+        odd[prior.shape_of[seen]] = (self._log_ms - (base + slopes @ self._causes)[prior.shape_of])[
+            seen
+        ]
         self._shape_sd = _SHAPE_SPREAD * np.sqrt(_widening((odd / _SHAPE_SPREAD) ** 2))
         return float(np.abs(self._log_ms - before)[items].max(initial=0))
 
@@ -95,7 +99,9 @@ def _linearized(totals: Sequence[Total], log_ms: Floats) -> tuple[Indices, Float
     return items, ms / sums[:, None], np.log(np.array([total.ms for total in totals]) / sums)
 
 
-def _likeliest_misfit(covariance: Floats, noises: Floats, trust: Floats, surprises: Floats) -> float:
+def _likeliest_misfit(
+    covariance: Floats, noises: Floats, trust: Floats, surprises: Floats
+) -> float:
     def unlikeliness(misfit: float) -> float:
         root = np.linalg.cholesky(covariance + np.diag((noises + misfit**2) / trust))
         fit = np.sum(np.linalg.solve(root, surprises) ** 2) / 2 + np.log(root.diagonal()).sum()

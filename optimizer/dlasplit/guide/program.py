@@ -63,7 +63,9 @@ class Program:
         """The best values if no variable had to be whole."""
         return self._run(objective, [False] * len(self._whole), {})
 
-    def _run(self, objective: Terms, whole: list[bool], options: Mapping[str, Any]) -> Floats | None:
+    def _run(
+        self, objective: Terms, whole: list[bool], options: Mapping[str, Any]
+    ) -> Floats | None:
         costs = np.zeros(len(self._uppers))
         for variable, factor in objective:
             costs[variable] += factor

@@ -52,7 +52,9 @@ def _named_items(layout: Layout, seating: Seating, measurement: Measurement) -> 
         else:
             copies[link.tensor].add(item)
     subgraphs = iter(measurement.subgraphs)
-    is_paired = Counter(row.kind for row in measurement.profile)["dla"] == len(measurement.subgraphs)
+    is_paired = Counter(row.kind for row in measurement.profile)["dla"] == len(
+        measurement.subgraphs
+    )
     for row in measurement.profile:
         if row.kind in ("transfer", "reformat"):
             yield copies[row.tensor]

@@ -4,8 +4,8 @@ A small graph is solved whole. A larger one is first narrowed by linear relaxati
 program's size, not its difficulty, is what takes the time.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -20,8 +20,7 @@ _FREE_DEVICES = 128
 """Beyond that many groups with a choice of device, the relaxation decides most of them."""
 
 _GAP = 0.002
-_NODES = 300
-_PULL = 1e4
+_NODES = 1000
 
 
 @dataclass(frozen=True)
@@ -100,5 +99,5 @@ def _on_devices(options: Options, on_dla: list[bool]) -> Options:
     return [[choice for choice in some if ON_DLA[choice] == dla] or some for some, dla in pairs]
 
 
-def _has_both(choices) -> bool:
+def _has_both(choices: Sequence[int]) -> bool:
     return len({ON_DLA[choice] for choice in choices}) > 1

@@ -2,9 +2,13 @@
 
 from dlasplit.samplers.base import PlanSampler
 from dlasplit.samplers.black_box import BlackBoxSampler
+from dlasplit.samplers.guided import GuidedSampler
 from dlasplit.study.settings import Settings
 from dlasplit_spaces.space.records import SearchSpace
 
 
 def sampler_for(settings: Settings, space: SearchSpace) -> PlanSampler:
-    return BlackBoxSampler(settings.strategy.sampler, space, settings.strategy.seed)
+    strategy = settings.strategy
+    if strategy.sampler == "guided":
+        return GuidedSampler(space, settings.goal, strategy.seed, front=strategy.front)
+    return BlackBoxSampler(strategy.sampler, space, strategy.seed)

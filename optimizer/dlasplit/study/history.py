@@ -16,6 +16,7 @@ from dlasplit_workers.board import Failure, Measurement, Outcome
 
 BASELINE = "dlasplit:baseline"
 _RECORD = "dlasplit:record"
+_PREDICTION = "dlasplit:prediction"
 _NOTES = "dlasplit:notes"
 
 
@@ -28,6 +29,14 @@ class Record:
     board: str = ""
     seconds: float = 0
     engine_sha256: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """What the sampler expected of a plan before it was built, with one standard deviation."""
+
+    latency_ms: float
+    doubt_ms: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +58,7 @@ class Attempt:
     params: Params
     plan: Plan
     baseline: Choice | None = None
+    prediction: Prediction | None = None
     record: Record | None = None
     figures: Figures | None = None
     """For an engine that was timed again, by the median of its timings."""
@@ -113,8 +123,14 @@ def attempt_of(
     params = {name: chosen[name] for name in space.parameters}
     baseline = read_baseline(trial)
     plan = space.automatic_plan(baseline) if baseline else space.plan(params)
+    predicted = trial.user_attrs.get(_PREDICTION)
     attempt = Attempt(
-        number=trial.number, params=params, plan=plan, baseline=baseline, record=record
+        number=trial.number,
+        params=params,
+        plan=plan,
+        baseline=baseline,
+        prediction=load(Prediction, predicted) if predicted else None,
+        record=record,
     )
     if not (measurement := attempt.measurement):
         return attempt
@@ -138,6 +154,11 @@ def read_record(trial: optuna.Trial | FrozenTrial) -> Record | None:
 
 def write_record(trial: optuna.Trial, record: Record) -> None:
     trial.set_user_attr(_RECORD, dump(record))
+
+
+def write_prediction(study: optuna.Study, trial: FrozenTrial, prediction: Prediction) -> None:
+    # A sampler is given only a frozen trial, so Optuna's own samplers write to the storage too.
+    study._storage.set_trial_user_attr(trial._trial_id, _PREDICTION, dump(prediction))
 
 
 def read_notes(study: optuna.Study) -> Notes:

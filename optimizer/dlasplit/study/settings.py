@@ -9,7 +9,7 @@ from dlasplit.goal import Goal
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.board import Probe
 
-SamplerName = Literal["tpe", "nsga2", "random"]
+SamplerName = Literal["guided", "tpe", "nsga2", "random"]
 
 DEFAULT_TRIALS = 40
 
@@ -48,11 +48,14 @@ class Budget:
 class Strategy:
     sampler: SamplerName
     seed: int = 0
+    front: bool = False
 
     def __post_init__(self) -> None:
         if self.sampler not in get_args(SamplerName):
             known = ", ".join(get_args(SamplerName))
             raise InputError(f"There is no sampler {self.sampler!r}. Choose one of {known}.")
+        if self.front and self.sampler != "guided":
+            raise InputError("--front needs the guided sampler. Leave out it or --sampler.")
         _check_whole(self.seed, "seed", least=0)
 
 

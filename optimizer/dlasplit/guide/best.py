@@ -1,0 +1,70 @@
+"""Choosing the plan that is most worth a build, for the goal."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dlasplit.guide.formulation import Aim
+from dlasplit.guide.layout import Floats, Seating
+from dlasplit.guide.outlook import Forecast, Outlook
+
+_DARING = (0, 0.5, 1, 1, 1, 1)
+_PLAINLY_WORTH = 0.3
+_WORTH = 0.05
+
+
+class Candidate(NamedTuple):
+    forecast: Forecast
+    gain: float
+    """The expected gain, as a fraction."""
+
+    chance: float
+    """That the gain is more than the noise."""
+
+    @property
+    def is_worth_a_build(self) -> bool:
+        return self.chance >= _WORTH
+
+
+def seek_best(
+    outlook: Outlook,
+    aim: Aim,
+    rivals: Sequence[Forecast],
+    best: Forecast | None,
+    is_new: Callable[[Seating], bool],
+) -> Candidate | None:
+    """Solve for the median board and then for random ones, until a plan is plainly worth its build.
+
+    `best` is the engine that leads, and `rivals` are the plans being built.
+    """
+    to_beat = np.inf if best is None else best.ms[aim.minimize]
+    for rival in rivals:
+        to_beat = np.minimum(to_beat, _scores(rival, aim))
+    found: list[Candidate] = []
+    for round, daring in enumerate(_DARING):
+        forecast = outlook.solve(aim, daring, halving=round > 0 and outlook.faults.are_open)
+        if forecast and is_new(forecast.seating):
+            found.append(_weighed(forecast, _scores(forecast, aim), to_beat, outlook.noise))
+            if found[-1].chance >= _PLAINLY_WORTH:
+                break
+    return max(found, key=lambda one: (one.is_worth_a_build, one.gain), default=None)
+
+
+def _scores(forecast: Forecast, aim: Aim) -> Floats:
+    """The objective on each board, or infinity where a limit is broken."""
+    kept = np.full(
+        len(forecast.ms["latency"]),
+        forecast.share >= aim.least_share - 1e-9 and forecast.subgraphs <= aim.most_subgraphs,
+    )
+    for part, most_ms in aim.most_ms.items():
+        kept &= forecast.ms[part] <= most_ms
+    return np.where(kept, forecast.ms[aim.minimize], np.inf)
+
+
+def _weighed(
+    forecast: Forecast, scores: Floats, to_beat: Floats | float, noise: float
+) -> Candidate:
+    gains = 1 - np.divide(scores, to_beat, out=np.ones(len(scores)), where=scores < to_beat)
+    built = forecast.chance_to_build
+    return Candidate(forecast, built * float(gains.mean()), built * float((gains > noise).mean()))

@@ -1,0 +1,92 @@
+"""What the trials so far say about plans that have not been built."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dlasplit.guide.costs import CostModel
+from dlasplit.guide.evidence import Engine, weigh
+from dlasplit.guide.faults import Faults
+from dlasplit.guide.formulation import Aim
+from dlasplit.guide.grants import Grants
+from dlasplit.guide.layout import Floats, Indices, Layout, Part, Seating
+from dlasplit.guide.prior import Prior
+from dlasplit.guide.rows import read_profile
+from dlasplit.guide.solver import Solver
+from dlasplit.guide.subgraphs import learn_order
+from dlasplit.study.history import Attempt
+from dlasplit.study.ranking import noise
+
+_BOARDS = 192
+
+
+class Forecast(NamedTuple):
+    """A plan's figures on each of the boards that might be the real one."""
+
+    seating: Seating
+    ms: Mapping[Part, Floats]
+    share: float
+    subgraphs: int
+    chance_to_build: float
+
+
+def engine_of(layout: Layout, attempt: Attempt) -> Engine:
+    measurement = attempt.measurement
+    assert measurement
+    seating, subgraphs = layout.seating(measurement.placement), len(measurement.subgraphs)
+    readings = read_profile(layout, seating, measurement)
+    return Engine(
+        seating, subgraphs, layout.items(seating, subgraphs), readings, attempt.timings_ms
+    )
+
+
+class Outlook:
+    """All that is learned, and many boards drawn from it: each a time for every item."""
+
+    def __init__(
+        self, layout: Layout, prior: Prior, attempts: Sequence[Attempt], rng: np.random.Generator
+    ) -> None:
+        self._layout, self._rng = layout, rng
+        self._engines = {one.number: engine_of(layout, one) for one in attempts if one.measurement}
+        engines = list(self._engines.values())
+        self.grants, self.faults = Grants(layout, attempts), Faults(layout, attempts)
+        self._order = learn_order(layout, ((one.seating, one.subgraphs) for one in engines))
+        evidence = weigh(prior, engines)
+        self.noise = noise(attempts) or evidence.noise
+        self._model = CostModel(prior, evidence)
+        self._median_ms = self._model.median_ms
+        self._factors = self._model.draw(rng, _BOARDS)
+
+    def solve(self, aim: Aim, daring: float, halving: bool = False) -> Forecast | None:
+        """The best plan on a board that is `daring` times a random draw away from the median."""
+        ms = self._median_ms * np.exp(daring * self._factors[:, self._rng.integers(_BOARDS)])
+        options = self.faults.avoiding(self.grants.options, self._rng if halving else None)
+        seating = Solver(self._layout, self._order, ms).best(aim, options)
+        return self.forecast(seating) if seating else None
+
+    def forecast(self, seating: Seating) -> Forecast:
+        subgraphs = self._order.subgraphs(seating)
+        items = self._layout.items(seating, subgraphs)
+        # What does not add up is the less known, the more a plan differs from all that were built.
+        novelty = min(
+            (self._difference(items, one.items) for one in self._engines.values()), default=1
+        )
+        misfit = self._model.misfit * np.sqrt(2 * novelty) * self._rng.standard_normal(_BOARDS)
+        ms = {part: times * np.exp(misfit) for part, times in self._times(items).items()}
+        share, chance = self._layout.share(seating), self.faults.chance_to_build(seating)
+        return Forecast(seating, ms, share, subgraphs, chance)
+
+    def hindsight(self, attempt: Attempt) -> Forecast:
+        """A measured engine on the same boards, so that what both have in common cancels out."""
+        engine = self._engines[attempt.number]
+        share = self._layout.share(engine.seating)
+        return Forecast(engine.seating, self._times(engine.items), share, engine.subgraphs, 1)
+
+    def _times(self, items: Indices) -> dict[Part, Floats]:
+        ms = self._median_ms[items, None] * np.exp(self._factors[items])
+        return {part: counts[items] @ ms for part, counts in self._layout.parts.items()}
+
+    def _difference(self, items: Indices, others: Indices) -> float:
+        apart_ms = self._median_ms[np.setxor1d(items, others)].sum()
+        return float(apart_ms / (self._median_ms[items].sum() + self._median_ms[others].sum()))
