@@ -3,10 +3,10 @@
 import hashlib
 from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 
+from benchmarks.exports import filled
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.zoo.sketch import Sketch
 from dlasplit_workers.board import Workload
@@ -24,13 +24,7 @@ def shared(name):
 
 def real_export(name):
     """One of the shared real exports, its emptied weights filled with seeded noise."""
-    model = onnx.load_from_string(shared(f"models/{name}.skeleton").read_bytes())
-    rng = np.random.default_rng(0)
-    for tensor in model.graph.initializer:
-        if tensor.doc_string.startswith("emptied "):
-            spread = np.float32(tensor.doc_string.split()[1])
-            tensor.raw_data = (rng.standard_normal(tensor.dims, np.float32) * spread).tobytes()
-    return model
+    return filled(shared(f"models/{name}.skeleton"))
 
 
 def classifier(blocks=2, size=64, batch=1):

@@ -155,16 +155,18 @@ class Driver:
                 seconds=done.seconds,
                 engine_sha256=keep_files(folder),
             )
-            self._record(ledger.tell(trial, self._space, self._goal, record))
+            ledger.tell(trial, self._space, self._goal, record)
+            self._report(trial.number)
 
         plan = attempt_of(self._space, trial).plan
         seed = self._seed(trial.number, 0)
         return Task(Job(workload=self._workload, plan=plan, folder=folder, seed=seed), finish)
 
-    def _record(self, attempt: Attempt) -> None:
+    def _report(self, number: int) -> None:
         self._save_notes()
         self._settle_goal()
         attempts = self._attempts()
+        attempt = next(one for one in attempts if one.number == number)
         simulated = self._settings.probe.identity.simulated
         report_trial(attempt, attempts, self._goal, simulated, self._progress())
         prune_engines(self._folder, attempts, self._goal)

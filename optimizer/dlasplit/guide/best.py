@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlasplit.guide.formulation import Aim
+from dlasplit.guide.aim import Aim
 from dlasplit.guide.layout import Floats, Seating
 from dlasplit.guide.outlook import Forecast, Outlook
 

@@ -1,10 +1,10 @@
 """The choice of a plan under known costs, as a mixed-integer program."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from dlasplit.guide.aim import Aim
 from dlasplit.guide.layout import ON_DLA, Floats, Layout, Link, Part, Seating
 from dlasplit.guide.program import Program, Terms
 from dlasplit.guide.subgraphs import Order
@@ -15,16 +15,6 @@ Options = Sequence[Sequence[int]]
 _SIZE = 1000  # of the fastest conceivable plan, in the program's own unit of time
 _TIE_BREAK = 1e-3
 _PENALTY = 1000 * _SIZE
-
-
-@dataclass(frozen=True, kw_only=True)
-class Aim:
-    """A goal in the cost model's terms."""
-
-    minimize: Part
-    most_ms: Mapping[Part, float] = field(default_factory=dict)
-    least_share: float = 0
-    most_subgraphs: int
 
 
 class Formulation:

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from dlasplit.guide.aim import Aim
 from dlasplit.guide.best import Candidate
-from dlasplit.guide.formulation import Aim
 from dlasplit.guide.layout import Seating
 from dlasplit.guide.outlook import Forecast, Outlook
 

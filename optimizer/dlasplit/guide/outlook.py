@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dlasplit.guide.aim import Aim
 from dlasplit.guide.costs import CostModel
 from dlasplit.guide.evidence import Engine, weigh
 from dlasplit.guide.faults import Faults
-from dlasplit.guide.formulation import Aim
 from dlasplit.guide.grants import Grants
 from dlasplit.guide.layout import Floats, Indices, Layout, Part, Seating
 from dlasplit.guide.prior import Prior

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlasplit.guide.formulation import Aim, Formulation, Options
+from dlasplit.guide.aim import Aim
+from dlasplit.guide.formulation import Formulation, Options
 from dlasplit.guide.layout import ON_DLA, Floats, Layout, Seating
 from dlasplit.guide.subgraphs import Order
 

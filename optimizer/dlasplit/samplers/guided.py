@@ -8,10 +8,10 @@ from optuna import Study
 from optuna.trial import FrozenTrial
 
 from dlasplit.goal import Goal
+from dlasplit.guide.aim import aim_of
 from dlasplit.guide.best import Candidate, seek_best
-from dlasplit.guide.formulation import Aim
 from dlasplit.guide.front import seek_front
-from dlasplit.guide.layout import Layout, Part, Seating
+from dlasplit.guide.layout import Layout, Seating
 from dlasplit.guide.outlook import Outlook
 from dlasplit.guide.prior import Prior
 from dlasplit.results import Ending
@@ -74,7 +74,7 @@ class GuidedSampler(PlanSampler):
             return seating not in seatings and asked not in tried
 
         goal = settled(self._goal, self._space, attempts)
-        aim = _aim(goal, self._space, is_profiled=_is_profiled(attempts))
+        aim = aim_of(goal, self._space, is_profiled=_is_profiled(attempts))
         best = next((built[one.number] for one in ranked(attempts, goal)), None)
         seekers = [lambda: seek_best(outlook, aim, building, best, is_new)]
         if self._front and known and _is_profiled(attempts):
@@ -99,23 +99,6 @@ def _is_profiled(attempts: Sequence[Attempt]) -> bool:
     """Whether the board tells a split's GPU time, as is assumed until it has built one."""
     splits = [one.figures for one in attempts if one.figures and one.figures.dla_share]
     return not splits or any(figures.gpu_ms is not None for figures in splits)
-
-
-def _aim(goal: Goal, space: SearchSpace, *, is_profiled: bool) -> Aim:
-    """With no profile, the latency stands in for its parts, as it does when plans are ranked."""
-    most_ms: dict[Part, float] = {}
-    if goal.max_latency_ms:
-        most_ms["latency"] = goal.max_latency_ms
-    if goal.max_gpu_time_ms:
-        part: Part = "gpu-time" if is_profiled else "latency"
-        most_ms[part] = min(goal.max_gpu_time_ms, most_ms.get(part, np.inf))
-    caps = (space.max_subgraphs, goal.max_subgraphs)
-    return Aim(
-        minimize=goal.minimize if is_profiled else "latency",
-        most_ms=most_ms,
-        least_share=goal.min_dla_share or 0,
-        most_subgraphs=min(cap for cap in caps if cap is not None),
-    )
 
 
 def _asking_for(candidate: Candidate, outlook: Outlook) -> tuple[Params, Prediction]:

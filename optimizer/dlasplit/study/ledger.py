@@ -6,7 +6,7 @@ import optuna
 from optuna.trial import TrialState
 
 from dlasplit.goal import Goal, excesses, objective_ms
-from dlasplit.study.history import BASELINE, Attempt, Record, attempt_of, write_record
+from dlasplit.study.history import BASELINE, Record, attempt_of, write_record
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.space.records import SearchSpace
 
@@ -27,20 +27,19 @@ def unfinished(study: optuna.Study, space: SearchSpace) -> Iterator[optuna.Trial
         yield _with_choices(study.ask(), space)
 
 
-def tell(trial: optuna.Trial, space: SearchSpace, goal: Goal, record: Record) -> Attempt:
+def tell(trial: optuna.Trial, space: SearchSpace, goal: Goal, record: Record) -> None:
     """Finish a trial. The record goes in first, since all else can be told again from it."""
     write_record(trial, record)
     attempt = attempt_of(space, trial, record)
     if not attempt.figures:
         trial.study.tell(trial, state=TrialState.FAIL)
-        return attempt
+        return
     limits = excesses(goal, attempt.figures)
     if space.pins:
         limits["pins"] = len(attempt.broken_pins) / len(space.pins)
     for name in limits.keys() - trial.constraints.keys():
         trial.set_constraint(name, limits[name])
     trial.study.tell(trial, objective_ms(goal, attempt.figures))
-    return attempt
 
 
 def _with_choices(trial: optuna.Trial, space: SearchSpace) -> optuna.Trial:

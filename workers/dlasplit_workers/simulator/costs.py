@@ -29,6 +29,15 @@ class Totals(NamedTuple):
     gpu_ms: float
     transfer_ms: float
 
+    @classmethod
+    def of(cls, engine: Engine, speeds: Speeds) -> "Totals":
+        times = [(step.kind, step.ms(speeds)) for step in engine.steps]
+        return cls(
+            latency_ms=sum(ms for _, ms in times),
+            gpu_ms=sum(ms for kind, ms in times if kind != "dla"),
+            transfer_ms=sum(ms for kind, ms in times if kind == "transfer"),
+        )
+
 
 class Costs:
     """The costs of one graph on one board. `SimulatedBoard.costs` makes them."""
@@ -57,9 +66,4 @@ class Costs:
 
     def totals(self, plan: Plan) -> Totals:
         """The figures of any plan, even one that cuts through runs or exceeds the cap."""
-        times = [(step.kind, step.ms(self.speeds)) for step in self.engine(plan).steps]
-        return Totals(
-            latency_ms=sum(ms for _, ms in times),
-            gpu_ms=sum(ms for kind, ms in times if kind != "dla"),
-            transfer_ms=sum(ms for kind, ms in times if kind == "transfer"),
-        )
+        return Totals.of(self.engine(plan), self.speeds)

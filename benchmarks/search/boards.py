@@ -1,0 +1,133 @@
+"""Simulated boards for the benchmark: the plain ones, and some that break the cost model's rules."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.plan import Plan
+from dlasplit_spaces.space.build import Allowances, build_space
+from dlasplit_spaces.space.file import load_definition
+from dlasplit_workers.board import Measurement, Workload
+from dlasplit_workers.simulator.board import simulated_board
+from dlasplit_workers.simulator.costs import Totals
+from dlasplit_workers.simulator.engine import Engine, Step
+from dlasplit_workers.simulator.roofline import Kernel, Speeds
+from dlasplit_workers.simulator.timing import time_engine
+
+NOISE = 0.01
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    """Work of a given time."""
+
+    time_ms: float
+
+    def ms(self, speeds: Speeds) -> float:
+        return self.time_ms
+
+
+class Plain:
+    """A simulated AGX with one model. Unlike a real board, it can tell a plan's true cost."""
+
+    def __init__(self, name: str, graph: Graph) -> None:
+        board = simulated_board(name)
+        workload = Workload(graph=graph, model=Path(), model_sha256="", timing_only=True)
+        self.probe, self.costs = board.probe(workload), board.costs(workload)
+        allowed = Allowances(
+            refusals=self.probe.refusals,
+            precisions=self.probe.precisions,
+            max_subgraphs=self.probe.max_subgraphs,
+            ranged=graph.tensors,
+        )
+        self.space = build_space(graph, load_definition("default"), allowed)
+
+    def measure(self, plan: Plan, seed: int) -> Measurement:
+        engine = self._engine(plan)
+        timing, profile = time_engine(engine, self.costs.speeds, NOISE, seed)
+        return Measurement(
+            timing=timing, placement=engine.placement, subgraphs=engine.subgraphs, profile=profile
+        )
+
+    def truth(self, plan: Plan) -> Totals:
+        return Totals.of(self._engine(plan), self.costs.speeds)
+
+    def _engine(self, plan: Plan) -> Engine:
+        engine = self.costs.engine(plan)
+        times = self._distort(engine.steps, [step.ms(self.costs.speeds) for step in engine.steps])
+        steps = zip(engine.steps, times, strict=True)
+        return replace(engine, steps=tuple(s._replace(works=(_Fixed(ms),)) for s, ms in steps))
+
+    def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
+        return times
+
+
+class NonAdditive(Plain):
+    """A subgraph's time depends on its size and on its very layers, and the GPU wakes slowly."""
+
+    def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
+        distorted, asleep = [], 0.0
+        for step, ms in zip(steps, times, strict=True):
+            if step.kind == "dla":
+                luck = random.Random(step.name).lognormvariate(0, 0.04)
+                distorted.append(
+                    ms * luck * (1.3 - 0.45 * math.exp(-(((len(step.nodes) - 30) / 40) ** 2)))
+                )
+                asleep = 0.6
+            else:
+                distorted.append(ms * (1 + asleep))
+                asleep *= 0.7
+        return distorted
+
+
+class HeavyTailed(Plain):
+    """One timing in ten, and one row in thirty, is disturbed: by 20% typically, at times tenfold."""
+
+    def measure(self, plan: Plan, seed: int) -> Measurement:
+        rng, plain = random.Random(f"outliers {seed}"), super().measure(plan, seed)
+
+        def disturbed(ms: float, chance: float) -> float:
+            return ms * min(10, 0.8 + 0.2 * rng.paretovariate(1)) if rng.random() < chance else ms
+
+        return replace(
+            plain,
+            timing=replace(plain.timing, median_ms=disturbed(plain.timing.median_ms, 1 / 10)),
+            profile=tuple(replace(row, ms=disturbed(row.ms, 1 / 30)) for row in plain.profile),
+        )
+
+
+class WrongPrior(Plain):
+    """Transfers take ten times as long, and GPU layers without arithmetic a tenth."""
+
+    def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
+        def factor(step: Step) -> float:
+            is_light = isinstance(step.works[0], Kernel) and not step.works[0].macs
+            return 10 if step.kind == "transfer" else 0.1 if is_light else 1
+
+        return [ms * factor(step) for step, ms in zip(steps, times, strict=True)]
+
+
+class SlowDla(Plain):
+    """The DLA is ten times slower."""
+
+    def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
+        return [ms * 10 if s.kind == "dla" else ms for s, ms in zip(steps, times, strict=True)]
+
+
+class Unprofiled(Plain):
+    """It gives the latency alone."""
+
+    def measure(self, plan: Plan, seed: int) -> Measurement:
+        return replace(super().measure(plan, seed), profile=())
+
+
+AWKWARD: Mapping[str, type[Plain]] = {
+    "Non-additive": NonAdditive,
+    "Heavy-tailed noise": HeavyTailed,
+    "Transfers 10x": WrongPrior,
+    "DLA 10x": SlowDla,
+    "No profile": Unprofiled,
+}

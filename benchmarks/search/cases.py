@@ -1,0 +1,43 @@
+"""The problems that the searches are set, and how a pick is scored."""
+
+import math
+from dataclasses import dataclass
+
+from benchmarks.search.boards import Plain
+from benchmarks.search.optimum import best_plan
+from dlasplit.goal import Goal
+from dlasplit.study.reach import settled
+from dlasplit_spaces.plan import Choice, Plan
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A pick's noise-free objective, and its latency over the limit, if there is one."""
+
+    objective_ms: float = math.inf
+    over_limit: float = 0
+
+    def score(self, optimum_ms: float) -> float:
+        """A pick that only noise let under the limit counts as no better than its excess."""
+        return max(self.objective_ms / optimum_ms, self.over_limit)
+
+
+def goals(board: Plain) -> list[Goal]:
+    """The default goal, and the least GPU time under a latency limit that binds.
+
+    That limit lies halfway between the GPU's own latency and that of the plan with least GPU time.
+    """
+    freest = best_plan(board, Goal(minimize="gpu-time"))
+    on_gpu = board.space.automatic_plan(Choice("gpu", "int8"))
+    limit_ms = (board.truth(freest).latency_ms + board.truth(on_gpu).latency_ms) / 2
+    limit_ms = max(limit_ms, 1.05 * board.truth(on_gpu).latency_ms)
+    asked = Goal(), Goal(minimize="gpu-time", max_latency_ms=limit_ms)
+    return [settled(goal, board.space) for goal in asked]
+
+
+def cost_of(board: Plain, goal: Goal, plan: Plan | None) -> Cost:
+    if not plan:
+        return Cost()
+    truth = board.truth(plan)
+    objective_ms = truth.latency_ms if goal.minimize == "latency" else truth.gpu_ms
+    return Cost(objective_ms, truth.latency_ms / (goal.max_latency_ms or math.inf))

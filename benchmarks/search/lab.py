@@ -1,0 +1,83 @@
+"""One search of one board, in memory, and what it would have picked after each number of builds."""
+
+import zlib
+
+import optuna
+
+from benchmarks.search.boards import Plain
+from dlasplit.figures import figures_of
+from dlasplit.goal import Goal
+from dlasplit.samplers.base import PlanSampler
+from dlasplit.study import ledger
+from dlasplit.study.baselines import baselines
+from dlasplit.study.history import Attempt, Record
+from dlasplit.study.ranking import due_for_retiming, ranked
+from dlasplit_spaces.plan import Choice, Plan
+from dlasplit_spaces.space.records import Params
+
+
+class Lab:
+    """It begins with the baselines. Under one seed, all searches get the same timings of them."""
+
+    def __init__(self, board: Plain, goal: Goal, seed: int, builds: int) -> None:
+        self.board, self.space, self.goal, self.seed = board, board.space, goal, seed
+        self.attempts: list[Attempt] = []
+        self._builds = builds
+        for choice in baselines(self.space, board.probe):
+            self.build(self.space.params(self.space.automatic_plan(choice).layers), choice)
+
+    @property
+    def is_spent(self) -> bool:
+        return len(self.attempts) >= self._builds
+
+    def build(self, params: Params, baseline: Choice | None = None) -> Attempt:
+        plan = self.space.automatic_plan(baseline) if baseline else self.space.plan(params)
+        number = len(self.attempts)
+        measurement = self.board.measure(plan, self._seed(number, 0))
+        self.attempts.append(
+            Attempt(
+                number=number,
+                params=params,
+                plan=plan,
+                baseline=baseline,
+                record=Record(outcome=measurement),
+                figures=figures_of(self.space.graph, measurement),
+            )
+        )
+        return self.attempts[-1]
+
+    def study(self, sampler: PlanSampler) -> optuna.Study:
+        """An Optuna study that holds the baselines."""
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        study = optuna.create_study(sampler=sampler)
+        for one in self.attempts:
+            assert one.record
+            ledger.tell(
+                ledger.ask(study, self.space, one.baseline), self.space, self.goal, one.record
+            )
+        return study
+
+    def drive(self, sampler: PlanSampler) -> None:
+        """Build what the sampler proposes, until it stops or the builds are spent."""
+        study = self.study(sampler)
+        while not self.is_spent and not sampler.reason_to_stop(study):
+            self.finish(ledger.ask(study, self.space))
+
+    def finish(self, trial: optuna.Trial) -> None:
+        record = self.build(trial.params).record
+        assert record
+        ledger.tell(trial, self.space, self.goal, record)
+
+    def pick(self, builds: int) -> Plan | None:
+        """The best of the first builds as a real search finds it: by timing the finalists again."""
+        attempts = self.attempts[:builds]
+        while due := due_for_retiming(attempts, self.goal):
+            for one in due:
+                seed = self._seed(one.number, len(one.retimings) + 1)
+                ms = self.board.measure(one.plan, seed).timing.median_ms
+                attempts[one.number] = one.retimed((*one.retimings, ms))
+        return next((one.plan for one in ranked(attempts, self.goal)), None)
+
+    def _seed(self, number: int, timing: int) -> int:
+        graph = self.space.graph
+        return zlib.crc32(repr((graph.macs, str(self.goal), self.seed, number, timing)).encode())

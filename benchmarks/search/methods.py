@@ -1,0 +1,107 @@
+"""The ways of searching that are compared. The rivals that cut use INT8 on both devices."""
+
+from collections.abc import Callable, Container, Mapping
+from functools import partial
+from itertools import groupby
+
+import optuna
+
+from benchmarks.search.lab import Lab
+from dlasplit.goal import excesses, objective_ms
+from dlasplit.samplers.black_box import BlackBoxSampler
+from dlasplit.samplers.guided import GuidedSampler
+from dlasplit.study.history import Attempt
+from dlasplit_spaces.plan import Choice
+from dlasplit_spaces.space.records import Params
+
+
+def guided(lab: Lab) -> None:
+    lab.drive(GuidedSampler(lab.space, lab.goal, lab.seed))
+
+
+def fallback(lab: Lab) -> None:
+    """The baselines alone."""
+
+
+def longest_run(lab: Lab) -> None:
+    """The longest run of consecutive layers that the DLA can take goes there."""
+    groups = list(enumerate(lab.space.groups))
+    runs = groupby(groups, lambda pair: pair[1].name in lab.space.dla_nodes)
+    able = [list(run) for can, run in runs if can]
+    longest = max(able, key=lambda run: sum(len(group.nodes) for _, group in run))
+    lab.build(_split(lab, {at for at, _ in longest}))
+
+
+def single_cuts(lab: Lab) -> None:
+    """The DLA gets all before a cut, or all behind it. Coarse steps come first, then finer ones."""
+    count = len(lab.space.groups)
+    cuts = sorted(range(1, count), key=lambda cut: -(cut & -cut))
+    splits = (_split(lab, side) for cut in cuts for side in (range(cut), range(cut, count)))
+    for params in splits:
+        if not lab.is_spent and _is_worth_building(lab, params):
+            lab.build(params)
+
+
+def tpe_over_cuts(lab: Lab) -> None:
+    """TPE chooses the ends of one or two stretches for the DLA. A pointless plan costs no build."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=lab.seed))
+    count = len(lab.space.groups)
+    ends = {name: optuna.distributions.IntDistribution(0, count) for name in "abcd"}
+    for one in lab.attempts:
+        whole = count if one.baseline and one.baseline.device == "dla" else 0
+        if one.baseline and one.baseline.precision == "int8":
+            study.enqueue_trial({"a": 0, "b": whole, "c": 0, "d": 0})
+            _tell(lab, study.ask(ends), one)
+    while not lab.is_spent and len(study.trials) < 3 * len(lab.attempts) + 30:
+        trial = study.ask(ends)
+        a, b, c, d = (trial.params[name] for name in ends)
+        params = _split(lab, {*range(a, b), *range(c, d)})
+        if _is_worth_building(lab, params):
+            _tell(lab, trial, lab.build(params))
+        elif known := next((one for one in lab.attempts if one.params == params), None):
+            _tell(lab, trial, known)
+        else:
+            trial.set_constraint("dla_share", (lab.goal.min_dla_share or 0) - _share(lab, params))
+            study.tell(trial, 0)
+
+
+def _black_box(name: str, lab: Lab) -> None:
+    lab.drive(BlackBoxSampler(name, lab.space, lab.seed))
+
+
+def _split(lab: Lab, on_dla: Container[int]) -> Params:
+    return {
+        group.name: str(group.nearest(Choice("dla" if at in on_dla else "gpu", "int8")))
+        for at, group in enumerate(lab.space.groups)
+        if group.name in lab.space.parameters
+    }
+
+
+def _share(lab: Lab, params: Params) -> float:
+    graph, layers = lab.space.graph, lab.space.plan(params).layers
+    return graph.share(node for node in graph.nodes if layers[node.name].device == "dla")
+
+
+def _is_worth_building(lab: Lab, params: Params) -> bool:
+    is_new = all(one.params != params for one in lab.attempts)
+    return is_new and _share(lab, params) >= (lab.goal.min_dla_share or 0)
+
+
+def _tell(lab: Lab, trial: optuna.Trial, attempt: Attempt) -> None:
+    assert attempt.figures
+    for name, excess in excesses(lab.goal, attempt.figures).items():
+        trial.set_constraint(name, excess)
+    trial.study.tell(trial, objective_ms(lab.goal, attempt.figures))
+
+
+METHODS: Mapping[str, Callable[[Lab], None]] = {
+    "Guided": guided,
+    "TensorRT's fallback": fallback,
+    "Longest run": longest_run,
+    "Single cuts": single_cuts,
+    "Random": partial(_black_box, "random"),
+    "NSGA-II": partial(_black_box, "nsga2"),
+    "TPE per layer": partial(_black_box, "tpe"),
+    "TPE over cuts": tpe_over_cuts,
+}

@@ -1,0 +1,37 @@
+"""The true optimum of a plain simulated board, solved whole from its noise-free costs."""
+
+import numpy as np
+
+from benchmarks.search.boards import Plain
+from dlasplit.goal import Goal
+from dlasplit.guide.aim import aim_of
+from dlasplit.guide.layout import Layout
+from dlasplit.guide.solver import Solver
+from dlasplit.guide.subgraphs import learn_order
+from dlasplit_spaces.plan import CHOICES, Plan
+
+
+def true_solver(board: Plain) -> tuple[Solver, list[list[int]]]:
+    """A solver that knows the board's costs, and the choices that its builder grants."""
+    layout, costs = Layout(board.space), board.costs
+    ms, options = np.zeros(layout.size), []
+    for at, (group, nodes) in enumerate(zip(board.space.groups, layout.nodes, strict=True)):
+        granted = {costs.granted(tuple(nodes), choice) for choice in group.choices}
+        options.append(sorted(map(CHOICES.index, granted)))
+        for choice in options[-1]:
+            ms[layout.layer(at, choice)] = costs.run_ms(tuple(nodes), CHOICES[choice])
+    for at, link in enumerate(layout.links):
+        for a, b in np.ndindex(len(CHOICES), len(CHOICES)):
+            ms[layout.conversion(at, a, b)] = costs.conversion_ms(
+                link.tensor, CHOICES[a], CHOICES[b]
+            )
+    ms[layout.launch] = costs.subgraph_ms
+    return Solver(layout, learn_order(layout, []), ms), options
+
+
+def best_plan(board: Plain, goal: Goal) -> Plan:
+    solver, options = true_solver(board)
+    seating = solver.exactly(aim_of(goal, board.space), options, gap=1e-4, nodes=10**6)
+    assert seating
+    groups = zip(board.space.groups, seating, strict=True)
+    return Plan({name: CHOICES[choice] for group, choice in groups for name in group.nodes})
