@@ -10,7 +10,7 @@ from dlasplit.goal import Goal
 from dlasplit.samplers.base import PlanSampler
 from dlasplit.study import ledger
 from dlasplit.study.baselines import baselines
-from dlasplit.study.history import Attempt, Record
+from dlasplit.study.history import Attempt, Notes, Record, write_notes
 from dlasplit.study.ranking import due_for_retiming, ranked
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_spaces.space.records import Params
@@ -61,7 +61,10 @@ class Lab:
         """Build what the sampler proposes, until it stops or the builds are spent."""
         study = self.study(sampler)
         while not self.is_spent and not sampler.reason_to_stop(study):
-            self.finish(ledger.ask(study, self.space))
+            while not self.is_spent and not sampler.reason_to_stop(study):
+                self.finish(ledger.ask(study, self.space))
+            retimed = self._with_finalists_timed(self.attempts)
+            write_notes(study, Notes(retimings={one.number: one.retimings for one in retimed}))
 
     def finish(self, trial: optuna.Trial) -> None:
         record = self.build(trial.params).record
@@ -70,13 +73,17 @@ class Lab:
 
     def pick(self, builds: int) -> Plan | None:
         """The best of the first builds as a real search finds it: by timing the finalists again."""
-        attempts = self.attempts[:builds]
+        order = ranked(self._with_finalists_timed(self.attempts[:builds]), self.goal)
+        return order[0].plan if order else None
+
+    def _with_finalists_timed(self, attempts: list[Attempt]) -> list[Attempt]:
+        attempts = list(attempts)
         while due := due_for_retiming(attempts, self.goal):
             for one in due:
                 seed = self._seed(one.number, len(one.retimings) + 1)
                 ms = self.board.measure(one.plan, seed).timing.median_ms
                 attempts[one.number] = one.retimed((*one.retimings, ms))
-        return next((one.plan for one in ranked(attempts, self.goal)), None)
+        return attempts
 
     def _seed(self, number: int, timing: int) -> int:
         graph = self.space.graph

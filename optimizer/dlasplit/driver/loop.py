@@ -85,14 +85,18 @@ class Driver:
             self._goal,
             extra={"progress": self._progress()},
         )
-        self._work_off(self._unfinished(), self._next_build)
-        ended = self._reason_to_stop()
+        # A leader that its further timings unseat can make more builds worthwhile.
+        while not self._notes.ended:
+            self._work_off(self._unfinished(), self._next_build)
+            self._time_finalists()
+            self._notes = replace(self._notes, ended=self._reason_to_stop())
+        self._save_notes()
+        return self._conclude()
+
+    def _time_finalists(self) -> None:
         while due := due_for_retiming(self._attempts(), self._goal):
             _log.debug("Timing %s again", ", ".join(f"trial {one.number}" for one in due))
             self._work_off([self._retiming(one) for one in due])
-        self._notes = replace(self._notes, ended=ended)
-        self._save_notes()
-        return self._conclude()
 
     def _work_off(self, tasks: list[Task], more: Callable[[], Task | None] = lambda: None) -> None:
         """Run the tasks, and then those that `more` gives, until all boards are idle."""

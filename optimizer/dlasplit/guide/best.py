@@ -1,6 +1,7 @@
 """Choosing the plan that is most worth a build, for the goal."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,16 @@ from dlasplit.guide.aim import Aim
 from dlasplit.guide.layout import Floats, Seating
 from dlasplit.guide.outlook import Forecast, Outlook
 
-_DARING = (0, 0.5, 1, 1, 1, 1)
+
+class _Try(NamedTuple):
+    daring: float
+    """How far the board is drawn from the median one, in standard deviations."""
+
+    slack: float = 0
+    """How much the limits on time are eased, as a multiple of the noise."""
+
+
+_TRIES = (_Try(0), _Try(0, 1), _Try(0, -0.7), _Try(0.5, 0.5), _Try(0, 2), *[_Try(1)] * 4)
 _PLAINLY_WORTH = 0.3
 _WORTH = 0.05
 
@@ -28,22 +38,19 @@ class Candidate(NamedTuple):
 
 
 def seek_best(
-    outlook: Outlook,
-    aim: Aim,
-    rivals: Sequence[Forecast],
-    best: Forecast | None,
-    is_new: Callable[[Seating], bool],
+    outlook: Outlook, aim: Aim, known: Sequence[Forecast], is_new: Callable[[Seating], bool]
 ) -> Candidate | None:
     """Solve for the median board and then for random ones, until a plan is plainly worth its build.
 
-    `best` is the engine that leads, and `rivals` are the plans being built.
+    It must beat the `known` plans: those that are built, and those that are being built.
     """
-    to_beat = np.inf if best is None else best.ms[aim.minimize]
-    for rival in rivals:
-        to_beat = np.minimum(to_beat, _scores(rival, aim))
+    to_beat = np.min([_scores(one, aim) for one in known], axis=0, initial=np.inf)
+    tries = _TRIES if aim.most_ms else [one for one in _TRIES if one.daring or not one.slack]
     found: list[Candidate] = []
-    for round, daring in enumerate(_DARING):
-        forecast = outlook.solve(aim, daring, halving=round > 0 and outlook.faults.are_open)
+    for one in tries:
+        most_ms = {part: ms * (1 + one.slack * outlook.noise) for part, ms in aim.most_ms.items()}
+        halving = one is not tries[0] and outlook.faults.are_open
+        forecast = outlook.solve(replace(aim, most_ms=most_ms), one.daring, halving=halving)
         if forecast and is_new(forecast.seating):
             found.append(_weighed(forecast, _scores(forecast, aim), to_beat, outlook.noise))
             if found[-1].chance >= _PLAINLY_WORTH:

@@ -19,6 +19,7 @@ from dlasplit.study.history import Attempt
 from dlasplit.study.ranking import noise
 
 _BOARDS = 192
+_LEAST_FACTOR = 0.1
 
 
 class Forecast(NamedTuple):
@@ -60,7 +61,8 @@ class Outlook:
 
     def solve(self, aim: Aim, daring: float, halving: bool = False) -> Forecast | None:
         """The best plan on a board that is `daring` times a random draw away from the median."""
-        ms = self._median_ms * np.exp(daring * self._factors[:, self._rng.integers(_BOARDS)])
+        factors = daring * self._factors[:, self._rng.integers(_BOARDS)]
+        ms = self._median_ms * np.maximum(1 + factors, _LEAST_FACTOR)
         options = self.faults.avoiding(self.grants.options, self._rng if halving else None)
         seating = Solver(self._layout, self._order, ms).best(aim, options)
         return self.forecast(seating) if seating else None
@@ -84,8 +86,12 @@ class Outlook:
         return Forecast(engine.seating, self._times(engine.items), share, engine.subgraphs, 1)
 
     def _times(self, items: Indices) -> dict[Part, Floats]:
-        ms = self._median_ms[items, None] * np.exp(self._factors[items])
-        return {part: counts[items] @ ms for part, counts in self._layout.parts.items()}
+        """Summed as the model was fitted: to first order, in the logarithm of the sum."""
+        times = {}
+        for part, counts in self._layout.parts.items():
+            ms = counts[items] * self._median_ms[items]
+            times[part] = ms.sum() * np.exp(ms @ self._factors[items] / (ms.sum() or 1))
+        return times
 
     def _difference(self, items: Indices, others: Indices) -> float:
         apart_ms = self._median_ms[np.setxor1d(items, others)].sum()

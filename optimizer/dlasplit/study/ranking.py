@@ -10,6 +10,10 @@ from dlasplit.study.history import Attempt
 
 FINALISTS = 3
 RETIMINGS = 2
+MOST_RETIMINGS = 14
+
+_LIKELY_NOISE = 0.01
+_TIMED_LIMITS = ("latency_ms", "gpu_ms")
 
 
 def noise(attempts: Sequence[Attempt]) -> float | None:
@@ -48,7 +52,27 @@ def due_for_retiming(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:
     order = ranked(attempts, goal)
     confirmed = sum(len(one.retimings) >= RETIMINGS for one in order[: 2 * FINALISTS])
     leaders = order[: 1 if confirmed >= FINALISTS else FINALISTS]
-    return [one for one in leaders if len(one.retimings) < RETIMINGS]
+    due = [one for one in leaders if len(one.retimings) < RETIMINGS]
+    return due or _on_the_edge(attempts, goal, order[0] if order else None)
+
+
+def _on_the_edge(attempts: Sequence[Attempt], goal: Goal, leader: Attempt | None) -> list[Attempt]:
+    """The leader and its betters, while noise leaves it open whether they keep a limit on time."""
+    spread = noise(attempts)
+    to_beat = objective_ms(goal, leader.figures) if leader and leader.figures else math.inf
+    edgy = []
+    for one, figures in _candidates(attempts):
+        over = excesses(goal, figures)
+        timed = [over.pop(name) for name in _TIMED_LIMITS if name in over]
+        margin = 3 * (_LIKELY_NOISE if spread is None else spread) / len(one.timings_ms) ** 0.5
+        is_open = timed and abs(max(timed)) < margin and max(over.values(), default=0) <= 0
+        if (
+            is_open
+            and objective_ms(goal, figures) <= to_beat
+            and len(one.retimings) < MOST_RETIMINGS
+        ):
+            edgy.append(one)
+    return edgy[:FINALISTS]
 
 
 def _candidates(attempts: Sequence[Attempt]) -> list[tuple[Attempt, Figures]]:

@@ -1,0 +1,132 @@
+"""From a study's trials to the next plan, or to the reason that none is worth a build."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dlasplit.goal import Goal, excesses
+from dlasplit.guide.aim import Aim, aim_of
+from dlasplit.guide.best import Candidate, seek_best
+from dlasplit.guide.front import seek_front
+from dlasplit.guide.layout import Layout, Seating
+from dlasplit.guide.outlook import Forecast, Outlook
+from dlasplit.guide.prior import Prior
+from dlasplit.results import Ending
+from dlasplit.study.history import Attempt, Prediction
+from dlasplit.study.ranking import ranked
+from dlasplit.study.reach import settled
+from dlasplit_spaces.space.records import Params, SearchSpace
+
+
+class Advice(NamedTuple):
+    params: Params
+    """One that was tried, if the solver found no other."""
+
+    prediction: Prediction | None
+    ending: Ending | None
+    """Set if the plan is not worth its build."""
+
+
+class Adviser:
+    def __init__(self, space: SearchSpace, goal: Goal, *, front: bool) -> None:
+        self._space, self._goal, self._front = space, goal, front
+        self._layout = Layout(space)
+        self._prior = Prior(self._layout)
+
+    def advise(
+        self,
+        attempts: Sequence[Attempt],
+        was_tried: Callable[[Params], bool],
+        rng: np.random.Generator,
+    ) -> Advice:
+        outlook = Outlook(self._layout, self._prior, attempts, rng)
+        goal = settled(self._goal, self._space, attempts)
+        candidates = []
+        for seek in self._seekers(outlook, goal, attempts, was_tried):
+            if candidate := seek():
+                if candidate.is_worth_a_build:
+                    return _asking_for(candidate.forecast, outlook, None)
+                candidates.append(candidate)
+        order = ranked(attempts, goal)
+        gain = max((one.gain for one in candidates), default=0)
+        ending = _ending(gain, outlook.noise) if order else _hopeless()
+        if candidates:
+            return _asking_for(candidates[0].forecast, outlook, ending)
+        first = tuple(options[0] for options in outlook.grants.options)
+        return Advice(order[0].params if order else outlook.grants.request(first), None, ending)
+
+    def _seekers(
+        self,
+        outlook: Outlook,
+        goal: Goal,
+        attempts: Sequence[Attempt],
+        was_tried: Callable[[Params], bool],
+    ) -> list[Callable[[], Candidate | None]]:
+        """The goal's own, and the front's, which goes first at every other build."""
+        built = [(a, outlook.hindsight(a)) for a in attempts if a.figures and not a.broken_pins]
+        building = [
+            outlook.forecast(outlook.grants.expect(one.params))
+            for one in attempts
+            if not one.record and not (one.baseline and self._space.pins)
+        ]
+        known = [*(forecast for _, forecast in built), *building]
+        rivals = [seen for one, seen in built if _may_win(one, goal, outlook.noise)] + building
+        seatings = {one.seating for one in known}
+
+        def is_new(seating: Seating) -> bool:
+            return seating not in seatings and not was_tried(outlook.grants.request(seating))
+
+        splits = [one.figures for one in attempts if one.figures and one.figures.dla_share]
+        is_profiled = not splits or any(figures.gpu_ms is not None for figures in splits)
+        aim = _as_profiled(aim_of(goal, self._space, is_profiled=is_profiled), built)
+        seekers = [partial(seek_best, outlook, aim, rivals, is_new)]
+        if self._front and known and is_profiled:
+            front = partial(seek_front, outlook, aim.most_subgraphs, known, is_new)
+            seekers.insert(len(attempts) % 2, front)
+        return list(seekers)
+
+
+def _may_win(attempt: Attempt, goal: Goal, noise: float) -> bool:
+    """Whether it keeps the limits, or may yet when it is timed again."""
+    assert attempt.figures
+    if attempt.retimings:
+        return bool(ranked([attempt], goal))
+    return max(excesses(goal, attempt.figures).values(), default=0) <= 3 * noise
+
+
+def _as_profiled(aim: Aim, built: Sequence[tuple[Attempt, Forecast]]) -> Aim:
+    """A limit on GPU time is judged by a profile, which overstates many short rows.
+
+    So it is scaled by how the profile and the model differ on the engine that came nearest to it.
+    """
+    pairs = [
+        (one.figures.gpu_ms, float(np.median(seen.ms["gpu-time"])))
+        for one, seen in built
+        if one.figures and one.figures.gpu_ms
+    ]
+    if not pairs or not (limit_ms := aim.most_ms.get("gpu-time")):
+        return aim
+    profiled_ms, modelled_ms = min(pairs, key=lambda pair: abs(pair[0] - limit_ms))
+    return replace(aim, most_ms={**aim.most_ms, "gpu-time": limit_ms * modelled_ms / profiled_ms})
+
+
+def _asking_for(forecast: Forecast, outlook: Outlook, ending: Ending | None) -> Advice:
+    low, middle, high = np.quantile(forecast.ms["latency"], [0.16, 0.5, 0.84]).tolist()
+    prediction = Prediction(latency_ms=middle, doubt_ms=(high - low) / 2)
+    return Advice(outlook.grants.request(forecast.seating), prediction, ending)
+
+
+def _ending(gain: float, noise: float) -> Ending:
+    left = f"about {gain:.1%}" if gain >= 0.001 else "under 0.1%"
+    return Ending(
+        "converged",
+        f"No plan is likely to beat the best by more than the noise of {noise:.1%}: "
+        f"the gain to expect from another build is {left}.",
+    )
+
+
+def _hopeless() -> Ending:
+    return Ending("converged", "No plan is likely to keep the limits.")
