@@ -1,5 +1,6 @@
 """The ways of searching that are compared. The rivals that cut use INT8 on both devices."""
 
+import random
 from collections.abc import Callable, Container, Mapping
 from functools import partial
 from itertools import groupby
@@ -46,14 +47,14 @@ def tpe_over_cuts(lab: Lab) -> None:
     """TPE chooses the ends of one or two stretches for the DLA. A pointless plan costs no build."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=lab.seed))
-    count = len(lab.space.groups)
+    count, rng = len(lab.space.groups), random.Random(lab.seed)
     ends = {name: optuna.distributions.IntDistribution(0, count) for name in "abcd"}
     for one in lab.attempts:
         whole = count if one.baseline and one.baseline.device == "dla" else 0
         if one.baseline and one.baseline.precision == "int8":
             study.enqueue_trial({"a": 0, "b": whole, "c": 0, "d": 0})
             _tell(lab, study.ask(ends), one)
-    while not lab.is_spent and len(study.trials) < 3 * len(lab.attempts) + 30:
+    while not lab.is_spent and len(study.trials) < 2 * len(lab.attempts) + 100:
         trial = study.ask(ends)
         a, b, c, d = (trial.params[name] for name in ends)
         params = _split(lab, {*range(a, b), *range(c, d)})
@@ -61,6 +62,9 @@ def tpe_over_cuts(lab: Lab) -> None:
             _tell(lab, trial, lab.build(params))
         elif known := next((one for one in lab.attempts if one.params == params), None):
             _tell(lab, trial, known)
+            end = rng.choice(list(ends))  # or it would ask for its best plan for ever
+            moved = min(count, max(0, trial.params[end] + rng.randint(-6, 6)))
+            study.enqueue_trial(trial.params | {end: moved})
         else:
             trial.set_constraint("dla_share", (lab.goal.min_dla_share or 0) - _share(lab, params))
             study.tell(trial, 0)
@@ -105,3 +109,6 @@ METHODS: Mapping[str, Callable[[Lab], None]] = {
     "TPE per layer": partial(_black_box, "tpe"),
     "TPE over cuts": tpe_over_cuts,
 }
+
+SLOW = frozenset({"Random", "NSGA-II", "TPE per layer", "TPE over cuts"})
+"""These take one seed for each problem, or the benchmark would take an hour."""

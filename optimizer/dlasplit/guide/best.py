@@ -47,7 +47,7 @@ def seek_best(
     to_beat = np.min([_scores(one, aim) for one in known], axis=0, initial=np.inf)
     tries = _TRIES if aim.most_ms else [one for one in _TRIES if one.daring or not one.slack]
     found: list[Candidate] = []
-    for one in tries:
+    for one in tries[: outlook.affordable_solves]:
         most_ms = {part: ms * (1 + one.slack * outlook.noise) for part, ms in aim.most_ms.items()}
         halving = one is not tries[0] and outlook.faults.are_open
         forecast = outlook.solve(replace(aim, most_ms=most_ms), one.daring, halving=halving)

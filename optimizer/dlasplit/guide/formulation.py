@@ -46,13 +46,16 @@ class Formulation:
             if not softly:  # implied, but the relaxation would pay for half a launch
                 self.program.require([(subgraphs, 1)], least=1)
         for part, most_ms in aim.most_ms.items():
-            self._limit(self.time(part), most_ms * self._per_ms, softly)
-        return [*self.time(aim.minimize), *self.time("latency", _TIE_BREAK), *self._penalties]
+            self._limit(self._time(part), most_ms * self._per_ms, softly)
+        return self.objective(aim.minimize)
 
-    def time(self, part: Part, factor: float = 1) -> Terms:
-        variables, items = zip(*self._paying, strict=True)
-        costs = (factor * self._costs * self._layout.parts[part])[list(items)]
-        return list(zip(variables, costs.tolist(), strict=True))
+    def objective(self, part: Part) -> Terms:
+        return [*self._time(part), *self._time("latency", _TIE_BREAK), *self._penalties]
+
+    def _time(self, part: Part, factor: float = 1) -> Terms:
+        variables, items = np.array(self._paying).T
+        costs = factor * self._costs[items] * self._layout.parts[part][items]
+        return list(zip(variables.tolist(), costs.tolist(), strict=True))
 
     def on_dla(self, group: int, factor: float = 1) -> list[tuple[int, float]]:
         return [(seat, factor) for choice, seat in self._seats[group].items() if ON_DLA[choice]]

@@ -25,7 +25,7 @@ def seek_front(
     aim = Aim(minimize="gpu-time", most_subgraphs=most_subgraphs)
     aims = [aim, *(replace(aim, most_ms={"latency": ms}) for ms in _amid_gaps(known)[:_GAPS])]
     found: list[Candidate] = []
-    for round, one in enumerate(aims):
+    for round, one in enumerate(aims[: outlook.affordable_solves]):
         forecast = outlook.solve(one, daring=0, halving=outlook.faults.are_open)
         if forecast and is_new(forecast.seating):
             found.append(_weighed(forecast, known, outlook.noise))

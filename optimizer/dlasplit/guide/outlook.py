@@ -9,6 +9,7 @@ from dlasplit.guide.aim import Aim
 from dlasplit.guide.costs import CostModel
 from dlasplit.guide.evidence import Engine, weigh
 from dlasplit.guide.faults import Faults
+from dlasplit.guide.formulation import Options
 from dlasplit.guide.grants import Grants
 from dlasplit.guide.layout import Floats, Indices, Layout, Part, Seating
 from dlasplit.guide.prior import Prior
@@ -18,8 +19,10 @@ from dlasplit.guide.subgraphs import learn_order
 from dlasplit.study.history import Attempt
 from dlasplit.study.ranking import noise
 
-_BOARDS = 192
+_BATCHES, _AT_ONCE = 5, 32  # all at once, a large graph would fill the memory
+_BOARDS = _BATCHES * _AT_ONCE
 _LEAST_FACTOR = 0.1
+_GROUPS_SOLVED = 2000
 
 
 class Forecast(NamedTuple):
@@ -57,14 +60,25 @@ class Outlook:
         self.noise = noise(attempts) or evidence.noise
         self._model = CostModel(prior, evidence)
         self._median_ms = self._model.median_ms
-        self._factors = self._model.draw(rng, _BOARDS)
+        self._factors = np.hstack([self._model.draw(rng, _AT_ONCE) for _ in range(_BATCHES)])
+        self._shortlists: dict[Part, Options] = {}
+
+    @property
+    def affordable_solves(self) -> int:
+        """How many one proposal may take."""
+        return max(4, _GROUPS_SOLVED // len(self._layout.nodes))
 
     def solve(self, aim: Aim, daring: float, halving: bool = False) -> Forecast | None:
         """The best plan on a board that is `daring` times a random draw away from the median."""
         factors = daring * self._factors[:, self._rng.integers(_BOARDS)]
         ms = self._median_ms * np.maximum(1 + factors, _LEAST_FACTOR)
         options = self.faults.avoiding(self.grants.options, self._rng if halving else None)
-        seating = Solver(self._layout, self._order, ms).best(aim, options)
+        if aim.minimize not in self._shortlists:
+            median = Solver(self._layout, self._order, self._median_ms)
+            sound = self.faults.avoiding(self.grants.options)
+            self._shortlists[aim.minimize] = median.shortlist(sound, aim.minimize)
+        solver = Solver(self._layout, self._order, ms)
+        seating = solver.best(aim, options, self._shortlists[aim.minimize])
         return self.forecast(seating) if seating else None
 
     def forecast(self, seating: Seating) -> Forecast:

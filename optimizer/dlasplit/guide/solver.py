@@ -11,7 +11,7 @@ import numpy as np
 
 from dlasplit.guide.aim import Aim
 from dlasplit.guide.formulation import Formulation, Options
-from dlasplit.guide.layout import ON_DLA, Floats, Layout, Seating
+from dlasplit.guide.layout import ON_DLA, Floats, Layout, Part, Seating
 from dlasplit.guide.subgraphs import Order
 
 _WHOLE_UP_TO = 40
@@ -21,7 +21,7 @@ _FREE_DEVICES = 128
 """Beyond that many groups with a choice of device, the relaxation decides most of them."""
 
 _GAP = 0.002
-_NODES = 1000
+_NODES = 500
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,16 @@ class Solver:
     order: Order
     ms: Floats
 
-    def best(self, aim: Aim, options: Options) -> Seating | None:
-        """Where no plan keeps the limits, one that breaks them least."""
-        if len(options) <= _WHOLE_UP_TO:
-            return self.exactly(aim, options)
-        rough = self.exactly(aim, self._shortlist(aim, options), narrow=True)
-        if not rough:
-            return None
+    def best(self, aim: Aim, options: Options, shortlist: Options) -> Seating | None:
+        """Devices are chosen among the shortlist, and then the precisions among all options.
+
+        Where no plan keeps the limits, it gives one that breaks them least.
+        """
+        pairs = zip(options, shortlist, strict=True)
+        listed = [[choice for choice in few if choice in some] or some for some, few in pairs]
+        rough = self.exactly(aim, listed, narrow=True)
+        if not rough or listed == options:
+            return rough
         return self.exactly(aim, _on_devices(options, [ON_DLA[c] for c in rough])) or rough
 
     def exactly(
@@ -59,13 +62,15 @@ class Solver:
                 return form.seating(values)
         return None
 
-    def _shortlist(self, aim: Aim, options: Options) -> Options:
-        """The choices that are best with all on the GPU, with all on the DLA, or in between."""
+    def shortlist(self, options: Options, minimize: Part) -> Options:
+        """The choices that are best with all on the GPU, or with all that can be on the DLA."""
+        if len(options) <= _WHOLE_UP_TO:
+            return options
         kept: list[set[int]] = [set() for _ in options]
         for on_dla in (False, True):
             form = self._formulate(_on_devices(options, [on_dla] * len(options)))
-            for part in {"latency", aim.minimize}:
-                values = form.program.relax([*form.time(part), *form.time("latency", 1e-3)])
+            for part in {"latency", minimize}:
+                values = form.program.relax(form.objective(part))
                 assert values is not None
                 kept = [old | new for old, new in zip(kept, form.used(values), strict=True)]
         return [sorted(some) for some in kept]

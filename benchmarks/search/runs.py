@@ -1,0 +1,85 @@
+"""Running every method on one model and board, and scoring what each would have picked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from benchmarks.search.boards import AWKWARD, Plain, Unprofiled
+from benchmarks.search.cases import Cost, cost_of, goals
+from benchmarks.search.lab import Lab
+from benchmarks.search.methods import METHODS, SLOW
+from benchmarks.search.optimum import best_plan
+from dlasplit.goal import Goal
+from dlasplit_spaces.graph.records import Graph
+
+PLAIN = "Plain"
+PLAIN_BUILDS = (5, 6, 8, 12, 20, 50, 100, 200)
+AWKWARD_BUILDS = (8, 12, 24)
+
+
+class Setting(NamedTuple):
+    kind: str
+    model: str
+    graph: Graph
+    board: str
+    seeds: Sequence[int]
+    methods: Sequence[str] = tuple(METHODS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    kind: str
+    model: str
+    board: str
+    objective: str
+    method: str
+    seed: int
+    builds: int
+    scores: Mapping[int, float]
+    """The pick's true cost over the optimum, by the number of builds allowed."""
+
+    over_limit: float
+    """The last pick's true latency over its limit, or 0."""
+
+
+def run_all(setting: Setting) -> list[Run]:
+    """On an awkward board the optimum is unknown, so the best plan that anyone built stands in."""
+    is_plain = setting.kind == PLAIN
+    board = (Plain if is_plain else AWKWARD[setting.kind])(setting.board, setting.graph)
+    checkpoints = PLAIN_BUILDS if is_plain else AWKWARD_BUILDS
+    runs = []
+    # With no profile there is no GPU time to minimize.
+    for goal in goals(board)[: 1 if isinstance(board, Unprofiled) else None]:
+        labs = {}
+        for method in setting.methods:
+            for seed in setting.seeds[: 1 if method in SLOW else None]:
+                labs[method, seed] = lab = Lab(board, goal, seed, checkpoints[-1])
+                METHODS[method](lab)
+        if is_plain:
+            optimum_ms = cost_of(board, goal, best_plan(board, goal)).objective_ms
+        else:
+            optimum_ms = min(
+                cost.objective_ms for lab in labs.values() for cost in _kept(lab, goal)
+            )
+        for (method, seed), lab in labs.items():
+            costs = {builds: cost_of(board, goal, lab.pick(builds)) for builds in checkpoints}
+            runs.append(
+                Run(
+                    kind=setting.kind,
+                    model=setting.model,
+                    board=setting.board,
+                    objective=goal.minimize,
+                    method=method,
+                    seed=seed,
+                    builds=len(lab.attempts),
+                    scores={builds: cost.score(optimum_ms) for builds, cost in costs.items()},
+                    over_limit=costs[checkpoints[-1]].over_limit,
+                )
+            )
+    return runs
+
+
+def _kept(lab: Lab, goal: Goal) -> list[Cost]:
+    least = goal.min_dla_share or 0
+    plans = (one.plan for one in lab.attempts if one.figures and one.figures.dla_share >= least)
+    return [cost for plan in plans if (cost := cost_of(lab.board, goal, plan)).over_limit <= 1]
