@@ -52,11 +52,11 @@ def tpe_over_cuts(lab: Lab) -> None:
     for one in lab.attempts:
         whole = count if one.baseline and one.baseline.device == "dla" else 0
         if one.baseline and one.baseline.precision == "int8":
-            study.enqueue_trial({"a": 0, "b": whole, "c": 0, "d": 0})
+            study.enqueue_trial({"a": 0, "b": whole, "c": whole, "d": whole})
             _tell(lab, study.ask(ends), one)
     while not lab.is_spent and len(study.trials) < 2 * len(lab.attempts) + 100:
         trial = study.ask(ends)
-        a, b, c, d = (trial.params[name] for name in ends)
+        a, b, c, d = sorted(trial.params.values())
         params = _split(lab, {*range(a, b), *range(c, d)})
         if _is_worth_building(lab, params):
             _tell(lab, trial, lab.build(params))

@@ -4,34 +4,30 @@ They raise `InputError` for what the caller gave, and `RunError` for what went w
 Their imports are inside them, so that `import dlasplit` and `dlasplit --help` are quick.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dlasplit.disk import disk_errors
+from dlasplit.disk import AnyPath, disk_errors
 from dlasplit.goal import Goal
 from dlasplit.results import Result, Summary
 from dlasplit.study.settings import DEFAULT_TRIALS, Budget, SamplerName, Strategy, Where
-from dlasplit_spaces.errors import InputError
 from dlasplit_workers.board import Board
-from dlasplit_workers.specs import LOCAL, check_spec
-
-_Path = str | os.PathLike[str]
+from dlasplit_workers.specs import LOCAL, spec_or_object
 
 
 def search(
-    model: _Path,
-    study: _Path,
+    model: AnyPath,
+    study: AnyPath,
     *,
     board: str | Board = LOCAL,
     boards: int | None = None,
     cluster: str | None = None,
     dla_core: int = 0,
     build_timeout_s: float = 1800,
-    space: _Path = "default",
+    space: AnyPath = "default",
     shapes: Mapping[str, Sequence[int]] | None = None,
-    calib: _Path | None = None,
+    calib: AnyPath | None = None,
     timing_only: bool = False,
     goal: Goal | None = None,
     trials: int | None = None,
@@ -48,15 +44,16 @@ def search(
 
     Raises `NoPlanError` if no plan keeps the goal's limits.
     """
-    from dlasplit.driver.founding import Request, found
+    from dlasplit.driver.founding import found
+    from dlasplit.driver.staging import Request
     from dlasplit.study.folder import StudyFolder
 
-    spec, own = _spec_or_object(board, boards, cluster)
+    spec, own = spec_or_object(board, boards, cluster)
     request = Request(
-        model=Path(model).expanduser(),
-        space=space if isinstance(space, str) else Path(space),
-        shapes=shapes or {},
-        calib=None if calib is None else Path(calib).expanduser(),
+        model=model,
+        space=space,
+        shapes=shapes,
+        calib=calib,
         timing_only=timing_only,
         goal=goal or Goal(),
         where=Where(
@@ -77,7 +74,7 @@ def search(
 
 
 def resume(
-    study: _Path,
+    study: AnyPath,
     *,
     trials: int | None = None,
     time_s: float | None = None,
@@ -99,7 +96,7 @@ def resume(
     with disk_errors(folder.path, then=folder.next_step):
         where, own = folder.read_settings().where, None
         if board is not None:
-            spec, own = _spec_or_object(board, boards, cluster)
+            spec, own = spec_or_object(board, boards, cluster)
             where = replace(where, board=spec)
         if board is not None or cluster is not None:
             where = replace(where, boards=None, cluster=cluster)
@@ -110,7 +107,7 @@ def resume(
         return take_up(folder, where, Budget(trials=trials, time_s=time_s), own)
 
 
-def status(study: _Path) -> Summary:
+def status(study: AnyPath) -> Summary:
     """What a study has found so far. It may be running."""
     from dlasplit.study.folder import StudyFolder
     from dlasplit.study.snapshot import Snapshot
@@ -121,7 +118,7 @@ def status(study: _Path) -> Summary:
 
 
 def export(
-    study: _Path, out: _Path, *, trial: int | None = None, goal: Goal | None = None
+    study: AnyPath, out: AnyPath, *, trial: int | None = None, goal: Goal | None = None
 ) -> Result:
     """Write a bundle to the folder `out`: of the best plan, the best under `goal`, or `trial`.
 
@@ -136,14 +133,3 @@ def export(
     target = Path(out).expanduser()
     with disk_errors(target, then=lambda: "export again"):
         return export_trial(Snapshot.of(StudyFolder(study)), target, trial, goal)
-
-
-def _spec_or_object(
-    board: str | Board, boards: int | None, cluster: str | None
-) -> tuple[str | None, Board | None]:
-    if isinstance(board, str):
-        check_spec(board)
-        return board, None
-    if cluster or (boards or 1) > 1:
-        raise InputError("A board object runs alone. For several, name it as 'module:factory'.")
-    return None, board

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from dlasplit_spaces.errors import InputError, RunError
 
+AnyPath = str | os.PathLike[str]
+
 
 def write_whole(path: Path, text: str) -> None:
     """Leave either the old file or the new one, whenever the power fails."""

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -5,7 +6,7 @@ from dlasplit import Goal
 from dlasplit.boards import Measurement, Plan, Timing
 from dlasplit.figures import Figures
 from dlasplit.study.history import Attempt, Record
-from dlasplit.study.ranking import RETIMINGS, due_for_retiming, ranked
+from dlasplit.study.ranking import MOST_RETIMINGS, RETIMINGS, due_for_retiming, noise, ranked
 
 GOAL = Goal(min_dla_share=0.5)
 
@@ -41,3 +42,18 @@ def test_retiming_ends_and_leaves_a_leader_that_was_timed_again(latencies, rng):
             attempts[one.number] = one.retimed((*one.retimings, rng.uniform(1, 2)))
     assert not due_for_retiming(attempts, GOAL)
     assert len(ranked(attempts, GOAL)[0].retimings) == RETIMINGS
+
+
+def test_one_disturbed_timing_does_not_count_as_noise():
+    steady = [attempt(number, 10, again=(10.1, 9.9)) for number in range(2)]
+    assert noise([*steady, attempt(2, 10, again=(10.1, 25))]) == pytest.approx(0.01, rel=0.1)
+
+
+@pytest.mark.parametrize(("first_ms", "true_ms", "winner"), [(10.1, 9.9, 1), (9.9, 10.1, 0)])
+def test_a_plan_at_the_edge_of_a_limit_is_timed_until_it_is_clear(first_ms, true_ms, winner):
+    goal = Goal(minimize="transfer", min_dla_share=0, max_latency_ms=10)
+    attempts = [attempt(0, 8, transfer_ms=2, again=(7.9, 8.1)), attempt(1, first_ms, transfer_ms=1)]
+    while due := due_for_retiming(attempts, goal):
+        attempts[1] = due[0].retimed((*due[0].retimings, true_ms))
+    assert ranked(attempts, goal)[0].number == winner
+    assert RETIMINGS < len(attempts[1].retimings) <= MOST_RETIMINGS

@@ -11,6 +11,17 @@ from dlasplit_workers.board import Board
 LOCAL = "local"
 
 
+def spec_or_object(
+    board: str | Board, boards: int | None = None, cluster: str | None = None
+) -> tuple[str | None, Board | None]:
+    if isinstance(board, str):
+        check_spec(board)
+        return board, None
+    if cluster or (boards or 1) > 1:
+        raise InputError("A board object runs alone. For several, name it as 'module:factory'.")
+    return None, board
+
+
 def check_spec(spec: str) -> None:
     """Refuse a SPEC that can be seen to be wrong without a board at hand."""
     if spec.startswith("sim:"):

@@ -19,9 +19,10 @@ class _Try(NamedTuple):
     """How much the limits on time are eased, as a multiple of the noise."""
 
 
-_TRIES = (_Try(0), _Try(0, 1), _Try(0, -0.7), _Try(0.5, 0.5), _Try(0, 2), *[_Try(1)] * 4)
+_TRIES = (_Try(0), _Try(0, 1), _Try(0, -0.7), _Try(0.5, 0.5), _Try(0, 2), *map(_Try, (1, 2, 1, 2)))
 _PLAINLY_WORTH = 0.3
 _WORTH = 0.05
+_LONG_SHOT = 0.004
 
 
 class Candidate(NamedTuple):
@@ -34,7 +35,7 @@ class Candidate(NamedTuple):
 
     @property
     def is_worth_a_build(self) -> bool:
-        return self.chance >= _WORTH
+        return self.chance >= _WORTH or self.gain >= _LONG_SHOT
 
 
 def seek_best(

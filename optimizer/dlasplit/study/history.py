@@ -1,5 +1,6 @@
 """Our typed view of an Optuna study. No other module knows the keys of its attributes."""
 
+import math
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,9 +11,10 @@ from optuna.trial import FrozenTrial, TrialState
 from dlasplit.figures import Figures, figures_of
 from dlasplit.results import Ending
 from dlasplit.study.stored import FORMAT, check_format, dump, load
+from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.plan import CHOICE_NAMED, Choice, Plan
 from dlasplit_spaces.space.records import Params, SearchSpace
-from dlasplit_workers.board import Failure, Measurement, Outcome
+from dlasplit_workers.board import Failure, Measurement, Outcome, Timing
 
 BASELINE = "dlasplit:baseline"
 _RECORD = "dlasplit:record"
@@ -105,15 +107,27 @@ class History:
         key = trial.number, trial.datetime_start
         if key in self._finished:
             return self._finished[key]
-        record = read_record(trial)
         if not self._space.parameters.keys() <= trial.params.keys():
             return None
+        record = read_record(trial) or _implied_record(self._space, trial)
         if not record and trial.state != TrialState.RUNNING:
             return None
         attempt = attempt_of(self._space, trial, record)
         if record:
             self._finished[key] = attempt
         return attempt
+
+
+def _implied_record(space: SearchSpace, trial: FrozenTrial) -> Record | None:
+    """In a study of the user's own, a bare value is the latency of the plan as it was asked."""
+    if trial.state == TrialState.FAIL:
+        return Record(outcome=Failure("build-failed", "The trial failed."))
+    if trial.state != TrialState.COMPLETE or not 0 < trial.values[0] < math.inf:
+        return None
+    layers = space.plan(trial.params).layers
+    on_dla = {name for name, choice in layers.items() if choice.device == "dla"}
+    timing, subgraphs = Timing(median_ms=trial.values[0]), dla_subgraphs(space.graph, on_dla)
+    return Record(outcome=Measurement(timing=timing, placement=layers, subgraphs=subgraphs))
 
 
 def attempt_of(

@@ -14,35 +14,48 @@ from dlasplit_spaces.space.records import SearchSpace
 def ask(study: optuna.Study, space: SearchSpace, baseline: Choice | None = None) -> optuna.Trial:
     """A new trial with a choice for every group: the sampler's, or those nearest a baseline."""
     if baseline:
-        nearest = space.params(space.automatic_plan(baseline).layers)
-        study.enqueue_trial(nearest, user_attrs={BASELINE: str(baseline)})
-    return _with_choices(study.ask(), space)
+        enqueue(study, space, baseline)
+    return with_choices(study.ask(), space)
+
+
+def enqueue(study: optuna.Study, space: SearchSpace, baseline: Choice) -> None:
+    nearest = space.params(space.automatic_plan(baseline).layers)
+    study.enqueue_trial(nearest, user_attrs={BASELINE: str(baseline)})
 
 
 def unfinished(study: optuna.Study, space: SearchSpace) -> Iterator[optuna.Trial]:
     """The trials that an earlier driver left, under their own numbers."""
     for trial in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
-        yield _with_choices(optuna.Trial(study, trial._trial_id), space)
+        yield with_choices(optuna.Trial(study, trial._trial_id), space)
     for _ in study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
-        yield _with_choices(study.ask(), space)
+        yield with_choices(study.ask(), space)
 
 
 def tell(trial: optuna.Trial, space: SearchSpace, goal: Goal, record: Record) -> None:
-    """Finish a trial. The record goes in first, since all else can be told again from it."""
+    if (value := enter(trial, space, goal, record)) is None:
+        trial.study.tell(trial, state=TrialState.FAIL)
+    else:
+        trial.study.tell(trial, value)
+
+
+def enter(trial: optuna.Trial, space: SearchSpace, goal: Goal, record: Record) -> float | None:
+    """Store a record and its constraints, and return the objective, which a failure lacks.
+
+    The record goes in first, since all else can be told again from it.
+    """
     write_record(trial, record)
     attempt = attempt_of(space, trial, record)
     if not attempt.figures:
-        trial.study.tell(trial, state=TrialState.FAIL)
-        return
+        return None
     limits = excesses(goal, attempt.figures)
     if space.pins:
         limits["pins"] = len(attempt.broken_pins) / len(space.pins)
     for name in limits.keys() - trial.constraints.keys():
         trial.set_constraint(name, limits[name])
-    trial.study.tell(trial, objective_ms(goal, attempt.figures))
+    return objective_ms(goal, attempt.figures)
 
 
-def _with_choices(trial: optuna.Trial, space: SearchSpace) -> optuna.Trial:
+def with_choices(trial: optuna.Trial, space: SearchSpace) -> optuna.Trial:
     for name, choices in space.parameters.items():
         trial.suggest_categorical(name, choices)
     return trial

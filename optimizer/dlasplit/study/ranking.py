@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
+from itertools import combinations
 
 from dlasplit.figures import Figures
 from dlasplit.goal import Goal, at_most, excesses, objective_ms
@@ -17,10 +18,15 @@ _TIMED_LIMITS = ("latency_ms", "gpu_ms")
 
 
 def noise(attempts: Sequence[Attempt]) -> float | None:
-    """The relative standard deviation of a timing, pooled over the engines that have several."""
-    repeated = [timings for one in attempts if len(timings := one.timings_ms) > 1]
-    variances = [statistics.variance(map(math.log, timings)) for timings in repeated]
-    return math.sqrt(statistics.fmean(variances)) if variances else None
+    """The relative standard deviation of a timing, by the engines that have several.
+
+    A timing that something disturbed is left out, or it would turn every close race into a tie.
+    """
+    gaps = [abs(math.log(a / b)) for one in attempts for a, b in combinations(one.timings_ms, 2)]
+    if not gaps:
+        return None
+    usual = statistics.median(gaps)
+    return math.sqrt(statistics.fmean(gap**2 for gap in gaps if gap <= 4 * usual) / 2)
 
 
 def ranked(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:

@@ -1,0 +1,122 @@
+"""The guided sampler in an Optuna study of your own, with your storage, objective and loop."""
+
+import itertools
+import math
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import optuna
+
+from dlasplit.disk import AnyPath
+from dlasplit.driver.staging import Request, set_up
+from dlasplit.driver.vetting import vetted
+from dlasplit.goal import Goal
+from dlasplit.samplers.guided import GuidedSampler
+from dlasplit.study import ledger
+from dlasplit.study.baselines import baselines
+from dlasplit.study.history import History, Record, attempt_of, read_baseline
+from dlasplit.study.reach import settled
+from dlasplit.study.settings import Budget, Strategy, Where
+from dlasplit_spaces.plan import Plan
+from dlasplit_workers.board import Board, Job, Outcome
+from dlasplit_workers.specs import LOCAL, spec_or_object
+
+__all__ = ["Problem"]
+
+
+class Problem:
+    """A model on one board, which it holds until `close` or the end of a `with` block.
+
+    The arguments are those of `dlasplit.search`.
+    """
+
+    def __init__(
+        self,
+        model: AnyPath,
+        *,
+        board: str | Board = LOCAL,
+        dla_core: int = 0,
+        space: AnyPath = "default",
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        calib: AnyPath | None = None,
+        timing_only: bool = False,
+        goal: Goal | None = None,
+        seed: int = 0,
+        front: bool = False,
+    ) -> None:
+        spec, own = spec_or_object(board)
+        request = Request(
+            model=model,
+            space=space,
+            shapes=shapes,
+            calib=calib,
+            timing_only=timing_only,
+            goal=goal or Goal(),
+            where=Where(board=spec, dla_core=dla_core),
+            budget=Budget(),
+            strategy=Strategy(sampler="guided", seed=seed, front=front),
+        )
+        with ExitStack() as stack:
+            self._scratch = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="dlasplit-"))
+            )
+            stage = stack.enter_context(set_up(request, own, self._scratch / "model.onnx"))
+            self._held = stack.pop_all()
+        self._workload, boards, self._space, self._settings = stage
+        (self._board,) = boards.values()
+        self._seeds = itertools.count(seed << 20)
+        self._history = History(self._space)
+        self._sampler = GuidedSampler(self._space, request.goal, seed, front=front)
+
+    @property
+    def sampler(self) -> optuna.samplers.BaseSampler:
+        """It learns from the study's trials alone. Parameters of your own are drawn at random."""
+        return self._sampler
+
+    def enqueue_baselines(self, study: optuna.Study) -> None:
+        """Queue those that the study lacks of the GPU-only engines and TensorRT's own fallbacks."""
+        present = {read_baseline(trial) for trial in study.get_trials(deepcopy=False)}
+        for choice in baselines(self._space, self._settings.probe):
+            if choice not in present:
+                ledger.enqueue(study, self._space, choice)
+
+    def suggest(self, trial: optuna.Trial) -> Plan:
+        """Suggest a choice for each group."""
+        return attempt_of(self._space, ledger.with_choices(trial, self._space)).plan
+
+    def measure(self, plan: Plan, folder: AnyPath | None = None) -> Outcome:
+        """Build and time a plan on the board. Its engine and log are kept if `folder` is named."""
+        with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
+            job = self._job(plan, Path(folder or scratch).absolute())
+            job.folder.mkdir(parents=True, exist_ok=True)
+            return vetted(self._board.measure(job), job)
+
+    def report(self, trial: optuna.Trial, outcome: Outcome) -> float:
+        """Show the sampler all that was measured, and set the goal's limits as constraints.
+
+        Returns the objective, or for a failure NaN, which Optuna takes as a failed trial.
+        """
+        outcome = vetted(outcome, self._job(self.suggest(trial), self._scratch))
+        goal = settled(self._settings.goal, self._space, self._history.read(trial.study))
+        value = ledger.enter(trial, self._space, goal, Record(outcome=outcome))
+        return math.nan if value is None else value
+
+    def stop_when_done(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:
+        """A callback for `study.optimize`, which ends it once no plan is worth its build."""
+        is_queued = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.WAITING])
+        if not is_queued and self._sampler.reason_to_stop(study):
+            study.stop()
+
+    def close(self) -> None:
+        self._held.close()
+
+    def __enter__(self) -> "Problem":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _job(self, plan: Plan, folder: Path) -> Job:
+        return Job(workload=self._workload, plan=plan, folder=folder, seed=next(self._seeds))

@@ -1,0 +1,16 @@
+import pytest
+
+from benchmarks.exports import graph_of
+from benchmarks.search.boards import Plain
+from benchmarks.search.large_models import large_model
+
+
+@pytest.fixture(scope="session")
+def graph():
+    """Two dozen unlike groups, with branches, and gates that the DLA refuses."""
+    return graph_of(large_model(24, seed=3))
+
+
+@pytest.fixture(scope="session")
+def board(graph):
+    return Plain("agx-xavier", graph)
