@@ -17,6 +17,7 @@ from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.space.build import Allowances, build_space
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.pins import match_rules
+from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import Board, Workload
 from dlasplit_workers.locks import between_timings
 
