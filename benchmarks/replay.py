@@ -34,9 +34,7 @@ _SPLITS = 50
 
 def main() -> None:
     space, attempts = recorded_study(Path(sys.argv[1] if sys.argv[1:] else "../shared/data"))
-    print(
-        "| Engines seen | Median error | 90th percentile | Worst split's median |\n|---|---|---|---|"
-    )
+    print("| Engines seen | Median error | 90th percentile | Worst median |\n|---|---|---|---|")
     for seen in (2, 4, 8, 16):
         splits = [errors(space, attempts, seen, seed) for seed in range(_SPLITS)]
         median, high = np.quantile(np.concatenate(splits), [0.5, 0.9])

@@ -1,4 +1,4 @@
-"""Simulated boards for the benchmark: the plain ones, and some that break the cost model's rules."""
+"""The simulated boards: the plain ones, and some that break the cost model's rules."""
 
 import math
 import random
@@ -14,14 +14,14 @@ from dlasplit_workers.board import Measurement, Workload
 from dlasplit_workers.simulator.board import simulated_board
 from dlasplit_workers.simulator.costs import Totals
 from dlasplit_workers.simulator.engine import Engine, Step
-from dlasplit_workers.simulator.roofline import Kernel, Speeds
+from dlasplit_workers.simulator.roofline import Free, Kernel, Speeds
 from dlasplit_workers.simulator.timing import time_engine
 
 NOISE = 0.01
 
 
 @dataclass(frozen=True)
-class _Fixed:
+class _Fixed(Free):
     """Work of a given time."""
 
     time_ms: float
@@ -84,7 +84,7 @@ class NonAdditive(Plain):
 
 
 class HeavyTailed(Plain):
-    """One timing in ten, and one row in thirty, is disturbed: by 20% typically, at times tenfold."""
+    """One timing in ten, and one row in thirty, is too long: mostly by 20%, at times tenfold."""
 
     def measure(self, plan: Plan, seed: int) -> Measurement:
         rng, plain = random.Random(f"outliers {seed}"), super().measure(plan, seed)

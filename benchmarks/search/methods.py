@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 
 import optuna
+from optuna.distributions import BaseDistribution, IntDistribution
 
 from benchmarks.search.lab import Lab
 from dlasplit.goal import excesses, objective_ms
@@ -48,7 +49,7 @@ def tpe_over_cuts(lab: Lab) -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=lab.seed))
     count, rng = len(lab.space.groups), random.Random(lab.seed)
-    ends = {name: optuna.distributions.IntDistribution(0, count) for name in "abcd"}
+    ends: dict[str, BaseDistribution] = dict.fromkeys("abcd", IntDistribution(0, count))
     for one in lab.attempts:
         whole = count if one.baseline and one.baseline.device == "dla" else 0
         if one.baseline and one.baseline.precision == "int8":

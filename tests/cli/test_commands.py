@@ -44,7 +44,7 @@ def test_people_are_told_when_the_best_plan_is_tensorrts_own_or_no_split(search)
 
 
 def test_a_total_below_the_trials_done_is_explained(search, capfd, study):
-    search("--trials", 4)
+    search("--trials", 4, "--sampler", "random")
     ran = call(capfd, "resume", study, "--trials", 3)
     assert "For 3 more, give 7" in ran.err and "4 of 4 done" in ran.err
 

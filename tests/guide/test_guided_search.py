@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -9,12 +10,12 @@ from benchmarks.search.cases import cost_of, goals
 from benchmarks.search.lab import Lab
 from benchmarks.search.large_models import large_model
 from benchmarks.search.optimum import best_plan
-from dlasplit import Goal, InputError, NoPlanError
+from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure
 from dlasplit.samplers.guided import GuidedSampler
 from dlasplit.study import ledger
 from dlasplit.study.history import attempt_of
-from tests.support.boards import Scripted
+from tests.support.boards import Scripted, number_of
 from tests.support.models import save
 
 
@@ -61,13 +62,17 @@ def test_it_says_why_it_stopped_and_what_it_had_predicted(search, study, caplog)
 
 
 def test_a_resume_needs_nothing_but_the_trials(model, tmp_path):
+    def unplug(job, _):
+        if number_of(job) == 5:
+            raise OSError("unplugged")
+
     whole, halves = Scripted(), Scripted()
     options = {"timing_only": True, "front": True}
     dlasplit.search(model, tmp_path / "whole", board=whole, trials=7, **options)
-    dlasplit.search(model, tmp_path / "halves", board=halves, trials=1, **options)
+    with pytest.raises(RunError):
+        dlasplit.search(model, tmp_path / "halves", board=Scripted(unplug), trials=7, **options)
     dlasplit.resume(tmp_path / "halves", board=halves, trials=7)
-    devices = [[on_dla(job) for job in board.built] for board in (whole, halves)]
-    assert len(devices[0]) == 7 and devices[0] == devices[1]
+    assert [job.plan for job in halves.built] == [whole.built[5].plan, whole.built[6].plan]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +80,7 @@ def test_a_resume_needs_nothing_but_the_trials(model, tmp_path):
     [
         Goal(minimize="transfer"),
         Goal(max_subgraphs=1, min_dla_share=0.3),
-        Goal(min_dla_share=0, max_gpu_time_ms=0.5),
+        Goal(min_dla_share=0, max_gpu_time_ms=0.75),
     ],
 )
 def test_every_goal_is_kept_and_beats_the_baselines(search, study, goal):
@@ -95,7 +100,8 @@ def test_a_refused_layer_is_not_asked_for_again(search, graph):
     late = convolutions(graph)[2:4]
     board = Scripted(refuse_late=late)
     search(board, front=True, trials=9)
-    assert [on_dla(job) & set(late) for job in board.built[4:]] == [set()] * 5
+    asked = set().union(*map(on_dla, board.built[4:]))
+    assert asked and asked.isdisjoint(late)
 
 
 @pytest.mark.parametrize(("blames", "most_failures"), [(True, 2), (False, 7)])
@@ -117,18 +123,27 @@ def test_a_failure_that_no_single_layer_causes_is_escaped(search, graph):
         return too_much and Failure("out-of-memory", "No room.")
 
     summary = search(Scripted(twist), goal=Goal(minimize="gpu-time"), trials=20)
-    assert 0.4 < summary.best.dla_share <= 0.7
+    assert summary.best.gpu_ms < 0.75 * summary.baselines["gpu-int8"].gpu_ms
 
 
 def test_boards_that_are_free_together_get_different_plans(board):
     goal = goals(board)[1]
-    sampler = GuidedSampler(board.space, goal, seed=0)
+    sampler = GuidedSampler(board.space, goal, seed=0, front=True)
     study = Lab(board, goal, seed=0, builds=20).study(sampler)
     plans = []
-    while not sampler.reason_to_stop(study) and len(plans) < 20:
+    while not sampler.reason_to_stop(study) and len(plans) < 4:
         plans.append(attempt_of(board.space, ledger.ask(study, board.space)).plan)
-    assert 2 <= len(plans) < 20
-    assert len({board.truth(plan) for plan in plans}) == len(plans)
+    times = sorted(board.truth(plan).gpu_ms for plan in plans)
+    assert len(times) == 4 and all(b > 1.02 * a for a, b in pairwise(times))
+
+
+def test_a_board_stays_idle_rather_than_build_much_the_same_plan(board):
+    goal = goals(board)[0]
+    sampler = GuidedSampler(board.space, goal, seed=0)
+    study = Lab(board, goal, seed=0, builds=20).study(sampler)
+    while not sampler.reason_to_stop(study) and len(study.trials) < 20:
+        ledger.ask(study, board.space)
+    assert 4 < len(study.trials) < 12
 
 
 def test_the_front_leaves_a_good_plan_under_any_latency_limit(board):

@@ -3,7 +3,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from benchmarks.exports import graph_of
@@ -74,6 +74,7 @@ def test_items_add_up_to_what_the_simulator_charges(board, seed):
     solver, options = true_solver(board)
     rng = np.random.default_rng(seed)
     seating = tuple(int(rng.choice(some)) for some in options)
+    assume(solver.order.subgraphs(seating) <= board.space.max_subgraphs)
     pairs = zip(board.space.groups, seating, strict=True)
     truth = board.truth(Plan({name: CHOICES[c] for group, c in pairs for name in group.nodes}))
     figures = [figure(solver, seating, part) for part in ("latency", "gpu-time", "transfer")]

@@ -179,7 +179,9 @@ def test_a_plainly_bad_trade_is_called_so(search, dla_ms, stay):
 
 
 def test_a_failed_build_is_a_named_outcome_and_the_search_goes_on(search):
-    summary = search(Scripted(lambda job, _: number_of(job) == 2 and Failure("timed-out", "slow")))
+    summary = search(
+        Scripted(lambda job, _: number_of(job) == 2 and Failure("timed-out", "slow")), sampler="tpe"
+    )
     assert (summary.trials.complete, summary.trials.failed) == (7, 1)
     assert (summary.failures[0].trial, summary.failures[0].kind) == (2, "timed-out")
 

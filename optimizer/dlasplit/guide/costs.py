@@ -40,7 +40,7 @@ class CostModel:
 
     @property
     def median_ms(self) -> Floats:
-        return self._evidence.paid * np.exp(self._log_ms)
+        return np.asarray(self._evidence.paid * np.exp(self._log_ms))
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Factors on `median_ms`, as logarithms, with a column for each possible board."""

@@ -10,46 +10,39 @@ from dlasplit.guide.formulation import Options
 from dlasplit.guide.layout import ON_DLA, Layout, Seating
 from dlasplit.study.history import Attempt
 
-_Suspects = frozenset[tuple[int, int]]
-"""Groups, each with a choice."""
+_DLA = tuple(choice for choice, on_dla in enumerate(ON_DLA) if on_dla)
+
+
+class _Suspect(NamedTuple):
+    group: int
+    choices: tuple[int, ...]
 
 
 class _Fault(NamedTuple):
-    suspects: _Suspects
+    suspects: frozenset[_Suspect]
     is_single: bool
-    """One suspect is to blame. Otherwise each has built well before, and only all together fail."""
+    """One suspect is to blame. Otherwise each has built well before, and they fail together."""
 
     failures: int = 1
 
+    @property
+    def is_certain(self) -> bool:
+        return len(self.suspects) == 1 and (self.is_single or self.failures > 1)
+
     def risk(self, seating: Seating) -> float:
-        part = sum(seating[group] == choice for group, choice in self.suspects) / len(self.suspects)
+        part = sum(seating[one.group] in one.choices for one in self.suspects) / len(self.suspects)
         return part if self.is_single else part**4 * (1 - 0.5**self.failures)
 
 
 class Faults:
-    """A failure's suspects are those that the builder blamed, or else those never built with."""
-
     def __init__(self, layout: Layout, attempts: Sequence[Attempt]) -> None:
-        cleared = {
-            pair
-            for one in attempts
-            if one.measurement
-            for pair in enumerate(layout.seating(one.measurement.placement))
-        }
-        faults = []
-        for attempt in attempts:
-            if not attempt.failure:
-                continue
-            plan = layout.space.plan(attempt.params)
-            asked = frozenset(enumerate(layout.seating(plan.layers)))
-            named = {layout.group_of.get(name) for name in attempt.failure.nodes}
-            blamed = frozenset(pair for pair in asked if pair[0] in named)
-            if single := (blamed - cleared or asked - cleared):
-                faults.append(_Fault(single, is_single=True))
-            else:
-                on_dla = frozenset(pair for pair in asked if ON_DLA[pair[1]])
-                faults.append(_Fault(blamed or on_dla or asked, is_single=False))
-        self._faults = _fewest(faults)
+        built = (layout.seating(one.measurement.placement) for one in attempts if one.measurement)
+        cleared = {pair for seating in built for pair in enumerate(seating)}
+        self._faults = _fewest([_fault(layout, one, cleared) for one in attempts if one.failure])
+
+    @property
+    def are_open(self) -> bool:
+        return not all(fault.is_certain for fault in self._faults)
 
     def chance_to_build(self, seating: Seating) -> float:
         return math.prod(1 - fault.risk(seating) for fault in self._faults)
@@ -59,23 +52,38 @@ class Faults:
 
         A plan with the other half then either clears that half or convicts it.
         """
-        barred: set[tuple[int, int]] = set()
-        first_half = rng and rng.random() < 0.5
+        barred: list[_Suspect] = []
         for fault in self._faults:
             suspects = sorted(fault.suspects)
             half = (len(suspects) + 1) // 2
-            if len(suspects) == 1 and (fault.is_single or fault.failures > 1):
-                barred.update(suspects)
+            if fault.is_certain:
+                barred += suspects
             elif rng:
-                barred.update(suspects[:half] if first_half else suspects[-half:])
+                barred += suspects[:half] if rng.random() < 0.5 else suspects[-half:]
+        pairs = {(one.group, choice) for one in barred for choice in one.choices}
         return [
-            [choice for choice in some if (group, choice) not in barred] or some
+            [choice for choice in some if (group, choice) not in pairs] or some
             for group, some in enumerate(options)
         ]
 
-    @property
-    def are_open(self) -> bool:
-        return any(len(fault.suspects) > 1 for fault in self._faults)
+
+def _fault(layout: Layout, attempt: Attempt, cleared: set[tuple[int, int]]) -> _Fault:
+    """The suspects are those that the builder blamed, or else those that no engine has had."""
+    assert attempt.failure
+    asked = layout.seating(layout.space.plan(attempt.params).layers)
+    named = {layout.group_of.get(name) for name in attempt.failure.nodes}
+    exact = [_Suspect(group, (choice,)) for group, choice in enumerate(asked)]
+    on_dla = [_Suspect(group, _DLA) for group, choice in enumerate(asked) if ON_DLA[choice]]
+    blamed = [one for one in on_dla + exact if one.group in named]
+
+    def untried(suspects: list[_Suspect]) -> list[_Suspect]:
+        return [s for s in suspects if all((s.group, c) not in cleared for c in s.choices)]
+
+    # A group that has never been on the DLA is more suspect than one in a new precision.
+    for suspects in ([s for s in on_dla if s in blamed], blamed, on_dla, exact):
+        if found := untried(suspects):
+            return _Fault(frozenset(found), is_single=True)
+    return _Fault(frozenset([s for s in exact if s in blamed] or on_dla or exact), is_single=False)
 
 
 def _fewest(faults: Sequence[_Fault]) -> list[_Fault]:

@@ -70,7 +70,8 @@ class Mixtures:
         self._on_w = by_shape.T @ belief.slopes[self._shapes] @ belief.root
         self._on_u = by_shape.T * belief.shape_sd[self._shapes]
         self._on_e = weights * belief.own_sd[items]
-        self.covariance: Floats = sum(on @ on.T for on in (self._on_w, self._on_u, self._on_e))
+        on_all = np.hstack([self._on_w, self._on_u, self._on_e])
+        self.covariance: Floats = on_all @ on_all.T
 
     def of(self, values: Floats) -> Floats:
         return self._weights @ values[self._items]

@@ -67,7 +67,7 @@ class Layout:
         return tuple(CHOICES.index(placement[name]) for name in self._mains)
 
     def conversions(self, seating: Seating) -> list[tuple[int, int, int]]:
-        """Each link with its two choices. A conversion is paid once, however many groups read it."""
+        """Each link with its two choices. It is paid once, however many groups read it."""
         seats = (*seating, _OUTSIDE)
         return [
             (at, seats[link.writer], read)

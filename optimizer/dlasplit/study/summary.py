@@ -75,7 +75,7 @@ def result_of(attempt: Attempt, settings: Settings) -> Result:
         dla_share=figures.dla_share,
         drift=None,
         dla_subgraphs=figures.dla_subgraphs,
-        predicted_latency_ms=attempt.prediction and attempt.prediction.latency_ms,
+        predicted_latency_ms=attempt.prediction.latency_ms if attempt.prediction else None,
         timings=len(attempt.timings_ms),
         timing_only=settings.timing_only and any(c.precision == "int8" for c in choices),
         inferred=measurement.inferred,

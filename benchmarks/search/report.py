@@ -1,0 +1,92 @@
+"""The benchmark's tables and its plot."""
+
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from benchmarks.search.boards import AWKWARD
+from benchmarks.search.methods import METHODS
+from benchmarks.search.runs import AWKWARD_BUILDS, PLAIN, PLAIN_BUILDS, Run
+
+_GOALS = {
+    "latency": "Least latency, half on the DLA",
+    "gpu-time": "Least GPU time, under a latency limit",
+}
+_SHOWN = (8, 12, 50, 200)
+
+
+def plain_table(runs: Sequence[Run], objective: str) -> str:
+    rows = [
+        [method, *(_cell(_of(runs, PLAIN, method, objective), builds) for builds in _SHOWN)]
+        for method in METHODS
+    ]
+    return _table([_GOALS[objective], *(f"{builds} builds" for builds in _SHOWN)], rows)
+
+
+def awkward_table(runs: Sequence[Run]) -> str:
+    rows = []
+    for kind in AWKWARD:
+        cells = []
+        for builds in AWKWARD_BUILDS:
+            rivals = [_of(runs, kind, method) for method in METHODS if method != "Guided"]
+            best = min(rivals, key=lambda some: _score(some, builds, statistics.median))
+            cells += [_cell(_of(runs, kind, "Guided"), builds), _cell(best, builds)]
+        rows.append([kind, *cells])
+    titles = (f"{who}, {builds}" for builds in AWKWARD_BUILDS for who in ("Guided", "Best rival"))
+    return _table(["Board", *titles], rows)
+
+
+def guided_notes(runs: Sequence[Run]) -> str:
+    guided = _of(runs, PLAIN, "Guided")
+    builds = [run.builds for run in guided]
+    over = [run.over_limit - 1 for run in guided if run.over_limit > 1]
+    lines = [
+        f"{len(guided)} guided searches stopped after {statistics.median(builds):g} builds "
+        f"(median), and {max(builds)} at most. Median after 8 builds: "
+        f"{_score(guided, 8, statistics.median):.4f}.",
+        f"{len(over)} picks are truly over their latency limit, by {max(over, default=0):.2%} at most.",
+        "Over 1.03 after 12 builds:",
+    ]
+    lines += [
+        f"- {run.model}, {run.board}, {run.objective}, seed {run.seed}: {run.scores[12]:.3f}"
+        for run in guided
+        if run.scores[12] > 1.03
+    ]
+    return "\n".join(lines)
+
+
+def plot(runs: Sequence[Run], path: Path) -> None:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    for axes, (objective, title) in zip(figure.subplots(1, 2), _GOALS.items(), strict=True):
+        for method in METHODS:
+            some = _of(runs, PLAIN, method, objective)
+            medians = [_score(some, builds, statistics.median) for builds in PLAIN_BUILDS]
+            axes.plot(PLAIN_BUILDS, medians, ".-", label=method, lw=3 if method == "Guided" else 1)
+        axes.set(title=title, xscale="log", xlabel="Builds, baselines included")
+        axes.set_xticks(PLAIN_BUILDS, map(str, PLAIN_BUILDS))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.grid(alpha=0.3)
+    figure.supylabel("Pick over optimum, median", size="medium")
+    figure.suptitle("Simulated AGX Orin and AGX Xavier, nine models")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def _of(runs: Sequence[Run], kind: str, method: str, objective: str | None = None) -> list[Run]:
+    chosen = (run for run in runs if (run.kind, run.method) == (kind, method))
+    return [run for run in chosen if objective in (None, run.objective)]
+
+
+def _score(runs: Sequence[Run], builds: int, over: Callable[[Iterable[float]], float]) -> float:
+    return over(run.scores[builds] for run in runs)
+
+
+def _cell(runs: Sequence[Run], builds: int) -> str:
+    return f"{_score(runs, builds, statistics.median):.3f} ({_score(runs, builds, max):.2f})"
+
+
+def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (titles, ["---"] * len(titles), *rows))
