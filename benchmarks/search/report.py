@@ -47,7 +47,7 @@ def guided_notes(runs: Sequence[Run]) -> str:
         f"{len(guided)} guided searches stopped after {statistics.median(builds):g} builds "
         f"(median), and {max(builds)} at most. Median after 8 builds: "
         f"{_score(guided, 8, statistics.median):.4f}.",
-        f"{len(over)} picks are truly over their latency limit, by {max(over, default=0):.2%} at most.",
+        f"{len(over)} picks truly break their limit, by {max(over, default=0):.2%} at most.",
         "Over 1.03 after 12 builds:",
     ]
     lines += [

@@ -21,6 +21,13 @@ def test_the_python_example(model, tmp_path, monkeypatch):
     assert (tmp_path / "my-bundle/manifest.json").exists()
 
 
+def test_the_study_of_ones_own(model, tmp_path, monkeypatch):
+    shutil.copy(model, tmp_path / "model.onnx")
+    monkeypatch.chdir(tmp_path)
+    exec(example("guided.md", "python"), names := {})
+    assert 4 < len(names["study"].trials) < 20
+
+
 def test_the_board_of_ones_own(model, study, tmp_path):
     (tmp_path / "abacus.py").write_text(example("boards.md", "python"))
     flags = ("--board", "abacus:Abacus", "--trials", 4, "--json")
