@@ -8,8 +8,9 @@ DEMO := build/demo
 demo: .venv/runtime.stamp
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
 	$(BIN)/python -m dlasplit_spaces.zoo.detector $(DEMO)/detector.onnx
+	$(BIN)/python -m dlasplit_spaces.zoo.scenes $(DEMO)/images
 	$(BIN)/dlasplit search $(DEMO)/detector.onnx --study $(DEMO)/study \
-		--board sim:agx-orin --boards 2 --timing-only --trials 16
+		--board sim:agx-orin --boards 2 --calib $(DEMO)/images --space yolo --trials 10
 	$(BIN)/dlasplit export $(DEMO)/study --out $(DEMO)/bundle
 
 test: .venv/dev.stamp

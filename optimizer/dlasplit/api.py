@@ -27,7 +27,7 @@ def search(
     build_timeout_s: float = 1800,
     space: AnyPath = "default",
     shapes: Mapping[str, Sequence[int]] | None = None,
-    calib: AnyPath | None = None,
+    calib: AnyPath | Sequence[AnyPath] | None = None,
     timing_only: bool = False,
     goal: Goal | None = None,
     trials: int | None = None,

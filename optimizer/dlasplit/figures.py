@@ -16,6 +16,8 @@ class Figures:
     gpu_ms: float | None
     dla_share: float
     dla_subgraphs: int
+    drift: float | None = None
+    metric_drop: float | None = None
 
     def at_latency(self, latency_ms: float) -> "Figures":
         """The same engine by another timing. Its parts keep their proportions."""

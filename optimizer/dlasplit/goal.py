@@ -1,6 +1,7 @@
 """A goal: one objective, and any number of limits."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -8,6 +9,8 @@ from dlasplit.figures import Figures
 from dlasplit_spaces.errors import InputError
 
 Objective = Literal["latency", "transfer", "gpu-time"]
+
+DEFAULT_MAX_DRIFT = 0.05
 
 _ROUNDING = 1e-9
 
@@ -25,6 +28,14 @@ class Goal:
     max_gpu_time_ms: float | None = None
     max_subgraphs: int | None = None
 
+    max_drift: float | None = None
+    """By default 0.05 if the study has samples. Without samples there can be none."""
+
+    metric: str | None = None
+    """`top1`, or `package.module:function`."""
+
+    max_metric_drop: float | None = None
+
     def __post_init__(self) -> None:
         if self.minimize not in get_args(Objective):
             known = ", ".join(get_args(Objective))
@@ -38,6 +49,16 @@ class Goal:
                 raise InputError(f"The limit on {name} is {ms:g}. Give milliseconds above 0.")
         if self.max_subgraphs is not None and (self.max_subgraphs < 0 or self.max_subgraphs % 1):
             raise InputError(f"The limit on subgraphs is {self.max_subgraphs}. Give 0, 1, 2...")
+        if self.max_drift is not None and not 0 < self.max_drift < math.inf:
+            raise InputError(f"The limit on drift is {self.max_drift:g}. Give a number above 0.")
+        if self.max_metric_drop is not None and not 0 <= self.max_metric_drop < math.inf:
+            raise InputError(f"The metric may drop by {self.max_metric_drop:g}. Give 0 or more.")
+        if (self.metric is None) != (self.max_metric_drop is None):
+            raise InputError("--metric and --max-metric-drop go together. Give both or neither.")
+        if self.metric is not None and not re.fullmatch(r"top1|[\w.]+:[\w.]+", self.metric):
+            raise InputError(
+                f"{self.metric!r} is no metric. Give top1, or package.module:function."
+            )
 
     def __str__(self) -> str:
         objective = {"latency": "latency", "transfer": "transfer time", "gpu-time": "GPU time"}
@@ -48,6 +69,8 @@ class Goal:
                 (self.max_latency_ms, "latency at most {:g} ms"),
                 (self.max_gpu_time_ms, "GPU time at most {:g} ms"),
                 (self.max_subgraphs, "subgraphs at most {}"),
+                (self.max_drift, "drift at most {:g}"),
+                (self.max_metric_drop, f"{self.metric} down by at most {{:g}}"),
             )
             if limit is not None
         ]
@@ -70,6 +93,10 @@ def excesses(goal: Goal, figures: Figures) -> dict[str, float]:
         over["gpu_ms"] = at_most(figures.gpu_ms, figures) / goal.max_gpu_time_ms - 1
     if goal.max_subgraphs is not None:
         over["dla_subgraphs"] = (figures.dla_subgraphs + 1) / (goal.max_subgraphs + 1) - 1
+    if goal.max_drift and figures.drift is not None:
+        over["drift"] = figures.drift / goal.max_drift - 1
+    if goal.max_metric_drop is not None and figures.metric_drop is not None:
+        over["metric_drop"] = figures.metric_drop - goal.max_metric_drop - _ROUNDING
     return over
 
 

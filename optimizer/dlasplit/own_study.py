@@ -16,6 +16,7 @@ from dlasplit.goal import Goal
 from dlasplit.samplers.guided import GuidedSampler
 from dlasplit.study import ledger
 from dlasplit.study.baselines import baselines
+from dlasplit.study.examiner import Examiner
 from dlasplit.study.history import History, Record, attempt_of, read_baseline
 from dlasplit.study.reach import settled
 from dlasplit.study.settings import Budget, Strategy, Where
@@ -40,7 +41,7 @@ class Problem:
         dla_core: int = 0,
         space: AnyPath = "default",
         shapes: Mapping[str, Sequence[int]] | None = None,
-        calib: AnyPath | None = None,
+        calib: AnyPath | Sequence[AnyPath] | None = None,
         timing_only: bool = False,
         goal: Goal | None = None,
         seed: int = 0,
@@ -67,8 +68,9 @@ class Problem:
         self._workload, boards, self._space, self._settings = stage
         (self._board,) = boards.values()
         self._seeds = itertools.count(seed << 20)
+        self._examiner, self._records = Examiner(self._scratch, self._settings), list[Record]()
         self._history = History(self._space)
-        self._sampler = GuidedSampler(self._space, request.goal, seed, front=front)
+        self._sampler = GuidedSampler(self._space, self._settings.goal, seed, front=front)
 
     @property
     def sampler(self) -> optuna.samplers.BaseSampler:
@@ -91,16 +93,22 @@ class Problem:
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
             job = self._job(plan, Path(folder or scratch).absolute())
             job.folder.mkdir(parents=True, exist_ok=True)
-            return vetted(self._board.measure(job), job)
+            record = Record(outcome=vetted(self._board.measure(job), job))
+            self._records.append(self._examiner.judged(record, job.folder))
+        return self._records[-1].outcome
 
     def report(self, trial: optuna.Trial, outcome: Outcome) -> float:
         """Show the sampler all that was measured, and set the goal's limits as constraints.
 
+        Accuracy is known for an outcome that `measure` has returned.
+
         Returns the objective, or for a failure NaN, which Optuna takes as a failed trial.
         """
-        outcome = vetted(outcome, self._job(self.suggest(trial), self._scratch))
+        record = next((one for one in self._records if one.outcome is outcome), None)
+        job = self._job(self.suggest(trial), self._scratch)
+        record = record or Record(outcome=vetted(outcome, job))
         goal = settled(self._settings.goal, self._space, self._history.read(trial.study))
-        value = ledger.enter(trial, self._space, goal, Record(outcome=outcome))
+        value = ledger.enter(trial, self._space, goal, record)
         return math.nan if value is None else value
 
     def stop_when_done(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:

@@ -32,6 +32,7 @@ class Result:
     gpu_ms: float | None
     dla_share: float
     drift: float | None
+    metric_drop: float | None
     dla_subgraphs: int
 
     predicted_latency_ms: float | None

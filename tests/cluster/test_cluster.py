@@ -68,7 +68,7 @@ def test_search_and_export_on_a_separate_node_move_bytes_and_not_paths(model, st
     (node / "shelf.py").write_text(SHELF)
     on_node = {"XDG_CACHE_HOME": str(node / "cache"), "PYTHONPATH": str(node)}
     with running_head(node, on_node, boards=2) as (address, token):
-        where = ("--cluster", address, "--board", "shelf:Board")
+        where = ("--cluster", address, "--board", "shelf:Board", "--sampler", "random")
         ran = run("search", model, "--study", study, *where, "--trials", 5, "--json", env=token)
         assert ran.json["trials"]["complete"] == 5 and "on 2 boards" in ran.err
         assert not list((node / "cache/dlasplit/scratch").iterdir())

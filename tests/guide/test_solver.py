@@ -91,7 +91,7 @@ def test_where_no_plan_keeps_a_limit_the_nearest_is_given(board):
 def test_a_large_graph_is_narrowed_at_little_loss():
     solver, options = true_solver(Plain("agx-orin", graph_of(large_model(160))))
     aim = Aim(minimize="latency", least_share=0.5, most_subgraphs=16)
-    quick = solver.best(aim, options, solver.shortlist(options, "latency"))
+    quick = solver.best(aim, options, solver.shortlist(options, aim))
     exact = solver.exactly(aim, options, gap=1e-3, nodes=10**5)
     assert keeps(solver, quick, aim)
     assert math.isclose(

@@ -30,6 +30,9 @@ class Workload:
     dla_core: int = 0
     build_timeout_s: float = 1800
 
+    samples: Path | None = None
+    """An .npz file on the board's own disk, with each batch's inputs under `NUMBER/NAME`."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
@@ -129,7 +132,9 @@ class Measurement:
     clocks_locked: bool | None = None
 
 
-FailureKind = Literal["build-failed", "run-failed", "crashed", "timed-out", "out-of-memory"]
+FailureKind = Literal[
+    "build-failed", "run-failed", "crashed", "timed-out", "out-of-memory", "not-finite"
+]
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,9 @@ Outcome = Measurement | Failure
 ENGINE_FILE = "model.engine"
 LOG_FILE = "build.log"
 TIMING_CACHE_FILE = "timing.cache"
+CALIBRATION_FILE = "calibration.cache"
+OUTPUTS_FILE = "outputs.npz"
+JOB_FILES = (ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE, OUTPUTS_FILE)
 
 
 class Board(Protocol):
@@ -169,5 +177,7 @@ class Board(Protocol):
         """Build and time the job's plan.
 
         Leave in `job.folder` those that exist of `model.engine`, `build.log` and `timing.cache`.
+        If the workload has samples, a new engine's outputs for them go in `outputs.npz`, with keys
+        of the same form. Without that file, the plan's accuracy is unchecked.
         """
         ...

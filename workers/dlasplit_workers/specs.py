@@ -4,6 +4,7 @@ import importlib
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_workers.board import Board
@@ -50,22 +51,28 @@ def close_board(board: Board) -> None:
         close()
 
 
-def _users_board(spec: str) -> Board:
+def import_named(spec: str, what: str) -> Any:
+    """The function or class that `package.module:name` names."""
     module, _, name = spec.partition(":")
     # A console script, unlike `python -m`, does not look in the current folder.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        factory = importlib.import_module(module)
+        named = importlib.import_module(module)
         for part in name.split("."):
-            factory = getattr(factory, part)
+            named = getattr(named, part)
     except Exception as error:
         raise InputError(
-            f"Cannot load the board {spec!r}: {error}. "
+            f"Cannot load the {what} {spec!r}: {error}. "
             "Install its module, or run from the folder that holds it."
         ) from error
-    if not callable(factory):
-        raise InputError(f"{spec!r} cannot be called. Name a function or class that makes a board.")
+    if not callable(named):
+        raise InputError(f"The {what} {spec!r} cannot be called. Name a function or a class.")
+    return named
+
+
+def _users_board(spec: str) -> Board:
+    factory = import_named(spec, "board")
     try:
         board: Board = factory()
     except DlasplitError:

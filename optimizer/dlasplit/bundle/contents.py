@@ -8,20 +8,26 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dlasplit.disk import sha256
 from dlasplit.goal import Goal
 from dlasplit.results import Result
+from dlasplit.study.examiner import Examiner
 from dlasplit.study.history import Attempt
 from dlasplit.study.snapshot import Snapshot
+from dlasplit_spaces.accuracy import drift
 from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.errors import InputError
-from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE
+from dlasplit_workers.board import CALIBRATION_FILE, ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE
 from dlasplit_workers.trt.recipe import BUNDLE_SCRIPTS, recipe
 
 FORMAT = 1
 """Of the manifest and the folder's layout. `plan.json` has a number of its own."""
 
 MANIFEST = "manifest.json"
+
+_LEAST_ALLOWED_DRIFT = 0.005
 
 _log = logging.getLogger(__name__)
 
@@ -30,14 +36,17 @@ def fill(out: Path, study: Snapshot, attempt: Attempt, result: Result, goal: Goa
     settings, source = study.settings, study.folder.trial(attempt.number)
     _copy_checked(study.folder.model, out / "model.onnx", settings.model_sha256)
     engine = _copy_engine(out, source, attempt, result)
-    for name in (LOG_FILE, TIMING_CACHE_FILE):
+    for name in (LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE):
         if (source / name).exists():
             shutil.copyfile(source / name, out / name)
     for script in BUNDLE_SCRIPTS:
         shutil.copyfile(script, out / script.name)
-    if settings.scales:
+    if settings.scales and not (out / CALIBRATION_FILE).exists():
         cache = format_cache(settings.scales, settings.probe.identity.tensorrt)
-        (out / "calibration.cache").write_text(cache, encoding="utf-8")
+        (out / CALIBRATION_FILE).write_text(cache, encoding="utf-8")
+    if settings.images:
+        _write_json(out / "preprocessing.json", {"format": FORMAT, **settings.images})
+    _add_sample(out, study, attempt)
     _write_json(out / "plan.json", _plan(study, attempt, result))
     figures = {name: value for name, value in asdict(result).items() if name != "layers"}
     manifest = {
@@ -73,6 +82,17 @@ def _copy_engine(out: Path, source: Path, attempt: Attempt, result: Result) -> s
     name = "timing-only.engine" if result.timing_only else ENGINE_FILE
     _copy_checked(source / ENGINE_FILE, out / name, measured_sha256)
     return name
+
+
+def _add_sample(out: Path, study: Snapshot, attempt: Attempt) -> None:
+    """A rebuilt engine has other kernels and rounds otherwise, so it may drift twice as far."""
+    if not attempt.record or (measured := attempt.record.first_batch_drift) is None:
+        return
+    inputs, expected = Examiner(study.folder.path, study.settings).first_batch()
+    arrays: dict[str, Any] = {f"input/{name}": array for name, array in inputs.items()}
+    arrays |= {f"expected/{name}": array for name, array in expected.items()}
+    np.savez(out / "sample.npz", most_drift=max(2 * measured, _LEAST_ALLOWED_DRIFT), **arrays)
+    shutil.copyfile(drift.__file__, out / "drift.py")
 
 
 def _plan(study: Snapshot, attempt: Attempt, result: Result) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import argparse
 from typing import Any, NoReturn, get_args
 
 from dlasplit.cli import values
-from dlasplit.goal import Objective
+from dlasplit.goal import DEFAULT_MAX_DRIFT, Objective
 from dlasplit.study.settings import DEFAULT_TRIALS, SamplerName
 from dlasplit_spaces.errors import InputError
 
@@ -92,7 +92,8 @@ def _what(parser: argparse.ArgumentParser) -> None:
     flag(
         "--space",
         metavar="PRESET|FILE",
-        help="default (FP16 and INT8), fp16, int8, full (FP32 too), per-layer, or a YAML file",
+        help="default (FP16 and INT8), fp16, int8, full (FP32 too), per-layer, imagenet or yolo "
+        "(default, with their images' preprocessing), or a YAML file",
     )
     flag(
         "--shape",
@@ -102,7 +103,13 @@ def _what(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="fix a dynamic input; give it once for each",
     )
-    flag("--calib", metavar="PATH", help="a TensorRT calibration cache, which allows INT8")
+    flag(
+        "--calib",
+        metavar="PATH",
+        action="append",
+        help="allow INT8: a folder of images, .npy or .npz files, or a TensorRT calibration "
+        "cache; give it again for more than one",
+    )
     flag(
         "--timing-only",
         action="store_true",
@@ -123,6 +130,14 @@ def _goal(group: Any) -> None:
     flag("--max-latency", dest="max_latency_ms", help="the most latency", **in_ms)
     flag("--max-gpu-time", dest="max_gpu_time_ms", help="the most time on the GPU", **in_ms)
     flag("--max-subgraphs", metavar="N", type=int, help="the most DLA subgraphs")
+    flag(
+        "--max-drift",
+        metavar="F",
+        type=values.fraction,
+        help=f"the most error against FP32 on the samples (default {DEFAULT_MAX_DRIFT})",
+    )
+    flag("--metric", metavar="MODULE:FUNCTION", help="a measure of your own, or top1")
+    flag("--max-metric-drop", metavar="F", type=values.fraction, help="its most below FP32's")
 
 
 def _how(parser: argparse.ArgumentParser) -> None:

@@ -38,7 +38,11 @@ def print_exported(screen: Console, result: Result, out: str) -> None:
 def _table(results: dict[str, Result]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("plan", overflow="fold")
-    for title in ("trial", "latency ms", "transfer ms", "GPU ms", "DLA share", "subgraphs"):
+    is_checked = any(result.drift is not None for result in results.values())
+    titles = ("trial", "latency ms", "transfer ms", "GPU ms", "DLA share", "subgraphs")
+    for title in (
+        (*(title.replace(" ", "\n") for title in titles), "drift") if is_checked else titles
+    ):
         table.add_column(title, justify="right", overflow="fold")
     for name, result in results.items():
         times = (result.latency_ms, result.transfer_ms, result.gpu_ms)
@@ -48,6 +52,7 @@ def _table(results: dict[str, Result]) -> Table:
             *("unknown" if ms is None else f"{ms:.3f}" for ms in times),
             f"{result.dla_share:.1%}",
             str(result.dla_subgraphs),
+            *["unknown" if result.drift is None else f"{result.drift:.4f}"] * is_checked,
             style="bold" if name == "best" else None,
         )
     return table
@@ -63,6 +68,12 @@ def _remarks(summary: Summary, shown: list[Result]) -> Iterator[str]:
         else:
             yield "No GPU-only engine has been measured, so the gain and the slowdown are unknown."
         yield from _against_baselines(best, summary)
+        if best.metric_drop is not None:
+            yield f"Its {summary.goal.metric} is {best.metric_drop:.3g} below FP32's."
+        has_int8 = any(layer.precision == "int8" for layer in best.layers) and not best.timing_only
+        if best.drift is None and (summary.goal.max_drift or has_int8):
+            why = "the board gave no outputs" if summary.goal.max_drift else "there were no samples"
+            yield f"Its accuracy is unchecked: {why}."
         if best.timings == 1:
             yield "The best plan is provisional: it has not been timed again yet."
         if best.gpu_ms is None:

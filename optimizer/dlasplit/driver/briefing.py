@@ -41,8 +41,13 @@ def brief(settings: Settings, space: SearchSpace) -> None:
     elif settings.scales and _has_int8(space):
         bare = {t: None for node in graph.nodes for t in unranged(graph, node, settings.scales)}
         if floats := [name for name in bare if graph.tensors[name].is_float]:
-            _log.warning("No INT8 scale for %s. Their layers stay out of INT8.", some(floats))
-        _log.warning("Accuracy is unchecked: a calibration cache holds no samples to compare.")
+            _log.warning("No INT8 scale for %s. Their layers stay out of INT8.", some(floats, 12))
+        if not settings.samples:
+            _log.warning("Accuracy is unchecked: there are scales, but --calib gave no samples.")
+    if space.overflowing:
+        _log.warning(
+            "Values in %s are too large for FP16, so FP32 takes its place.", some(space.overflowing)
+        )
 
 
 def note_default_share(share: float | None) -> None:

@@ -19,6 +19,7 @@ from dlasplit.samplers.named import sampler_for
 from dlasplit.study import ledger
 from dlasplit.study.baselines import baselines
 from dlasplit.study.engines import keep_files, prune_engines
+from dlasplit.study.examiner import Examiner
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.history import (
     Attempt,
@@ -66,6 +67,7 @@ class Driver:
         self._study, self._workload = study, workload
         self._sampler = study.sampler = sampler_for(settings, space)
         self._history = History(space)
+        self._examiner = Examiner(folder.path, settings)
         self._crew: Crew[Task] = Crew(boards)
         self._notes = replace(read_notes(study), ended=None)
         self._origin = time.monotonic() - self._notes.spent_s
@@ -153,12 +155,9 @@ class Driver:
         folder = self._folder.trial(trial.number)
 
         def finish(done: Done) -> None:
-            record = Record(
-                outcome=done.outcome,
-                board=done.board,
-                seconds=done.seconds,
-                engine_sha256=keep_files(folder),
-            )
+            record = Record(outcome=done.outcome, board=done.board, seconds=done.seconds)
+            record = self._examiner.judged(record, folder)
+            record = replace(record, engine_sha256=keep_files(folder))
             ledger.tell(trial, self._space, self._goal, record)
             self._report(trial.number)
 

@@ -57,6 +57,7 @@ def report_trial(
         if figures.dla_subgraphs:
             parts += [f"GPU {figures.gpu_ms:.3f} ms"] if figures.gpu_ms is not None else []
             parts += [f"DLA {figures.dla_share:.0%} in {count(figures.dla_subgraphs, 'subgraph')}"]
+        parts += [f"drift {figures.drift:.3g}"] if figures.drift is not None else []
         parts += ["outside the limits"] * (attempt.number not in order)
         parts += ["best so far"] * (order[:1] == [attempt.number])
         text = ", ".join(parts)

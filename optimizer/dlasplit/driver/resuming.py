@@ -8,6 +8,7 @@ from dlasplit.driver.loop import Driver
 from dlasplit.driver.muster import muster
 from dlasplit.results import Summary
 from dlasplit.study.database import open_study
+from dlasplit.study.examiner import Examiner
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.history import read_notes
 from dlasplit.study.settings import Budget, Where
@@ -37,6 +38,7 @@ def take_up(folder: StudyFolder, where: Where, more: Budget, own: Board | None) 
                 f"{folder.model} is not the model that this study measured. "
                 "Restore it from a copy, or start a new study."
             )
+        Examiner(folder.path, settings).check()
         workload = folder.workload(settings, space)
         with muster(where, own, workload, settings.probe.identity) as (boards, _):
             folder.write_settings(settings)

@@ -1,24 +1,32 @@
 """From what the user gives to a model on its boards, with a space to search."""
 
 import logging
+import os
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from dlasplit.disk import AnyPath, flush, sha256
+from dlasplit.disk import AnyPath, flush, sha256, write_whole
 from dlasplit.driver.briefing import brief, check_reachable
 from dlasplit.driver.muster import muster
-from dlasplit.goal import Goal
+from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
+from dlasplit.study.examiner import SAMPLES_FILE, Examiner, set_exam
 from dlasplit.study.settings import Budget, Settings, Strategy, Where
-from dlasplit_spaces.calibration.cache import read_cache, scales_for
+from dlasplit_spaces.accuracy.batches import read_batches
+from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.calibration.scales import overflowing
+from dlasplit_spaces.calibration.sources import calibrate
+from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.prepare import prepare
+from dlasplit_spaces.samples.finding import holds_samples
 from dlasplit_spaces.space.build import Allowances, build_space
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.pins import match_rules
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_workers.board import Board, Workload
+from dlasplit_workers.board import CALIBRATION_FILE, Board, Workload
 from dlasplit_workers.locks import between_timings
 
 _log = logging.getLogger(__name__)
@@ -29,7 +37,7 @@ class Request:
     model: AnyPath
     space: AnyPath
     shapes: Mapping[str, Sequence[int]] | None
-    calib: AnyPath | None
+    calib: AnyPath | Sequence[AnyPath] | None
     timing_only: bool
     goal: Goal
     where: Where
@@ -48,25 +56,35 @@ class Stage(NamedTuple):
 
 @contextmanager
 def set_up(request: Request, own: Board | None, prepared: Path) -> Iterator[Stage]:
-    """Every file of the user's is checked before a board is opened, since that is slow."""
-    model = Path(request.model).expanduser()
-    calib = None if request.calib is None else Path(request.calib).expanduser()
-    space_name = request.space if isinstance(request.space, str) else Path(request.space)
-    definition = load_definition(space_name)
-    cache = read_cache(calib) if calib else {}
+    """The study's other files go beside `prepared`.
+
+    Every file of the user's is checked before a board is opened, since that is slow.
+    """
+    model, folder = Path(request.model).expanduser(), prepared.parent
+    definition = load_definition(
+        request.space if isinstance(request.space, str) else Path(request.space)
+    )
+    given = [request.calib] if isinstance(request.calib, str | os.PathLike) else request.calib
+    paths = [Path(path).expanduser() for path in given or ()]
+    goal = _with_drift_limit(request.goal, has_samples=any(map(holds_samples, paths)))
     _log.debug("Preparing %s", model.name)
-    with between_timings():
+    with between_timings(), tempfile.TemporaryDirectory(prefix="dlasplit-") as scratch:
         graph = prepare(model, prepared, request.shapes or {})
-    flush(prepared)
-    match_rules(graph, definition.layers)
+        flush(prepared)
+        match_rules(graph, definition.layers)
+        _log.debug("Calibrating")
+        calibration = calibrate(prepared, graph, paths, definition, Path(scratch))
+        if unseen := calibration.unseen:
+            set_exam(folder, prepared, unseen)
     workload = Workload(
         graph=graph,
         model=prepared.absolute(),
         model_sha256=sha256(prepared),
-        scales=scales_for(graph, cache, calib) if calib else {},
+        scales=calibration.scales,
         timing_only=request.timing_only,
         dla_core=request.where.dla_core,
         build_timeout_s=request.where.build_timeout_s,
+        samples=(folder / SAMPLES_FILE).absolute() if unseen else None,
     )
     _log.debug("Probing the boards")
     with muster(request.where, own, workload) as (boards, probe):
@@ -75,19 +93,53 @@ def set_up(request: Request, own: Board | None, prepared: Path) -> Iterator[Stag
             precisions=probe.precisions,
             max_subgraphs=probe.max_subgraphs,
             ranged=graph.tensors if request.timing_only else workload.scales,
+            overflowing=overflowing(graph, calibration.peaks),
         )
         space = build_space(graph, definition, allowed)
         settings = Settings(
             model_name=model.name,
             model_sha256=workload.model_sha256,
-            goal=request.goal,
+            goal=goal,
             where=request.where,
             budget=request.budget,
             strategy=request.strategy,
             timing_only=request.timing_only,
             probe=probe,
             scales=workload.scales,
+            samples=tuple(sample.name for sample in unseen.filled()) if unseen else (),
+            images=definition.images.model_dump(mode="json") if definition.images else None,
         )
+        Examiner(folder, settings).check()
         check_reachable(settings, space)
         brief(settings, space)
+        if workload.scales:
+            cache = format_cache(workload.scales, probe.identity.tensorrt)
+            write_whole(folder / CALIBRATION_FILE, cache)
+        if workload.samples and request.strategy.sampler == "guided":
+            space = _with_harms(space, workload)
         yield Stage(workload, boards, space, settings)
+
+
+def _with_drift_limit(goal: Goal, *, has_samples: bool) -> Goal:
+    if has_samples:
+        return replace(goal, max_drift=goal.max_drift or DEFAULT_MAX_DRIFT)
+    if goal.max_drift or goal.metric:
+        raise InputError(
+            "A limit on accuracy needs samples to measure it on. "
+            "Give --calib a folder of images, or .npy or .npz files."
+        )
+    return goal
+
+
+def _with_harms(space: SearchSpace, workload: Workload) -> SearchSpace:
+    from dlasplit_spaces.accuracy.harm import estimate_harm  # ONNX Runtime is slow to import
+    from dlasplit_spaces.accuracy.typed import TypedModels
+
+    assert workload.samples
+    _log.debug("Estimating what each layer's precision costs in accuracy")
+    with between_timings():
+        typed = TypedModels(workload.model, space.graph, workload.scales)
+        harms = estimate_harm(
+            typed, space.graph, space.groups, list(read_batches(workload.samples))
+        )
+    return replace(space, harms=harms)

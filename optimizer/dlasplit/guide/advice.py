@@ -82,9 +82,11 @@ class Adviser:
         splits = [one.figures for one in attempts if one.figures and one.figures.dla_share]
         is_profiled = not splits or any(figures.gpu_ms is not None for figures in splits)
         aim = _as_profiled(aim_of(goal, self._space, is_profiled=is_profiled), built)
+        aim = _as_scored(aim, goal, attempts)
         seekers = [partial(seek_best, outlook, aim, rivals, is_new)]
-        if self._front and known and is_profiled:
-            front = partial(seek_front, outlook, aim.most_subgraphs, known, is_new)
+        right = [one for one in known if np.median(one.drift) <= (aim.most_drift or np.inf)]
+        if self._front and right and is_profiled:
+            front = partial(seek_front, outlook, aim, right, is_new)
             seekers.insert(len(attempts) % 2, front)
         return list(seekers)
 
@@ -94,7 +96,8 @@ def _may_win(attempt: Attempt, goal: Goal, noise: float) -> bool:
     assert attempt.figures
     if attempt.retimings:
         return bool(ranked([attempt], goal))
-    return max(excesses(goal, attempt.figures).values(), default=0) <= 3 * noise
+    over = excesses(goal, attempt.figures).items()
+    return all(excess <= 3 * noise * name.endswith("_ms") for name, excess in over)
 
 
 def _as_profiled(aim: Aim, built: Sequence[tuple[Attempt, Forecast]]) -> Aim:
@@ -111,6 +114,18 @@ def _as_profiled(aim: Aim, built: Sequence[tuple[Attempt, Forecast]]) -> Aim:
         return aim
     profiled_ms, modelled_ms = min(pairs, key=lambda pair: abs(pair[0] - limit_ms))
     return replace(aim, most_ms={**aim.most_ms, "gpu-time": limit_ms * modelled_ms / profiled_ms})
+
+
+def _as_scored(aim: Aim, goal: Goal, attempts: Sequence[Attempt]) -> Aim:
+    """A metric cannot be foreseen, so it becomes a drift below the least at which it has failed."""
+    passed, failed = [0.0], list[float]()
+    for figures in (one.figures for one in attempts if one.figures and one.figures.drift):
+        has_failed = excesses(goal, figures).get("metric_drop", 0) > 0
+        (failed if has_failed else passed).append(figures.drift or 0)
+    if not failed or not aim.most_drift:
+        return aim
+    safe = max(drift for drift in passed if drift < min(failed))
+    return replace(aim, most_drift=min(aim.most_drift, (safe + min(failed)) / 2))
 
 
 def _asking_for(forecast: Forecast, outlook: Outlook, ending: Ending | None) -> Advice:

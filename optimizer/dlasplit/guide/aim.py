@@ -15,6 +15,7 @@ class Aim:
     most_ms: Mapping[Part, float] = field(default_factory=dict)
     least_share: float = 0
     most_subgraphs: int
+    most_drift: float | None = None
 
 
 def aim_of(goal: Goal, space: SearchSpace, *, is_profiled: bool = True) -> Aim:
@@ -31,4 +32,5 @@ def aim_of(goal: Goal, space: SearchSpace, *, is_profiled: bool = True) -> Aim:
         most_ms=most_ms,
         least_share=goal.min_dla_share or 0,
         most_subgraphs=min(cap for cap in caps if cap is not None),
+        most_drift=goal.max_drift if space.harms else None,
     )

@@ -16,13 +16,14 @@ class _Try(NamedTuple):
     """How far the board is drawn from the median one, in standard deviations."""
 
     slack: float = 0
-    """How much the limits on time are eased, as a multiple of the noise."""
+    """How much the limits on time and drift are eased, as a multiple of their doubt."""
 
 
 _TRIES = (_Try(0), _Try(0, 1), _Try(0, -0.7), _Try(0.5, 0.5), _Try(0, 2), *map(_Try, (1, 2, 1, 2)))
 _PLAINLY_WORTH = 0.3
 _WORTH = 0.05
 _LONG_SHOT = 0.004
+_DRIFT_DOUBT = 0.1
 
 
 class Candidate(NamedTuple):
@@ -46,12 +47,19 @@ def seek_best(
     It must beat the `known` plans: those that are built, and those that are being built.
     """
     to_beat = np.min([_scores(one, aim) for one in known], axis=0, initial=np.inf)
-    tries = _TRIES if aim.most_ms else [one for one in _TRIES if one.daring or not one.slack]
+    tries = (
+        _TRIES
+        if aim.most_ms or aim.most_drift
+        else [one for one in _TRIES if one.daring or not one.slack]
+    )
     found: list[Candidate] = []
     for one in tries[: outlook.affordable_solves]:
         most_ms = {part: ms * (1 + one.slack * outlook.noise) for part, ms in aim.most_ms.items()}
+        most_drift = aim.most_drift and aim.most_drift * (1 + one.slack * _DRIFT_DOUBT)
         halving = one is not tries[0] and outlook.faults.are_open
-        forecast = outlook.solve(replace(aim, most_ms=most_ms), one.daring, halving=halving)
+        forecast = outlook.solve(
+            replace(aim, most_ms=most_ms, most_drift=most_drift), one.daring, halving=halving
+        )
         if forecast and is_new(forecast.seating):
             found.append(_weighed(forecast, _scores(forecast, aim), to_beat, outlook.noise))
             if found[-1].chance >= _PLAINLY_WORTH:
@@ -67,6 +75,7 @@ def _scores(forecast: Forecast, aim: Aim) -> Floats:
     )
     for part, most_ms in aim.most_ms.items():
         kept &= forecast.ms[part] <= most_ms
+    kept &= forecast.drift <= (aim.most_drift or np.inf)
     return np.where(kept, forecast.ms[aim.minimize], np.inf)
 
 

@@ -1,20 +1,27 @@
 """The cost model: a posterior over every item's time."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from dlasplit.guide.evidence import Evidence, Total
 from dlasplit.guide.gaussian import Belief, Mixtures
 from dlasplit.guide.layout import Floats, Indices
-from dlasplit.guide.prior import Prior
 
-_SHAPE_SPREAD = 0.2
 _MISFITS = np.array([0.002, 0.01, 0.02, 0.04, 0.08, 0.16])
 _TAILS = 4  # the degrees of freedom of Student's t
 _ROUNDS = 12
 _SETTLED = 0.01
 _MOST_TOTALS = 400
+
+
+class Prior(Protocol):
+    shape_of: Indices
+    shape_spread: float
+    causes: int
+
+    def around(self, causes: Floats) -> tuple[Floats, Floats]: ...
 
 
 class CostModel:
@@ -26,7 +33,7 @@ class CostModel:
     def __init__(self, prior: Prior, evidence: Evidence) -> None:
         self._prior, self._evidence = prior, evidence
         self._totals = sorted(evidence.totals, key=lambda total: -total.ms)[:_MOST_TOTALS]
-        self._shape_sd = np.full(prior.shape_of.max() + 1, _SHAPE_SPREAD)
+        self._shape_sd = np.full(len(prior.around(np.zeros(prior.causes))[0]), prior.shape_spread)
         self._trust = np.ones(len(self._totals))
 
         self.misfit = 0.0
@@ -84,7 +91,7 @@ class CostModel:
         odd[prior.shape_of[seen]] = (self._log_ms - (base + slopes @ self._causes)[prior.shape_of])[
             seen
         ]
-        self._shape_sd = _SHAPE_SPREAD * np.sqrt(_widening((odd / _SHAPE_SPREAD) ** 2))
+        self._shape_sd = prior.shape_spread * np.sqrt(_widening((odd / prior.shape_spread) ** 2))
         return float(np.abs(self._log_ms - before)[items].max(initial=0))
 
 

@@ -1,7 +1,7 @@
 """Narrowing failed builds down to the groups and choices at fault."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,10 +35,12 @@ class _Fault(NamedTuple):
 
 
 class Faults:
-    def __init__(self, layout: Layout, attempts: Sequence[Attempt]) -> None:
-        built = (layout.seating(one.measurement.placement) for one in attempts if one.measurement)
-        cleared = {pair for seating in built for pair in enumerate(seating)}
-        self._faults = _fewest([_fault(layout, one, cleared) for one in attempts if one.failure])
+    def __init__(self, layout: Layout, attempts: Sequence[Attempt], wrong: Container[int]) -> None:
+        """The trials in `wrong` were built, but their outputs make them failures all the same."""
+        built = (one.measurement for one in attempts if one.measurement and one.number not in wrong)
+        cleared = {pair for one in built for pair in enumerate(layout.seating(one.placement))}
+        failed = [one for one in attempts if one.number in wrong or _is_puzzling(layout, one)]
+        self._faults = _fewest([_fault(layout, one, cleared) for one in failed])
 
     @property
     def are_open(self) -> bool:
@@ -67,11 +69,18 @@ class Faults:
         ]
 
 
+def _is_puzzling(layout: Layout, attempt: Attempt) -> bool:
+    """A baseline has FP16 even where that is known to overflow, which a plan never has."""
+    if not (failure := attempt.failure):
+        return False
+    return not (failure.kind == "not-finite" and attempt.baseline and layout.space.overflowing)
+
+
 def _fault(layout: Layout, attempt: Attempt, cleared: set[tuple[int, int]]) -> _Fault:
     """The suspects are those that the builder blamed, or else those that no engine has had."""
-    assert attempt.failure
-    asked = layout.seating(layout.space.plan(attempt.params).layers)
-    named = {layout.group_of.get(name) for name in attempt.failure.nodes}
+    engine, failure = attempt.measurement, attempt.failure
+    asked = layout.seating(engine.placement if engine else layout.space.plan(attempt.params).layers)
+    named = {layout.group_of.get(name) for name in failure.nodes} if failure else set()
     exact = [_Suspect(group, (choice,)) for group, choice in enumerate(asked)]
     on_dla = [_Suspect(group, _DLA) for group, choice in enumerate(asked) if ON_DLA[choice]]
     blamed = [one for one in on_dla + exact if one.group in named]

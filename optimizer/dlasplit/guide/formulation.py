@@ -49,6 +49,12 @@ class Formulation:
             self._limit(self._time(part), most_ms * self._per_ms, softly)
         return self.objective(aim.minimize)
 
+    def limit_drift(self, squares: Floats, most: float, *, softly: bool = False) -> None:
+        """`squares` has each layer item's part of the drift's square."""
+        parts = np.minimum(squares / most**2, _SIZE) * _SIZE
+        terms = [(seat, parts[item]) for seat, item in self._paying if self._layout.is_layer(item)]
+        self._limit(terms, _SIZE, softly)
+
     def objective(self, part: Part) -> Terms:
         return [*self._time(part), *self._time("latency", _TIE_BREAK), *self._penalties]
 

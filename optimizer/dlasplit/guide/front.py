@@ -17,12 +17,12 @@ _PLAINLY_WORTH = 0.5
 
 def seek_front(
     outlook: Outlook,
-    most_subgraphs: int,
+    aim: Aim,
     known: Sequence[Forecast],
     is_new: Callable[[Seating], bool],
 ) -> Candidate | None:
     """Try for the least GPU time of all, and then under a latency amid each of the widest gaps."""
-    aim = Aim(minimize="gpu-time", most_subgraphs=most_subgraphs)
+    aim = replace(aim, minimize="gpu-time", most_ms={}, least_share=0)
     aims = [aim, *(replace(aim, most_ms={"latency": ms}) for ms in _amid_gaps(known)[:_GAPS])]
     found: list[Candidate] = []
     for round, one in enumerate(aims[: outlook.affordable_solves]):

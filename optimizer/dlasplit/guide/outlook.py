@@ -11,6 +11,7 @@ from dlasplit.guide.evidence import Engine, weigh
 from dlasplit.guide.faults import Faults
 from dlasplit.guide.formulation import Options
 from dlasplit.guide.grants import Grants
+from dlasplit.guide.harms import Harms
 from dlasplit.guide.layout import Floats, Indices, Layout, Part, Seating
 from dlasplit.guide.prior import Prior
 from dlasplit.guide.rows import read_profile
@@ -33,6 +34,7 @@ class Forecast(NamedTuple):
     share: float
     subgraphs: int
     chance_to_build: float
+    drift: Floats | float
 
 
 def engine_of(layout: Layout, attempt: Attempt) -> Engine:
@@ -54,7 +56,9 @@ class Outlook:
         self._layout, self._rng = layout, rng
         self._engines = {one.number: engine_of(layout, one) for one in attempts if one.measurement}
         engines = list(self._engines.values())
-        self.grants, self.faults = Grants(layout, attempts), Faults(layout, attempts)
+        self._harms = Harms(layout, attempts, rng, _BOARDS) if layout.space.harms else None
+        self.grants = Grants(layout, attempts)
+        self.faults = Faults(layout, attempts, self._harms.wrong if self._harms else ())
         self._order = learn_order(layout, ((one.seating, one.subgraphs) for one in engines))
         evidence = weigh(prior, engines)
         self.noise = noise(attempts) or evidence.noise
@@ -70,15 +74,21 @@ class Outlook:
 
     def solve(self, aim: Aim, daring: float, halving: bool = False) -> Forecast | None:
         """The best plan on a board that is `daring` times a random draw away from the median."""
-        factors = daring * self._factors[:, self._rng.integers(_BOARDS)]
-        ms = self._median_ms * np.maximum(1 + factors, _LEAST_FACTOR)
+        board = self._rng.integers(_BOARDS)
+
+        def drawn(medians: Floats, factors: Floats, daring: float) -> Floats:
+            return medians * np.maximum(1 + daring * factors[:, board], _LEAST_FACTOR)
+
+        def solver(daring: float) -> Solver:
+            harms, ms = self._harms, drawn(self._median_ms, self._factors, daring)
+            squares = drawn(harms.squares, harms.factors, daring) if harms else None
+            return Solver(self._layout, self._order, ms, squares)
+
         options = self.faults.avoiding(self.grants.options, self._rng if halving else None)
         if aim.minimize not in self._shortlists:
-            median = Solver(self._layout, self._order, self._median_ms)
             sound = self.faults.avoiding(self.grants.options)
-            self._shortlists[aim.minimize] = median.shortlist(sound, aim.minimize)
-        solver = Solver(self._layout, self._order, ms)
-        seating = solver.best(aim, options, self._shortlists[aim.minimize])
+            self._shortlists[aim.minimize] = solver(0).shortlist(sound, aim)
+        seating = solver(daring).best(aim, options, self._shortlists[aim.minimize])
         return self.forecast(seating) if seating else None
 
     def forecast(self, seating: Seating) -> Forecast:
@@ -91,13 +101,17 @@ class Outlook:
         misfit = self._model.misfit * np.sqrt(2 * novelty) * self._rng.standard_normal(_BOARDS)
         ms = {part: times * np.exp(misfit) for part, times in self._times(items).items()}
         share, chance = self._layout.share(seating), self.faults.chance_to_build(seating)
-        return Forecast(seating, ms, share, subgraphs, chance)
+        drift = self._harms.drift(seating) if self._harms else 0
+        return Forecast(seating, ms, share, subgraphs, chance, drift)
 
     def hindsight(self, attempt: Attempt) -> Forecast:
         """A measured engine on the same boards, so that what both have in common cancels out."""
         engine = self._engines[attempt.number]
         share = self._layout.share(engine.seating)
-        return Forecast(engine.seating, self._times(engine.items), share, engine.subgraphs, 1)
+        drift = (attempt.figures.drift if attempt.figures else None) or 0
+        return Forecast(
+            engine.seating, self._times(engine.items), share, engine.subgraphs, 1, drift
+        )
 
     def _times(self, items: Indices) -> dict[Part, Floats]:
         """Summed as the model was fitted: to first order, in the logarithm of the sum."""

@@ -56,6 +56,8 @@ class _Shape(NamedTuple):
 
 
 class Prior:
+    shape_spread = 0.2
+
     def __init__(self, layout: Layout) -> None:
         graph = layout.space.graph
         keys: list[tuple[Hashable, ...]] = []

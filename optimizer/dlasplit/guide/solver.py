@@ -6,12 +6,13 @@ program's size, not its difficulty, is what takes the time.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from dlasplit.guide.aim import Aim
 from dlasplit.guide.formulation import Formulation, Options
-from dlasplit.guide.layout import ON_DLA, Floats, Layout, Part, Seating
+from dlasplit.guide.layout import ON_DLA, Floats, Layout, Seating
 from dlasplit.guide.subgraphs import Order
 
 _WHOLE_UP_TO = 40
@@ -29,6 +30,8 @@ class Solver:
     layout: Layout
     order: Order
     ms: Floats
+    squares: Floats | None = None
+    """Each layer item's part of the drift's square."""
 
     def best(self, aim: Aim, options: Options, shortlist: Options) -> Seating | None:
         """Devices are chosen among the shortlist, and then the precisions among all options.
@@ -52,7 +55,7 @@ class Solver:
         nodes: int = _NODES,
     ) -> Seating | None:
         for softly in (False, True):
-            form = self._formulate(options)
+            form = self._formulate(options, aim.most_drift, softly)
             objective = form.pursue(aim, softly=softly)
             if narrow and sum(map(_has_both, options)) > _FREE_DEVICES:
                 if (relaxed := form.program.relax(objective)) is None:
@@ -62,21 +65,28 @@ class Solver:
                 return form.seating(values)
         return None
 
-    def shortlist(self, options: Options, minimize: Part) -> Options:
-        """The choices that are best with all on the GPU, or with all that can be on the DLA."""
+    def shortlist(self, options: Options, aim: Aim) -> Options:
+        """The choices that are best with all on the GPU, or with all that can be on the DLA.
+
+        The two devices share a limit on drift, so each is tried with more and with less of it.
+        """
         if len(options) <= _WHOLE_UP_TO:
             return options
         kept: list[set[int]] = [set() for _ in options]
-        for on_dla in (False, True):
-            form = self._formulate(_on_devices(options, [on_dla] * len(options)))
-            for part in {"latency", minimize}:
+        drifts = [None, aim.most_drift, aim.most_drift / 2] if aim.most_drift else [None]
+        for on_dla, most_drift in product((False, True), drifts):
+            form = self._formulate(_on_devices(options, [on_dla] * len(options)), most_drift, True)
+            for part in {"latency", aim.minimize}:
                 values = form.program.relax(form.objective(part))
                 assert values is not None
                 kept = [old | new for old, new in zip(kept, form.used(values), strict=True)]
         return [sorted(some) for some in kept]
 
-    def _formulate(self, options: Options) -> Formulation:
-        return Formulation(self.layout, self.order, self.ms, options)
+    def _formulate(self, options: Options, most_drift: float | None, softly: bool) -> Formulation:
+        form = Formulation(self.layout, self.order, self.ms, options)
+        if most_drift and self.squares is not None:
+            form.limit_drift(self.squares, most_drift, softly=softly)
+        return form
 
 
 def _narrow(form: Formulation, options: Options, dla_parts: Floats) -> None:

@@ -59,4 +59,5 @@ def _worth_keeping(attempts: Sequence[Attempt], goal: Goal) -> set[int]:
 
 def _costs(figures: Figures) -> tuple[float, ...]:
     parts = (at_most(figures.gpu_ms, figures), at_most(figures.transfer_ms, figures))
-    return figures.latency_ms, *parts, -figures.dla_share, figures.dla_subgraphs
+    errors = (figures.drift or 0, figures.metric_drop or 0)
+    return figures.latency_ms, *parts, *errors, -figures.dla_share, figures.dla_subgraphs

@@ -15,13 +15,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dlasplit.disk import write_whole
+from dlasplit.study.examiner import EXPECTED_FILE, SAMPLES_FILE
 from dlasplit.study.settings import Settings
 from dlasplit.study.stored import FORMAT, check_format, dump, load
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_workers.board import Workload
+from dlasplit_workers.board import CALIBRATION_FILE, Workload
 
 _Record = TypeVar("_Record")
+_CALIBRATED = (CALIBRATION_FILE, SAMPLES_FILE, EXPECTED_FILE)
 
 
 class StudyFolder:
@@ -53,6 +55,7 @@ class StudyFolder:
             timing_only=settings.timing_only,
             dla_core=settings.where.dla_core,
             build_timeout_s=settings.where.build_timeout_s,
+            samples=(self.path / SAMPLES_FILE).absolute() if settings.samples else None,
         )
 
     def read_settings(self) -> Settings:
@@ -104,6 +107,7 @@ class StudyFolder:
             finally:
                 if not self._settings.exists():
                     self._clear_unfounded(self.database, self._space, self._settings, self.model)
+                    self._clear_unfounded(*(self.path / name for name in _CALIBRATED))
                     self._lock.unlink()
                     if not existed:
                         shutil.rmtree(self.path, ignore_errors=True)

@@ -31,6 +31,9 @@ class Record:
     board: str = ""
     seconds: float = 0
     engine_sha256: str | None = None
+    drift: float | None = None
+    first_batch_drift: float | None = None
+    metric_drop: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,11 +149,12 @@ def attempt_of(
         prediction=load(Prediction, predicted) if predicted else None,
         record=record,
     )
-    if not (measurement := attempt.measurement):
+    if not record or not (measurement := attempt.measurement):
         return attempt
+    figures = figures_of(space.graph, measurement)
     return replace(
         attempt,
-        figures=figures_of(space.graph, measurement),
+        figures=replace(figures, drift=record.drift, metric_drop=record.metric_drop),
         broken_pins=tuple(space.broken_pins(measurement.placement)),
     )
 

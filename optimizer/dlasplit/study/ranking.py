@@ -26,7 +26,7 @@ def noise(attempts: Sequence[Attempt]) -> float | None:
     if not gaps:
         return None
     usual = statistics.median(gaps)
-    return math.sqrt(statistics.fmean(gap**2 for gap in gaps if gap <= 4 * usual) / 2)
+    return math.sqrt(statistics.fmean(gap**2 for gap in gaps if gap <= 6 * usual) / 2)
 
 
 def ranked(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from dlasplit.goal import Goal
 from dlasplit_spaces.errors import InputError
@@ -75,6 +75,12 @@ class Settings:
     """What the first board said. Every later one must have the same identity."""
 
     scales: Mapping[str, float] = field(default_factory=dict)
+
+    samples: tuple[str, ...] = ()
+    """The name of each that accuracy is checked on."""
+
+    images: Mapping[str, Any] | None = None
+    """How they were preprocessed, as a space file says it."""
 
 
 def _check_whole(number: int | None, name: str, least: int) -> None:

@@ -9,6 +9,7 @@ from dlasplit.study.folder import StudyFolder
 from dlasplit.study.history import Attempt, History, read_notes
 from dlasplit.study.settings import Settings
 from dlasplit.study.summary import summarize
+from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.records import SearchSpace
 
 
@@ -30,5 +31,20 @@ class Snapshot:
             return cls(folder, settings, space, History(space).read(study), ended, driven)
 
     def summary(self, goal: Goal | None = None) -> Summary:
-        settings = replace(self.settings, goal=goal or self.settings.goal)
+        settings = replace(self.settings, goal=self._as_safe(goal) if goal else self.settings.goal)
         return summarize(settings, self.space, self.attempts, ended=self.ended, driven=self.driven)
+
+    def _as_safe(self, goal: Goal) -> Goal:
+        """Another goal keeps the study's limits on accuracy, unless it sets its own."""
+        own = self.settings.goal
+        if goal.max_drift and not self.settings.samples:
+            raise InputError("This study had no samples, so no drift is known. Search with some.")
+        if goal.metric not in (None, own.metric):
+            raise InputError(f"This study did not measure {goal.metric}. Search again with it.")
+        kept = goal if goal.metric else own
+        return replace(
+            goal,
+            max_drift=goal.max_drift or own.max_drift,
+            metric=kept.metric,
+            max_metric_drop=kept.max_metric_drop,
+        )

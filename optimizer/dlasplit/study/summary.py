@@ -73,7 +73,8 @@ def result_of(attempt: Attempt, settings: Settings) -> Result:
         transfer_ms=figures.transfer_ms,
         gpu_ms=figures.gpu_ms,
         dla_share=figures.dla_share,
-        drift=None,
+        drift=figures.drift,
+        metric_drop=figures.metric_drop,
         dla_subgraphs=figures.dla_subgraphs,
         predicted_latency_ms=attempt.prediction.latency_ms if attempt.prediction else None,
         timings=len(attempt.timings_ms),
@@ -110,6 +111,8 @@ def _looser_flags(goal: Goal, attempt: Attempt) -> list[str]:
         "latency_ms": f"--max-latency {figures.latency_ms * 1.005:.3g}",
         "gpu_ms": f"--max-gpu-time {gpu_ms * 1.005:.3g}",
         "dla_subgraphs": f"--max-subgraphs {figures.dla_subgraphs}",
+        "drift": f"--max-drift {(figures.drift or 0) * 1.005:.3g}",
+        "metric_drop": f"--max-metric-drop {(figures.metric_drop or 0) * 1.005:.3g}",
     }
     return [flags[name] for name, excess in excesses(goal, figures).items() if excess > 0]
 

@@ -12,22 +12,16 @@ from dlasplit_spaces.text import read_text, some
 
 _HEADER = re.compile(r"TRT-\d+-\w+", re.IGNORECASE)
 _ENTRY = re.compile(r"(.+?)\s*:\s*(?:0x)?([0-9a-f]{1,8})", re.IGNORECASE)
-_HOW_TO_MAKE_ONE = (
-    "Make one from real inputs, as with `polygraphy convert MODEL --int8 "
-    "--data-loader-script LOADER.py --calibration-cache FILE -o unused.engine`."
-)
 
 
 def read_cache(path: Path) -> dict[str, float]:
     """The usable scales. Calibrators write 0 for a tensor that they never saw: that is none."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder, not a calibration cache. {_HOW_TO_MAKE_ONE}")
     numbered = enumerate((line.strip() for line in read_text(path).split("\n")), start=1)
     lines = [(number, line) for number, line in numbered if line]
     if not lines or not _HEADER.fullmatch(lines[0][1]):
         raise InputError(
             f"{path} is not a TensorRT calibration cache, whose first line is like "
-            f"TRT-8502-EntropyCalibration2. {_HOW_TO_MAKE_ONE}"
+            "TRT-8502-EntropyCalibration2. Give --calib one, or a folder of images or .npy files."
         )
     scales = {}
     for number, line in lines[1:]:

@@ -57,6 +57,8 @@ class Graph:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     opset: int
+    scales: Mapping[str, float] = field(default_factory=dict)
+    """The INT8 scales that the source model's Q/DQ nodes gave its tensors."""
 
     @cached_property
     def named(self) -> Mapping[str, Node]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import onnx_ir as ir
@@ -11,6 +12,7 @@ from dlasplit_spaces.errors import DlasplitError, InputError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.model.convert import to_graph
 from dlasplit_spaces.model.fold import QUANTIZERS, fold
+from dlasplit_spaces.model.quantizers import strip_quantizers
 from dlasplit_spaces.model.read import check_size, read_model
 from dlasplit_spaces.model.shapes import fix_inputs
 from dlasplit_spaces.model.write import write_model
@@ -19,15 +21,17 @@ from dlasplit_spaces.model.write import write_model
 def prepare(source: Path, target: Path, shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:
     """Write `source` to `target` as one file with fixed shapes, folded constants and unique names.
 
-    The model computes what it did before, and its nodes and tensors keep their names.
+    Its nodes and tensors keep their names. It computes what it did before, but for the rounding of
+    any Q/DQ nodes, which give way to the graph's scales.
     """
     try:
         model = read_model(source)
         _tidy(source, model)
         fix_inputs(model.graph, shapes or {})
         fold(model)
+        scales = strip_quantizers(model)
         _name_nodes(model.graph)
-        graph = to_graph(model)
+        graph = replace(to_graph(model), scales=scales)
         _check_searchable(source, graph)
         write_model(model, target)
     except (DlasplitError, OSError, MemoryError):
@@ -77,8 +81,10 @@ def _name_nodes(graph: ir.Graph) -> None:
 def _check_searchable(source: Path, graph: Graph) -> None:
     if not graph.nodes or not graph.inputs:
         raise InputError(f"{source} computes nothing from an input. Check the export.")
-    if any(node.op in QUANTIZERS for node in graph.nodes):
+    if left := [
+        n for n in graph.nodes if n.op in QUANTIZERS or re.search("^QLinear|Integer$", n.op)
+    ]:
         raise InputError(
-            f"{source} has Q/DQ nodes, which keep its layers off the DLA. "
-            "Export it without them, and give its scales to --calib as a calibration cache."
+            f"In {source}, {left[0].name!r} is a {left[0].op}, which works on integers. Only Q/DQ "
+            "pairs with one scale can be carried over: export it so, or without quantization."
         )

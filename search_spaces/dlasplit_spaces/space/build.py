@@ -11,7 +11,7 @@ from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.pins import match_rules
 from dlasplit_spaces.space.records import Group, Pin, SearchSpace
 
-_NO_INT8 = "INT8 needs --calib with a calibration cache, or --timing-only to compare speeds alone"
+_NO_INT8 = "INT8 needs --calib with samples or a cache, or --timing-only to compare speeds alone"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,9 @@ class Allowances:
     max_subgraphs: int
     ranged: Container[str]
     """The tensors that have an INT8 range."""
+
+    overflowing: Container[str] = ()
+    """The nodes whose values are too large for FP16."""
 
 
 def build_space(graph: Graph, definition: SpaceDefinition, allowed: Allowances) -> SearchSpace:
@@ -45,6 +48,7 @@ def build_space(graph: Graph, definition: SpaceDefinition, allowed: Allowances) 
         max_subgraphs=allowed.max_subgraphs,
         pins=pins,
         options=BuildOptions(**definition.build.model_dump()),
+        overflowing=tuple(name for name in graph.named if name in allowed.overflowing),
     )
 
 
@@ -85,9 +89,12 @@ def _choices(
         devices.remove("dla")
         if not devices:
             raise _unkept(node, f"the DLA refuses it ({allowed.refusals[node.name]})")
-    choices = [
-        c for c in CHOICES if c.device in devices and c.precision in (precisions or ["fp16"])
-    ]
+    precisions = precisions or ["fp16"]
+    if node.name in allowed.overflowing:
+        if pin.precisions == ("fp16",):
+            raise _unkept(node, "on the samples, its values are too large for FP16")
+        precisions = ["fp32" if precision == "fp16" else precision for precision in precisions]
+    choices = [c for c in CHOICES if c.device in devices and c.precision in precisions]
     if not choices:
         raise _unkept(node, "the DLA has no FP32")
     return tuple(choices)

@@ -1,10 +1,13 @@
 """What a user asks of a search space: the contents of a space file, and the presets."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from dlasplit_spaces.plan import Device, Precision, TacticSource
+
+Calibrator = Literal["minmax", "percentile"]
 
 _Item = TypeVar("_Item")
 
@@ -23,6 +26,15 @@ def _words(value: Any) -> Any:
     return [_word(str(word)) for word in words] if isinstance(words, list) else words
 
 
+def _quotient(value: Any) -> Any:
+    """Take `1/255` for a number."""
+    with suppress(ValueError, ZeroDivisionError, AttributeError):
+        above, below = value.split("/")
+        return float(above) / float(below)
+    return value
+
+
+_Number = Annotated[float, BeforeValidator(_quotient), Field(allow_inf_nan=False)]
 _Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
 _Words = Annotated[tuple[_Item, ...], BeforeValidator(_words)]
 _SomeWords = Annotated[tuple[_Item, ...], BeforeValidator(_words), Field(min_length=1)]
@@ -54,11 +66,46 @@ class BuildSection(_Section):
     workspace_mib: Annotated[int, Field(gt=0)] | None = None
 
 
+class ImageSection(_Section):
+    """A pixel from 0 to 255 becomes `(pixel * scale - mean) / std`."""
+
+    resize: Annotated[Literal["stretch", "crop", "letterbox"], BeforeValidator(_word)] = "stretch"
+    size: Annotated[int, Field(gt=0)] | None = None
+    crop_fraction: Annotated[_Number, Field(gt=0, le=1)] = 1
+    pad: Annotated[int, Field(ge=0, le=255)] = 114
+    channels: Annotated[Literal["rgb", "bgr"], BeforeValidator(_word)] = "rgb"
+    scale: Annotated[_Number, Field(gt=0)] = 1 / 255
+    mean: _SomeWords[_Number] = (0,)
+    std: _SomeWords[Annotated[_Number, Field(gt=0)]] = (1,)
+    preset: Annotated[Literal["imagenet", "yolo"], BeforeValidator(_word)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_preset(cls, given: Any) -> Any:
+        given = {"preset": given} if isinstance(given, str) else given
+        if not isinstance(given, dict):
+            return given
+        return {**_IMAGE_PRESETS.get(str(_word(given.get("preset"))), {}), **given}
+
+
+_IMAGE_PRESETS: dict[str, dict[str, Any]] = {
+    "imagenet": {
+        "resize": "crop",
+        "crop_fraction": 0.875,
+        "mean": (0.485, 0.456, 0.406),
+        "std": (0.229, 0.224, 0.225),
+    },
+    "yolo": {"resize": "letterbox"},
+}
+
+
 class SpaceDefinition(_Section):
     version: Literal["1"] = "1"
     precisions: _SomeWords[Precision] = ("fp16", "int8")
     grouping: Annotated[Literal["fused", "layer"], BeforeValidator(_word)] = "fused"
     layers: tuple[LayerRule, ...] = ()
+    images: ImageSection | None = None
+    calibrator: Annotated[Calibrator, BeforeValidator(_word)] = "percentile"
     build: BuildSection = Field(default_factory=BuildSection)
 
 
@@ -68,4 +115,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "int8": {"precisions": ["int8"]},
     "full": {"precisions": ["fp32", "fp16", "int8"]},
     "per-layer": {"grouping": "layer"},
+    "imagenet": {"images": "imagenet"},
+    "yolo": {"images": "yolo"},
 }

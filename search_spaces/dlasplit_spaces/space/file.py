@@ -8,15 +8,26 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.space.definition import PRESETS, BuildSection, LayerRule, SpaceDefinition
+from dlasplit_spaces.space.definition import (
+    PRESETS,
+    BuildSection,
+    ImageSection,
+    LayerRule,
+    SpaceDefinition,
+)
 from dlasplit_spaces.text import read_text, suggestion
 
 _Where = tuple[str | int, ...]
-_SECTION_AT_DEPTH: dict[int, type[BaseModel]] = {1: SpaceDefinition, 2: BuildSection, 3: LayerRule}
+_SECTIONS: dict[str, type[BaseModel]] = {
+    "build": BuildSection,
+    "images": ImageSection,
+    "layers": LayerRule,
+}
 _EXPECTED = {
     "model_type": "expected `key: value` lines",
     "tuple_type": "expected a list, each item starting with `- `",
     "too_short": "the list is empty",
+    "float_parsing": "expected a number",
     "string_type": "expected a name",
 }
 
@@ -87,7 +98,7 @@ def _plain(path: Path, node: yaml.Node, where: _Where, lines: dict[_Where, int])
 def _explain(problem: Any) -> str:
     where, kind = problem["loc"], problem["type"]
     if kind == "extra_forbidden":
-        keys = _SECTION_AT_DEPTH[len(where)].model_fields
+        keys = (_SECTIONS[where[0]] if where[1:] else SpaceDefinition).model_fields
         hint = suggestion(where[-1], keys) or f" The keys here are {', '.join(keys)}."
         return f"unknown key {where[-1]!r}.{hint}"
     key = next((part for part in reversed(where) if isinstance(part, str)), "the file")

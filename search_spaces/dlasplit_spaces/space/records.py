@@ -55,6 +55,14 @@ class Group:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Harm:
+    """The drift that a group alone causes in each precision, by the host's estimate."""
+
+    fp16: float
+    int8: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class SearchSpace:
     """All the plans that a search may try for one model on one kind of board."""
 
@@ -70,6 +78,12 @@ class SearchSpace:
 
     pins: Mapping[str, Pin] = field(default_factory=dict)
     options: BuildOptions = field(default_factory=BuildOptions)
+
+    harms: Mapping[str, Harm] = field(default_factory=dict)
+    """By the groups' names. Empty without samples."""
+
+    overflowing: tuple[str, ...] = ()
+    """The nodes whose values are too large for FP16. They choose FP32 instead."""
 
     @cached_property
     def parameters(self) -> Mapping[str, tuple[str, ...]]:

@@ -16,6 +16,7 @@ CHUNK_BYTES = 8 * 2**20
 """Larger objects overflow a small object store and multiply the actor's memory."""
 
 MODEL = "model.onnx"
+SAMPLES = "samples.npz"
 GIVEN_ENGINE = f"given.{ENGINE_FILE}"
 
 
@@ -43,8 +44,9 @@ class BoardHost:
             return file.read(CHUNK_BYTES)
 
     def load(self, workload: Workload) -> None:
-        """Take up a workload whose model has been written."""
-        self._workload = replace(workload, model=self._scratch / MODEL)
+        """Take up a workload whose files have been written."""
+        samples = workload.samples and self._scratch / SAMPLES
+        self._workload = replace(workload, model=self._scratch / MODEL, samples=samples)
 
     def probe(self) -> Probe:
         assert self._board is not None

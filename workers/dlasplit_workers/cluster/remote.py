@@ -10,15 +10,13 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from dlasplit_spaces.errors import DlasplitError, RunError
 from dlasplit_workers.board import (
-    ENGINE_FILE,
-    LOG_FILE,
-    TIMING_CACHE_FILE,
+    JOB_FILES,
     Job,
     Outcome,
     Probe,
     Workload,
 )
-from dlasplit_workers.cluster.host import CHUNK_BYTES, GIVEN_ENGINE, MODEL, BoardHost
+from dlasplit_workers.cluster.host import CHUNK_BYTES, GIVEN_ENGINE, MODEL, SAMPLES, BoardHost
 
 _START_TIMEOUT_S = 120
 
@@ -45,7 +43,7 @@ class RemoteBoard:
         call = self._actor.measure.remote(job.plan, job.seed, bool(job.engine))
         reply: tuple[Outcome, dict[str, int]] = _get(call)
         outcome, sizes = reply
-        for name in (ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE):
+        for name in JOB_FILES:
             if name in sizes:
                 with (job.folder / name).open("wb") as file:
                     for offset in range(0, sizes[name], CHUNK_BYTES):
@@ -61,6 +59,8 @@ class RemoteBoard:
         if workload is not self._loaded:
             _get(self._opened, _START_TIMEOUT_S)
             self._send(workload.model, MODEL)
+            if workload.samples:
+                self._send(workload.samples, SAMPLES)
             _get(self._actor.load.remote(workload))
             self._loaded = workload
 

@@ -80,6 +80,10 @@ class SimulatedBoard:
             return Failure("timed-out", message)
         engine = self.costs(job.workload).engine(job.plan)
         timing, profile = time_engine(engine, self._speeds, self._noise, job.seed)
+        if job.workload.samples and not job.engine:
+            from dlasplit_workers.simulator.outputs import write_outputs
+
+            write_outputs(job, engine.placement)
         self._log(
             job,
             f"DLA subgraphs: {len(engine.subgraphs)}",
@@ -110,7 +114,7 @@ class SimulatedBoard:
         return costs
 
     def _log(self, job: Job, *lines: str) -> None:
-        heading = f"This is a {self.identity}. No engine was built, and nothing ran."
+        heading = f"This is a {self.identity}. No engine was built, and nothing was timed."
         (job.folder / LOG_FILE).write_text("\n".join((heading, *lines, "")))
 
 

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.errors import RunError
 from dlasplit_workers.board import (
+    CALIBRATION_FILE,
     ENGINE_FILE,
     LOG_FILE,
+    OUTPUTS_FILE,
     TIMING_CACHE_FILE,
     Failure,
     Identity,
@@ -146,13 +149,20 @@ class TensorRTBoard:
         built = self._step(stack, job, "build", request, job.workload.build_timeout_s)
         if not isinstance(built, Failure):
             cache.keep(timings)
+            if built["ranges"] and not job.workload.timing_only:
+                scales = {name: limit / 127 for name, limit in built["ranges"].items()}
+                text = format_cache(scales, stack.tensorrt)
+                (job.folder / CALIBRATION_FILE).write_text(text, encoding="utf-8")
         return built
 
     def _time(self, stack: Stack, job: Job) -> Reply | Failure:
+        samples = job.workload.samples
         request = {
             "engine": str(job.engine or job.folder / ENGINE_FILE),
             "dla_core": job.workload.dla_core,
             "profile": not job.engine,
+            "samples": str(samples) if samples and not job.engine else None,
+            "outputs": str(job.folder / OUTPUTS_FILE),
         }
         with timing_lock():
             timeout_s = min(RUN_TIMEOUT_S, job.workload.build_timeout_s)

@@ -128,8 +128,8 @@ def _trace(layers: list[Layer], inputs: list[Any], nodes: list[dict[str, Any]]) 
         reader.update((tensor.name, layer.node) for tensor in layer.inputs)
 
 
-def configure(network: Network, plan: dict[str, Any], dla_core: int) -> None:
-    """Turn a plan into requests. The builder may still decide otherwise."""
+def configure(network: Network, plan: dict[str, Any], dla_core: int) -> dict[str, float]:
+    """Turn a plan into requests, which the builder may still overrule. Returns the INT8 ranges."""
     config = network.config
     asked = {node["name"]: node["asked"].split(":") for node in plan["layers"]}
     precisions = {precision for _, precision in asked.values()}
@@ -150,15 +150,14 @@ def configure(network: Network, plan: dict[str, Any], dla_core: int) -> None:
         config.set_tactic_sources(sum(bits))
     if workspace is not None:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace << 20)
-    if plan["automatic"]:
-        return
-    for layer in network.layers:
+    for layer in () if plan["automatic"] else network.layers:
         if layer.node is not None:
             device, precision = asked[layer.node]
             _request_precision(layer, precision, ranges)
             # A constant is never the DLA's, yet is folded into its reader there if left alone.
             if with_dla and (layer.works or device == "gpu"):
                 config.set_device_type(layer.handle, getattr(trt.DeviceType, device.upper()))
+    return ranges
 
 
 def asks_for_dla(plan: dict[str, Any]) -> bool:

@@ -5,12 +5,19 @@
     with Engine("model.engine", dla_core=1) as engine:
         outputs = engine({"images": batch})
 
+As a script, it checks an engine against the bundle's sample:
+
+    python3 load_engine.py [ENGINE] [--dla-core N]
+
 It needs TensorRT 8.5 to 10.x, NumPy and the CUDA driver.
 """
 
 from __future__ import annotations
 
+import argparse
 import ctypes
+import runpy
+import sys
 from collections.abc import Mapping
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
@@ -24,6 +31,8 @@ _LOGGER = trt.Logger(trt.Logger.WARNING)
 
 # `trt.nptype` of TensorRT 8.5 fails under NumPy 1.24 and later.
 _NUMPY_NAMES = {"FLOAT": "float32", "HALF": "float16"}
+
+_BUNDLE = Path(__file__).parent
 
 
 class EngineError(RuntimeError):
@@ -156,6 +165,23 @@ class Engine:
             self.cuda.call("cuMemcpyDtoH_v2", data, tensor.address, size)
         return outputs
 
+    def verify(self, bundle: str | Path = _BUNDLE) -> float:
+        """The drift from FP32 on the bundle's sample. Raises if it is more than it should be."""
+        file = Path(bundle, "sample.npz")
+        if not file.exists():
+            raise EngineError(f"There is no {file}. A search that is given samples exports one.")
+        with np.load(file) as sample:
+            outputs = self({name: sample[f"input/{name}"] for name in self.inputs})
+            expected = {name: sample[f"expected/{name}"] for name in outputs}
+            most = float(sample["most_drift"])
+        drift = float(runpy.run_path(str(Path(bundle, "drift.py")))["drift"](outputs, expected))
+        if drift > most:
+            raise EngineError(
+                f"The outputs are wrong: their drift is {drift:.3g}, and should be under "
+                f"{most:.3g}. Check that the engine is this bundle's, or search on this board."
+            )
+        return drift
+
     def enqueue(self) -> None:
         """Start one inference on `stream`, with the inputs that are on the device."""
         if not self.context.execute_async_v3(self.stream.value):
@@ -176,3 +202,19 @@ class Engine:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Check an engine against the bundle's sample.")
+    parser.add_argument("engine", nargs="?", type=Path, default=_BUNDLE / "model.engine")
+    parser.add_argument("--dla-core", type=int, default=0, metavar="N")
+    arguments = parser.parse_args()
+    try:
+        with Engine(arguments.engine, arguments.dla_core) as engine:
+            print(f"The outputs are right: their drift from FP32 is {engine.verify():.3g}.")
+    except (EngineError, OSError, ValueError) as error:
+        sys.exit(f"load_engine.py: {error}")
+
+
+if __name__ == "__main__":
+    main()

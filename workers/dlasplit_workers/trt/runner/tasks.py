@@ -6,6 +6,7 @@ import ctypes
 from pathlib import Path
 from typing import Any, Callable
 
+import numpy as np
 import tensorrt as trt
 
 from . import build_engine, stopwatch
@@ -77,7 +78,7 @@ def build(model: str, plan: dict[str, Any], engine: str, timing_cache: str) -> d
     network = Network(Path(model), plan["layers"], _LOGGER)
     if build_engine.asks_for_dla(plan) and not network.builder.num_DLA_cores:
         print("[dlasplit] [W] There is no DLA here: every layer goes to the GPU.", flush=True)
-    build_engine.configure(network, plan, plan["dla_core"])
+    ranges = build_engine.configure(network, plan, plan["dla_core"])
     owners = {
         layer.handle.name: node for node, own in _main_layers(network).items() for layer in own
     }
@@ -85,12 +86,16 @@ def build(model: str, plan: dict[str, Any], engine: str, timing_cache: str) -> d
     built, timings = build_engine.build(network, cache.read_bytes() if cache.exists() else b"")
     Path(engine).write_bytes(built)
     cache.write_bytes(timings)
-    return {"owners": owners}
+    return {"owners": owners, "ranges": ranges}
 
 
-def run(engine: str, dla_core: int, profile: bool) -> dict[str, Any]:
-    """Time an engine, and list its layers."""
+def run(
+    engine: str, dla_core: int, profile: bool, samples: str | None, outputs: str
+) -> dict[str, Any]:
+    """Time an engine, list its layers, and store its outputs for any samples."""
     with Engine(engine, dla_core, logger=_LOGGER) as loaded:
+        if samples:
+            _answer(loaded, samples, outputs)
         stopwatch.feed(loaded)
         timing = stopwatch.latency(loaded)
         rows = stopwatch.profile(loaded) if profile else []
@@ -98,6 +103,15 @@ def run(engine: str, dla_core: int, profile: bool) -> dict[str, Any]:
             trt.LayerInformationFormat.JSON
         )
     return {"timing": timing, "profile": rows, "layers": layers}
+
+
+def _answer(engine: Engine, samples: str, outputs: str) -> None:
+    found = {}
+    with np.load(samples) as given:
+        for number in range(len({key.partition("/")[0] for key in given})):
+            batch = engine({name: given[f"{number}/{name}"] for name in engine.inputs})
+            found.update({f"{number}/{name}": array for name, array in batch.items()})
+    np.savez(outputs, **found)
 
 
 def _main_layers(network: Network) -> dict[str, list[Layer]]:

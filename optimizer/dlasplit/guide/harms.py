@@ -1,0 +1,86 @@
+"""What a plan's drift will be: the host's estimates, corrected by the engines that were measured.
+
+A drift's square is taken to be a sum over the groups, so the cost model's own fit serves.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dlasplit.guide.costs import CostModel
+from dlasplit.guide.evidence import Evidence, Total
+from dlasplit.guide.layout import ON_DLA, Floats, Indices, Layout, Seating
+from dlasplit.study.history import Attempt
+from dlasplit_spaces.plan import CHOICES
+
+_LEAST = 1e-6
+_DEVICE_SPREAD = 0.3
+_UNEXPLAINED = 5
+"""A drift that is this many times what rounding explains comes from a layer that is wrong."""
+
+
+class _HostPrior:
+    """A group's two devices are twins. Each precision may be off as a whole."""
+
+    shape_spread = 0.8
+    causes = 2
+
+    def __init__(self, layout: Layout) -> None:
+        harms = [layout.space.harms[group.name] for group in layout.space.groups]
+        self.squares = np.array([getattr(h, c.precision, 0) ** 2 for h in harms for c in CHOICES])
+        each = [(c.precision == "int8", c.precision == "fp16") for c in CHOICES]
+        self._slopes = np.tile(np.array(each) * (0.7, 1.5), (len(harms), 1))
+        twin = [CHOICES.index(choice._replace(device="gpu")) for choice in CHOICES]
+        self.shape_of = (np.arange(len(harms))[:, None] * len(CHOICES) + twin).ravel()
+
+    def around(self, causes: Floats) -> tuple[Floats, Floats]:
+        return np.log(np.maximum(self.squares, _LEAST**2)), self._slopes
+
+
+class Harms:
+    def __init__(
+        self, layout: Layout, attempts: Sequence[Attempt], rng: np.random.Generator, boards: int
+    ) -> None:
+        self._layout, prior = layout, _HostPrior(layout)
+        measured = [
+            (one.number, layout.seating(one.measurement.placement), one.figures.drift)
+            for one in attempts
+            if one.measurement and one.figures and one.figures.drift
+        ]
+        ratios = {
+            number: drift / np.sqrt(prior.squares[self._items(seating)].sum() + 0.002**2)
+            for number, seating, drift in measured
+        }
+        on_gpu = {number for number, seating, _ in measured if not np.take(ON_DLA, seating).any()}
+        usual = max([1, *(ratios[number] for number in on_gpu)])
+
+        self.wrong = {number for number, ratio in ratios.items() if ratio > _UNEXPLAINED * usual}
+        """The trials in which the DLA has computed something else."""
+
+        totals = [
+            Total(self._items(seating), np.ones(len(seating)), drift**2, 0.1**2)
+            for number, seating, drift in measured
+            if number not in self.wrong
+        ]
+        none, every = np.zeros(len(prior.squares)), np.ones(len(prior.squares))
+        evidence = Evidence(
+            log_ms=none,
+            precision=none,
+            totals=totals,
+            paid=every,
+            twin_spread=_DEVICE_SPREAD,
+            noise=0,
+        )
+        model = CostModel(prior, evidence)
+        self.squares = model.median_ms
+        self.factors = model.draw(rng, boards)
+
+    def drift(self, seating: Seating) -> Floats:
+        items = self._items(seating)
+        squares = self.squares[items]
+        return np.asarray(
+            np.sqrt(squares.sum() * np.exp(squares @ self.factors[items] / squares.sum()))
+        )
+
+    def _items(self, seating: Seating) -> Indices:
+        return np.array([self._layout.layer(group, choice) for group, choice in enumerate(seating)])

@@ -1,0 +1,33 @@
+"""The user's own measure of accuracy, and the one that is built in."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.samples.records import Arrays
+from dlasplit_workers.specs import import_named
+
+Metric = Callable[[Arrays, Arrays, Sequence[str]], float]
+"""Scores outputs, given FP32's and the samples' names. Higher is better."""
+
+
+def top1(outputs: Arrays, expected: Arrays, samples: Sequence[str]) -> float:
+    """How often the first output's largest class is FP32's. Classes lie in dimension 1."""
+    name = next(iter(expected))
+    return float(np.mean(outputs[name].argmax(1) == expected[name].argmax(1)))
+
+
+def score(metric: str, outputs: Arrays, expected: Arrays, samples: Sequence[str]) -> float:
+    function: Metric = top1 if metric == "top1" else import_named(metric, "metric")
+    try:
+        value = float(function(outputs, expected, samples))
+    except Exception as error:
+        raise InputError(
+            f"The metric {metric} failed with {error!r}. It is called with the outputs by name, "
+            "FP32's outputs and the samples' names, and must return a number."
+        ) from error
+    if not math.isfinite(value):
+        raise InputError(f"The metric {metric} gave {value}. Make it return a finite number.")
+    return value

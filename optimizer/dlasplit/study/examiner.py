@@ -1,0 +1,91 @@
+"""Judging the outputs that an engine gave for the study's samples."""
+
+import math
+import zipfile
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from dlasplit.disk import flush
+from dlasplit.metrics import score
+from dlasplit.study.history import Record
+from dlasplit.study.settings import Settings
+from dlasplit_spaces.accuracy.batches import joined, read_batches, write_batches
+from dlasplit_spaces.accuracy.drift import drift
+from dlasplit_spaces.errors import InputError, RunError
+from dlasplit_spaces.samples.records import Arrays, Samples
+from dlasplit_workers.board import OUTPUTS_FILE, Failure, Measurement
+
+SAMPLES_FILE = "samples.npz"
+EXPECTED_FILE = "expected.npz"
+
+_UNREADABLE = (ValueError, LookupError, EOFError, zipfile.BadZipFile)
+
+
+def set_exam(folder: Path, model: Path, samples: Samples) -> None:
+    """Store the samples, and what the model makes of them in FP32."""
+    from dlasplit_spaces.accuracy.host import run_on_host
+
+    write_batches(folder / SAMPLES_FILE, samples.batches())
+    write_batches(folder / EXPECTED_FILE, run_on_host(model, read_batches(folder / SAMPLES_FILE)))
+    flush(folder / SAMPLES_FILE, folder / EXPECTED_FILE)
+
+
+class Examiner:
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self._folder, self._names, self._metric = folder, settings.samples, settings.goal.metric
+
+    def check(self) -> None:
+        """Find out before a build whatever would keep its outputs from being judged."""
+        if not self._names:
+            return
+        expected = joined(self._expected)
+        if drift(expected, expected) == math.inf:
+            raise InputError(
+                "On some samples the model gives NaN or infinity even in FP32. "
+                "Check their preprocessing."
+            )
+        if self._metric:
+            score(self._metric, expected, expected, self._names)
+
+    def judged(self, record: Record, job_folder: Path) -> Record:
+        """The record with its accuracy, if the board left outputs. Those are then deleted."""
+        file = job_folder / OUTPUTS_FILE
+        if not self._names or not isinstance(record.outcome, Measurement) or not file.exists():
+            return record
+        expected = joined(self._expected)
+        try:
+            pairs = list(zip(read_batches(file), self._expected, strict=True))
+            outputs = joined([{name: batch[name] for name in expected} for batch, _ in pairs])
+        except _UNREADABLE as error:
+            raise RunError(
+                f"The board's {OUTPUTS_FILE} lacks some output of some batch ({error!r}). "
+                "Mend the board, then resume."
+            ) from error
+        file.unlink()
+        if (whole := drift(outputs, expected)) == math.inf:
+            message = "The engine's outputs hold NaN or infinity, as after an overflow in FP16."
+            return replace(record, outcome=Failure("not-finite", message))
+        record = replace(record, drift=whole, first_batch_drift=drift(*pairs[0]))
+        if not self._metric:
+            return record
+        scores = [score(self._metric, one, expected, self._names) for one in (expected, outputs)]
+        return replace(record, metric_drop=scores[0] - scores[1])
+
+    def first_batch(self) -> tuple[Arrays, Arrays]:
+        """Its inputs, and FP32's outputs."""
+        return self._read(SAMPLES_FILE)[0], self._expected[0]
+
+    @cached_property
+    def _expected(self) -> list[Arrays]:
+        self._read(SAMPLES_FILE)
+        return self._read(EXPECTED_FILE)
+
+    def _read(self, name: str) -> list[Arrays]:
+        try:
+            return list(read_batches(self._folder / name))
+        except (FileNotFoundError, *_UNREADABLE) as error:
+            raise InputError(
+                f"{self._folder / name} is missing or damaged. "
+                "Restore it from a copy, or start a new study."
+            ) from error

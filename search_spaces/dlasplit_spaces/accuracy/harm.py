@@ -1,0 +1,49 @@
+"""How much each group's INT8 and FP16 hurt the outputs, estimated on the host."""
+
+import math
+from collections.abc import Sequence
+
+from dlasplit_spaces.accuracy.batches import joined
+from dlasplit_spaces.accuracy.drift import drift
+from dlasplit_spaces.accuracy.host import run_on_host
+from dlasplit_spaces.accuracy.typed import TypedModels
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.plan import Choice, Precision
+from dlasplit_spaces.samples.records import Arrays
+from dlasplit_spaces.space.records import Group, Harm
+
+_MOST_RUNS = 160
+_MOST_MACS = 1.2e12
+_MOST_BATCHES = 8
+_RUINED = 10.0
+
+
+def estimate_harm(
+    typed: TypedModels, graph: Graph, groups: Sequence[Group], batches: Sequence[Arrays]
+) -> dict[str, Harm]:
+    """Run the model with one group at a time in INT8, and once with all that may in FP16.
+
+    Small errors add in their squares. A large model's groups go a few at a time, on fewer batches.
+    """
+    in_int8, in_fp16 = (
+        [group for group in groups if any(c.precision == precision for c in group.choices)]
+        for precision in ("int8", "fp16")
+    )
+    size = math.ceil(len(in_int8) / _MOST_RUNS) or 1
+    bundles = [in_int8[at : at + size] for at in range(0, len(in_int8), size)]
+    affordable = int(_MOST_MACS / (max(1, graph.macs) * (len(bundles) + 1)))
+    batches = batches[: max(1, min(affordable, _MOST_BATCHES))]
+
+    def outputs(some: Sequence[Group], precision: Precision) -> Arrays:
+        placement = {name: Choice("gpu", precision) for group in some for name in group.nodes}
+        return joined(list(run_on_host(typed.of(placement).SerializeToString(), batches)))
+
+    expected = outputs([], "fp32")
+
+    def each(some: Sequence[Group], precision: Precision) -> dict[str, float]:
+        together = min(drift(outputs(some, precision), expected), _RUINED)
+        return {group.name: together / math.sqrt(len(some)) for group in some}
+
+    fp16 = each(in_fp16, "fp16")
+    int8 = {name: one for bundle in bundles for name, one in each(bundle, "int8").items()}
+    return {g.name: Harm(fp16=fp16.get(g.name, 0), int8=int8.get(g.name, 0)) for g in groups}

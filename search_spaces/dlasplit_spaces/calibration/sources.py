@@ -1,0 +1,63 @@
+"""A model's INT8 scales, from all that the user gives: its Q/DQ nodes, a cache, and samples."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dlasplit_spaces.calibration.cache import read_cache, scales_for
+from dlasplit_spaces.calibration.scales import derived, unified
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.samples.finding import find_samples, holds_samples, set_aside
+from dlasplit_spaces.samples.records import Samples
+from dlasplit_spaces.space.definition import SpaceDefinition
+from dlasplit_spaces.text import count
+
+_log = logging.getLogger("dlasplit.calibration")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    scales: Mapping[str, float]
+    peaks: Mapping[str, float] = field(default_factory=dict)
+    """Each tensor's largest magnitude on the samples."""
+
+    unseen: Samples | None = None
+    """Samples that had no part in it."""
+
+
+def calibrate(
+    model: Path, graph: Graph, paths: Sequence[Path], definition: SpaceDefinition, scratch: Path
+) -> Calibration:
+    """A cache overrules the model's own scales, and samples give those that both lack."""
+    given = dict(graph.scales)
+    if given:
+        _log.info(
+            "Took out the model's Q/DQ nodes, which the DLA cannot run, and kept their %s.",
+            count(len(given), "scale"),
+        )
+    caches = [path for path in paths if not holds_samples(path)]
+    if caches[1:]:
+        raise InputError(f"{caches[0]} and {caches[1]} are both taken for caches. Give one.")
+    for path in caches:
+        given |= scales_for(graph, read_cache(path), path)
+    if not (sampled := [path for path in paths if path not in caches]):
+        return Calibration(scales=unified(graph, derived(graph, given)))
+
+    from dlasplit_spaces.calibration.observe import observe  # ONNX Runtime is slow to import
+
+    seen, unseen = set_aside(graph, find_samples(graph, sampled, definition.images, scratch))
+    _log.info(
+        "Calibrating on %s, and keeping %d to check on.", count(len(seen), "sample"), len(unseen)
+    )
+    peaks, limits = observe(model, seen, definition.calibrator, scratch)
+    # What the user reads is never clipped. A tensor that was always 0 has shown no range.
+    limits |= {name: peaks[name] for name in graph.outputs if name in peaks}
+    observed = {
+        name: limit / 127
+        for name, limit in limits.items()
+        if name in graph.tensors and limit > 1e-20
+    }
+    scales = unified(graph, derived(graph, observed | given))
+    return Calibration(scales=scales, peaks=peaks, unseen=unseen)

@@ -1,0 +1,107 @@
+"""Taking out Q/DQ nodes, which keep layers off the DLA, and keeping what they say."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+from onnx_ir.passes import common
+
+_SIGNED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "BatchNormalization"})
+_INT8_TYPES = (np.int8, np.uint8)
+
+
+def strip_quantizers(model: ir.Model) -> dict[str, float]:
+    """Weights become the floats that they stood for. Returns the scale of each other tensor."""
+    graph, ranges = model.graph, dict[ir.Value, float]()
+    dequantizers = [node for node in graph if node.op_type == "DequantizeLinear"]
+    for node in dequantizers:
+        (result,), packed = node.outputs, node.inputs[0]
+        assert packed is not None
+        producer = packed.producer()
+        quantizer = producer if producer and producer.op_type == "QuantizeLinear" else None
+        source = quantizer.inputs[0] if quantizer else packed
+        settings = _settings(node, packed)
+        if source is None or settings is None or node.attributes.get_int("block_size"):
+            continue
+        scale, zero = settings
+        if source.const_value is not None:
+            values = source.const_value.numpy()
+            if quantizer:
+                limits = np.iinfo(zero.dtype)
+                values = np.clip(np.rint(values / scale) + zero, limits.min, limits.max)
+            weights = ((values.astype(np.float64) - zero) * scale).astype(scale.dtype)
+            _replace(graph, result, _constant(graph, f"{result.name}/weights", weights))
+        elif quantizer and scale.size == 1 and zero.dtype in _INT8_TYPES:
+            limits, offset = np.iinfo(zero.dtype), zero.item()
+            # The one step more below zero is the sign's, and no part of a symmetric range.
+            below, above = offset - limits.min - 1, limits.max - offset
+            if below < 0:
+                source = _rectified(graph, source, above * scale.item(), model.opset_imports[""])
+            for value in source, _replace(graph, result, source):
+                ranges[value] = max(ranges.get(value, 0), max(below, above) * scale.item())
+    if dequantizers:
+        common.RemoveUnusedNodesPass()(model)
+        graph.sort()
+    return {value.name: limit / 127 for value, limit in ranges.items() if value.name and limit > 0}
+
+
+def _settings(node: ir.Node, packed: ir.Value) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """The scale and the zero point, shaped to broadcast, if both are constants."""
+    given = [value.const_value for value in node.inputs[1:] if value is not None]
+    arrays = [tensor.numpy() for tensor in given if tensor is not None]
+    if len(arrays) < len(given):
+        return None
+    scale = arrays[0]
+    zero = (
+        arrays[1]
+        if arrays[1:]
+        else np.zeros(scale.shape, (packed.dtype or ir.DataType.UINT8).numpy())
+    )
+    if zero.dtype.kind not in "iu":
+        return None
+    shape = [1] * len(packed.shape or ()) * (scale.size > 1)
+    if shape:
+        shape[node.attributes.get_int("axis", 1)] = scale.size
+    return scale.reshape(shape or scale.size), zero.reshape(shape or zero.size)
+
+
+def _rectified(graph: ir.Graph, source: ir.Value, most: float, opset: int) -> ir.Value:
+    """Quantizers drop a ReLU or ReLU6 whose work a range that starts at zero does anyway."""
+    producer = source.producer()
+    if not producer or producer.op_type not in _SIGNED:
+        return source
+    name = f"{producer.name}/rectified"
+    if earlier := next((use for use in source.consumers() if use.name == name), None):
+        return earlier.outputs[0]
+    if abs(most - 6) < 0.05 and opset >= 11:
+        ends = (np.array(end, (source.dtype or ir.DataType.FLOAT).numpy()) for end in (0, 6))
+        limits = [_constant(graph, f"{name}/{end:g}", end) for end in ends]
+        return _append(graph, "Clip", name, source, *limits)
+    return _append(graph, "Relu", name, source)
+
+
+def _replace(graph: ir.Graph, old: ir.Value, new: ir.Value) -> ir.Value:
+    """What readers of `old` now read. An output of the model keeps its name."""
+    if not old.is_graph_output():
+        old.replace_all_uses_with(new)
+        return new
+    name, old.name = old.name, f"{old.name}/replaced"
+    if not new.producer() or new.is_graph_output():
+        new = _append(graph, "Identity", f"{name}/Identity", new)
+    new.name = name
+    old.replace_all_uses_with(new, replace_graph_outputs=True)
+    return new
+
+
+def _append(graph: ir.Graph, op: str, name: str, *inputs: ir.Value) -> ir.Value:
+    result = ir.Value(name=f"{name}_output", shape=inputs[0].shape, type=inputs[0].type)
+    graph.append(ir.node(op, inputs, name=name, outputs=[result]))
+    return result
+
+
+def _constant(graph: ir.Graph, name: str, values: NDArray[Any]) -> ir.Value:
+    tensor = ir.tensor(values, name=name)
+    constant = ir.val(name, tensor.dtype, values.shape, const_value=tensor)
+    graph.register_initializer(constant)
+    return constant

@@ -1,0 +1,139 @@
+"""From .npy and .npz files to a model's inputs. They are mapped, not loaded."""
+
+import math
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.graph.records import Graph, Tensor
+from dlasplit_spaces.samples.records import Arrays, Sample, Samples
+from dlasplit_spaces.text import some
+
+ENDINGS = frozenset({".npy", ".npz"})
+
+_Stored = dict[str, Path]
+"""The .npy file of each input."""
+
+
+def read_arrays(graph: Graph, files: Sequence[tuple[str, Path]], scratch: Path) -> Samples:
+    """A file holds the inputs of one inference, a stack of those, or any number of batch rows."""
+    stored = [(name, path, _unpacked(graph, path, scratch)) for name, path in files]
+    for as_rows in (False, True):
+        counts = [_count(graph, path, inputs, as_rows) for _, path, inputs in stored]
+        # One array of the input's very shape is no use as one sample, but may be as its rows.
+        if all(counts) and (as_rows or sum(counts) > 1 or _rows(graph) < 2):
+            each = [
+                Sample(
+                    f"{name}[{at}]" if count > 1 else name,
+                    partial(_read, graph, path, inputs, at, as_rows),
+                )
+                for (name, path, inputs), count in zip(stored, counts, strict=True)
+                for at in range(count)
+            ]
+            return Samples(each, _rows(graph) if as_rows else 1)
+    _, path, inputs = stored[counts.index(0)]
+    raise _misfit(graph, path, inputs)
+
+
+def _unpacked(graph: Graph, path: Path, scratch: Path) -> _Stored:
+    if not zipfile.is_zipfile(path):
+        arrays = {"": path}
+    else:
+        folder, arrays = Path(tempfile.mkdtemp(dir=scratch)), {}
+        try:
+            with zipfile.ZipFile(path) as archive:
+                for at, member in enumerate(archive.namelist()):
+                    arrays[member.removesuffix(".npy")] = target = folder / f"{at}.npy"
+                    with archive.open(member) as packed, target.open("wb") as unpacked:
+                        shutil.copyfileobj(packed, unpacked)
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise _unreadable(path) from error
+    if len(arrays) == len(graph.inputs) == 1:
+        return dict(zip(graph.inputs, arrays.values(), strict=True))
+    if missing := [name for name in graph.inputs if name not in arrays]:
+        _mapped(path, next(iter(arrays.values()), path))
+        raise InputError(
+            f"{path} has no array for the input {some(missing)}. "
+            "Save one under each input's name, as with numpy.savez(file, **inputs)."
+        )
+    return {name: arrays[name] for name in graph.inputs}
+
+
+def _rows(graph: Graph) -> int:
+    """The batch size, or 0 if the inputs have none in common."""
+    firsts = {(graph.tensors[name].shape or (0,))[0] for name in graph.inputs}
+    return firsts.pop() if len(firsts) == 1 else 0
+
+
+def _unit(tensor: Tensor, as_rows: bool) -> tuple[int, ...]:
+    return (tensor.shape or ())[as_rows:]
+
+
+def _count(graph: Graph, path: Path, inputs: _Stored, as_rows: bool) -> int:
+    """The samples in a file, or 0 if it cannot be read so."""
+    counts = set()
+    for name, file in inputs.items():
+        array, tensor = _mapped(path, file), graph.tensors[name]
+        _check_type(path, name, array, tensor)
+        unit = _unit(tensor, as_rows)
+        stacked = array.shape[: array.ndim - len(unit)]
+        fits = len(stacked) <= 1 + as_rows and array.shape == (*stacked, *unit)
+        counts.add(math.prod(stacked) * fits)
+    return counts.pop() if len(counts) == 1 and (_rows(graph) or not as_rows) else 0
+
+
+def _read(graph: Graph, path: Path, inputs: _Stored, at: int, as_rows: bool) -> Arrays:
+    arrays = {}
+    for name, file in inputs.items():
+        tensor = graph.tensors[name]
+        stack = _mapped(path, file)[None]
+        one = stack[np.unravel_index(at, stack.shape[: stack.ndim - len(_unit(tensor, as_rows))])]
+        arrays[name] = np.array(one[None] if as_rows else one, tensor.dtype, order="C")
+        if not np.isfinite(arrays[name]).all():
+            raise InputError(f"{path} holds NaN or infinity for {name!r}. Save it again without.")
+    return arrays
+
+
+def _mapped(path: Path, file: Path) -> NDArray[Any]:
+    try:
+        with file.open("rb") as start:
+            np.lib.format.read_magic(start)
+        array: NDArray[Any] = np.load(file, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise _unreadable(path) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    return array
+
+
+def _check_type(path: Path, name: str, array: NDArray[Any], tensor: Tensor) -> None:
+    if array.dtype.kind not in ("f" if tensor.is_float else "iub"):
+        raise InputError(
+            f"{path} holds {array.dtype.name}, and the input {name!r} takes {tensor.dtype}. "
+            "Save the arrays as the model is given them, after all preprocessing."
+        )
+
+
+def _unreadable(path: Path) -> InputError:
+    return InputError(
+        f"{path} is cut short, or is not plain NumPy arrays of numbers. "
+        "Save it again with numpy.save or numpy.savez."
+    )
+
+
+def _misfit(graph: Graph, path: Path, inputs: _Stored) -> InputError:
+    given = ", ".join(str(_mapped(path, file).shape) for file in inputs.values())
+    wanted = ", ".join(f"{name!r} {graph.tensors[name].shape}" for name in inputs)
+    return InputError(
+        f"{path} has shape {given}, and the model takes {wanted}. Save arrays of that shape, "
+        "with the same number of samples in a first dimension, and the channels where it has them."
+    )

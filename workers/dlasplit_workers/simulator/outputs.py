@@ -1,0 +1,17 @@
+"""A simulated engine's outputs: its placement really run, as a typed model in ONNX Runtime."""
+
+from collections.abc import Mapping
+
+from dlasplit_spaces.accuracy.batches import read_batches, write_batches
+from dlasplit_spaces.accuracy.host import run_on_host
+from dlasplit_spaces.accuracy.typed import TypedModels
+from dlasplit_spaces.plan import Choice
+from dlasplit_workers.board import OUTPUTS_FILE, Job
+
+
+def write_outputs(job: Job, placement: Mapping[str, Choice]) -> None:
+    workload = job.workload
+    assert workload.samples
+    typed = TypedModels(workload.model, workload.graph, workload.scales).of(placement)
+    outputs = run_on_host(typed.SerializeToString(), read_batches(workload.samples))
+    write_batches(job.folder / OUTPUTS_FILE, outputs)
