@@ -10,7 +10,7 @@ demo: .venv/runtime.stamp
 	$(BIN)/python -m dlasplit_spaces.zoo.detector $(DEMO)/detector.onnx
 	$(BIN)/python -m dlasplit_spaces.zoo.scenes $(DEMO)/images
 	$(BIN)/dlasplit search $(DEMO)/detector.onnx --study $(DEMO)/study \
-		--board sim:agx-orin --boards 2 --calib $(DEMO)/images --space yolo --trials 10
+		--board sim:agx-orin --boards 2 --calib $(DEMO)/images --space yolo --trials 7
 	$(BIN)/dlasplit export $(DEMO)/study --out $(DEMO)/bundle
 
 test: .venv/dev.stamp

@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 
 from dlasplit.boards import Choice, Job, Measurement, Plan
 from dlasplit.driver.vetting import vetted
-from dlasplit_workers.board import ENGINE_FILE, LOG_FILE
+from dlasplit_spaces.accuracy.batches import read_batches, write_batches
+from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, OUTPUTS_FILE
 from dlasplit_workers.fleet import open_boards
 from tests.support.models import classifier, workload_of
 from tests.support.tensorrt import double_environment
@@ -89,3 +91,14 @@ def test_only_a_real_board_leaves_an_engine_and_it_can_be_timed_again(board, job
     again = replace(job(lambda _: GPU), engine=engine if engine.exists() else None)
     assert isinstance(board.measure(again), Measurement)
     assert not (again.folder / ENGINE_FILE).exists()
+
+
+def test_a_new_engine_answers_the_samples(board, job, workload, tmp_path):
+    batches = [{"images": np.full((1, 3, 64, 64), level, np.float32)} for level in (1, 2)]
+    write_batches(tmp_path / "samples.npz", batches)
+    asked = replace(
+        job(lambda _: GPU), workload=replace(workload, samples=tmp_path / "samples.npz")
+    )
+    board.measure(asked)
+    first, second = (b["/head/Gemm_output_0"] for b in read_batches(asked.folder / OUTPUTS_FILE))
+    assert first.shape == (1, 10) and not np.array_equal(first, second)

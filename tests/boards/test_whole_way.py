@@ -6,13 +6,15 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.zoo.sketch import Sketch
 from dlasplit_workers.locks import board_lock
 from tests.support.commands import call, finish, start
-from tests.support.models import classifier, workload_of
-from tests.support.tensorrt import double_environment
+from tests.support.models import classifier, save, workload_of
+from tests.support.tensorrt import double_environment, python38
 
 
 @pytest.fixture
@@ -72,3 +74,37 @@ def test_a_wait_for_another_search_is_told_and_can_be_interrupted(machine, model
         process.send_signal(signal.SIGINT)
         ran = finish(process, timeout=60)
     assert (ran.status, ran.err.strip()) == (130, "Stopped.")
+
+
+@pytest.mark.parametrize("old_python", [False, True])
+def test_the_loader_verifies_an_engine_against_the_sample(
+    machine, capfd, study, tmp_path, old_python
+):
+    """The double fills every output with its first input value, which is what this model does."""
+    python = python38() if old_python else sys.executable
+    machine(python=python)
+    net = Sketch()
+    mean = net.constant(np.full((1, 1, 1, 1), 1.0))
+    model = save(net.model(net.op("Conv", net.input("x", 1, 1, 4, 4), mean)), tmp_path)
+    np.save(tmp_path / "x.npy", np.arange(1.0, 5)[:, None, None, None] * np.ones((1, 4, 4)))
+    found = call(
+        capfd,
+        "search",
+        model,
+        "--study",
+        study,
+        "--calib",
+        tmp_path / "x.npy",
+        "--trials",
+        2,
+        "--json",
+    )
+    assert found.json["best"]["drift"] == 0
+    assert call(capfd, "export", study, "--out", out := tmp_path / "out").status == 0
+
+    verify = [python, out / "load_engine.py"]
+    assert "outputs are right" in subprocess.check_output(verify, text=True)
+    sample = dict(np.load(out / "sample.npz"))
+    np.savez(out / "sample.npz", **sample | {"input/x": 2 * sample["input/x"]})
+    failed = subprocess.run(verify, capture_output=True, text=True)
+    assert failed.returncode == 1 and "their drift is 1," in failed.stderr

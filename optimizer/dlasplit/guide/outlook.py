@@ -1,6 +1,7 @@
 """What the trials so far say about plans that have not been built."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class Outlook:
         self._model = CostModel(prior, evidence)
         self._median_ms = self._model.median_ms
         self._factors = np.hstack([self._model.draw(rng, _AT_ONCE) for _ in range(_BATCHES)])
-        self._shortlists: dict[Part, Options] = {}
+        self._shortlists: dict[tuple[Part, bool], Options] = {}
 
     @property
     def affordable_solves(self) -> int:
@@ -85,10 +86,16 @@ class Outlook:
             return Solver(self._layout, self._order, ms, squares)
 
         options = self.faults.avoiding(self.grants.options, self._rng if halving else None)
-        if aim.minimize not in self._shortlists:
-            sound = self.faults.avoiding(self.grants.options)
-            self._shortlists[aim.minimize] = solver(0).shortlist(sound, aim)
-        seating = solver(daring).best(aim, options, self._shortlists[aim.minimize])
+        on_board, seating = solver(daring), None
+        # A limit on drift makes the program far harder, and often does not bind.
+        for one in (replace(aim, most_drift=None), aim):
+            key = one.minimize, bool(one.most_drift)
+            if key not in self._shortlists:
+                sound = self.faults.avoiding(self.grants.options)
+                self._shortlists[key] = solver(0).shortlist(sound, one)
+            seating = on_board.best(one, options, self._shortlists[key])
+            if not seating or not aim.most_drift or on_board.drift(seating) <= aim.most_drift:
+                break
         return self.forecast(seating) if seating else None
 
     def forecast(self, seating: Seating) -> Forecast:

@@ -65,6 +65,10 @@ class Solver:
                 return form.seating(values)
         return None
 
+    def drift(self, seating: Seating) -> float:
+        items = [self.layout.layer(group, choice) for group, choice in enumerate(seating)]
+        return 0 if self.squares is None else float(np.sqrt(self.squares[items].sum()))
+
     def shortlist(self, options: Options, aim: Aim) -> Options:
         """The choices that are best with all on the GPU, or with all that can be on the DLA.
 

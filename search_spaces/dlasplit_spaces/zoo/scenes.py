@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFilter
 
 
-def write_scenes(folder: Path, count: int = 16, size: tuple[int, int] = (640, 480)) -> Path:
+def write_scenes(folder: Path, count: int = 12, size: tuple[int, int] = (640, 480)) -> Path:
     rng = random.Random(0)
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):
