@@ -12,6 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.memory import peak_mb
+
 _CASES = (("1,000 nodes", 1_000, 32), ("10,000 nodes", 10_000, 32), ("heavy weights", 1_000, 192))
 
 
@@ -61,11 +63,7 @@ def _prepare(source: Path) -> None:
         refusals=refused, precisions=("fp16", "int8"), max_subgraphs=16, ranged=graph.tensors
     )
     build_space(graph, load_definition("default"), allowed)
-    # Unlike `ru_maxrss`, this mark is not inherited from the parent.
-    peak_kib = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-    print(
-        json.dumps([imported - began, time.perf_counter() - imported, int(peak_kib) * 1024 / 1e6])
-    )
+    print(json.dumps([imported - began, time.perf_counter() - imported, peak_mb()]))
 
 
 if __name__ == "__main__":

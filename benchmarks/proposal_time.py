@@ -9,9 +9,9 @@ import statistics
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 from benchmarks.exports import graph_of
+from benchmarks.memory import peak_mb
 from benchmarks.search.boards import Plain
 from benchmarks.search.lab import Lab
 from benchmarks.search.large_models import large_model
@@ -49,11 +49,10 @@ def _time(groups: int) -> None:
                 trial = ledger.ask(study, board.space)
                 proposing.append(time.perf_counter() - began)
                 lab.finish(trial)
-    peak_kib = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
     print(
         f"| {len(board.space.groups):,} | {len(proposing)} | {statistics.median(proposing):.2f} "
         f"| {max(proposing):.2f} | {max(stopping, default=float('nan')):.1f} "
-        f"| {int(peak_kib) * 1024 / 1e6:.0f} |"
+        f"| {peak_mb():.0f} |"
     )
 
 

@@ -100,7 +100,8 @@ def test_the_loader_verifies_an_engine_against_the_sample(
         "--json",
     )
     assert found.json["best"]["drift"] == 0
-    assert call(capfd, "export", study, "--out", out := tmp_path / "out").status == 0
+    out = tmp_path / "out"
+    assert call(capfd, "export", study, "--out", out).status == 0
 
     verify = [python, out / "load_engine.py"]
     assert "outputs are right" in subprocess.check_output(verify, text=True)

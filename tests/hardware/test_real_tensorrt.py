@@ -9,10 +9,8 @@ import subprocess
 import numpy as np
 import onnxruntime
 import pytest
-from onnxruntime.quantization.calibrate import CalibrationDataReader, MinMaxCalibrater
 
 import dlasplit
-from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_workers.trt.board import TensorRTBoard
 from dlasplit_workers.trt.child import Children
 from dlasplit_workers.trt.stack import find_stack
@@ -41,27 +39,6 @@ np.save(sys.argv[3], logits)
 """
 
 
-class Samples(CalibrationDataReader):
-    def __init__(self, batches):
-        self.batches = iter(batches)
-
-    def get_next(self):
-        return next(({"images": batch} for batch in self.batches), None)
-
-
-def calibrate(model, batches, folder):
-    calibrator = MinMaxCalibrater(
-        model, augmented_model_path=folder / "probed.onnx", symmetric=True
-    )
-    calibrator.augment_graph()
-    calibrator.create_inference_session()
-    calibrator.collect_data(Samples(batches))
-    ranges = calibrator.compute_data()
-    scales = {name: ranges[name].range_value[1].item() / 127 for name in ranges}
-    (folder / "int8.cache").write_text(format_cache(scales, "8.5.2"))
-    return folder / "int8.cache"
-
-
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
     """A study that was killed in its third build, and resumed."""
@@ -69,12 +46,13 @@ def bench(tmp_path_factory):
     study = folder / "study"
     workload = workload_of(resnet18(), folder)
     probe = TensorRTBoard().probe(workload)
-    batches = np.random.default_rng(0).standard_normal((5, 1, 3, 224, 224), np.float32)
+    batches = np.random.default_rng(0).standard_normal((8, 1, 3, 224, 224), np.float32)
     np.save(folder / "images.npy", batches[0])
+    np.save(folder / "samples.npy", batches)
     (folder / "space.yaml").write_text(SPACE)
     flags = [
         *("--board", "local", "--space", folder / "space.yaml", "--sampler", "random"),
-        *("--calib", calibrate(workload.model, batches, folder), "--trials", 6),
+        *("--calib", folder / "samples.npy", "--trials", 6),
         *("--min-dla-share", 0.1 if probe.dla_cores else 0),
     ]
     process = start("search", workload.model, "--study", study, *flags)
@@ -106,7 +84,7 @@ def test_the_killed_search_lost_nothing(bench):
     _, before, after = bench
     assert (after.simulated, after.trials.complete, after.trials.failed) == (False, 6, 0)
     assert all(after.baselines[name].trial == one.trial for name, one in before.baselines.items())
-    assert after.best.timings == 3
+    assert after.best.timings == 3 and 0 < after.best.drift < 0.05
 
 
 def test_the_fp16_engine_loads_rebuilds_and_agrees_with_onnx_runtime(bench):
@@ -123,6 +101,7 @@ def test_the_fp16_engine_loads_rebuilds_and_agrees_with_onnx_runtime(bench):
     ]
     subprocess.run(rebuild, check=True)
     assert error_against_onnx_runtime(out / "rebuilt.engine", folder) < 0.01
+    subprocess.run([rebuild[0], out / "load_engine.py", out / "rebuilt.engine"], check=True)
 
 
 @pytest.mark.parametrize("trial", [4, 5])

@@ -1,0 +1,1 @@
+"""A trained ResNet-18 under limits on drift: `python -m benchmarks.accuracy`."""

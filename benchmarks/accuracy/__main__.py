@@ -1,0 +1,95 @@
+"""Search a trained ResNet-18 under the default limit on drift, and under half of INT8's drift."""
+
+import argparse
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import dlasplit
+from benchmarks import pretrained
+from benchmarks.accuracy.examined import Examined
+from dlasplit.metrics import top1
+from dlasplit_spaces.accuracy.drift import drift
+from dlasplit_spaces.samples.finding import find_samples
+from dlasplit_spaces.samples.records import Arrays
+from dlasplit_spaces.space.file import load_definition
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
+    flag = parser.add_argument
+    flag("--board", default="sim:agx-orin")
+    flag("--batch", type=int, default=1)
+    flag("--space", default="imagenet", help="a file must have `images: imagenet`")
+    flag("--min-dla-share", type=float, default=0.5)
+    flag("--trials", type=int, default=16)
+    flag("--keep", type=Path, help="a new folder in which to keep the studies")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = given.keep or Path(scratch)
+        seen = pretrained.write_crops(pretrained.SEEN, 128, folder / "seen")
+        fresh = pretrained.write_crops(pretrained.FRESH, 192, folder / "fresh")
+        (model := folder / "resnet18.onnx").write_bytes(
+            pretrained.resnet18(given.batch).SerializeToString()
+        )
+        limit = None
+        for name in ("default", "half"):
+            dlasplit.search(
+                model,
+                folder / name,
+                board=given.board,
+                space=given.space,
+                calib=seen,
+                trials=given.trials,
+                goal=dlasplit.Goal(min_dla_share=given.min_dla_share, max_drift=limit),
+            )
+            study = Examined(folder / name)
+            images = find_samples(
+                study.study.space.graph, [fresh], load_definition(given.space).images, folder
+            )
+            _report(study, list(images.batches()))
+            limit = (study.summary.baselines["gpu-int8"].drift or 0) / 2
+        if study.summary.simulated:
+            _against_lifting(study)
+
+
+def _report(study: Examined, fresh: Sequence[Arrays]) -> None:
+    summary = study.summary
+    assert summary.best
+    print(f"\n{summary.board}: {summary.goal}\n")
+    print("| Plan | INT8 nodes | Latency, ms | Summed harms | Typed model | Drift |", flush=True)
+    print("|---|---|---|---|---|---|")
+    names = {one.trial: name for name, one in summary.baselines.items()}
+    for one in study.study.attempts:
+        if one.measurement and one.figures:
+            placement = one.measurement.placement
+            name = names.get(one.number, f"trial {one.number}")
+            print(
+                f"| {name}{', best' * (one.number == summary.best.trial)} "
+                f"| {sum(choice.precision == 'int8' for choice in placement.values())} "
+                f"| {one.figures.latency_ms:.3f} | {study.summed_drift(placement):.4f} "
+                f"| {study.typed_drift(placement):.4f} | {one.figures.drift:.4f} |"
+            )
+    outputs = study.outputs(study.study.attempts[summary.best.trial], fresh)
+    expected = study.on_host({}, fresh)
+    print(
+        f"\nThe best plan on fresh images: drift {drift(outputs, expected):.4f}, "
+        f"top-1 agreement with FP32 {top1(outputs, expected, ()):.1%}.",
+        flush=True,
+    )
+
+
+def _against_lifting(study: Examined) -> None:
+    """The simple plans get the devices of the best one, which is more than they could know."""
+    assert study.summary.best
+    best = study.study.attempts[study.summary.best.trial].plan
+    print(f"Free of noise, it takes {study.true_ms(best):.4f} ms.")
+    devices = [best.layers[group.name].device for group in study.study.space.groups]
+    for name, plan in study.lifted(devices):
+        print(
+            f"Lifting {name} to FP16 keeps the limit too, and takes {study.true_ms(plan):.4f} ms."
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""A finished study, examined further: on fresh images, on the host, and against simple plans."""
+
+import math
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from dlasplit import export
+from dlasplit.study.examiner import SAMPLES_FILE
+from dlasplit.study.folder import StudyFolder
+from dlasplit.study.history import Attempt
+from dlasplit.study.snapshot import Snapshot
+from dlasplit_spaces.accuracy.batches import joined, read_batches, write_batches
+from dlasplit_spaces.accuracy.drift import drift
+from dlasplit_spaces.accuracy.host import run_on_host
+from dlasplit_spaces.accuracy.typed import TypedModels
+from dlasplit_spaces.plan import Choice, Device, Plan
+from dlasplit_spaces.samples.records import Arrays
+from dlasplit_workers.simulator.board import simulated_board
+from dlasplit_workers.trt.child import Children
+from dlasplit_workers.trt.stack import find_stack
+
+_RUN_ENGINE = """
+import numpy as np
+from load_engine import Engine
+with Engine("model.engine") as engine, np.load("fresh.npz") as given:
+    np.savez("answers.npz", **{
+        key.replace("images", name): array
+        for key in given for name, array in engine({"images": given[key]}).items()
+    })
+"""
+
+
+class Examined:
+    def __init__(self, path: Path) -> None:
+        self.study = study = Snapshot.of(StudyFolder(path))
+        self.summary = study.summary()
+        self._workload = study.folder.workload(study.settings, study.space)
+        self._typed = TypedModels(study.folder.model, study.space.graph, study.settings.scales)
+        self._checked = list(read_batches(path / SAMPLES_FILE))
+        self._expected = self.on_host({}, self._checked)
+
+    def on_host(self, placement: Mapping[str, Choice], batches: Sequence[Arrays]) -> Arrays:
+        return joined(list(run_on_host(self._typed.of(placement).SerializeToString(), batches)))
+
+    def typed_drift(self, placement: Mapping[str, Choice]) -> float:
+        return drift(self.on_host(placement, self._checked), self._expected)
+
+    def summed_drift(self, placement: Mapping[str, Choice]) -> float:
+        harms = self.study.space.harms.items()
+        return math.hypot(*(getattr(harm, placement[name].precision, 0) for name, harm in harms))
+
+    def outputs(self, attempt: Attempt, batches: Sequence[Arrays]) -> Arrays:
+        """Those of the very engine, where there is one."""
+        assert attempt.measurement
+        if self.summary.simulated:
+            return self.on_host(attempt.measurement.placement, batches)
+        bundle = self.study.folder.path.with_name("bundle")
+        export(self.study.folder.path, bundle, trial=attempt.number)
+        write_batches(bundle / "fresh.npz", batches)
+        python = find_stack(Children()).python
+        subprocess.run([python, "-c", _RUN_ENGINE], cwd=bundle, check=True)
+        return joined(list(read_batches(bundle / "answers.npz")))
+
+    def true_ms(self, plan: Plan) -> float:
+        """Free of noise, on a simulated board."""
+        board = simulated_board((self.study.settings.where.board or "").removeprefix("sim:"))
+        return board.costs(self._workload).totals(plan).latency_ms
+
+    def lifted(self, devices: Sequence[Device]) -> Iterator[tuple[str, Plan]]:
+        """From each end, the fewest groups in FP16 that keep the limit on drift."""
+        groups, limit = self.study.space.groups, self.summary.goal.max_drift or math.inf
+        for end, step in ("first", 1), ("last", -1):
+            for count in range(len(groups) + 1):
+                wide = groups[::step][:count]
+                layers = {
+                    name: group.nearest(Choice(device, "fp16" if group in wide else "int8"))
+                    for group, device in zip(groups, devices, strict=True)
+                    for name in group.nodes
+                }
+                if self.typed_drift(layers) <= limit:
+                    yield f"the {end} {count} groups", Plan(layers)
+                    break

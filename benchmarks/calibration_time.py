@@ -1,0 +1,38 @@
+"""What calibrating costs: `python -m benchmarks.calibration_time [MODEL]`, by default YOLOv8n.
+
+It is all that a search does before its first build, given 64 images: preparing the model,
+calibrating, running FP32 on the samples kept for checking, and estimating each group's harm.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.memory import peak_mb
+
+
+def main() -> None:
+    from benchmarks.exports import filled
+    from benchmarks.pretrained import SEEN, write_crops
+
+    source = Path(sys.argv[1] if sys.argv[1:] else "../shared/data/models/yolov8n.skeleton")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.onnx").write_bytes(filled(source).SerializeToString())
+        write_crops(SEEN, 64, Path(folder, "images"))
+        code = f"import sys, {__spec__.name} as it; it.calibrate(sys.argv[1])"
+        subprocess.run([sys.executable, "-c", code, folder], check=True)
+
+
+def calibrate(folder: str) -> None:
+    began = time.perf_counter()
+    from dlasplit.own_study import Problem
+
+    model, images = Path(folder, "model.onnx"), Path(folder, "images")
+    with Problem(model, board="sim:agx-orin", calib=images, space="yolo"):
+        print(f"{time.perf_counter() - began:.0f} s, and {peak_mb():.0f} MB at the peak")
+
+
+if __name__ == "__main__":
+    main()
