@@ -52,7 +52,7 @@ def main() -> None:
         report.plain_table(runs, "latency"),
         report.plain_table(runs, "gpu-time"),
         report.guided_notes(runs),
-        "Over the best plan that any method built:",
+        "On boards that the model cannot express:",
         report.awkward_table(runs),
         f"Wrote {arguments.plot}, after {(time.monotonic() - began) / 60:.0f} minutes.",
         sep="\n\n",

@@ -14,7 +14,7 @@ from dlasplit_workers.board import Measurement, Workload
 from dlasplit_workers.simulator.board import simulated_board
 from dlasplit_workers.simulator.costs import Totals
 from dlasplit_workers.simulator.engine import Engine, Step
-from dlasplit_workers.simulator.roofline import Free, Kernel, Speeds
+from dlasplit_workers.simulator.roofline import Free, Speeds
 from dlasplit_workers.simulator.timing import time_engine
 
 NOISE = 0.01
@@ -61,8 +61,16 @@ class Plain:
         steps = zip(engine.steps, times, strict=True)
         return replace(engine, steps=tuple(s._replace(works=(_Fixed(ms),)) for s, ms in steps))
 
+    def factor(self, kind: str, *, has_macs: bool) -> float:
+        """How much longer a kind of row takes than on the plain board."""
+        return 1
+
     def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
-        return times
+        named = self.space.graph.named
+        return [
+            ms * self.factor(step.kind, has_macs=any(named[name].macs for name in step.nodes))
+            for step, ms in zip(steps, times, strict=True)
+        ]
 
 
 class NonAdditive(Plain):
@@ -102,19 +110,15 @@ class HeavyTailed(Plain):
 class WrongPrior(Plain):
     """Transfers take ten times as long, and GPU layers without arithmetic a tenth."""
 
-    def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
-        def factor(step: Step) -> float:
-            is_light = isinstance(step.works[0], Kernel) and not step.works[0].macs
-            return 10 if step.kind == "transfer" else 0.1 if is_light else 1
-
-        return [ms * factor(step) for step, ms in zip(steps, times, strict=True)]
+    def factor(self, kind: str, *, has_macs: bool) -> float:
+        return 10 if kind == "transfer" else 1 if has_macs or kind == "dla" else 0.1
 
 
 class SlowDla(Plain):
     """The DLA is ten times slower."""
 
-    def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
-        return [ms * 10 if s.kind == "dla" else ms for s, ms in zip(steps, times, strict=True)]
+    def factor(self, kind: str, *, has_macs: bool) -> float:
+        return 10 if kind == "dla" else 1
 
 
 class Unprofiled(Plain):

@@ -1,9 +1,9 @@
 """The ways of searching that are compared. The rivals that cut use INT8 on both devices."""
 
 import random
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
@@ -35,13 +35,37 @@ def longest_run(lab: Lab) -> None:
 
 
 def single_cuts(lab: Lab) -> None:
-    """The DLA gets all before a cut, or all behind it. Coarse steps come first, then finer ones."""
+    """The DLA gets all before a cut, or all behind it.
+
+    Each side first bisects for the limit that binds. Then all cuts are swept, coarsely and finely.
+    """
     count = len(lab.space.groups)
-    cuts = sorted(range(1, count), key=lambda cut: -(cut & -cut))
-    splits = (_split(lab, side) for cut in cuts for side in (range(cut), range(cut, count)))
-    for params in splits:
+    sides = (lambda size: range(size), lambda size: range(count - size, count))
+
+    def build(params: Params) -> Attempt | None:
         if not lab.is_spent and _is_worth_building(lab, params):
-            lab.build(params)
+            return lab.build(params)
+        return next((one for one in lab.attempts if one.params == params), None)
+
+    def bisect(side: Callable[[int], range]) -> Iterator[None]:
+        low, high = 0, count
+        while high - low > 1:
+            params = _split(lab, side(middle := (low + high) // 2))
+            if limit_ms := lab.goal.max_latency_ms:
+                built = build(params)
+                is_beyond = not built or built.timings_ms[0] > limit_ms
+                yield
+            else:
+                is_beyond = _share(lab, params) >= (lab.goal.min_dla_share or 0)
+            low, high = (low, middle) if is_beyond else (middle, high)
+        for size in range(high, min(high + 2, count)):
+            build(_split(lab, side(size)))
+            yield
+
+    list(zip_longest(*map(bisect, sides)))
+    for size in sorted(range(1, count), key=lambda size: -(size & -size)):
+        for side in sides:
+            build(_split(lab, side(size)))
 
 
 def tpe_over_cuts(lab: Lab) -> None:

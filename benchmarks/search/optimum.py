@@ -1,4 +1,6 @@
-"""The true optimum of a plain simulated board, solved whole from its noise-free costs."""
+"""The true optimum of a simulated board whose costs add up, solved whole."""
+
+from itertools import product
 
 import numpy as np
 
@@ -18,14 +20,17 @@ def true_solver(board: Plain) -> tuple[Solver, list[list[int]]]:
     for at, (group, nodes) in enumerate(zip(board.space.groups, layout.nodes, strict=True)):
         granted = {costs.granted(tuple(nodes), choice) for choice in group.choices}
         options.append(sorted(map(CHOICES.index, granted)))
+        has_macs = any(node.macs for node in nodes)
         for choice in options[-1]:
-            ms[layout.layer(at, choice)] = costs.run_ms(tuple(nodes), CHOICES[choice])
+            factor = board.factor(CHOICES[choice].device, has_macs=has_macs)
+            ms[layout.layer(at, choice)] = factor * costs.run_ms(tuple(nodes), CHOICES[choice])
     for at, link in enumerate(layout.links):
-        for a, b in np.ndindex(len(CHOICES), len(CHOICES)):
-            ms[layout.conversion(at, a, b)] = costs.conversion_ms(
-                link.tensor, CHOICES[a], CHOICES[b]
+        for (a, old), (b, new) in product(enumerate(CHOICES), repeat=2):
+            factor = board.factor(
+                old.device if old.device == new.device else "transfer", has_macs=False
             )
-    ms[layout.launch] = costs.subgraph_ms
+            ms[layout.conversion(at, a, b)] = factor * costs.conversion_ms(link.tensor, old, new)
+    ms[layout.launch] = board.factor("dla", has_macs=False) * costs.subgraph_ms
     return Solver(layout, learn_order(layout, []), ms), options
 
 

@@ -19,11 +19,15 @@ _SHOWN = (8, 12, 50, 200)
 
 
 def plain_table(runs: Sequence[Run], objective: str) -> str:
-    rows = [
-        [method, *(_cell(_of(runs, PLAIN, method, objective), builds) for builds in _SHOWN)]
-        for method in METHODS
-    ]
-    return _table([_GOALS[objective], *(f"{builds} builds" for builds in _SHOWN)], rows)
+    titles, rows = [_GOALS[objective], *(f"{builds} builds" for builds in _SHOWN)], []
+    for method in METHODS:
+        some = _of(runs, PLAIN, method, objective)
+        rows.append([method, *(_cell(some, builds) for builds in _SHOWN)])
+        if objective == "gpu-time":
+            over = [run.over_limit[12] - 1 for run in some if run.over_limit[12] > 1]
+            worst = f", by up to {max(over):.1%}" if over else ""
+            rows[-1].append(f"{len(over)} of {len(some)}{worst}")
+    return _table(titles + ["Truly over the limit, at 12"] * (objective == "gpu-time"), rows)
 
 
 def awkward_table(runs: Sequence[Run]) -> str:
@@ -42,12 +46,10 @@ def awkward_table(runs: Sequence[Run]) -> str:
 def guided_notes(runs: Sequence[Run]) -> str:
     guided = _of(runs, PLAIN, "Guided")
     builds = [run.builds for run in guided]
-    over = [run.over_limit - 1 for run in guided if run.over_limit > 1]
     lines = [
         f"{len(guided)} guided searches stopped after {statistics.median(builds):g} builds "
         f"(median), and {max(builds)} at most. Median after 8 builds: "
         f"{_score(guided, 8, statistics.median):.4f}.",
-        f"{len(over)} picks truly break their limit, by {max(over, default=0):.2%} at most.",
         "Over 1.03 after 12 builds:",
     ]
     lines += [

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchmarks.search.boards import AWKWARD, Plain, Unprofiled
+from benchmarks.search.boards import AWKWARD, NonAdditive, Plain, Unprofiled
 from benchmarks.search.cases import Cost, cost_of, goals
 from benchmarks.search.lab import Lab
 from benchmarks.search.methods import METHODS, SLOW
@@ -38,12 +38,12 @@ class Run:
     scores: Mapping[int, float]
     """The pick's true cost over the optimum, by the number of builds allowed."""
 
-    over_limit: float
-    """The last pick's true latency over its limit, or 0."""
+    over_limit: Mapping[int, float]
+    """The pick's true latency over its limit, or 0."""
 
 
 def run_all(setting: Setting) -> list[Run]:
-    """On an awkward board the optimum is unknown, so the best plan that anyone built stands in."""
+    """Where costs do not add up the optimum is unknown, and the best plan that anyone built stands in."""
     is_plain = setting.kind == PLAIN
     board = (Plain if is_plain else AWKWARD[setting.kind])(setting.board, setting.graph)
     checkpoints = PLAIN_BUILDS if is_plain else AWKWARD_BUILDS
@@ -55,7 +55,7 @@ def run_all(setting: Setting) -> list[Run]:
             for seed in setting.seeds[: 1 if method in SLOW else None]:
                 labs[method, seed] = lab = Lab(board, goal, seed, checkpoints[-1])
                 METHODS[method](lab)
-        if is_plain:
+        if not isinstance(board, NonAdditive):
             optimum_ms = cost_of(board, goal, best_plan(board, goal)).objective_ms
         else:
             optimum_ms = min(
@@ -73,7 +73,7 @@ def run_all(setting: Setting) -> list[Run]:
                     seed=seed,
                     builds=len(lab.attempts),
                     scores={builds: cost.score(optimum_ms) for builds, cost in costs.items()},
-                    over_limit=costs[checkpoints[-1]].over_limit,
+                    over_limit={builds: cost.over_limit for builds, cost in costs.items()},
                 )
             )
     return runs

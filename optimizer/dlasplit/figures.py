@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import Measurement
-from dlasplit_workers.reading.profile import rebook
+from dlasplit_workers.reading.profile import is_usable, rebook
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ def figures_of(graph: Graph, measurement: Measurement) -> Figures:
     transfer_ms = gpu_ms = None
     if not on_dla:
         transfer_ms, gpu_ms = 0.0, latency_ms
-    elif any(row.kind == "dla" and row.ms > 0 for row in rows):
+    elif is_usable(rows, has_dla=True):
         scale = latency_ms / sum(row.ms for row in rows)
         transfer_ms = scale * sum(row.ms for row in rows if row.kind == "transfer")
         gpu_ms = scale * sum(row.ms for row in rows if row.kind != "dla")

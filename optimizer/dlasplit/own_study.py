@@ -79,7 +79,11 @@ class Problem:
 
     def enqueue_baselines(self, study: optuna.Study) -> None:
         """Queue those that the study lacks of the GPU-only engines and TensorRT's own fallbacks."""
-        present = {read_baseline(trial) for trial in study.get_trials(deepcopy=False)}
+        queued = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.WAITING])
+        present = {
+            *map(read_baseline, queued),
+            *(one.baseline for one in self._history.read(study)),
+        }
         for choice in baselines(self._space, self._settings.probe):
             if choice not in present:
                 ledger.enqueue(study, self._space, choice)

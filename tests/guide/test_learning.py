@@ -51,8 +51,16 @@ def booked_late(rows):
     return booked
 
 
+def launched(row):
+    if row.kind != "dla":
+        return [row]
+    return [Row("launch", 0.05, "dla"), replace(row, ms=row.ms - 0.05)]
+
+
 PROFILES = {
     "plain": list,
+    "a row for each launch": lambda rows: [part for row in rows for part in launched(row)],
+    "no time on the DLA": lambda rows: [replace(r, ms=r.ms * (r.kind != "dla")) for r in rows],
     "fused": fused,
     "split": split,
     "booked late": booked_late,
@@ -99,7 +107,8 @@ def test_unseen_plans_are_predicted_whatever_the_profile_is_like(graph, profile)
 
     error, in_deviations = errors_after_eight(Board("agx-xavier", graph))
     assert (
-        error < {"spiked": 0.05, "all zero": 0.12}.get(profile, 0.025) and 0.2 < in_deviations < 2
+        error < {"spiked": 0.05, "all zero": 0.12, "no time on the DLA": 0.12}.get(profile, 0.025)
+        and 0.2 < in_deviations < 2
     )
 
 

@@ -2,7 +2,7 @@ import optuna
 import pytest
 
 from benchmarks.search.large_models import large_model
-from dlasplit import RunError
+from dlasplit import InputError, RunError
 from dlasplit.boards import Failure
 from dlasplit.own_study import Problem
 from tests.support.boards import Scripted
@@ -55,3 +55,21 @@ def test_a_failure_fails_the_trial_and_a_wrong_answer_is_refused(problem):
 def test_the_engine_is_kept_where_asked(problem, tmp_path):
     problem.measure(problem.suggest(optuna.create_study().ask()), tmp_path / "kept")
     assert (tmp_path / "kept/model.engine").exists()
+
+
+def test_a_pruned_plan_is_not_proposed_again_and_an_error_is_no_failed_build(problem):
+    def objective(trial):
+        problem.suggest(trial)
+        raise optuna.TrialPruned if trial.number >= 4 else OSError("unplugged")
+
+    study = optuna.create_study(sampler=problem.sampler)
+    problem.enqueue_baselines(study)
+    study.optimize(objective, n_trials=8, catch=OSError)
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 8
+    problem.enqueue_baselines(study)
+    assert len(study.trials) == 12
+
+
+def test_a_study_that_maximizes_is_refused(problem):
+    with pytest.raises(InputError, match="minimizes one time"):
+        optuna.create_study(sampler=problem.sampler, direction="maximize").ask()

@@ -38,7 +38,7 @@ def test_other_published_profiles_are_left_alone(name):
 
 
 def test_a_modern_copy_that_is_slower_than_its_subgraph_is_believed():
-    rows = (Row("{ForeignNode[a]}", 0.01, "dla"), Row("Reformatting CopyNode", 2, "transfer"))
+    rows = (Row("{ForeignNode[a]}", 0.5, "dla"), Row("Reformatting CopyNode", 2, "transfer"))
     assert rebook(rows) == rows
 
 
@@ -57,3 +57,9 @@ def test_rebooking_keeps_the_total_and_changes_nothing_the_second_time(rows):
     assert sum(row.ms for row in once) == pytest.approx(sum(row.ms for row in rows))
     assert all(row.ms >= 0 for row in once)
     assert [r for r in once if r.kind == "gpu"] == [r for r in rows if r.kind == "gpu"]
+
+
+@pytest.mark.parametrize(("copy_ms", "dla_ms"), [(5.0, 4.92), (0.15, 0.02)])
+def test_late_booking_is_known_by_its_times_under_any_names(copy_ms, dla_ms):
+    rows = [Row("in", 0.1, "transfer"), Row("dla", 0.02, "dla"), Row("out", copy_ms, "transfer")]
+    assert rebook(rows)[1].ms == pytest.approx(dla_ms)

@@ -19,6 +19,7 @@ from dlasplit.study.history import Attempt, Prediction
 from dlasplit.study.ranking import ranked
 from dlasplit.study.reach import settled
 from dlasplit_spaces.space.records import Params, SearchSpace
+from dlasplit_spaces.text import some
 
 
 class Advice(NamedTuple):
@@ -51,12 +52,26 @@ class Adviser:
                     return _asking_for(candidate.forecast, outlook, None)
                 candidates.append(candidate)
         order = ranked(attempts, goal)
-        gain = max((one.gain for one in candidates), default=0)
-        ending = _ending(gain, outlook.noise) if order else _hopeless()
+        ending = self._ending(outlook, candidates, has_best=bool(order))
         if candidates:
-            return _asking_for(candidates[0].forecast, outlook, ending)
-        first = tuple(options[0] for options in outlook.grants.options)
+            # Where no plan keeps the limits, the nearest one tells the user which can be kept.
+            is_telling = not order and all(one.baseline for one in attempts)
+            return _asking_for(candidates[0].forecast, outlook, None if is_telling else ending)
+        first = tuple(options[0] for options in outlook.grants.options())
         return Advice(order[0].params if order else outlook.grants.request(first), None, ending)
+
+    def _ending(self, outlook: Outlook, left: Sequence[Candidate], *, has_best: bool) -> Ending:
+        gain = max((one.gain for one in left), default=0)
+        message = "No plan is likely to keep the limits."
+        if has_best:
+            message = (
+                f"No plan is likely to beat the best by more than the noise of {outlook.noise:.1%}: "
+                f"the gain to expect from another build is "
+                f"{f'about {gain:.1%}' if gain >= 0.001 else 'under 0.1%'}."
+            )
+        if culprits := [self._space.groups[at].name for at in outlook.faults.culprits]:
+            message += f" The failures or wrong outputs were traced to {some(culprits)}."
+        return Ending("converged", message)
 
     def _seekers(
         self,
@@ -87,7 +102,8 @@ class Adviser:
         right = [one for one in known if np.median(one.drift) <= (aim.most_drift or np.inf)]
         if self._front and right and is_profiled:
             front = partial(seek_front, outlook, aim, right, is_new)
-            seekers.insert(len(attempts) % 2, front)
+            is_fronts_turn = len(attempts) % 2 == 0
+            seekers = [front, *seekers] if is_fronts_turn else [*seekers, front]
         return list(seekers)
 
 
@@ -132,16 +148,3 @@ def _asking_for(forecast: Forecast, outlook: Outlook, ending: Ending | None) -> 
     low, middle, high = np.quantile(forecast.ms["latency"], [0.16, 0.5, 0.84]).tolist()
     prediction = Prediction(latency_ms=middle, doubt_ms=(high - low) / 2)
     return Advice(outlook.grants.request(forecast.seating), prediction, ending)
-
-
-def _ending(gain: float, noise: float) -> Ending:
-    left = f"about {gain:.1%}" if gain >= 0.001 else "under 0.1%"
-    return Ending(
-        "converged",
-        f"No plan is likely to beat the best by more than the noise of {noise:.1%}: "
-        f"the gain to expect from another build is {left}.",
-    )
-
-
-def _hopeless() -> Ending:
-    return Ending("converged", "No plan is likely to keep the limits.")

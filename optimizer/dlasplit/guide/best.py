@@ -18,8 +18,20 @@ class _Try(NamedTuple):
     slack: float = 0
     """How much the limits on time and drift are eased, as a multiple of their doubt."""
 
+    hopeful: bool = False
 
-_TRIES = (_Try(0), _Try(0, 1), _Try(0, -0.7), _Try(0.5, 0.5), _Try(0, 2), *map(_Try, (1, 2, 1, 2)))
+
+_TRIES = (
+    _Try(0),
+    _Try(0, hopeful=True),
+    # The best plan often lies at a limit, and the model cannot tell on which side.
+    _Try(0, slack=1),
+    _Try(0, slack=-0.7),
+    _Try(0.5, slack=0.5),
+    _Try(0, slack=2),
+    # A part of the graph that no plan has tried may be far quicker than it seems.
+    *map(_Try, (1, 2, 1, 2)),
+)
 _PLAINLY_WORTH = 0.3
 _WORTH = 0.05
 _LONG_SHOT = 0.004
@@ -47,18 +59,23 @@ def seek_best(
     It must beat the `known` plans: those that are built, and those that are being built.
     """
     to_beat = np.min([_scores(one, aim) for one in known], axis=0, initial=np.inf)
-    tries = (
-        _TRIES
-        if aim.most_ms or aim.most_drift
-        else [one for one in _TRIES if one.daring or not one.slack]
-    )
+    has_edges = aim.most_ms or aim.most_drift
+    tries = [
+        one
+        for one in _TRIES
+        if (has_edges or one.daring or not one.slack)
+        and (outlook.grants.has_hopes or not one.hopeful)
+    ]
     found: list[Candidate] = []
     for one in tries[: outlook.affordable_solves]:
         most_ms = {part: ms * (1 + one.slack * outlook.noise) for part, ms in aim.most_ms.items()}
         most_drift = aim.most_drift and aim.most_drift * (1 + one.slack * _DRIFT_DOUBT)
         halving = one is not tries[0] and outlook.faults.are_open
         forecast = outlook.solve(
-            replace(aim, most_ms=most_ms, most_drift=most_drift), one.daring, halving=halving
+            replace(aim, most_ms=most_ms, most_drift=most_drift),
+            one.daring,
+            halving=halving,
+            hopeful=one.hopeful,
         )
         if forecast and is_new(forecast.seating):
             found.append(_weighed(forecast, _scores(forecast, aim), to_beat, outlook.noise))

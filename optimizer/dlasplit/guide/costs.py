@@ -1,7 +1,7 @@
 """The cost model: a posterior over every item's time."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from dlasplit.guide.layout import Floats, Indices
 _MISFITS = np.array([0.002, 0.01, 0.02, 0.04, 0.08, 0.16])
 _TAILS = 4  # the degrees of freedom of Student's t
 _ROUNDS = 12
-_SETTLED = 0.01
+_SETTLED = 0.02
+_LONGEST_STEP = 1.5
 _MOST_TOTALS = 400
 
 
@@ -24,6 +25,25 @@ class Prior(Protocol):
     def around(self, causes: Floats) -> tuple[Floats, Floats]: ...
 
 
+class _Fit(NamedTuple):
+    """One step's estimate, with the weights for the next."""
+
+    log_ms: Floats
+    causes: Floats
+    shape_sd: Floats
+    trust: Floats
+    """In each total. An outlier's is below 1."""
+
+
+class _Posterior(NamedTuple):
+    """The Gaussian that a step has solved."""
+
+    belief: Belief
+    mixtures: Mixtures
+    variances: Floats
+    misfit: float
+
+
 class CostModel:
     """Logarithms of times are Gaussian, and times add up. The two meet by Gauss-Newton steps.
 
@@ -31,68 +51,63 @@ class CostModel:
     """
 
     def __init__(self, prior: Prior, evidence: Evidence) -> None:
-        self._prior, self._evidence = prior, evidence
-        self._totals = sorted(evidence.totals, key=lambda total: -total.ms)[:_MOST_TOTALS]
-        self._shape_sd = np.full(len(prior.around(np.zeros(prior.causes))[0]), prior.shape_spread)
-        self._trust = np.ones(len(self._totals))
-
-        self.misfit = 0.0
-        """The relative error of a sum of items that their own times cannot explain."""
-
-        self._causes = np.zeros(prior.causes)
-        self._log_ms = prior.around(self._causes)[0][prior.shape_of]
-        for _ in range(_ROUNDS):
-            if self._step() < _SETTLED:
+        totals = sorted(evidence.totals, key=lambda total: -total.ms)[:_MOST_TOTALS]
+        causes = np.zeros(prior.causes)
+        base, _ = prior.around(causes)
+        shape_sd = np.full(len(base), prior.shape_spread)
+        fit = _Fit(base[prior.shape_of], causes, shape_sd, np.ones(len(totals)))
+        for _round in range(_ROUNDS):
+            before = fit.log_ms
+            fit, self._posterior = _step(prior, evidence, totals, fit)
+            if np.abs(fit.log_ms - before).max() < _SETTLED:
                 break
+        self.median_ms: Floats = evidence.paid * np.exp(fit.log_ms)
 
-    @property
-    def median_ms(self) -> Floats:
-        return np.asarray(self._evidence.paid * np.exp(self._log_ms))
+        self.misfit = self._posterior.misfit
+        """The relative error of a sum of items that their own times cannot explain."""
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Factors on `median_ms`, as logarithms, with a column for each possible board."""
-        belief = self._belief
+        belief, mixtures, variances, _ = self._posterior
         sizes = len(belief.causes), len(belief.shape_sd), len(belief.mean)
         free = belief.deviations(*(rng.standard_normal((size, count)) for size in sizes))
-        noise = np.sqrt(self._variances)[:, None] * rng.standard_normal((len(self._totals), count))
-        return free - self._mixtures.explain(self._mixtures.of(free) + noise, self._variances)[0]
+        noise = np.sqrt(variances)[:, None] * rng.standard_normal((len(variances), count))
+        return free - mixtures.explain(mixtures.of(free) + noise, variances)[0]
 
-    def _step(self) -> float:
-        """Linearize at the present estimate and solve. Returns how far any item moved."""
-        prior, evidence = self._prior, self._evidence
-        base, slopes = prior.around(self._causes)
-        self._belief = belief = Belief(
-            mean=base[prior.shape_of],
-            gain=np.ones(len(prior.shape_of)),
-            own_sd=np.full(len(prior.shape_of), evidence.twin_spread),
-            shape_of=prior.shape_of,
-            shape_sd=self._shape_sd,
-            slopes=slopes,
-            causes=np.zeros(prior.causes),
-            root=np.eye(prior.causes),
-        ).given(evidence.precision, evidence.log_ms)
 
-        items, shares, missed = _linearized(self._totals, self._log_ms)
-        self._mixtures = mixtures = Mixtures(belief, items, shares)
-        surprises = missed + mixtures.of(self._log_ms - belief.mean)
-        noises = np.array([total.variance for total in self._totals])
-        self.misfit = _likeliest_misfit(mixtures.covariance, noises, self._trust, surprises)
-        self._variances = (noises + self.misfit**2) / self._trust
-        moved, caused = mixtures.explain(surprises[:, None], self._variances)
+def _step(
+    prior: Prior, evidence: Evidence, totals: Sequence[Total], fit: _Fit
+) -> tuple[_Fit, _Posterior]:
+    """Linearize at an estimate, and solve: first for the items seen alone, then for the totals."""
+    base, slopes = prior.around(fit.causes)
+    belief = Belief(
+        mean=base[prior.shape_of],
+        gain=np.ones(len(prior.shape_of)),
+        own_sd=np.full(len(prior.shape_of), evidence.twin_spread),
+        shape_of=prior.shape_of,
+        shape_sd=fit.shape_sd,
+        slopes=slopes,
+        causes=np.zeros(prior.causes),
+        root=np.eye(prior.causes),
+    ).given(evidence.precision, evidence.log_ms)
 
-        before, self._log_ms = self._log_ms, belief.mean + moved[:, 0]
-        self._causes = self._causes + np.clip(
-            belief.causes + caused[:, 0] - self._causes, -1.5, 1.5
-        )
-        errors = (surprises - mixtures.of(moved)[:, 0]) ** 2 / (noises + self.misfit**2)
-        self._trust = 1 / _widening(errors)
-        odd = np.zeros(len(base))
-        seen = evidence.precision > 0
-        odd[prior.shape_of[seen]] = (self._log_ms - (base + slopes @ self._causes)[prior.shape_of])[
-            seen
-        ]
-        self._shape_sd = prior.shape_spread * np.sqrt(_widening((odd / prior.shape_spread) ** 2))
-        return float(np.abs(self._log_ms - before)[items].max(initial=0))
+    items, shares, missed = _linearized(totals, fit.log_ms)
+    mixtures = Mixtures(belief, items, shares)
+    surprises = missed + mixtures.of(fit.log_ms - belief.mean)
+    noises = np.array([total.variance for total in totals])
+    misfit = _likeliest_misfit(mixtures.covariance, noises, fit.trust, surprises)
+    variances = (noises + misfit**2) / fit.trust
+    moved, caused = (one[:, 0] for one in mixtures.explain(surprises[:, None], variances))
+    log_ms = belief.mean + moved
+    causes = fit.causes + np.clip(
+        belief.causes + caused - fit.causes, -_LONGEST_STEP, _LONGEST_STEP
+    )
+
+    trust = 1 / _widening((surprises - mixtures.of(moved)) ** 2 / (noises + misfit**2))
+    oddness, seen = np.zeros(len(base)), evidence.precision > 0
+    oddness[prior.shape_of[seen]] = (log_ms - (base + slopes @ causes)[prior.shape_of])[seen]
+    shape_sd = prior.shape_spread * np.sqrt(_widening((oddness / prior.shape_spread) ** 2))
+    return _Fit(log_ms, causes, shape_sd, trust), _Posterior(belief, mixtures, variances, misfit)
 
 
 def _linearized(totals: Sequence[Total], log_ms: Floats) -> tuple[Indices, Floats, Floats]:

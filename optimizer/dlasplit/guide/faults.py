@@ -7,13 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from dlasplit.guide.formulation import Options
-from dlasplit.guide.layout import ON_DLA, Layout, Seating
+from dlasplit.guide.layout import Layout, Seating
 from dlasplit.study.history import Attempt
+from dlasplit_spaces.plan import CHOICES
 
-_DLA = tuple(choice for choice, on_dla in enumerate(ON_DLA) if on_dla)
+_FLUKE = 0.1
+"""The chance that a failure has nothing to do with its plan."""
+
+_CERTAIN = 0.7
 
 
 class _Suspect(NamedTuple):
+    """A group may fail under one choice, on the DLA at all, or in a precision on either device."""
+
     group: int
     choices: tuple[int, ...]
 
@@ -23,15 +29,28 @@ class _Fault(NamedTuple):
     is_single: bool
     """One suspect is to blame. Otherwise each has built well before, and they fail together."""
 
+    among: int
+    """The number of groups that were suspect before any was cleared."""
+
     failures: int = 1
 
     @property
+    def groups(self) -> list[int]:
+        return sorted({one.group for one in self.suspects})
+
+    @property
+    def chance_real(self) -> float:
+        """The more suspects are cleared, the likelier that it was a fluke."""
+        left = len(self.groups) / self.among if self.is_single else _FLUKE
+        return left / (left + _FLUKE**self.failures)
+
+    @property
     def is_certain(self) -> bool:
-        return len(self.suspects) == 1 and (self.is_single or self.failures > 1)
+        return len(self.groups) == 1 and self.chance_real > _CERTAIN
 
     def risk(self, seating: Seating) -> float:
         part = sum(seating[one.group] in one.choices for one in self.suspects) / len(self.suspects)
-        return part if self.is_single else part**4 * (1 - 0.5**self.failures)
+        return self.chance_real * (part if self.is_single else part**4)
 
 
 class Faults:
@@ -46,6 +65,10 @@ class Faults:
     def are_open(self) -> bool:
         return not all(fault.is_certain for fault in self._faults)
 
+    @property
+    def culprits(self) -> list[int]:
+        return sorted({fault.groups[0] for fault in self._faults if fault.is_certain})
+
     def chance_to_build(self, seating: Seating) -> float:
         return math.prod(1 - fault.risk(seating) for fault in self._faults)
 
@@ -56,12 +79,13 @@ class Faults:
         """
         barred: list[_Suspect] = []
         for fault in self._faults:
-            suspects = sorted(fault.suspects)
-            half = (len(suspects) + 1) // 2
+            groups = fault.groups
+            half = (len(groups) + 1) // 2
             if fault.is_certain:
-                barred += suspects
+                barred += fault.suspects
             elif rng:
-                barred += suspects[:half] if rng.random() < 0.5 else suspects[-half:]
+                avoided = set(groups[:half] if rng.random() < 0.5 else groups[-half:])
+                barred += (one for one in fault.suspects if one.group in avoided)
         pairs = {(one.group, choice) for one in barred for choice in one.choices}
         return [
             [choice for choice in some if (group, choice) not in pairs] or some
@@ -77,22 +101,33 @@ def _is_puzzling(layout: Layout, attempt: Attempt) -> bool:
 
 
 def _fault(layout: Layout, attempt: Attempt, cleared: set[tuple[int, int]]) -> _Fault:
-    """The suspects are those that the builder blamed, or else those that no engine has had."""
+    """The suspects are what no good engine has had, among the groups that the builder blamed."""
     engine, failure = attempt.measurement, attempt.failure
-    asked = layout.seating(engine.placement if engine else layout.space.plan(attempt.params).layers)
-    named = {layout.group_of.get(name) for name in failure.nodes} if failure else set()
-    exact = [_Suspect(group, (choice,)) for group, choice in enumerate(asked)]
-    on_dla = [_Suspect(group, _DLA) for group, choice in enumerate(asked) if ON_DLA[choice]]
-    blamed = [one for one in on_dla + exact if one.group in named]
+    seating = layout.seating(
+        engine.placement if engine else layout.space.plan(attempt.params).layers
+    )
+    names = failure.nodes if failure else ()
+    blamed = {layout.group_of[name] for name in names if name in layout.group_of}
+    for groups in (blamed, range(len(seating))):
+        if suspects := frozenset(
+            _Suspect(group, choices)
+            for group in groups
+            for choices in _generalized(seating[group])
+            if all((group, choice) not in cleared for choice in choices)
+        ):
+            return _Fault(suspects, is_single=True, among=len(groups))
+    on_dla = [group for group, choice in enumerate(seating) if CHOICES[choice].device == "dla"]
+    together = blamed or on_dla or range(len(seating))
+    suspects = frozenset(_Suspect(group, _generalized(seating[group])[0]) for group in together)
+    return _Fault(suspects, is_single=False, among=len(together))
 
-    def untried(suspects: list[_Suspect]) -> list[_Suspect]:
-        return [s for s in suspects if all((s.group, c) not in cleared for c in s.choices)]
 
-    # A group that has never been on the DLA is more suspect than one in a new precision.
-    for suspects in ([s for s in on_dla if s in blamed], blamed, on_dla, exact):
-        if found := untried(suspects):
-            return _Fault(frozenset(found), is_single=True)
-    return _Fault(frozenset([s for s in exact if s in blamed] or on_dla or exact), is_single=False)
+def _generalized(choice: int) -> list[tuple[int, ...]]:
+    """The sets of choices that may be what is wrong with this one."""
+    device, precision = CHOICES[choice]
+    on_dla = tuple(at for at, other in enumerate(CHOICES) if other.device == "dla")
+    as_precise = tuple(at for at, other in enumerate(CHOICES) if other.precision == precision)
+    return [on_dla] * (device == "dla") + [(choice,), as_precise]
 
 
 def _fewest(faults: Sequence[_Fault]) -> list[_Fault]:
@@ -101,7 +136,8 @@ def _fewest(faults: Sequence[_Fault]) -> list[_Fault]:
     for fault in sorted(faults, key=lambda fault: len(fault.suspects)):
         for at, other in enumerate(merged):
             if fault.is_single == other.is_single and (common := fault.suspects & other.suspects):
-                merged[at] = _Fault(common, fault.is_single, other.failures + 1)
+                among = min(fault.among, other.among)
+                merged[at] = _Fault(common, fault.is_single, among, other.failures + 1)
                 break
         else:
             merged.append(fault)

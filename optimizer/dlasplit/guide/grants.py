@@ -1,66 +1,86 @@
 """What the builder really gives each group for what it is asked."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dlasplit.guide.layout import ON_DLA, Layout, Seating
 from dlasplit.study.history import Attempt
 from dlasplit_spaces.plan import CHOICES
 from dlasplit_spaces.space.records import Params
 
+_Answers = Mapping[int, Counter[int]]
+"""For one group: what it got, and how often, for each choice that it asked for."""
+
+_HOPE = 0.4
+
 
 class Grants:
-    """A request is expected to fare as it mostly has. One that was never made is taken on trust."""
+    """A request is expected to fare as it mostly has. One that was never made is taken on trust.
+
+    A baseline asks nothing of any one layer, so what it did not get may yet be had by asking.
+    """
 
     def __init__(self, layout: Layout, attempts: Sequence[Attempt]) -> None:
         self._layout = layout
-        answers = _answers(layout, attempts)
+        every = _answers(layout, attempts)
+        explicit = _answers(layout, [one for one in attempts if not one.baseline])
         self._granted: list[dict[int, int]] = []
         self._requests: list[dict[int, int]] = []
-        for at, group in enumerate(layout.space.groups):
+        self._hopes: list[set[int]] = []
+        for group, seen, told in zip(layout.space.groups, every, explicit, strict=True):
+            choices = list(map(CHOICES.index, group.choices))
             granted = {
-                asked: _expected(asked, {c: answers[at, c] for c in range(len(CHOICES))})
-                for asked in map(CHOICES.index, group.choices)
+                asked: _expected(asked, told if told[asked][asked] else seen) for asked in choices
             }
             pins = [pin for name in group.nodes if (pin := layout.space.pins.get(name))]
             kept = [a for a, got in granted.items() if all(p.admits(CHOICES[got]) for p in pins)]
             plainest_last = sorted(kept or granted, key=lambda asked: granted[asked] == asked)
             self._granted.append(granted)
             self._requests.append({granted[asked]: asked for asked in plainest_last})
+            hoped = {asked for asked in choices if _expected(asked, told) == asked}
+            self._hopes.append(hoped - self._requests[-1].keys())
 
     @property
-    def options(self) -> list[list[int]]:
+    def has_hopes(self) -> bool:
+        return any(self._hopes)
+
+    def options(self, *, hopeful: bool = False) -> list[list[int]]:
         """Where each group can be made to run, without breaking a pin."""
-        return [sorted(requests) for requests in self._requests]
+        pairs = zip(self._requests, self._hopes, strict=True)
+        return [sorted({*sure, *(hopes if hopeful else ())}) for sure, hopes in pairs]
+
+    def chance_granted(self, seating: Seating) -> float:
+        pairs = zip(seating, self._hopes, strict=True)
+        return _HOPE if any(choice in hopes for choice, hopes in pairs) else 1
 
     def request(self, seating: Seating) -> Params:
         """What to ask for. A request that is refused is never made where another will do."""
         parameters = self._layout.space.parameters
         groups = zip(self._layout.space.groups, self._requests, seating, strict=True)
-        return {g.name: str(CHOICES[asks[c]]) for g, asks, c in groups if g.name in parameters}
+        return {
+            g.name: str(CHOICES[asks.get(c, c)]) for g, asks, c in groups if g.name in parameters
+        }
 
     def expect(self, params: Params) -> Seating:
         asked = self._layout.seating(self._layout.space.plan(params).layers)
         return tuple(granted[c] for granted, c in zip(self._granted, asked, strict=True))
 
 
-def _answers(layout: Layout, attempts: Sequence[Attempt]) -> dict[tuple[int, int], Counter[int]]:
-    answers: dict[tuple[int, int], Counter[int]] = defaultdict(Counter)
+def _answers(layout: Layout, attempts: Sequence[Attempt]) -> list[_Answers]:
+    answers: list[_Answers] = [defaultdict(Counter) for _ in layout.nodes]
     for attempt in attempts:
         if not (engine := attempt.measurement):
             continue
         is_full = len(engine.subgraphs) >= layout.space.max_subgraphs
-        pairs = zip(
-            layout.seating(attempt.plan.layers), layout.seating(engine.placement), strict=True
-        )
-        for group, (asked, got) in enumerate(pairs):
+        seatings = layout.seating(attempt.plan.layers), layout.seating(engine.placement)
+        for seen, asked, got in zip(answers, *seatings, strict=True):
             # Past the cap on subgraphs, the builder moves layers that it would otherwise take.
             if not (is_full and ON_DLA[asked] and not ON_DLA[got]):
-                answers[group, asked][got] += 1
+                seen[asked][got] += 1
     return answers
 
 
-def _expected(asked: int, answers: dict[int, Counter[int]]) -> int:
+def _expected(asked: int, answers: _Answers) -> int:
     """A refusal can depend on the neighbours, so one grant outweighs one refusal."""
     if seen := answers[asked]:
         return max(seen, key=lambda got: seen[got] + (got == asked) / 2)

@@ -1,5 +1,6 @@
 """What the trials so far say about plans that have not been built."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -62,19 +63,26 @@ class Outlook:
         self.faults = Faults(layout, attempts, self._harms.wrong if self._harms else ())
         self._order = learn_order(layout, ((one.seating, one.subgraphs) for one in engines))
         evidence = weigh(prior, engines)
-        self.noise = noise(attempts) or evidence.noise
+        # A handful of repeated timings can agree by chance.
+        self.noise = math.hypot(noise(attempts) or evidence.noise, evidence.noise) / math.sqrt(2)
         self._model = CostModel(prior, evidence)
         self._median_ms = self._model.median_ms
         self._factors = np.hstack([self._model.draw(rng, _AT_ONCE) for _ in range(_BATCHES)])
-        self._shortlists: dict[tuple[Part, bool], Options] = {}
+        self._shortlists: dict[tuple[Part, bool, bool], Options] = {}
 
     @property
     def affordable_solves(self) -> int:
         """How many one proposal may take."""
         return max(4, _GROUPS_SOLVED // len(self._layout.nodes))
 
-    def solve(self, aim: Aim, daring: float, halving: bool = False) -> Forecast | None:
-        """The best plan on a board that is `daring` times a random draw away from the median."""
+    def solve(
+        self, aim: Aim, daring: float, *, halving: bool, hopeful: bool = False
+    ) -> Forecast | None:
+        """The best plan on a board that is `daring` times a random draw away from the median.
+
+        It leaves out half of each failure's suspects if `halving`, and if `hopeful` it may ask
+        for what only a baseline has failed to get.
+        """
         board = self._rng.integers(_BOARDS)
 
         def drawn(medians: Floats, factors: Floats, daring: float) -> Floats:
@@ -85,14 +93,14 @@ class Outlook:
             squares = drawn(harms.squares, harms.factors, daring) if harms else None
             return Solver(self._layout, self._order, ms, squares)
 
-        options = self.faults.avoiding(self.grants.options, self._rng if halving else None)
+        granted = self.grants.options(hopeful=hopeful)
+        options = self.faults.avoiding(granted, self._rng if halving else None)
         on_board, seating = solver(daring), None
         # A limit on drift makes the program far harder, and often does not bind.
         for one in (replace(aim, most_drift=None), aim):
-            key = one.minimize, bool(one.most_drift)
+            key = one.minimize, bool(one.most_drift), hopeful
             if key not in self._shortlists:
-                sound = self.faults.avoiding(self.grants.options)
-                self._shortlists[key] = solver(0).shortlist(sound, one)
+                self._shortlists[key] = solver(0).shortlist(self.faults.avoiding(granted), one)
             seating = on_board.best(one, options, self._shortlists[key])
             if not seating or not aim.most_drift or on_board.drift(seating) <= aim.most_drift:
                 break
@@ -107,7 +115,8 @@ class Outlook:
         )
         misfit = self._model.misfit * np.sqrt(2 * novelty) * self._rng.standard_normal(_BOARDS)
         ms = {part: times * np.exp(misfit) for part, times in self._times(items).items()}
-        share, chance = self._layout.share(seating), self.faults.chance_to_build(seating)
+        share = self._layout.share(seating)
+        chance = self.faults.chance_to_build(seating) * self.grants.chance_granted(seating)
         drift = self._harms.drift(seating) if self._harms else 0
         return Forecast(seating, ms, share, subgraphs, chance, drift)
 

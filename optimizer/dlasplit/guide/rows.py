@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dlasplit.guide.layout import ON_DLA, Layout, Seating
 from dlasplit_workers.board import Measurement, Row
-from dlasplit_workers.reading.profile import waiting_copy
+from dlasplit_workers.reading.profile import is_usable, waiting_copy
 
 
 class Reading(NamedTuple):
@@ -19,27 +19,42 @@ class Reading(NamedTuple):
 def read_profile(layout: Layout, seating: Seating, measurement: Measurement) -> list[Reading]:
     """Rows that share an item are joined. So are the rows and the items that nothing names."""
     rows = measurement.profile
-    if not any(row.ms > 0 for row in rows):
-        return []
-    if measurement.subgraphs and not any(row.kind == "dla" for row in rows):
+    if not is_usable(rows, has_dla=bool(measurement.subgraphs)):
         return []
     named = list(_named_items(layout, seating, measurement))
     unseen = set(layout.items(seating, 0).tolist()).difference(*named)
     nameless = [at for at, items in enumerate(named) if not items and rows[at].ms > 0]
     for at in nameless:
-        is_layer = rows[at].kind in ("gpu", "dla")
-        named[at] = {item for item in unseen if layout.is_layer(item) == is_layer}
-    for at in reversed(nameless):  # as a change of layout, which its reader needs
-        named[at] = named[at] or next(filter(None, named[at + 1 :] + named[at::-1]), set())
+        named[at] = {item for item in unseen if _could_be_in(rows[at], item, layout)}
+    for at in nameless:
+        named[at] = named[at] or named[_companion(at, rows, named)]
     for subgraph, copy in _late_bookings(rows):
         named[copy] = named[copy] | named[subgraph]
 
+    firsts = (layout.group_of.get(names[0]) for names in measurement.subgraphs if names)
+    launched = Counter(layout.layer(at, seating[at]) for at in firsts if at is not None)
     readings = [Reading((item,), ()) for item in sorted(unseen.difference(*named))]
     for some in _overlapping(named):
         items = sorted(set().union(*(named[at] for at in some)))
-        launches = [layout.launch for at in some if rows[at].kind == "dla"]
+        launches = [layout.launch] * sum(launched[item] for item in items)
         readings.append(Reading((*items, *launches), tuple(rows[at] for at in some)))
     return readings
+
+
+def _could_be_in(row: Row, item: int, layout: Layout) -> bool:
+    if not layout.parts["gpu-time"][item]:
+        return row.kind == "dla"
+    return row.kind == "gpu" if layout.is_layer(item) else row.kind in ("transfer", "reformat")
+
+
+def _companion(at: int, rows: Sequence[Row], named: Sequence[set[int]]) -> int:
+    """The row that one with no item of its own serves: the nearest on its device, best the next."""
+
+    def distance(other: int) -> tuple[bool, bool, float]:
+        is_elsewhere = (rows[other].kind == "dla") != (rows[at].kind == "dla")
+        return not named[other], is_elsewhere, abs(other - at - 0.25)
+
+    return min(range(len(rows)), key=distance)
 
 
 def _named_items(layout: Layout, seating: Seating, measurement: Measurement) -> Iterator[set[int]]:

@@ -2,13 +2,15 @@
 
 import numpy as np
 from optuna import Study
-from optuna.trial import FrozenTrial
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
 
 from dlasplit.goal import Goal
 from dlasplit.guide.advice import Advice, Adviser
 from dlasplit.results import Ending
-from dlasplit.samplers.base import PlanSampler
+from dlasplit.samplers.base import PlanSampler, Point
 from dlasplit.study.history import write_prediction
+from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 
@@ -21,20 +23,29 @@ class GuidedSampler(PlanSampler):
     def reason_to_stop(self, study: Study) -> Ending | None:
         return super().reason_to_stop(study) or self._advice(study).ending
 
+    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
+        if study.directions != [StudyDirection.MINIMIZE]:
+            raise InputError("The guided sampler minimizes one time. Create the study to do so.")
+
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
         advice = self._advice(study)
         if advice.prediction:
             write_prediction(study, trial, advice.prediction)
-        tried = self._tried(self._history.read(study))
-        return self._untried_near(advice.params, tried, trial.number)
+        return self._untried_near(advice.params, self._spent(study), trial.number)
 
     def _advice(self, study: Study) -> Advice:
         """Asking whether to stop and asking for the plan take one calculation between them."""
-        attempts = self._history.read(study)
-        state = study.study_name, [(a.number, bool(a.record), a.retimings) for a in attempts]
+        attempts, spent = self._history.read(study), self._spent(study)
+        state = study.study_name, spent, [(a.number, bool(a.record), a.retimings) for a in attempts]
         last = self._last
         if not last or last[0] != state:
-            tried, rng = self._tried(attempts), np.random.default_rng([self._seed, len(attempts)])
-            advice = self._adviser.advise(attempts, lambda one: self._point(one) in tried, rng)
+            rng = np.random.default_rng([self._seed, max(len(attempts), len(spent))])
+            advice = self._adviser.advise(attempts, lambda one: self._point(one) in spent, rng)
             last = self._last = state, advice
         return last[1]
+
+    def _spent(self, study: Study) -> set[Point]:
+        """A user's own study may also hold trials that were pruned, or that raised an error."""
+        dropped = study.get_trials(deepcopy=False, states=[TrialState.PRUNED, TrialState.FAIL])
+        whole = (t.params for t in dropped if t.params.keys() >= self._space.parameters.keys())
+        return self._tried(self._history.read(study)) | set(map(self._point, whole))

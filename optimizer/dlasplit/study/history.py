@@ -123,8 +123,6 @@ class History:
 
 def _implied_record(space: SearchSpace, trial: FrozenTrial) -> Record | None:
     """In a study of the user's own, a bare value is the latency of the plan as it was asked."""
-    if trial.state == TrialState.FAIL:
-        return Record(outcome=Failure("build-failed", "The trial failed."))
     if trial.state != TrialState.COMPLETE or not 0 < trial.values[0] < math.inf:
         return None
     layers = space.plan(trial.params).layers

@@ -32,13 +32,14 @@ def noise(attempts: Sequence[Attempt]) -> float | None:
 def ranked(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:
     """The plans that keep the limits, best first.
 
-    Those within the noise of the lowest objective are ordered by transfer time, then latency.
+    Those within a finalist's noise of the lowest objective are ordered by transfer time, then
+    latency.
     """
     kept = [(one, figures) for one, figures in _candidates(attempts) if not _excess(goal, figures)]
     if not kept:
         return []
     lowest = min(objective_ms(goal, figures) for _, figures in kept)
-    tie = lowest * (1 + (noise(attempts) or 0))
+    tie = lowest * (1 + (noise(attempts) or 0) / math.sqrt(1 + RETIMINGS))
 
     def order(figures: Figures) -> tuple[float, ...]:
         objective = max(objective_ms(goal, figures), tie)

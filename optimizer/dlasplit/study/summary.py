@@ -95,9 +95,10 @@ def no_plan(summary: Summary, attempts: Sequence[Attempt]) -> NoPlanError:
         advice = f"None keeps the space file's rules, such as that for {broken[-1]!r}."
     else:
         advice = "None has been measured."
+    may_go_on = not summary.ended or summary.ended.reason in ("trials", "time")
     return NoPlanError(
         f"No plan meets the goal ({summary.goal}). {advice} "
-        "Or resume with more --trials, or start a new study with looser limits.",
+        f"Or {'resume with more --trials, or ' * may_go_on}start a new study with looser limits.",
         summary,
     )
 

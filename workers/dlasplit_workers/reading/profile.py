@@ -17,7 +17,7 @@ def rebook(rows: Sequence[Row]) -> tuple[Row, ...]:
     much as the copy into the subgraph took.
     """
     booked = list(rows)
-    if not any(_is_copy(row) and _OLD_STACK.search(row.name) for row in rows):
+    if not _books_late(rows):
         return tuple(booked)
     for at, subgraph in enumerate(rows):
         if subgraph.kind != "dla" or (waiter := waiting_copy(rows, at)) is None:
@@ -29,6 +29,23 @@ def rebook(rows: Sequence[Row]) -> tuple[Row, ...]:
             booked[at] = replace(subgraph, ms=subgraph.ms + (both - kept))
             booked[waiter] = replace(rows[waiter], ms=kept)
     return tuple(booked)
+
+
+def is_usable(rows: Sequence[Row], *, has_dla: bool) -> bool:
+    """Whether a profile has times at all, and any for the DLA of an engine that uses it."""
+    return any(row.ms > 0 and (row.kind == "dla" or not has_dla) for row in rebook(rows))
+
+
+def _books_late(rows: Sequence[Row]) -> bool:
+    """By the names that those stacks give their copies, or by times that no other could give."""
+    if any(_is_copy(row) and _OLD_STACK.search(row.name) for row in rows):
+        return True
+    subgraphs = [at for at, row in enumerate(rows) if row.kind == "dla"]
+    waiters = (waiting_copy(rows, at) for at in subgraphs)
+    behind_ms = sum(rows[at].ms for at in waiters if at is not None)
+    before_ms = sum(rows[at - 1].ms for at in subgraphs if at and _is_copy(rows[at - 1]))
+    own_ms = sum(rows[at].ms for at in subgraphs)
+    return own_ms > 0 and behind_ms > max(5 * own_ms, 3 * before_ms)
 
 
 def waiting_copy(rows: Sequence[Row], subgraph: int) -> int | None:
