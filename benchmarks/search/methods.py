@@ -40,7 +40,7 @@ def single_cuts(lab: Lab) -> None:
     Each side first bisects for the limit that binds. Then all cuts are swept, coarsely and finely.
     """
     count = len(lab.space.groups)
-    sides = (lambda size: range(size), lambda size: range(count - size, count))
+    sides: list[Callable[[int], range]] = [range, lambda size: range(count - size, count)]
 
     def build(params: Params) -> Attempt | None:
         if not lab.is_spent and _is_worth_building(lab, params):

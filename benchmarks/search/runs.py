@@ -43,7 +43,7 @@ class Run:
 
 
 def run_all(setting: Setting) -> list[Run]:
-    """Where costs do not add up the optimum is unknown, and the best plan that anyone built stands in."""
+    """Where costs do not add up, the best plan that anyone built stands in for the optimum."""
     is_plain = setting.kind == PLAIN
     board = (Plain if is_plain else AWKWARD[setting.kind])(setting.board, setting.graph)
     checkpoints = PLAIN_BUILDS if is_plain else AWKWARD_BUILDS

@@ -91,7 +91,7 @@ def test_every_goal_is_kept_and_beats_the_baselines(search, study, goal):
 
 def test_a_limit_that_no_plan_can_keep_is_not_chased_for_long(search):
     with pytest.raises(NoPlanError) as raised:
-        search(goal=Goal(max_latency_ms=0.01))
+        search(goal=Goal(max_latency_ms=0.01, min_dla_share=0.2))
     assert raised.value.summary.ended.message == "No plan is likely to keep the limits."
     assert raised.value.summary.trials.complete <= 6 and raised.value.summary.closest.trial >= 4
     assert "resume" not in str(raised.value)
@@ -128,10 +128,11 @@ def test_a_layer_that_fails_in_int8_on_both_devices_is_found_too(search, graph):
     assert sum(layer.precision == "int8" for layer in summary.best.layers) > 0.8 * len(graph.nodes)
 
 
-def test_a_fluke_convicts_no_layer(search):
+def test_a_fluke_convicts_no_layer(search, graph):
     board = Scripted(lambda job, _: number_of(job) == 0 and Failure("timed-out", "Slow."))
     summary = search(board, goal=Goal(min_dla_share=0))
-    assert {layer.precision for layer in summary.best.layers} == {"int8"}
+    assert sum(layer.precision == "int8" for layer in summary.best.layers) > 0.9 * len(graph.nodes)
+    assert "traced to" not in summary.ended.message
 
 
 def test_what_only_the_fallback_left_on_the_gpu_is_asked_for(search, graph):

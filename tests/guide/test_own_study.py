@@ -65,7 +65,7 @@ def test_a_pruned_plan_is_not_proposed_again_and_an_error_is_no_failed_build(pro
     study = optuna.create_study(sampler=problem.sampler)
     problem.enqueue_baselines(study)
     study.optimize(objective, n_trials=8, catch=OSError)
-    assert len({tuple(trial.params.values()) for trial in study.trials}) == 8
+    assert len({tuple(trial.params.values()) for trial in study.trials[4:]}) == 4
     problem.enqueue_baselines(study)
     assert len(study.trials) == 12
 

@@ -3,13 +3,13 @@
 import numpy as np
 from optuna import Study
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
 from dlasplit.goal import Goal
 from dlasplit.guide.advice import Advice, Adviser
 from dlasplit.results import Ending
 from dlasplit.samplers.base import PlanSampler, Point
-from dlasplit.study.history import write_prediction
+from dlasplit.study.history import read_baseline, write_prediction
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.records import Params, SearchSpace
 
@@ -31,7 +31,9 @@ class GuidedSampler(PlanSampler):
         advice = self._advice(study)
         if advice.prediction:
             write_prediction(study, trial, advice.prediction)
-        return self._untried_near(advice.params, self._spent(study), trial.number)
+            return advice.params
+        tried = self._spent(study) | self._tried(self._history.read(study))
+        return self._untried_near(advice.params, tried, trial.number)
 
     def _advice(self, study: Study) -> Advice:
         """Asking whether to stop and asking for the plan take one calculation between them."""
@@ -39,13 +41,18 @@ class GuidedSampler(PlanSampler):
         state = study.study_name, spent, [(a.number, bool(a.record), a.retimings) for a in attempts]
         last = self._last
         if not last or last[0] != state:
-            rng = np.random.default_rng([self._seed, max(len(attempts), len(spent))])
+            rng = np.random.default_rng([self._seed, len(spent)])
             advice = self._adviser.advise(attempts, lambda one: self._point(one) in spent, rng)
             last = self._last = state, advice
         return last[1]
 
     def _spent(self, study: Study) -> set[Point]:
-        """A user's own study may also hold trials that were pruned, or that raised an error."""
-        dropped = study.get_trials(deepcopy=False, states=[TrialState.PRUNED, TrialState.FAIL])
-        whole = (t.params for t in dropped if t.params.keys() >= self._space.parameters.keys())
-        return self._tried(self._history.read(study)) | set(map(self._point, whole))
+        """The plans that were asked for, though in a user's own study some may have been pruned.
+
+        A baseline is not among them: asking for its choices outright can give another engine.
+        """
+        return {
+            self._point(trial.params)
+            for trial in study.get_trials(deepcopy=False)
+            if trial.params.keys() >= self._space.parameters.keys() and not read_baseline(trial)
+        }
