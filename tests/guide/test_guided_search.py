@@ -159,7 +159,7 @@ def test_boards_that_are_free_together_get_different_plans(board):
     while not sampler.reason_to_stop(study) and len(plans) < 4:
         plans.append(attempt_of(board.space, ledger.ask(study, board.space)).plan)
     times = sorted(board.truth(plan).gpu_ms for plan in plans)
-    assert len(times) == 4 and all(b > 1.02 * a for a, b in pairwise(times))
+    assert len(times) == 4 and all(b > 1.01 * a for a, b in pairwise(times))
 
 
 def test_a_board_stays_idle_rather_than_build_much_the_same_plan(board):

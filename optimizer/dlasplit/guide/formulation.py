@@ -1,6 +1,7 @@
 """The choice of a plan under known costs, as a mixed-integer program."""
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from dlasplit.guide.subgraphs import Order
 
 Options = Sequence[Sequence[int]]
 """The choices that each group may take."""
+
+Soft = Literal["none", "time", "all"]
+"""The limits that may be broken, at a price."""
 
 _SIZE = 1000  # of the fastest conceivable plan, in the program's own unit of time
 _TIE_BREAK = 1e-3
@@ -36,17 +40,17 @@ class Formulation:
         for at, link in enumerate(layout.links):
             self._convert(at, link)
 
-    def pursue(self, aim: Aim, *, softly: bool = False) -> Terms:
-        """Add the aim's limits, and return its objective. Soft limits can be broken, at a price."""
+    def pursue(self, aim: Aim, soft: Soft) -> Terms:
+        """Add the aim's limits, and return its objective."""
         subgraphs = self._count_subgraphs(aim.most_subgraphs)
         if aim.least_share:
             shares = enumerate(self._layout.shares)
             lack = [term for group, share in shares for term in self.on_dla(group, -share * _SIZE)]
-            self._limit(lack, -aim.least_share * _SIZE, softly)
-            if not softly:  # implied, but the relaxation would pay for half a launch
+            self._limit(lack, -aim.least_share * _SIZE, soft == "all")
+            if soft != "all":  # implied, but the relaxation would pay for half a launch
                 self.program.require([(subgraphs, 1)], least=1)
         for part, most_ms in aim.most_ms.items():
-            self._limit(self._time(part), most_ms * self._per_ms, softly)
+            self._limit(self._time(part), most_ms * self._per_ms, soft != "none")
         return self.objective(aim.minimize)
 
     def limit_drift(self, squares: Floats, most: float, *, softly: bool = False) -> None:

@@ -7,11 +7,12 @@ program's size, not its difficulty, is what takes the time.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import get_args
 
 import numpy as np
 
 from dlasplit.guide.aim import Aim
-from dlasplit.guide.formulation import Formulation, Options
+from dlasplit.guide.formulation import Formulation, Options, Soft
 from dlasplit.guide.layout import ON_DLA, Floats, Layout, Seating
 from dlasplit.guide.subgraphs import Order
 
@@ -54,9 +55,9 @@ class Solver:
         gap: float = _GAP,
         nodes: int = _NODES,
     ) -> Seating | None:
-        for softly in (False, True):
-            form = self._formulate(options, aim.most_drift, softly)
-            objective = form.pursue(aim, softly=softly)
+        for soft in get_args(Soft):
+            form = self._formulate(options, aim.most_drift, soft == "all")
+            objective = form.pursue(aim, soft)
             if narrow and sum(map(_has_both, options)) > _FREE_DEVICES:
                 if (relaxed := form.program.relax(objective)) is None:
                     continue
