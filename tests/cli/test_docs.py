@@ -4,6 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 from dlasplit_spaces.space.file import load_definition
 from tests.support.commands import run
 
@@ -37,6 +39,13 @@ def test_the_board_of_ones_own(model, study, tmp_path):
 def test_the_space_file(tmp_path):
     (tmp_path / "space.yaml").write_text(example("spaces.md", "yaml"))
     assert len(load_definition(tmp_path / "space.yaml").layers) == 2
+
+
+def test_the_images_section_and_the_metric(tmp_path):
+    (tmp_path / "space.yaml").write_text(example("accuracy.md", "yaml"))
+    assert load_definition(tmp_path / "space.yaml").images.resize == "crop"
+    exec(example("accuracy.md", "python"), names := {})
+    assert names["accuracy"]({"y": np.eye(2)}, {}, ["0/a.jpg", "0/b.jpg"]) == 0.5
 
 
 def test_every_link_leads_to_a_file():
