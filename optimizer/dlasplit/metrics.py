@@ -13,16 +13,22 @@ Metric = Callable[[Arrays, Arrays, Sequence[str]], float]
 """Scores outputs, given FP32's and the samples' names. Higher is better."""
 
 
-def top1(outputs: Arrays, expected: Arrays, samples: Sequence[str]) -> float:
+def top1(outputs: Arrays, expected: Arrays, names: Sequence[str]) -> float:
     """How often the first output's largest class is FP32's. Classes lie in dimension 1."""
     name = next(iter(expected))
+    if expected[name].ndim < 2 or expected[name].shape[1] < 2:
+        raise InputError(
+            f"top1 finds no classes in dimension 1 of {name!r}. Write your own metric."
+        )
     return float(np.mean(outputs[name].argmax(1) == expected[name].argmax(1)))
 
 
-def score(metric: str, outputs: Arrays, expected: Arrays, samples: Sequence[str]) -> float:
+def score(metric: str, outputs: Arrays, expected: Arrays, names: Sequence[str]) -> float:
     function: Metric = top1 if metric == "top1" else import_named(metric, "metric")
     try:
-        value = float(function(outputs, expected, samples))
+        value = float(function(outputs, expected, names))
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(
             f"The metric {metric} failed with {error!r}. It is called with the outputs by name, "

@@ -68,7 +68,10 @@ class Problem:
         self._workload, boards, self._space, self._settings = stage
         (self._board,) = boards.values()
         self._seeds = itertools.count(seed << 20)
-        self._examiner, self._records = Examiner(self._scratch, self._settings), list[Record]()
+        self._examiner, self._records = (
+            Examiner(self._scratch, self._settings, self._space.graph),
+            list[Record](),
+        )
         self._history = History(self._space)
         self._sampler = GuidedSampler(self._space, self._settings.goal, seed, front=front)
 

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import dlasplit
 from dlasplit import Goal, InputError, RunError
@@ -55,7 +56,7 @@ def test_a_detector_whose_scores_int8_ruins_fails_the_default_limit(search):
     summary = search(onnx=detector())
     assert summary.goal.max_drift == 0.05
     assert summary.baselines["fallback-int8"].drift > 0.9
-    assert summary.best.drift < 0.05
+    assert summary.best.drift < 0.05 and summary.trade.baseline == "gpu-fp16"
     assert {layer.precision for layer in summary.best.layers} == {"fp16", "int8"}
     assert summary.best.latency_ms < summary.baselines["fallback-fp16"].latency_ms
     assert summary.trials.complete < 12
@@ -70,15 +71,43 @@ def test_a_tight_limit_gives_a_mixed_plan(search, model, images, tmp_path):
     assert best.drift <= limit and {layer.precision for layer in best.layers} == {"fp16", "int8"}
 
 
-def test_fp16_overflow_fails_the_baselines_and_is_never_asked_for(search, caplog):
+def test_fp32_takes_the_place_of_an_fp16_that_would_overflow(search, caplog):
     net = Sketch()
     x = net.op("Relu", net.conv(net.input("images", 1, 3, 32, 32), 64, 3))
     x = net.op("Relu", net.conv(x, 64, 3))
     large = net.op("Transpose", net.op("Mul", net.op("Flatten", x), net.constant(1e6)))
     summary = search(onnx=net.model(net.op("Sqrt", large)), goal=Goal(max_drift=0.002))
-    assert [one.kind for one in summary.failures] == ["not-finite"] * 2
+    assert not summary.failures and "gpu-fp32" in summary.baselines
     assert "too large for FP16" in caplog.text
     assert {layer.name: layer.precision for layer in summary.best.layers}["/Sqrt"] == "fp32"
+
+
+def test_an_output_that_is_not_finite_fails_the_trial(search):
+    board = with_outputs(lambda job, y: y * (np.inf if job.folder.name == "0002" else 1))
+    assert [(one.trial, one.kind) for one in search(board, trials=4).failures] == [
+        (2, "not-finite")
+    ]
+
+
+def test_a_model_exported_in_fp16_is_calibrated_and_rounded_like_any(search):
+    half = convert_float_to_float16(classifier(), keep_io_types=False)
+    baselines = search(onnx=half, trials=3).baselines
+    assert baselines["gpu-fp16"].drift < 1e-3 < baselines["gpu-int8"].drift < 0.05
+
+
+def test_a_limit_that_the_user_set_is_never_left_unchecked(search):
+    silent = Scripted(lambda job, _: (job.folder / "outputs.npz").unlink())
+    with pytest.raises(RunError, match="cannot be checked"):
+        search(silent, goal=Goal(max_drift=0.05))
+
+
+def test_qdq_ranges_that_stand_for_a_dropped_activation_are_noticed(search):
+    net = Sketch()
+    x = net.op("Mul", net.conv(net.input("images", 1, 3, 8, 8), 4), net.constant(50.0))
+    step = net.constant(0.3 / 255)
+    model = net.model(net.op("DequantizeLinear", net.op("QuantizeLinear", x, step), step))
+    with pytest.raises(InputError, match="computes something else"):
+        search(onnx=model)
 
 
 def test_a_layer_that_the_dla_gets_wrong_is_found_by_its_drift(search):

@@ -3,7 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.exports import graph_of
 from dlasplit_spaces.accuracy.drift import drift
+from dlasplit_spaces.accuracy.sections import sections
+from dlasplit_spaces.zoo.sketch import Sketch
 
 
 def relative(found, expected):
@@ -48,3 +51,20 @@ def test_right_boxes_do_not_hide_ruined_scores(channels_last, score):
 )
 def test_the_worst_output_counts_whatever_it_holds(found, expected, answer):
     assert drift({"fine": [1.0], "y": found}, {"fine": [1.0], "y": expected}) == answer
+
+
+def test_a_short_list_of_boxes_is_cut_into_bands_too():
+    expected = np.random.default_rng(0).uniform(0, (640, 640, 640, 640, 1), (1, 100, 5))
+    assert drift({"y": expected * (1, 1, 1, 1, 0)}, {"y": expected}) == pytest.approx(1)
+
+
+def test_what_a_concat_joined_is_judged_apart_whatever_its_size():
+    net = Sketch()
+    x = net.input("x", 1, 4, 50)
+    graph = graph_of(
+        net.model(net.op("Transpose", net.concat(x, net.op("Sigmoid", x)), perm=[0, 2, 1]))
+    )
+    (name,) = graph.outputs
+    expected = np.ones((2, 50, 8)) * (*[1] * 4, *[0.1] * 4)
+    pair = {name: expected * (*[1] * 4, *[0.7] * 4)}, {name: expected}
+    assert drift(*pair) < 0.05 and drift(*pair, sections(graph)) == pytest.approx(0.3)

@@ -156,6 +156,11 @@ def test_arrays_that_cannot_serve(folder, find, array, message):
         list(find(taking(x=(1, 2, 3))).batches())
 
 
+def test_a_file_that_is_named_twice_is_one_sample(folder, tmp_path):
+    np.save(folder / "a.npy", ROWS)
+    assert len(find_samples(taking(x=(1, 2, 3)), [folder, folder / "a.npy"], None, tmp_path)) == 8
+
+
 def test_a_missing_input_an_empty_folder_and_a_wrong_path_are_named(folder, find):
     with pytest.raises(InputError, match="holds no image"):
         find(taking(x=(1,)))

@@ -153,6 +153,27 @@ def test_qdq_nodes_give_way_to_scales(tmp_path, options):
     assert derived(graph, graph.scales).keys() == {"images", *graph.producer}
 
 
+@pytest.mark.parametrize("clip", [None, (0, 6), (0, 1), (-1, 1)])
+@pytest.mark.parametrize("op", ["Mul", "Concat", "MaxPool"])
+def test_an_activation_that_the_quantizer_dropped_comes_back(tmp_path, op, clip):
+    net = Sketch()
+    x = net.conv(net.conv(net.input("images", 1, 3, 16, 16), 8), 8)
+    x = {
+        "Mul": lambda: net.op("Mul", x, net.conv(x, 8)),
+        "Concat": lambda: net.concat(x, net.conv(x, 8)),
+        "MaxPool": lambda: net.max_pool(x, 1, 1),
+    }[op]()
+    x = (
+        net.op("Clip", x, *(net.constant(float(end)) for end in clip))
+        if clip
+        else net.op("Relu", x)
+    )
+    plain = save(net.model(net.conv(x, 8)), tmp_path, "plain.onnx")
+    quantization.quantize_static(plain, tmp_path / "qdq.onnx", Reader())
+    stripped = workload_of(onnx.load(tmp_path / "qdq.onnx"), tmp_path).model
+    assert drift(outputs(stripped), outputs(plain)) < 0.03
+
+
 def test_a_model_that_computes_in_integers_is_refused(tmp_path):
     plain = save(classifier(size=16), tmp_path, "plain.onnx")
     quantization.quantize_static(

@@ -17,6 +17,7 @@ from dlasplit.study.examiner import Examiner
 from dlasplit.study.history import Attempt
 from dlasplit.study.snapshot import Snapshot
 from dlasplit_spaces.accuracy import drift
+from dlasplit_spaces.accuracy.sections import sections
 from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.board import CALIBRATION_FILE, ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE
@@ -28,6 +29,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 
 _LEAST_ALLOWED_DRIFT = 0.005
+_MOST_FURTHER_DRIFT = 0.1
 
 _log = logging.getLogger(__name__)
 
@@ -56,6 +58,7 @@ def fill(out: Path, study: Snapshot, attempt: Attempt, result: Result, goal: Goa
         "simulated": result.simulated,
         "engine": engine,
         "usable": engine is not None and not result.timing_only,
+        "accuracy_checked": result.drift is not None,
         "board": asdict(settings.probe.identity),
         "goal": asdict(goal),
         "result": figures,
@@ -88,10 +91,12 @@ def _add_sample(out: Path, study: Snapshot, attempt: Attempt) -> None:
     """A rebuilt engine has other kernels and rounds otherwise, so it may drift twice as far."""
     if not attempt.record or (measured := attempt.record.first_batch_drift) is None:
         return
-    inputs, expected = Examiner(study.folder.path, study.settings).first_batch()
+    inputs, expected = Examiner(study.folder.path, study.settings, study.space.graph).first_batch()
     arrays: dict[str, Any] = {f"input/{name}": array for name, array in inputs.items()}
     arrays |= {f"expected/{name}": array for name, array in expected.items()}
-    np.savez(out / "sample.npz", most_drift=max(2 * measured, _LEAST_ALLOWED_DRIFT), **arrays)
+    arrays |= {f"sections/{name}": cuts for name, cuts in sections(study.space.graph).items()}
+    most = max(measured + min(measured, _MOST_FURTHER_DRIFT), _LEAST_ALLOWED_DRIFT)
+    np.savez(out / "sample.npz", most_drift=most, **arrays)
     shutil.copyfile(drift.__file__, out / "drift.py")
 
 

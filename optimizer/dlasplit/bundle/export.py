@@ -32,6 +32,11 @@ def export_trial(study: Snapshot, out: Path, number: int | None, goal: Goal | No
     assert attempt.figures
     if attempt.broken_pins or max(excesses(summary.goal, attempt.figures).values(), default=0) > 0:
         _log.warning("Trial %d is outside the study's limits.", number)
+    has_int8 = any(layer.precision == "int8" for layer in result.layers)
+    if has_int8 and result.drift is None and not result.timing_only:
+        _log.warning(
+            "Its accuracy is unchecked. Compare its outputs with FP32's before you deploy."
+        )
     if result.timings == 1:
         _log.warning("Trial %d was timed once only, so its latency is less sure.", number)
     return result

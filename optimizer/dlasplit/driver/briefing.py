@@ -12,6 +12,8 @@ from dlasplit_spaces.text import count, some
 
 _log = logging.getLogger(__name__)
 
+_FEW_SAMPLES = 8
+
 
 def check_reachable(settings: Settings, space: SearchSpace) -> None:
     """Refuse the limits that no build is needed to rule out."""
@@ -44,6 +46,15 @@ def brief(settings: Settings, space: SearchSpace) -> None:
             _log.warning("No INT8 scale for %s. Their layers stay out of INT8.", some(floats, 12))
         if not settings.samples:
             _log.warning("Accuracy is unchecked: there are scales, but --calib gave no samples.")
+    if 0 < len(set(settings.samples)) < _FEW_SAMPLES:
+        _log.warning("So few samples say little about accuracy. Give --calib a few dozen or more.")
+    unfixed = [name for name in graph.outputs if graph.tensors[name].shape is None]
+    if settings.samples and unfixed:
+        _log.warning(
+            "The shape of %s depends on the data, and any change of it counts as drift 1. "
+            "Cut the model before that, or gate on a --metric with a large --max-drift.",
+            some(unfixed),
+        )
     if space.overflowing:
         _log.warning(
             "Values in %s are too large for FP16, so FP32 takes its place.", some(space.overflowing)

@@ -67,7 +67,7 @@ class Driver:
         self._study, self._workload = study, workload
         self._sampler = study.sampler = sampler_for(settings, space)
         self._history = History(space)
-        self._examiner = Examiner(folder.path, settings)
+        self._examiner = Examiner(folder.path, settings, space.graph)
         self._crew: Crew[Task] = Crew(boards)
         self._notes = replace(read_notes(study), ended=None)
         self._origin = time.monotonic() - self._notes.spent_s

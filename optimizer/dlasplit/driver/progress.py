@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dlasplit.goal import Goal
+from dlasplit.goal import Goal, excesses
 from dlasplit.study.baselines import baseline_name
 from dlasplit.study.history import Attempt
 from dlasplit.study.ranking import ranked
@@ -15,6 +15,14 @@ from dlasplit_spaces.text import count
 
 _log = logging.getLogger(__name__)
 
+_LIMITS = {
+    "dla_share": "too little on the DLA",
+    "latency_ms": "too slow",
+    "gpu_ms": "too much GPU time",
+    "dla_subgraphs": "too many subgraphs",
+    "drift": "too much drift",
+    "metric_drop": "too low on the metric",
+}
 _RECENT = 5  # builds get quicker as the timing cache fills
 
 
@@ -58,7 +66,8 @@ def report_trial(
             parts += [f"GPU {figures.gpu_ms:.3f} ms"] if figures.gpu_ms is not None else []
             parts += [f"DLA {figures.dla_share:.0%} in {count(figures.dla_subgraphs, 'subgraph')}"]
         parts += [f"drift {figures.drift:.3g}"] if figures.drift is not None else []
-        parts += ["outside the limits"] * (attempt.number not in order)
+        broken = [_LIMITS[name] for name, over in excesses(goal, figures).items() if over > 0]
+        parts += [*broken, *["breaks a pin"] * bool(attempt.broken_pins)]
         parts += ["best so far"] * (order[:1] == [attempt.number])
         text = ", ".join(parts)
     else:

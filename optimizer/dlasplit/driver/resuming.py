@@ -38,7 +38,7 @@ def take_up(folder: StudyFolder, where: Where, more: Budget, own: Board | None) 
                 f"{folder.model} is not the model that this study measured. "
                 "Restore it from a copy, or start a new study."
             )
-        Examiner(folder.path, settings).check()
+        Examiner(folder.path, settings, space.graph).check()
         workload = folder.workload(settings, space)
         with muster(where, own, workload, settings.probe.identity) as (boards, _):
             folder.write_settings(settings)

@@ -13,7 +13,7 @@ from dlasplit.disk import AnyPath, flush, sha256, write_whole
 from dlasplit.driver.briefing import brief, check_reachable
 from dlasplit.driver.muster import muster
 from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
-from dlasplit.study.examiner import SAMPLES_FILE, Examiner, set_exam
+from dlasplit.study.examiner import SAMPLES_FILE, Examiner, check_stripped, set_exam
 from dlasplit.study.settings import Budget, Settings, Strategy, Where
 from dlasplit_spaces.accuracy.batches import read_batches
 from dlasplit_spaces.calibration.cache import format_cache
@@ -76,12 +76,16 @@ def set_up(request: Request, own: Board | None, prepared: Path) -> Iterator[Stag
         calibration = calibrate(prepared, graph, paths, definition, Path(scratch))
         if unseen := calibration.unseen:
             set_exam(folder, prepared, unseen)
+            if graph.scales:
+                check_stripped(folder, model)
+    floats = {name for name in (*graph.inputs, *graph.producer) if graph.tensors[name].is_float}
+    timing_only = request.timing_only and not floats <= calibration.scales.keys()
     workload = Workload(
         graph=graph,
         model=prepared.absolute(),
         model_sha256=sha256(prepared),
         scales=calibration.scales,
-        timing_only=request.timing_only,
+        timing_only=timing_only,
         dla_core=request.where.dla_core,
         build_timeout_s=request.where.build_timeout_s,
         samples=(folder / SAMPLES_FILE).absolute() if unseen else None,
@@ -92,7 +96,7 @@ def set_up(request: Request, own: Board | None, prepared: Path) -> Iterator[Stag
             refusals=probe.refusals,
             precisions=probe.precisions,
             max_subgraphs=probe.max_subgraphs,
-            ranged=graph.tensors if request.timing_only else workload.scales,
+            ranged=graph.tensors if timing_only else workload.scales,
             overflowing=overflowing(graph, calibration.peaks),
         )
         space = build_space(graph, definition, allowed)
@@ -103,13 +107,14 @@ def set_up(request: Request, own: Board | None, prepared: Path) -> Iterator[Stag
             where=request.where,
             budget=request.budget,
             strategy=request.strategy,
-            timing_only=request.timing_only,
+            timing_only=timing_only,
             probe=probe,
             scales=workload.scales,
             samples=tuple(sample.name for sample in unseen.filled()) if unseen else (),
+            insists_on_accuracy=bool(request.goal.max_drift or request.goal.metric),
             images=definition.images.model_dump(mode="json") if definition.images else None,
         )
-        Examiner(folder, settings).check()
+        Examiner(folder, settings, graph).check()
         check_reachable(settings, space)
         brief(settings, space)
         if workload.scales:

@@ -8,7 +8,8 @@ from dlasplit_workers.board import Probe
 def baselines(space: SearchSpace, probe: Probe) -> list[Choice]:
     """Each as its default device and precision. The lowest precision comes first."""
     has_dla = probe.dla_cores > 0 and not space.graph.named.keys() <= probe.refusals.keys()
-    usable = (c for c in CHOICES if c.precision in space.precisions)
+    precisions = {"fp32" if p == "fp16" and space.overflowing else p for p in space.precisions}
+    usable = (c for c in CHOICES if c.precision in precisions)
     return sorted(
         (choice for choice in usable if has_dla or choice.device == "gpu"),
         key=lambda choice: BYTES_PER_ELEMENT[choice.precision],

@@ -12,13 +12,16 @@ from dlasplit.study.history import Record
 from dlasplit.study.settings import Settings
 from dlasplit_spaces.accuracy.batches import joined, read_batches, write_batches
 from dlasplit_spaces.accuracy.drift import drift
+from dlasplit_spaces.accuracy.sections import sections
 from dlasplit_spaces.errors import InputError, RunError
+from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.samples.records import Arrays, Samples
 from dlasplit_workers.board import OUTPUTS_FILE, Failure, Measurement
 
 SAMPLES_FILE = "samples.npz"
 EXPECTED_FILE = "expected.npz"
 
+_MORE_THAN_ROUNDING = 0.25
 _UNREADABLE = (ValueError, LookupError, EOFError, zipfile.BadZipFile)
 
 
@@ -31,8 +34,24 @@ def set_exam(folder: Path, model: Path, samples: Samples) -> None:
     flush(folder / SAMPLES_FILE, folder / EXPECTED_FILE)
 
 
+def check_stripped(folder: Path, source: Path) -> None:
+    """Without its Q/DQ nodes a model must compute what it did, or the exam's answers are wrong."""
+    from dlasplit_spaces.accuracy.host import run_on_host
+
+    original = joined(list(run_on_host(source, read_batches(folder / SAMPLES_FILE))))
+    stripped = joined(list(read_batches(folder / EXPECTED_FILE)))
+    apart = drift(*({name: a[name].ravel() for name in stripped} for a in (stripped, original)))
+    if apart > _MORE_THAN_ROUNDING:
+        raise InputError(
+            f"Without its Q/DQ nodes, {source} computes something else: the error is {apart:.0%}. "
+            "Their ranges stand in for activations that its quantizer dropped. Quantize it with "
+            "those kept, or search the model as it was before."
+        )
+
+
 class Examiner:
-    def __init__(self, folder: Path, settings: Settings) -> None:
+    def __init__(self, folder: Path, settings: Settings, graph: Graph) -> None:
+        self._sections, self._insists = sections(graph), settings.insists_on_accuracy
         self._folder, self._names, self._metric = folder, settings.samples, settings.goal.metric
 
     def check(self) -> None:
@@ -46,12 +65,19 @@ class Examiner:
                 "Check their preprocessing."
             )
         if self._metric:
-            score(self._metric, expected, expected, self._names)
+            self._score(expected, expected)
 
     def judged(self, record: Record, job_folder: Path) -> Record:
         """The record with its accuracy, if the board left outputs. Those are then deleted."""
         file = job_folder / OUTPUTS_FILE
-        if not self._names or not isinstance(record.outcome, Measurement) or not file.exists():
+        if not self._names or not isinstance(record.outcome, Measurement):
+            return record
+        if not file.exists():
+            if self._insists:
+                raise RunError(
+                    f"The board left no {OUTPUTS_FILE}, so the limit on accuracy cannot be checked. "
+                    "Make it run the workload's samples, then resume."
+                )
             return record
         expected = joined(self._expected)
         try:
@@ -63,18 +89,28 @@ class Examiner:
                 "Mend the board, then resume."
             ) from error
         file.unlink()
-        if (whole := drift(outputs, expected)) == math.inf:
+        if (whole := drift(outputs, expected, self._sections)) == math.inf:
             message = "The engine's outputs hold NaN or infinity, as after an overflow in FP16."
             return replace(record, outcome=Failure("not-finite", message))
-        record = replace(record, drift=whole, first_batch_drift=drift(*pairs[0]))
+        record = replace(record, drift=whole, first_batch_drift=drift(*pairs[0], self._sections))
         if not self._metric:
             return record
-        scores = [score(self._metric, one, expected, self._names) for one in (expected, outputs)]
+        scores = [self._score(one, expected) for one in (expected, outputs)]
         return replace(record, metric_drop=scores[0] - scores[1])
 
     def first_batch(self) -> tuple[Arrays, Arrays]:
         """Its inputs, and FP32's outputs."""
         return self._read(SAMPLES_FILE)[0], self._expected[0]
+
+    def _score(self, outputs: Arrays, expected: Arrays) -> float:
+        """Without the samples that were only repeated to fill the last batch."""
+        assert self._metric
+        names = list(dict.fromkeys(self._names))
+        trimmed = (
+            {n: a[: len(names)] if len(a) == len(self._names) else a for n, a in arrays.items()}
+            for arrays in (outputs, expected)
+        )
+        return score(self._metric, next(trimmed), next(trimmed), names)
 
     @cached_property
     def _expected(self) -> list[Arrays]:

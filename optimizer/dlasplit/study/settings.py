@@ -79,6 +79,9 @@ class Settings:
     samples: tuple[str, ...] = ()
     """The name of each that accuracy is checked on."""
 
+    insists_on_accuracy: bool = False
+    """The user set a limit on it, so a board that cannot tell it will not do."""
+
     images: Mapping[str, Any] | None = None
     """How they were preprocessed, as a space file says it."""
 

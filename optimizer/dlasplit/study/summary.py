@@ -11,6 +11,7 @@ from dlasplit.study.reach import settled
 from dlasplit.study.settings import Settings
 from dlasplit_spaces.space.records import SearchSpace
 
+_RUINED = 0.2
 _LEAST_FREED = 0.1
 _MOST_PAID_PER_MS_FREED = 5
 
@@ -50,7 +51,7 @@ def summarize(
         ),
         best=best,
         baselines=baselines,
-        trade=_trade(best, baselines) if best else None,
+        trade=_trade(best, baselines, goal) if best else None,
         closest=result_of(nearest, settings) if nearest else None,
         noise=noise(attempts),
         failures=failures,
@@ -91,6 +92,7 @@ def no_plan(summary: Summary, attempts: Sequence[Attempt]) -> NoPlanError:
     if nearest and nearest.figures:
         flags = " ".join(_looser_flags(summary.goal, nearest))
         advice = f"The closest is trial {nearest.number}: to take it, give `{flags}` to export."
+        advice += " Its outputs are probably wrong." * ((nearest.figures.drift or 0) > _RUINED)
     elif broken := [one.broken_pins[0] for one in attempts if one.broken_pins]:
         advice = f"None keeps the space file's rules, such as that for {broken[-1]!r}."
     else:
@@ -118,11 +120,18 @@ def _looser_flags(goal: Goal, attempt: Attempt) -> list[str]:
     return [flags[name] for name, excess in excesses(goal, figures).items() if excess > 0]
 
 
-def _trade(best: Result, baselines: Mapping[str, Result]) -> Trade | None:
+def _trade(best: Result, baselines: Mapping[str, Result], goal: Goal) -> Trade | None:
+    """An engine that is too inaccurate is no alternative, as long as there is another."""
     on_gpu = [name for name in baselines if name.startswith("gpu-")]
     if not on_gpu:
         return None
-    name = min(on_gpu, key=lambda name: baselines[name].latency_ms)
+
+    def order(result: Result) -> tuple[bool, float]:
+        errors = (result.drift, goal.max_drift), (result.metric_drop, goal.max_metric_drop)
+        is_wrong = any(error and most is not None and error > most for error, most in errors)
+        return is_wrong, result.latency_ms
+
+    name = min(on_gpu, key=lambda name: order(baselines[name]))
     gpu_only_ms = baselines[name].latency_ms
     freed_ms = None if best.gpu_ms is None else gpu_only_ms - best.gpu_ms
     most_freed_ms = gpu_only_ms if freed_ms is None else freed_ms

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
+from dlasplit_spaces.accuracy.sections import sections
 from dlasplit_spaces.accuracy.typed import TypedModels
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Choice, Precision
@@ -41,7 +42,7 @@ def estimate_harm(
     expected = outputs([], "fp32")
 
     def each(some: Sequence[Group], precision: Precision) -> dict[str, float]:
-        together = min(drift(outputs(some, precision), expected), _RUINED)
+        together = min(drift(outputs(some, precision), expected, sections(graph)), _RUINED)
         return {group.name: together / math.sqrt(len(some)) for group in some}
 
     fp16 = each(in_fp16, "fp16")

@@ -1,14 +1,42 @@
 """Running a model on the host's processor, in ONNX Runtime."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import onnx
 import onnxruntime
+from onnx import TensorProto, numpy_helper
 
 from dlasplit_spaces.errors import DlasplitError, InputError
 from dlasplit_spaces.samples.records import Arrays
+
+
+def load_wide(model: Path) -> onnx.ModelProto:
+    """The model with FP32 wherever it has FP16, as one exported in half precision does."""
+    loaded = onnx.load(model)
+    graphs = [loaded.graph]
+    for graph in graphs:
+        attributes = [one for node in graph.node for one in node.attribute]
+        graphs += (one.g for one in attributes if one.HasField("g"))
+        for tensor in (*graph.initializer, *(one.t for one in attributes if one.HasField("t"))):
+            if tensor.data_type == TensorProto.FLOAT16:
+                wide = numpy_helper.to_array(tensor).astype(np.float32)
+                tensor.CopyFrom(numpy_helper.from_array(wide, tensor.name))
+        for value in (*graph.input, *graph.output, *graph.value_info):
+            if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
+                value.type.tensor_type.elem_type = TensorProto.FLOAT
+        for one in attributes:
+            if one.name in ("to", "dtype") and one.i == TensorProto.FLOAT16:
+                one.i = TensorProto.FLOAT
+    return loaded
+
+
+def widened(batch: Arrays) -> Arrays:
+    return {n: a.astype(np.float32) if a.dtype == np.float16 else a for n, a in batch.items()}
 
 
 def open_session(model: Path | bytes) -> Any:
@@ -24,11 +52,13 @@ def open_session(model: Path | bytes) -> Any:
 
 
 def run_on_host(model: Path | bytes, batches: Iterable[Arrays]) -> Iterator[Arrays]:
+    """A file is widened first. Bytes must be so already."""
     with host_errors():
-        session = open_session(model)
+        wide = load_wide(model).SerializeToString() if isinstance(model, Path) else model
+        session = open_session(wide)
         names = [output.name for output in session.get_outputs()]
         for batch in batches:
-            yield dict(zip(names, session.run(None, batch), strict=True))
+            yield dict(zip(names, session.run(None, widened(batch)), strict=True))
 
 
 @contextmanager
@@ -39,7 +69,10 @@ def host_errors() -> Iterator[None]:
         raise
     except Exception as error:  # ONNX Runtime's have no common class
         cause = str(error).strip().partition("\n")[0].rpartition(" : ")[2][:300].rstrip(".")
+        advice = "Check the samples' values"
+        if re.search("not a registered|No Op registered|implementation for", cause):
+            advice = "If that is a TensorRT plugin, cut its part off"
         raise InputError(
-            f"ONNX Runtime cannot run this model on the samples: {cause}. If it needs a TensorRT "
-            "plugin, cut that part off, or give --calib a calibration cache and no samples."
+            f"ONNX Runtime cannot run this model on the samples: {cause}. "
+            f"{advice}, or give --calib a calibration cache and no samples."
         ) from error

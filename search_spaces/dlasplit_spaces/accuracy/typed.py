@@ -14,11 +14,13 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper, version_converter
 
+from dlasplit_spaces.accuracy.host import load_wide
 from dlasplit_spaces.graph.fusion import fuse
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.plan import Choice, Precision
 
 _LEAST_OPSET = 13  # for a scale to each channel
+_FLOATS = ("float32", "float16")
 _Key = tuple[str, Precision]
 
 
@@ -27,7 +29,7 @@ class TypedModels:
 
     def __init__(self, model: Path, graph: Graph, scales: Mapping[str, float]) -> None:
         self._graph, self._scales = graph, scales
-        self._source = onnx.load(model)
+        self._source = load_wide(model)
         if graph.opset < _LEAST_OPSET:
             self._source = version_converter.convert_version(self._source, _LEAST_OPSET)
         self._weights = {tensor.name: tensor for tensor in self._source.graph.initializer}
@@ -93,25 +95,20 @@ class TypedModels:
             node.inputs[:2] if has_weights and (node.macs or choice.precision == "fp16") else ()
         )
         names = (*self._graph.activations(node), *weights)
-        return [name for name in names if self._graph.tensors[name].dtype == "float32"]
+        return [name for name in names if self._graph.tensors[name].dtype in _FLOATS]
 
     def _is_stored(self, tensor: str, choice: Choice) -> bool:
         """A GPU convolution can write one of the model's outputs straight from its accumulator."""
         is_direct = choice == ("gpu", "int8") and tensor in self._graph.outputs
-        return self._graph.tensors[tensor].dtype == "float32" and not is_direct
+        return self._graph.tensors[tensor].dtype in _FLOATS and not is_direct
 
     def _channel_axis(self, node: onnx.NodeProto, at: int) -> int | None:
         """That of a weight's output channels."""
         if node.input[at] not in self._weights:
             return None
-        is_transposed = any(one.name == "transB" and one.i for one in node.attribute)
-        return (
-            0
-            if node.op_type == "Conv" or is_transposed
-            else 1
-            if node.op_type == "ConvTranspose"
-            else -1
-        )
+        if any(one.name == "transB" and one.i for one in node.attribute):
+            return 0
+        return {"Conv": 0, "ConvTranspose": 1}.get(node.op_type, -1)
 
 
 class _Draft:

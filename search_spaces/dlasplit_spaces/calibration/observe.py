@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnxruntime.quantization import calibrate
 
-from dlasplit_spaces.accuracy.host import host_errors, open_session
+from dlasplit_spaces.accuracy.host import host_errors, load_wide, open_session, widened
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.samples.records import Arrays, Samples
 from dlasplit_spaces.space.definition import Calibrator
@@ -36,8 +35,8 @@ class _Reader(calibrate.CalibrationDataReader):  # type: ignore[misc]
 
 def observe(model: Path, samples: Samples, method: Calibrator, scratch: Path) -> Ranges:
     """One batch is in memory at a time."""
-    source = Path(shutil.copyfile(model, scratch / "observed.onnx"))  # they write files beside it
-    probed = scratch / "probed.onnx"
+    source, probed = scratch / "observed.onnx", scratch / "probed.onnx"
+    source.write_bytes(load_wide(model).SerializeToString())
     with host_errors(), contextlib.redirect_stdout(io.StringIO()):
         peaks = _magnitudes(calibrate.MinMaxCalibrater(source, None, probed), samples)
         if broken := [name for name, peak in peaks.items() if not np.isfinite(peak)]:
@@ -57,6 +56,6 @@ def _magnitudes(calibrator: Any, samples: Samples) -> dict[str, float]:
     calibrator.augment_graph()
     calibrator.infer_session = open_session(calibrator.augmented_model_path)
     for batch in samples.batches():
-        calibrator.collect_data(_Reader([batch]))
+        calibrator.collect_data(_Reader([widened(batch)]))
     found = calibrator.compute_data()
     return {name: float(np.abs(found[name].range_value).max()) for name in sorted(found)}

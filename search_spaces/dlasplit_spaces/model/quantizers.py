@@ -7,7 +7,18 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir.passes import common
 
-_SIGNED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "Add", "BatchNormalization"})
+from dlasplit_spaces.graph.fusion import SHUFFLES
+
+_NEVER_NEGATIVE = frozenset({"Relu", "Sigmoid", "HardSigmoid", "Softmax", "Abs", "Exp"})
+_SIGN_KEEPING = SHUFFLES | {
+    "MaxPool",
+    "AveragePool",
+    "GlobalAveragePool",
+    "Resize",
+    "Slice",
+    "Split",
+}
+_CLIPS = ((0, 6), (0, 1), (-1, 1))
 _INT8_TYPES = (np.int8, np.uint8)
 
 
@@ -36,8 +47,8 @@ def strip_quantizers(model: ir.Model) -> dict[str, float]:
             limits, offset = np.iinfo(zero.dtype), zero.item()
             # The one step more below zero is the sign's, and no part of a symmetric range.
             below, above = offset - limits.min - 1, limits.max - offset
-            if below < 0:
-                source = _rectified(graph, source, above * scale.item(), model.opset_imports[""])
+            ends = -(below + 1) * scale.item(), above * scale.item()
+            source = _clamped(graph, source, ends, model.opset_imports[""])
             for value in source, _replace(graph, result, source):
                 ranges[value] = max(ranges.get(value, 0), max(below, above) * scale.item())
     if dequantizers:
@@ -66,19 +77,34 @@ def _settings(node: ir.Node, packed: ir.Value) -> tuple[NDArray[Any], NDArray[An
     return scale.reshape(shape or scale.size), zero.reshape(shape or zero.size)
 
 
-def _rectified(graph: ir.Graph, source: ir.Value, most: float, opset: int) -> ir.Value:
-    """Quantizers drop a ReLU or ReLU6 whose work a range that starts at zero does anyway."""
+def _clamped(graph: ir.Graph, source: ir.Value, ends: tuple[float, float], opset: int) -> ir.Value:
+    """Quantizers drop a ReLU or a Clip whose work the ends of a range do anyway. Put it back."""
     producer = source.producer()
-    if not producer or producer.op_type not in _SIGNED:
+    if not producer or producer.op_type in ("Clip", "Tanh") or _is_never_negative(source):
         return source
-    name = f"{producer.name}/rectified"
+    name = f"{source.name}/clamped"
     if earlier := next((use for use in source.consumers() if use.name == name), None):
         return earlier.outputs[0]
-    if abs(most - 6) < 0.05 and opset >= 11:
-        ends = (np.array(end, (source.dtype or ir.DataType.FLOAT).numpy()) for end in (0, 6))
-        limits = [_constant(graph, f"{name}/{end:g}", end) for end in ends]
+    clip = next((one for one in _CLIPS if np.allclose(ends, one, rtol=0.01, atol=0)), None)
+    if clip and opset >= 11:
+        bounds = (np.array(end, (source.dtype or ir.DataType.FLOAT).numpy()) for end in clip)
+        limits = [_constant(graph, f"{name}/{end:g}", end) for end in bounds]
         return _append(graph, "Clip", name, source, *limits)
-    return _append(graph, "Relu", name, source)
+    return _append(graph, "Relu", name, source) if ends[0] == 0 else source
+
+
+def _is_never_negative(value: ir.Value | None) -> bool:
+    node = value.producer() if value is not None else None
+    if not node:
+        return False
+    if node.op_type in ("Concat", "Add", "Mul"):
+        return all(map(_is_never_negative, node.inputs))
+    if node.op_type in _SIGN_KEEPING:
+        return _is_never_negative(node.inputs[0])
+    if node.op_type == "Clip":
+        least = node.inputs[1].const_value if node.inputs[1:] and node.inputs[1] else None
+        return least is not None and bool(least.numpy() >= 0)
+    return node.op_type in _NEVER_NEGATIVE
 
 
 def _replace(graph: ir.Graph, old: ir.Value, new: ir.Value) -> ir.Value:

@@ -1,6 +1,7 @@
 """Finding the samples under some paths, and setting a part of them aside for checking."""
 
 import itertools
+import logging
 import os
 import random
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,9 @@ from dlasplit_spaces.text import some
 MOST_SAMPLES = 512
 MOST_CHECKED = 64
 _MOST_CHECKED_BYTES = 100_000_000
+_FOREIGN = frozenset({".heic", ".heif", ".avif", ".jxl", ".dng", ".raw"})
+
+_log = logging.getLogger("dlasplit.samples")
 
 
 def holds_samples(path: Path) -> bool:
@@ -28,9 +32,12 @@ def find_samples(
     graph: Graph, paths: Sequence[Path], how: ImageSection | None, scratch: Path
 ) -> Samples:
     """In an order that is random, but the same each time. Images win over arrays beside them."""
-    files = [pair for path in paths for pair in _files(path)]
+    # A file that two paths lead to must not be both calibrated on and checked on.
+    files = list({pair[1].resolve(): pair for path in paths for pair in _files(path)}.values())
     random.Random(0).shuffle(files)
     if pictures := [pair for pair in files if pair[1].suffix.lower() in images.ENDINGS]:
+        if others := [name for name, file in files if file.suffix.lower() in arrays.ENDINGS]:
+            _log.warning("Using the images, and not %s: the two cannot be mixed.", some(others))
         reader = images.ImageReader(graph, how)
         readable = itertools.islice(reader.samples(pictures), MOST_SAMPLES)
         found = Samples(list(readable), reader.rows)
@@ -65,7 +72,10 @@ def _files(path: Path) -> list[tuple[str, Path]]:
         raise InputError(f"Cannot read {path}: there is no such file. Check the path.")
     if not path.is_dir():
         return [(path.name, path)]
-    files = sorted(file for file in _walk(path) if holds_samples(file))
+    every = sorted(_walk(path))
+    if foreign := [file.name for file in every if file.suffix.lower() in _FOREIGN]:
+        _log.warning("Skipping %s. Convert such images to JPEG or PNG.", some(foreign))
+    files = list(filter(holds_samples, every))
     if not files:
         raise InputError(
             f"{path} holds no image and no .npy or .npz file. Give --calib a folder of samples, "

@@ -109,6 +109,8 @@ def _decode(path: Path) -> Image.Image:
     with warnings.catch_warnings(), Image.open(path) as file:
         warnings.simplefilter("ignore")  # about damaged metadata, which is not needed
         image = ImageOps.exif_transpose(file)
+        if image.mode == "F" or (image.mode == "I" and file.format == "TIFF"):
+            raise ValueError("its pixels have 32 bits, and no known range")
         if image.mode.startswith("I"):
             return Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
         return image.convert("RGB")

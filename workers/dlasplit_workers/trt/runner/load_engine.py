@@ -173,8 +173,10 @@ class Engine:
         with np.load(file) as sample:
             outputs = self({name: sample[f"input/{name}"] for name in self.inputs})
             expected = {name: sample[f"expected/{name}"] for name in outputs}
+            sections = {name: sample.get(f"sections/{name}", [0]) for name in outputs}
             most = float(sample["most_drift"])
-        drift = float(runpy.run_path(str(Path(bundle, "drift.py")))["drift"](outputs, expected))
+        measure = runpy.run_path(str(Path(bundle, "drift.py")))["drift"]
+        drift = float(measure(outputs, expected, sections))
         if drift > most:
             raise EngineError(
                 f"The outputs are wrong: their drift is {drift:.3g}, and should be under "
