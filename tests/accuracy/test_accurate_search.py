@@ -12,7 +12,7 @@ from dlasplit_spaces.zoo.scenes import write_scenes
 from dlasplit_spaces.zoo.sketch import Sketch
 from tests.support.boards import Scripted
 from tests.support.commands import call
-from tests.support.models import save
+from tests.support.models import classifier, save
 
 
 @pytest.fixture(scope="module")

@@ -40,7 +40,8 @@ def check_stripped(folder: Path, source: Path) -> None:
 
     original = joined(list(run_on_host(source, read_batches(folder / SAMPLES_FILE))))
     stripped = joined(list(read_batches(folder / EXPECTED_FILE)))
-    apart = drift(*({name: a[name].ravel() for name in stripped} for a in (stripped, original)))
+    found, wanted = ({name: a[name].ravel() for name in stripped} for a in (stripped, original))
+    apart = drift(found, wanted)
     if apart > _MORE_THAN_ROUNDING:
         raise InputError(
             f"Without its Q/DQ nodes, {source} computes something else: the error is {apart:.0%}. "
@@ -75,7 +76,7 @@ class Examiner:
         if not file.exists():
             if self._insists:
                 raise RunError(
-                    f"The board left no {OUTPUTS_FILE}, so the limit on accuracy cannot be checked. "
+                    f"The board left no {OUTPUTS_FILE}, so the accuracy cannot be checked. "
                     "Make it run the workload's samples, then resume."
                 )
             return record

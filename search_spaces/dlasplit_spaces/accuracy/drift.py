@@ -25,9 +25,9 @@ def drift(
 ) -> float:
     """Infinite if an output is not finite. An output that changes its shape has drifted by 1.
 
-    `sections` gives an axis and then the places at which to cut an output, to judge the parts apart.
+    `sections` gives an axis and then the places at which to cut an output, to judge each part.
     """
-    drifts = []
+    drifts: list[float] = []
     for name in expected:
         found, wanted = np.asarray(outputs[name]), np.asarray(expected[name])
         axis, *seams = (sections or {}).get(name, [0])

@@ -85,7 +85,9 @@ def _clamped(graph: ir.Graph, source: ir.Value, ends: tuple[float, float], opset
     name = f"{source.name}/clamped"
     if earlier := next((use for use in source.consumers() if use.name == name), None):
         return earlier.outputs[0]
-    clip = next((one for one in _CLIPS if np.allclose(ends, one, rtol=0.01, atol=0)), None)
+    # The zero point is whole, so it shifts a range a little, but leaves its width exact.
+    as_wide = (one for one in _CLIPS if np.isclose(np.ptp(ends), np.ptp(one), rtol=1e-5))
+    clip = next((one for one in as_wide if np.allclose(ends, one, rtol=0.01, atol=0)), None)
     if clip and opset >= 11:
         bounds = (np.array(end, (source.dtype or ir.DataType.FLOAT).numpy()) for end in clip)
         limits = [_constant(graph, f"{name}/{end:g}", end) for end in bounds]
