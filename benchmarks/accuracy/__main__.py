@@ -9,7 +9,11 @@ import dlasplit
 from benchmarks import pretrained
 from benchmarks.accuracy.examined import Examined
 from dlasplit.metrics import top1
+from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift
+from dlasplit_spaces.accuracy.host import run_on_host
+from dlasplit_spaces.accuracy.typed import TypedModels
+from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.samples.finding import find_samples
 from dlasplit_spaces.samples.records import Arrays
 from dlasplit_spaces.space.file import load_definition
@@ -51,6 +55,7 @@ def main() -> None:
             limit = (study.summary.baselines["gpu-int8"].drift or 0) / 2
         if study.summary.simulated:
             _against_lifting(study)
+            _evidence(study, list(images.batches()))
 
 
 def _report(study: Examined, fresh: Sequence[Arrays]) -> None:
@@ -89,6 +94,23 @@ def _against_lifting(study: Examined) -> None:
         print(
             f"Lifting {name} to FP16 keeps the limit too, and takes {study.true_ms(plan):.4f} ms."
         )
+
+
+def _evidence(study: Examined, fresh: Sequence[Arrays]) -> None:
+    """What drift means for the answers, as ranges get more careless."""
+    graph, scales = study.study.space.graph, study.study.settings.scales
+    expected = study.on_host({}, fresh)
+    print("\n| All in INT8, on fresh images | Drift | Top-1 agreement |\n|---|---|---|")
+    for title, used in {
+        "Calibrated": scales,
+        "Ranges twice too wide": {name: 2 * scale for name, scale in scales.items()},
+        "Four times": {name: 4 * scale for name, scale in scales.items()},
+        "Placeholders of 4": dict.fromkeys(scales, 4 / 127),
+    }.items():
+        typed = TypedModels(study.study.folder.model, graph, used)
+        model = typed.of(dict.fromkeys(graph.named, Choice("gpu", "int8"))).SerializeToString()
+        outputs = joined(list(run_on_host(model, fresh)))
+        print(f"| {title} | {drift(outputs, expected):.3f} | {top1(outputs, expected, ()):.0%} |")
 
 
 if __name__ == "__main__":

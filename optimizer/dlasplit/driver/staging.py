@@ -18,11 +18,12 @@ from dlasplit.study.settings import Budget, Settings, Strategy, Where
 from dlasplit_spaces.accuracy.batches import read_batches
 from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.calibration.scales import overflowing
-from dlasplit_spaces.calibration.sources import calibrate
+from dlasplit_spaces.calibration.sources import Calibration, calibrate
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.samples.finding import holds_samples
 from dlasplit_spaces.space.build import Allowances, build_space
+from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.pins import match_rules
 from dlasplit_spaces.space.records import SearchSpace
@@ -60,13 +61,55 @@ def set_up(request: Request, own: Board | None, prepared: Path) -> Iterator[Stag
 
     Every file of the user's is checked before a board is opened, since that is slow.
     """
-    model, folder = Path(request.model).expanduser(), prepared.parent
+    folder = prepared.parent
     definition = load_definition(
         request.space if isinstance(request.space, str) else Path(request.space)
     )
     given = [request.calib] if isinstance(request.calib, str | os.PathLike) else request.calib
     paths = [Path(path).expanduser() for path in given or ()]
     goal = _with_drift_limit(request.goal, has_samples=any(map(holds_samples, paths)))
+    workload, calibration = _prepare(request, definition, paths, prepared)
+    graph, unseen, timing_only = workload.graph, calibration.unseen, workload.timing_only
+    _log.debug("Probing the boards")
+    with muster(request.where, own, workload) as (boards, probe):
+        allowed = Allowances(
+            refusals=probe.refusals,
+            precisions=probe.precisions,
+            max_subgraphs=probe.max_subgraphs,
+            ranged=graph.tensors if timing_only else workload.scales,
+            overflowing=overflowing(graph, calibration.peaks),
+        )
+        space = build_space(graph, definition, allowed)
+        settings = Settings(
+            model_name=Path(request.model).name,
+            model_sha256=workload.model_sha256,
+            goal=goal,
+            where=request.where,
+            budget=request.budget,
+            strategy=request.strategy,
+            timing_only=timing_only,
+            probe=probe,
+            scales=workload.scales,
+            samples=tuple(sample.name for sample in unseen.filled()) if unseen else (),
+            insists_on_accuracy=bool(request.goal.max_drift or request.goal.metric),
+            images=definition.images.model_dump(mode="json") if definition.images else None,
+        )
+        Examiner(folder, settings, graph).check()
+        check_reachable(settings, space)
+        brief(settings, space)
+        if workload.scales:
+            cache = format_cache(workload.scales, probe.identity.tensorrt)
+            write_whole(folder / CALIBRATION_FILE, cache)
+        if workload.samples and request.strategy.sampler == "guided":
+            space = _with_harms(space, workload)
+        yield Stage(workload, boards, space, settings)
+
+
+def _prepare(
+    request: Request, definition: SpaceDefinition, paths: Sequence[Path], prepared: Path
+) -> tuple[Workload, Calibration]:
+    """All that needs no board. Where every tensor gets a scale, none needs a placeholder."""
+    model, folder = Path(request.model).expanduser(), prepared.parent
     _log.debug("Preparing %s", model.name)
     with between_timings(), tempfile.TemporaryDirectory(prefix="dlasplit-") as scratch:
         graph = prepare(model, prepared, request.shapes or {})
@@ -90,39 +133,7 @@ def set_up(request: Request, own: Board | None, prepared: Path) -> Iterator[Stag
         build_timeout_s=request.where.build_timeout_s,
         samples=(folder / SAMPLES_FILE).absolute() if unseen else None,
     )
-    _log.debug("Probing the boards")
-    with muster(request.where, own, workload) as (boards, probe):
-        allowed = Allowances(
-            refusals=probe.refusals,
-            precisions=probe.precisions,
-            max_subgraphs=probe.max_subgraphs,
-            ranged=graph.tensors if timing_only else workload.scales,
-            overflowing=overflowing(graph, calibration.peaks),
-        )
-        space = build_space(graph, definition, allowed)
-        settings = Settings(
-            model_name=model.name,
-            model_sha256=workload.model_sha256,
-            goal=goal,
-            where=request.where,
-            budget=request.budget,
-            strategy=request.strategy,
-            timing_only=timing_only,
-            probe=probe,
-            scales=workload.scales,
-            samples=tuple(sample.name for sample in unseen.filled()) if unseen else (),
-            insists_on_accuracy=bool(request.goal.max_drift or request.goal.metric),
-            images=definition.images.model_dump(mode="json") if definition.images else None,
-        )
-        Examiner(folder, settings, graph).check()
-        check_reachable(settings, space)
-        brief(settings, space)
-        if workload.scales:
-            cache = format_cache(workload.scales, probe.identity.tensorrt)
-            write_whole(folder / CALIBRATION_FILE, cache)
-        if workload.samples and request.strategy.sampler == "guided":
-            space = _with_harms(space, workload)
-        yield Stage(workload, boards, space, settings)
+    return workload, calibration
 
 
 def _with_drift_limit(goal: Goal, *, has_samples: bool) -> Goal:
