@@ -97,6 +97,13 @@ def test_a_lucky_first_timing_does_not_win(search):
     assert all(job.engine.read_text().startswith("engine of") for job in board.retimed)
 
 
+def test_an_unlucky_first_timing_does_not_lose(search):
+    def twist(job, measurement):
+        return at_latency(measurement, 9) if number_of(job) == 1 and not job.engine else None
+
+    assert search(Scripted(twist), trials=4, goal=Goal(max_latency_ms=5)).best.trial == 1
+
+
 def test_an_engine_that_fails_when_run_again_does_not_win(search):
     def twist(job, _):
         return Failure("crashed", "again") if job.engine and number_of(job) == 1 else None

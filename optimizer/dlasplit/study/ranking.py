@@ -14,6 +14,7 @@ RETIMINGS = 2
 MOST_RETIMINGS = 14
 
 _LIKELY_NOISE = 0.01
+_PROFILER_SLOWDOWN = 1.1
 _TIMED_LIMITS = ("latency_ms", "gpu_ms")
 
 
@@ -60,13 +61,26 @@ def due_for_retiming(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:
     confirmed = sum(len(one.retimings) >= RETIMINGS for one in order[: 2 * FINALISTS])
     leaders = order[: 1 if confirmed >= FINALISTS else FINALISTS]
     due = [one for one in leaders if len(one.retimings) < RETIMINGS]
-    return due or _on_the_edge(attempts, goal, order[0] if order else None)
+    best = order[0].figures if order else None
+    to_beat = objective_ms(goal, best) if best else math.inf
+    return due or _on_the_edge(attempts, goal, to_beat) or _disturbed(attempts, goal, to_beat)
 
 
-def _on_the_edge(attempts: Sequence[Attempt], goal: Goal, leader: Attempt | None) -> list[Attempt]:
+def _disturbed(attempts: Sequence[Attempt], goal: Goal, to_beat: float) -> list[Attempt]:
+    """Those that were slower than their own profiled run, and would lead if they were not."""
+    due = []
+    for one, figures in _candidates(attempts):
+        profiled_ms = sum(row.ms for row in one.measurement.profile) if one.measurement else 0
+        if len(one.retimings) < RETIMINGS and 0 < profiled_ms < figures.latency_ms:
+            calm = figures.at_latency(profiled_ms / _PROFILER_SLOWDOWN)
+            if not _excess(goal, calm) and objective_ms(goal, calm) < to_beat:
+                due.append(one)
+    return due[:FINALISTS]
+
+
+def _on_the_edge(attempts: Sequence[Attempt], goal: Goal, to_beat: float) -> list[Attempt]:
     """The leader and its betters, while noise leaves it open whether they keep a limit on time."""
     spread = noise(attempts)
-    to_beat = objective_ms(goal, leader.figures) if leader and leader.figures else math.inf
     edgy = []
     for one, figures in _candidates(attempts):
         over = excesses(goal, figures)
