@@ -128,6 +128,14 @@ def test_the_profilers_own_cost_is_found_and_taken_out():
     )
 
 
+def test_one_wild_profile_does_not_bend_the_anchor():
+    engines = [(1.0, [Row("a", 0.52, "gpu"), Row("b", ms, "dla")]) for ms in (0.52, 0.53, 0.51, 5)]
+    anchor = fit_anchor(engines)
+    assert anchor.noise < 0.02 and anchor.true_ms(Row("b", 0.52, "dla")) == pytest.approx(
+        0.5, rel=0.05
+    )
+
+
 def test_real_timings_are_predicted_within_two_percent_after_eight():
     shared(replay.TABLE)
     space, attempts = replay.recorded_study(SHARED_DATA)

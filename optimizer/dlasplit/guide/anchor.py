@@ -7,8 +7,12 @@ import numpy as np
 
 from dlasplit_workers.board import Row
 
+_Engine = tuple[float, Sequence[Row]]
+"""A latency, and the rows of the profiled run."""
+
 _FIRST_NOISE = 0.01
 _FIRST_NOISE_WEIGHT = 4
+_WILD = 1.5  # times the usual ratio of a profile to its latency
 _OUTLIER = 2.5  # in standard deviations
 
 
@@ -27,10 +31,11 @@ class Anchor:
         return max(0, scale * row.ms - self.overhead_ms * (row.ms > 0))
 
 
-def fit_anchor(engines: Sequence[tuple[float, Sequence[Row]]]) -> Anchor:
+def fit_anchor(engines: Sequence[_Engine]) -> Anchor:
     """A robust ridge regression of each engine's latency on its rows' sums and number."""
     if not engines:
         return Anchor()
+    engines = _without_the_wildest(engines)
     times = [[row.ms for row in rows if row.ms > 0] for _, rows in engines]
     most_overhead_ms = float(np.median([min(some) for some in times]))
     design = np.array(
@@ -54,3 +59,10 @@ def fit_anchor(engines: Sequence[tuple[float, Sequence[Row]]]) -> Anchor:
     scale, dla_extra, overhead_ms = map(float, fitted)
     overhead_ms = min(max(overhead_ms, 0), scale * most_overhead_ms)
     return Anchor(scale, scale + dla_extra, overhead_ms, float(noise))
+
+
+def _without_the_wildest(engines: Sequence[_Engine]) -> list[_Engine]:
+    """Among a handful of engines, one such would bend the first fit too far to be found out."""
+    ratios = np.log([sum(row.ms for row in rows) / latency for latency, rows in engines])
+    usual = np.sort(ratios)[(len(ratios) - 1) // 2]
+    return [one for one, r in zip(engines, ratios, strict=True) if abs(r - usual) < np.log(_WILD)]
