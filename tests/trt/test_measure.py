@@ -1,5 +1,6 @@
 import pytest
 
+from dlasplit_spaces.calibration.cache import read_cache
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.zoo.sketch import Sketch
 from tests.support.models import real_export
@@ -30,7 +31,18 @@ def test_a_split_reads_back_as_asked(bench, version, python):
     assert measured.subgraphs == (first, ("/head/Gemm",))
     assert (bench.builds[0]["core"], bench.loads[0]["core"]) == (1, 1)
     files = {path.name for path in bench.last.folder.iterdir()}
-    assert files == {"model.engine", "build.log", "timing.cache", "layers.json"}
+    assert files == {
+        "model.engine",
+        "build.log",
+        "timing.cache",
+        "layers.json",
+        "calibration.cache",
+    }
+    # It has the tensors that the parser added, as well as the model's.
+    assert (
+        read_cache(bench.last.folder / "calibration.cache").keys()
+        > bench.last.workload.scales.keys()
+    )
 
 
 def test_the_timing_leaves_out_cold_runs_and_the_profiler(bench):
