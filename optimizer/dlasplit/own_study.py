@@ -13,7 +13,7 @@ from dlasplit.disk import AnyPath
 from dlasplit.driver.staging import Request, set_up
 from dlasplit.driver.vetting import vetted
 from dlasplit.goal import Goal
-from dlasplit.samplers.guided import GuidedSampler
+from dlasplit.samplers.named import sampler_for
 from dlasplit.study import ledger
 from dlasplit.study.baselines import baselines
 from dlasplit.study.examiner import Examiner
@@ -68,12 +68,10 @@ class Problem:
         self._workload, boards, self._space, self._settings = stage
         (self._board,) = boards.values()
         self._seeds = itertools.count(seed << 20)
-        self._examiner, self._records = (
-            Examiner(self._scratch, self._settings, self._space.graph),
-            list[Record](),
-        )
+        self._examiner = Examiner(self._scratch, self._settings, self._space.graph)
+        self._records: list[Record] = []
         self._history = History(self._space)
-        self._sampler = GuidedSampler(self._space, self._settings.goal, seed, front=front)
+        self._sampler = sampler_for(self._settings, self._space)
 
     @property
     def sampler(self) -> optuna.samplers.BaseSampler:

@@ -53,6 +53,12 @@ class Result:
     layers: tuple[Layer, ...]
 
 
+def has_unchecked_int8(result: Result) -> bool:
+    """A timing-only engine does not count: it is known to be wrong."""
+    has_int8 = any(layer.precision == "int8" for layer in result.layers)
+    return has_int8 and result.drift is None and not result.timing_only
+
+
 @dataclass(frozen=True, kw_only=True)
 class Counts:
     complete: int

@@ -6,7 +6,7 @@ from pathlib import Path
 from dlasplit.bundle.contents import fill
 from dlasplit.bundle.destination import drafted
 from dlasplit.goal import Goal, excesses
-from dlasplit.results import Result
+from dlasplit.results import Result, has_unchecked_int8
 from dlasplit.study.history import Attempt
 from dlasplit.study.snapshot import Snapshot
 from dlasplit.study.summary import no_plan, result_of
@@ -32,8 +32,7 @@ def export_trial(study: Snapshot, out: Path, number: int | None, goal: Goal | No
     assert attempt.figures
     if attempt.broken_pins or max(excesses(summary.goal, attempt.figures).values(), default=0) > 0:
         _log.warning("Trial %d is outside the study's limits.", number)
-    has_int8 = any(layer.precision == "int8" for layer in result.layers)
-    if has_int8 and result.drift is None and not result.timing_only:
+    if has_unchecked_int8(result):
         _log.warning(
             "Its accuracy is unchecked. Compare its outputs with FP32's before you deploy."
         )

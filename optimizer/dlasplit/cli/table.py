@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from dlasplit.cli.terminal import labelled
-from dlasplit.results import Result, Summary, Trade
+from dlasplit.results import Result, Summary, Trade, has_unchecked_int8
 from dlasplit_spaces.text import count, some
 
 _TIMING_ONLY = "* Timing only: with placeholder INT8 ranges, its outputs are wrong."
@@ -70,8 +70,7 @@ def _remarks(summary: Summary, shown: list[Result]) -> Iterator[str]:
         yield from _against_baselines(best, summary)
         if best.metric_drop is not None:
             yield f"Its {summary.goal.metric} is {best.metric_drop:.3g} below FP32's."
-        has_int8 = any(layer.precision == "int8" for layer in best.layers) and not best.timing_only
-        if best.drift is None and (summary.goal.max_drift or has_int8):
+        if has_unchecked_int8(best) or (summary.goal.max_drift and best.drift is None):
             why = "the board gave no outputs" if summary.goal.max_drift else "there were no samples"
             yield f"Its accuracy is unchecked: {why}."
         if best.timings == 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dlasplit.guide.costs import CostModel
 from dlasplit.guide.evidence import Evidence, Total
-from dlasplit.guide.layout import ON_DLA, Floats, Indices, Layout, Seating
+from dlasplit.guide.layout import ON_DLA, Floats, Layout, Seating
 from dlasplit.study.history import Attempt
 from dlasplit_spaces.plan import CHOICES
 
@@ -48,7 +48,7 @@ class Harms:
             if one.measurement and one.figures and one.figures.drift
         ]
         ratios = {
-            number: drift / np.sqrt(prior.squares[self._items(seating)].sum() + 0.002**2)
+            number: drift / np.sqrt(prior.squares[layout.layers(seating)].sum() + 0.002**2)
             for number, seating, drift in measured
         }
         on_gpu = {number for number, seating, _ in measured if not np.take(ON_DLA, seating).any()}
@@ -58,7 +58,7 @@ class Harms:
         """The trials in which the DLA has computed something else."""
 
         totals = [
-            Total(self._items(seating), np.ones(len(seating)), drift**2, 0.1**2)
+            Total(np.array(layout.layers(seating)), np.ones(len(seating)), drift**2, 0.1**2)
             for number, seating, drift in measured
             if number not in self.wrong
         ]
@@ -76,11 +76,8 @@ class Harms:
         self.factors = model.draw(rng, boards)
 
     def drift(self, seating: Seating) -> Floats:
-        items = self._items(seating)
+        items = self._layout.layers(seating)
         squares = self.squares[items]
         return np.asarray(
             np.sqrt(squares.sum() * np.exp(squares @ self.factors[items] / squares.sum()))
         )
-
-    def _items(self, seating: Seating) -> Indices:
-        return np.array([self._layout.layer(group, choice) for group, choice in enumerate(seating)])

@@ -56,6 +56,9 @@ class Layout:
     def layer(self, group: int, choice: int) -> int:
         return group * _WIDTH + choice
 
+    def layers(self, seating: Seating) -> list[int]:
+        return [self.layer(group, choice) for group, choice in enumerate(seating)]
+
     def is_layer(self, item: int) -> bool:
         return item < self._first_conversion
 
@@ -77,9 +80,8 @@ class Layout:
 
     def items(self, seating: Seating, subgraphs: int) -> Indices:
         """All that an engine pays for, with the launch once for each subgraph."""
-        layers = [self.layer(group, choice) for group, choice in enumerate(seating)]
         conversions = [self.conversion(*one) for one in self.conversions(seating)]
-        return np.array(layers + conversions + [self.launch] * subgraphs)
+        return np.array(self.layers(seating) + conversions + [self.launch] * subgraphs)
 
     def share(self, seating: Seating) -> float:
         return float(self.shares @ np.take(ON_DLA, seating))

@@ -67,7 +67,7 @@ class Solver:
         return None
 
     def drift(self, seating: Seating) -> float:
-        items = [self.layout.layer(group, choice) for group, choice in enumerate(seating)]
+        items = self.layout.layers(seating)
         return 0 if self.squares is None else float(np.sqrt(self.squares[items].sum()))
 
     def shortlist(self, options: Options, aim: Aim) -> Options:

@@ -59,6 +59,7 @@ class Examiner:
         """Find out before a build whatever would keep its outputs from being judged."""
         if not self._names:
             return
+        self._read(SAMPLES_FILE)
         expected = joined(self._expected)
         if drift(expected, expected) == math.inf:
             raise InputError(
@@ -115,7 +116,6 @@ class Examiner:
 
     @cached_property
     def _expected(self) -> list[Arrays]:
-        self._read(SAMPLES_FILE)
         return self._read(EXPECTED_FILE)
 
     def _read(self, name: str) -> list[Arrays]:
