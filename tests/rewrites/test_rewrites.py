@@ -212,6 +212,23 @@ def test_the_command_writes_the_model_that_check_promised(capfd, model, tmp_path
         assert call(capfd, "rewrite", model, *flags).status == 2
 
 
+@pytest.mark.parametrize(("width", "cure"), [(80, "division"), (8400, None)])
+def test_check_names_no_rewrite_whose_result_is_refused_too(width, cure, tmp_path):
+    net = Sketch()
+    model = net.model(net.op("Div", net.input("x", 1, 4, 1, width), net.weights(1)))
+    (layer,) = dlasplit.check(save(model, tmp_path), board="sim:agx-xavier").layers
+    assert (layer.dla, layer.rewrite) == (False, cure)
+
+
+def test_check_names_a_rewrite_that_another_opens_the_way_for(tmp_path):
+    net = Sketch()
+    x = net.op("ReduceMean", net.input("x", 1, 4, 9, 9), axes=[2, 3], keepdims=0)
+    x = net.op("Sigmoid", net.op("Gemm", x, net.weights(4, 3)))
+    model = net.model(net.op("Unsqueeze", x, net.constant([2, 3])))
+    layers = dlasplit.check(save(model, tmp_path)).layers
+    assert (layers[0].rewrite, layers[-1].rewrite) == ("global-pool", "dense")
+
+
 @pytest.mark.parametrize("name", ["resnet50", "mobilenet_v2", "regnetx_006", "efficientnet_b0"])
 def test_classifiers_become_one_subgraph(name, tmp_path):
     done = dlasplit.rewrite(save(real_export(name), tmp_path), tmp_path / "new.onnx")

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import onnx
-
+from dlasplit.explain.cures import cures_of
 from dlasplit.explain.judge import Judgement
 from dlasplit.explain.records import Border, Cause, Caution, Check, Verdict
 from dlasplit.explain.wording import rule_of
@@ -12,7 +11,6 @@ from dlasplit_spaces.dla.rules import Refusal, refusals
 from dlasplit_spaces.dla.table import ELEMENTWISE, PRODUCTS
 from dlasplit_spaces.graph.partition import Crossing, crossings, dla_subgraphs
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.rewrites.apply import matches
 from dlasplit_spaces.text import count
 from dlasplit_workers.board import Workload
 
@@ -21,10 +19,7 @@ _READ_CONSTANT_LAYERS = (*ELEMENTWISE, *PRODUCTS, "PRelu", "Concat")
 
 def check_model(model: str, workload: Workload, judgement: Judgement) -> Check:
     graph, refused = workload.graph, judgement.refusals
-    cures: dict[str, str] = {}
-    for rewrite, patch in matches(onnx.load(workload.model), graph):
-        for name in refused.keys() & (node.name for node in patch.old):
-            cures.setdefault(name, rewrite.name)
+    cures = cures_of(workload, judgement) if refused else {}
     on_dla = graph.named.keys() - refused.keys()
     subgraphs = dla_subgraphs(graph, on_dla)
     numbers = {name: number for number, names in enumerate(subgraphs, 1) for name in names}

@@ -18,7 +18,7 @@ class Verdict:
     """Counted from 1."""
 
     rewrite: str | None
-    """The one that replaces a node which is refused."""
+    """For a node that is refused, the one that gets its work onto the DLA."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class Cause:
     """What crosses the DLA's borders to reach or leave them, in INT8."""
 
     rewrites: tuple[str, ...] = ()
-    """Those that replace some of them."""
+    """Those that get some of them onto the DLA."""
 
     harmless: bool = False
     """They are constants, which keep no layer that reads them off the DLA."""

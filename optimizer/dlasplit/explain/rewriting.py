@@ -49,7 +49,7 @@ def write_rewritten(
         draft.replace(out)
     errors = [relative_error(found[name], array) for name, array in expected.items() if found]
     return Rewriting(
-        steps=tuple(Step(**one._asdict()) for one in applied),
+        steps=tuple(Step(rewrite=one.rewrite, nodes=one.nodes, error=one.error) for one in applied),
         output_error=max(errors) if errors and np.isfinite(errors).all() else None,
         before=before,
         after=after,

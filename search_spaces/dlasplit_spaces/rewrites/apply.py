@@ -23,6 +23,7 @@ class Applied(NamedTuple):
     rewrite: str
     nodes: tuple[str, ...]
     error: float
+    made: tuple[str, ...]
 
 
 def rewrite_model(
@@ -56,7 +57,7 @@ class _Rounds:
         proto = onnx.load(model)
         original = {node.name: node for node in proto.graph.node}
         applied, patches, taken = [], [], set[str]()
-        for rewrite, patch in matches(proto, graph, self.rewrites):
+        for rewrite, patch in _matches(proto, graph, self.rewrites):
             names = tuple(node.name for node in patch.old)
             is_free = taken.isdisjoint(names) and (rewrite.name, names[0]) not in self.refused
             if not is_free or len({self.pins.get(name) for name in names}) > 1:
@@ -65,19 +66,20 @@ class _Rounds:
                 self.refused.add((rewrite.name, names[0]))
                 _log.warning("Leaving %s as it is: %s is not exact there.", names[0], rewrite.name)
                 continue
+            made = tuple(node.name for node in patch.nodes)
             if pin := self.pins.get(names[0]):
-                self.pins.update((node.name, pin) for node in patch.nodes)
+                self.pins.update(dict.fromkeys(made, pin))
             taken.update(names)
             patches.append(patch)
-            applied.append(Applied(rewrite.name, names, error))
+            applied.append(Applied(rewrite.name, names, error, made))
         if patches:
             _splice(proto.graph, patches)
             onnx.save(proto, draft)
         return applied
 
 
-def matches(
-    proto: onnx.ModelProto, graph: Graph, rewrites: Sequence[Rewrite] = REWRITES
+def _matches(
+    proto: onnx.ModelProto, graph: Graph, rewrites: Sequence[Rewrite]
 ) -> Iterator[tuple[Rewrite, Patch]]:
     """Unproven, and they may overlap."""
     weights = {tensor.name: tensor for tensor in proto.graph.initializer}

@@ -1,0 +1,34 @@
+"""Which rewrite gets each refused node onto the DLA, found by rewriting a copy of the model."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from dlasplit.explain.judge import Judgement
+from dlasplit_spaces.dla.rules import refusals
+from dlasplit_spaces.graph.fusion import SHUFFLES
+from dlasplit_spaces.rewrites.apply import rewrite_model
+from dlasplit_spaces.rewrites.catalog import REWRITES
+from dlasplit_workers.board import Workload
+
+
+def cures_of(workload: Workload, judgement: Judgement) -> dict[str, str]:
+    """A rewrite is no cure if what it makes is refused in turn, but for a last change of shape."""
+    with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
+        copy = shutil.copyfile(workload.model, Path(folder, "model.onnx"))
+        graph, applied = rewrite_model(
+            copy, workload.graph, [one for one in REWRITES if one.helps == "dla"]
+        )
+    found: dict[str, str] = {}
+    origins = {name: {name} for name in workload.graph.named}
+    for step in applied:
+        replaced = set().union(*(origins[name] for name in step.nodes))
+        origins |= dict.fromkeys(step.made, replaced)
+        found = dict.fromkeys(replaced, step.rewrite) | found
+    for name in refusals(graph, judgement.target):
+        op, sources = graph.named[name].op, origins[name]
+        if op not in SHUFFLES:
+            alike = {source for source in sources if workload.graph.named[source].op == op}
+            for source in alike or sources:
+                found.pop(source, None)
+    return {name: found[name] for name in judgement.refusals if name in found}
