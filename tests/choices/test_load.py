@@ -11,6 +11,9 @@ import dlasplit
 from benchmarks.search.large_models import large_model
 from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure, UnderLoad
+from dlasplit.pages import charts
+from dlasplit.study.folder import StudyFolder
+from dlasplit.study.snapshot import Snapshot
 from tests.support.boards import Scripted, number_of
 from tests.support.commands import call
 from tests.support.models import classifier, save
@@ -67,6 +70,15 @@ def test_the_best_is_chosen_by_how_it_fares_and_not_by_its_time_alone(search, ot
     board = faring(lambda engine: (10 / engine.timing.median_ms, 0.9))
     best = search(board, space=PLACEMENT, beside=other).best
     assert best.latency_ms > 1.1 * alone.latency_ms
+
+
+def test_the_charts_star_the_plan_that_won_under_load(search, study, other, monkeypatch):
+    board = faring(lambda engine: (10 / engine.timing.median_ms, 0.9))
+    summary = search(board, space=PLACEMENT, beside=other)
+    monkeypatch.setattr(charts, "_svg", lambda axes: axes)
+    axes = charts.progress(Snapshot.of(StudyFolder(study)).attempts, summary.goal)
+    (star,) = (one for one in axes.collections if one.get_label() == "best")
+    assert star.get_offsets()[0, 0] == summary.best.trial
 
 
 def test_the_objective_says_whether_the_p99_or_the_other_model_counts_first(

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from dlasplit.changes import changes_in
 from dlasplit.goal import Goal, excesses
 from dlasplit.study.baselines import baseline_name
+from dlasplit.study.contest import standings
 from dlasplit.study.history import Attempt
-from dlasplit.study.ranking import ranked
 from dlasplit.study.settings import Settings
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_spaces.text import count
@@ -67,7 +67,7 @@ def report_trial(
         title += f" ({baseline_name(attempt.baseline)})"
     elif changes := changes_in(attempt.plan.rewrites, attempt.plan.options, space.options):
         title += f" ({'; '.join(changes)})"
-    order = [one.number for one in ranked(attempts, goal)]
+    order = [one.number for one in standings(attempts, goal)]
     if figures := attempt.figures:
         parts = [f"{'simulated ' * simulated}{figures.latency_ms:.3f} ms"]
         if said := attempt.prediction:

@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator
 
 from dlasplit.goal import Goal, at_most, objective_ms
 from dlasplit.study.baselines import baseline_name
+from dlasplit.study.contest import standings
 from dlasplit.study.history import Attempt
-from dlasplit.study.ranking import ranked
 
 _KEPT, _OUTSIDE, _BEST, _FAILED = "#2f6fb3", "#9aa3ad", "#c2410c", "#b91c1c"
 _OBJECTIVES = {"latency": "latency", "transfer": "transfer time", "gpu-time": "GPU time"}
@@ -41,7 +41,7 @@ def trade_off(attempts: Sequence[Attempt], goal: Goal) -> str:
                 horizontalalignment="left" if side > 0 else "right",
                 fontsize=8,
             )
-    if goal.max_latency_ms:
+    if goal.max_latency_ms and goal.max_latency_ms < axes.get_ylim()[1]:
         axes.axhline(goal.max_latency_ms, color=_OUTSIDE, linestyle="--", label="limit")
     if goal.max_gpu_time_ms:
         axes.axvline(goal.max_gpu_time_ms, color=_OUTSIDE, linestyle="--", label="limit")
@@ -52,7 +52,7 @@ def progress(attempts: Sequence[Attempt], goal: Goal) -> str:
     """Each trial's objective, and the best so far that keeps the limits."""
     axes = _axes("trial", f"{_OBJECTIVES[goal.minimize]} (ms)")
     values = {one.number: objective_ms(goal, one.figures) for one in attempts if one.figures}
-    kept = {one.number for one in ranked(attempts, goal)}
+    kept = {one.number for one in standings(attempts, goal)}
     lowest = itertools.accumulate((ms if n in kept else math.inf for n, ms in values.items()), min)
     axes.step(list(values), list(lowest), where="post", color=_BEST, label="best so far", zorder=1)
     _scatter(axes, {number: (number, ms) for number, ms in values.items()}, attempts, goal)
@@ -76,7 +76,7 @@ def _scatter(
     axes: Axes, points: dict[int, tuple[float, float]], attempts: Sequence[Attempt], goal: Goal
 ) -> dict[int, tuple[float, float]]:
     """Gives the points as drawn: one far above the rest, as FP16 on Orin's DLA, is at the top."""
-    order = [one.number for one in ranked(attempts, goal)]
+    order = [one.number for one in standings(attempts, goal)]
     heights = [y for _, y in points.values()]
     usual = max([statistics.median_low(heights), *(points[number][1] for number in order[:1])])
     low, high = min(heights), max(y for y in heights if y <= 3 * usual)

@@ -44,7 +44,11 @@ def prune_engines(folder: StudyFolder, attempts: Sequence[Attempt], goal: Goal) 
 
 def _worth_keeping(attempts: Sequence[Attempt], goal: Goal) -> set[int]:
     """The baselines, the leaders, and each plan that no other beats on every figure."""
-    costs = {one.number: _costs(one.figures) for one in attempts if one.figures}
+    costs = {
+        one.number: (*_costs(one.figures), bool(one.plan.options.io))  # not every runtime takes it
+        for one in attempts
+        if one.figures
+    }
     rivals = [costs[one.number] for one in attempts if one.figures and not one.broken_pins]
     unbeaten = {
         number
