@@ -9,9 +9,10 @@ import onnx
 import pytest
 
 import dlasplit
+from benchmarks.exports import graph_of
 from dlasplit import Goal, InputError, RunError
 from dlasplit.boards import Failure
-from dlasplit_spaces.calibration.cache import read_cache
+from dlasplit_spaces.calibration.cache import format_cache, read_cache
 from dlasplit_spaces.zoo.sketch import Sketch
 from tests.support.boards import Scripted
 from tests.support.models import save
@@ -87,6 +88,38 @@ def test_new_nodes_keep_the_pins_of_those_that_they_replace(search):
     on_gpu = [layer.name for layer in best.layers if layer.device == "gpu"]
     assert best.rewrites and len(on_gpu) == 4
     assert all(name.startswith("/block1/HardSwish/") for name in on_gpu)
+
+
+def pooled(folder):
+    net = Sketch()
+    x = net.op("GlobalAveragePool", net.conv(net.input("images", 1, 3, 8, 8), 16))
+    return save(net.model(net.dense(net.op("Flatten", x), 10)), folder)
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ("{op: Gemm, precision: fp16, device: dla}", {"/Gemm/Conv": "dla:fp16"}),
+        ("{op: Gemm, precision: fp16}, {op: Flatten, precision: int8}", {"/Flatten": "gpu:int8"}),
+    ],
+)
+def test_merged_nodes_keep_all_their_pins_or_stay_apart(search, tmp_path, caplog, rules, expected):
+    board = Scripted()
+    search(board, model=pooled(tmp_path), space=f"layers: [{rules}]", sampler="random", trials=9)
+    plans = [job.plan for job in board.built if job.plan.rewrites]
+    assert plans and all({n: str(p.layers[n]) for n in expected} == expected for p in plans)
+    assert ("pins conflict" in caplog.text) == ("/Flatten" in expected)
+
+
+def test_without_samples_no_given_range_is_widened(search, tmp_path):
+    model, board = pooled(tmp_path), Scripted()
+    graph = graph_of(onnx.load(model))
+    given = dict.fromkeys(("images", *graph.producer), 1.0)
+    given[pool := graph.nodes[1].outputs[0]] = 1 / 64
+    (tmp_path / "own.cache").write_text(format_cache(given, "10.3.0"))
+    search(board, model=model, calib=tmp_path / "own.cache", sampler="random", trials=6)
+    scales = {job.plan.rewrites: job.workload.scales.get(pool) for job in board.built}
+    assert scales == {(): 1 / 64, ("global-pool", "dense"): None}
 
 
 def test_new_tensors_are_calibrated_and_the_drift_is_against_the_users_model(

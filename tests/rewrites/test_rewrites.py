@@ -67,6 +67,49 @@ def test_global_pool(batch, height, width, keepdims):
 
 
 @few
+@given(
+    st.integers(9, 40), st.integers(1, 40), st.sampled_from(["pool", "one", "two"]), st.booleans()
+)
+def test_other_ways_to_write_a_mean(height, width, how, rows_first):
+    def build(net, x):
+        if how == "pool":
+            return net.op("AveragePool", x, kernel_shape=[height, width])
+        x = net.op("ReduceMean", x, axes=[2 if rows_first else 3], keepdims=int(how == "one"))
+        return x if how == "one" else net.op("ReduceMean", x, axes=[-1], keepdims=0)
+
+    assert off_dla(rewritten((2, 3, height, width), build, "global-pool")) <= {"Flatten"}
+
+
+@few
+@given(small, activations, st.sampled_from([1, -1]))
+def test_a_classifiers_last_activations_come_before_its_flatten(batch, activation, axis):
+    def build(net, x):
+        x = activated(net, net.dense(net.op("Flatten", x), 6), activation)
+        return net.op("Softmax", x, axis=axis)
+
+    ops = [node.op for node in rewritten((batch, 5, 1, 1), build, "dense").nodes]
+    assert ops[-2:] == ["Softmax", "Flatten"] and ops.count("Flatten") == 1
+
+
+@few
+@given(st.sampled_from(["SAME_UPPER", "SAME_LOWER"]), st.integers(3, 6), st.integers(1, 2))
+def test_padding_that_is_only_implied(mode, kernel, stride):
+    window = {"auto_pad": mode, "strides": [stride] * 2}
+    for name, build in {
+        "max-pool": lambda net, x: net.op(
+            "MaxPool", x, kernel_shape=[kernel + 6, 9], auto_pad=mode
+        ),
+        "deconvolution": lambda net, x: net.op(
+            "ConvTranspose", x, net.weights(3, 4, kernel, kernel), **window
+        ),
+        "conv-split": lambda net, x: net.split(
+            net.op("Conv", x, net.weights(4, 3, kernel, kernel), **window), [1, 3]
+        ),
+    }.items():
+        assert not off_dla(rewritten((1, 3, 12, 13), build, name))
+
+
+@few
 @given(small, small, small, activations, st.booleans(), st.floats(0.5, 2, width=32))
 def test_dense(batch, height, width, activation, is_gemm, alpha):
     def build(net, x):
@@ -208,6 +251,7 @@ def test_the_command_writes_the_model_that_check_promised(capfd, model, tmp_path
     onnx.checker.check_model(tmp_path / "new.onnx", full_check=True)
     assert dlasplit.check(tmp_path / "new.onnx").dla_subgraphs == 1
     assert dlasplit.rewrite(model, tmp_path / "new.onnx", skip=["dense"]).after.dla_subgraphs == 2
+    assert dlasplit.rewrite(model, tmp_path / "new.onnx", skip=["all"]).steps == ()
     for flags in (("--out", model), ("--out", tmp_path / "b.onnx", "--skip", "dens")):
         assert call(capfd, "rewrite", model, *flags).status == 2
 
@@ -218,6 +262,14 @@ def test_check_names_no_rewrite_whose_result_is_refused_too(width, cure, tmp_pat
     model = net.model(net.op("Div", net.input("x", 1, 4, 1, width), net.weights(1)))
     (layer,) = dlasplit.check(save(model, tmp_path), board="sim:agx-xavier").layers
     assert (layer.dla, layer.rewrite) == (False, cure)
+
+
+def test_check_names_no_rewrite_that_only_moves_a_cut(tmp_path):
+    net = Sketch()
+    y = net.dense(net.op("Flatten", net.input("x", 1, 4, 1, 1)), 3)
+    model = net.model(net.op("Add", y, net.input("z", 1, 3)))
+    layers = dlasplit.check(save(model, tmp_path)).layers
+    assert (layers[0].dla, layers[-1].dla, layers[0].rewrite) == (False, True, None)
 
 
 def test_check_names_a_rewrite_that_another_opens_the_way_for(tmp_path):

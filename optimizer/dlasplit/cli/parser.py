@@ -135,7 +135,9 @@ def _questions(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
             help="as for search (default: this board if it has a DLA, else sim:agx-orin's rules)",
         )
     rewrite.add_argument("--out", metavar="FILE", required=True, help="the ONNX file to write")
-    rewrite.add_argument("--skip", metavar="NAME", action="append", help="leave this rewrite out")
+    rewrite.add_argument(
+        "--skip", metavar="NAME", action="append", help="a rewrite to leave out, or all"
+    )
     _shape(rewrite)
 
     inspect = command("inspect", "Say what ran where, by TensorRT's logs and profiles.")

@@ -66,7 +66,7 @@ def prepare_beside(model: Path, folder: StudyFolder) -> Beside:
     try:
         graph = prepare(model, folder.beside_model)
     except InputError as error:
-        advice = " Give that to `dlasplit rewrite`, and its file to --beside."
+        advice = " Give that flag to `dlasplit rewrite --skip all`, and its file to --beside."
         raise InputError(f"For --beside: {error}{advice * ('--shape' in str(error))}") from error
     flush(folder.beside_model)
     folder.write_beside_graph(graph)

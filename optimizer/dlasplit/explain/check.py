@@ -112,6 +112,10 @@ def _cautions(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
             "`dlasplit rewrite` does between two plain convolutions.",
             names,
         )
+    if graph.scales and judgement.refusals:
+        yield Caution(
+            "`dlasplit rewrite` takes no model with Q/DQ nodes. A search tries the rewrites anyway."
+        )
     taken = [node for node in graph.nodes if node.name not in judgement.refusals]
     in_fp16 = refusals(graph, judgement.target, "fp16")
     anyway = refusals(graph, judgement.target)

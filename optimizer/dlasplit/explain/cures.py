@@ -25,10 +25,12 @@ def cures_of(workload: Workload, judgement: Judgement) -> dict[str, str]:
         replaced = set().union(*(origins[name] for name in step.nodes))
         origins |= dict.fromkeys(step.made, replaced)
         found = dict.fromkeys(replaced, step.rewrite) | found
-    for name in refusals(graph, judgement.target):
-        op, sources = graph.named[name].op, origins[name]
-        if op not in SHUFFLES:
-            alike = {source for source in sources if workload.graph.named[source].op == op}
+    refused = refusals(graph, judgement.target)
+    for node in map(graph.named.__getitem__, refused):
+        readers = {reader.name for name in node.outputs for reader in graph.readers[name]}
+        if node.op not in SHUFFLES or not readers <= refused.keys():
+            sources = origins[node.name]
+            alike = {source for source in sources if workload.graph.named[source].op == node.op}
             for source in alike or sources:
                 found.pop(source, None)
     return {name: found[name] for name in judgement.refusals if name in found}

@@ -58,11 +58,11 @@ def write_rewritten(
 
 def _without(skip: Sequence[str]) -> list[Rewrite]:
     names = [rewrite.name for rewrite in REWRITES]
-    for name in set(skip) - set(names):
+    for name in set(skip) - {*names, "all"}:
         raise InputError(
             f"There is no rewrite {name!r}. There are {', '.join(names)}.{suggestion(name, names)}"
         )
-    return [rewrite for rewrite in REWRITES if rewrite.name not in skip]
+    return [rewrite for rewrite in REWRITES if not {rewrite.name, "all"} & set(skip)]
 
 
 def _check_destination(model: Path, out: Path) -> None:

@@ -62,15 +62,21 @@ def calibrate(
 def recalibrate(
     earlier: Calibration, model: Path, graph: Graph, method: Calibrator, scratch: Path
 ) -> Calibration:
-    """For a rewritten model, whose old tensors keep their scales unless a new tie widens them."""
-    scales = {name: scale for name, scale in earlier.scales.items() if name in graph.tensors}
-    peaks = dict(earlier.peaks)
-    if earlier.seen:
-        from dlasplit_spaces.calibration.observe import observe
+    """For a rewritten model, whose new ties may widen the range of an old tensor.
 
-        new = observe(model, earlier.seen, method, scratch, known=peaks)
-        scales, peaks = _scales(graph, new.limits) | scales, peaks | new.peaks
-    return replace(earlier, scales=unified(graph, derived(graph, scales)), peaks=peaks)
+    Only samples can show what that costs. Without any, such a tensor is left with no range.
+    """
+    old = {name: scale for name, scale in earlier.scales.items() if name in graph.tensors}
+    if not earlier.seen:
+        tied = unified(graph, derived(graph, old))
+        kept = {name: scale for name, scale in tied.items() if scale == old.get(name, scale)}
+        return replace(earlier, scales=kept)
+
+    from dlasplit_spaces.calibration.observe import observe
+
+    new = observe(model, earlier.seen, method, scratch, known=earlier.peaks)
+    scales = unified(graph, derived(graph, _scales(graph, new.limits) | old))
+    return replace(earlier, scales=scales, peaks={**earlier.peaks, **new.peaks})
 
 
 def _scales(graph: Graph, limits: Mapping[str, float]) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """A node as the DLA's limits speak of it, whichever opset or defaults its exporter used."""
 
-import math
 from dataclasses import dataclass
 
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
@@ -77,17 +76,26 @@ class Layer:
         return self.integer("group", 1)
 
     @property
-    def padding(self) -> Shape:
-        """The wider side's padding on each spatial axis, given outright or implied by shapes."""
+    def pads(self) -> Shape:
+        """Before each spatial axis and then after each, given outright or implied by shapes."""
         if pads := self.integers("pads"):
-            return tuple(map(max, pads, pads[len(pads) // 2 :]))
-        if not self.text("auto_pad", "").startswith("SAME") and not self.integers("output_shape"):
-            return (0,) * len(self.kernel)
+            return pads
+        mode = self.text("auto_pad", "")
+        if not mode.startswith("SAME") and not self.integers("output_shape"):
+            return (0,) * 2 * len(self.kernel)
         dense, strided = self.shape()[2:], self.result[2:]
         if self.node.op == "ConvTranspose":
             dense, strided = strided, dense
-        axes = zip(dense, strided, self.kernel, self.strides, self.dilations, strict=False)
-        return tuple(
-            max(0, math.ceil(((steps - 1) * stride + (kernel - 1) * dilation + 1 - size) / 2))
-            for size, steps, kernel, stride, dilation in axes
-        )
+        added = self.integers("output_padding") or (0,) * len(self.kernel)
+        axes = zip(dense, strided, self.kernel, self.strides, self.dilations, added, strict=False)
+        totals = [
+            max(0, (steps - 1) * stride + (kernel - 1) * dilation + 1 + extra - size)
+            for size, steps, kernel, stride, dilation, extra in axes
+        ]
+        less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
+        return (*less, *more) if mode == "SAME_UPPER" else (*more, *less)
+
+    @property
+    def padding(self) -> Shape:
+        """The wider side's on each axis."""
+        return tuple(map(max, self.pads, self.pads[len(self.pads) // 2 :]))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.rewrites.catalog import REWRITES, Rewrite
 from dlasplit_spaces.rewrites.patch import Patch, View
 from dlasplit_spaces.rewrites.proof import TOLERANCE, patch_error
+from dlasplit_spaces.space.pins import strictest
 from dlasplit_spaces.space.records import Pin
 
 _log = logging.getLogger("dlasplit.rewrites")
@@ -34,7 +35,7 @@ def rewrite_model(
 ) -> tuple[Graph, list[Applied]]:
     """Change a prepared model in place. One rewrite may open the way for another.
 
-    New nodes are added to `pins` with the pin of those that they replace, which must all agree.
+    New nodes are added to `pins` with the pins of those that they replace.
     """
     applied: list[Applied] = []
     draft = model.with_name(f"draft-{model.name}")
@@ -59,23 +60,31 @@ class _Rounds:
         applied, patches, taken = [], [], set[str]()
         for rewrite, patch in _matches(proto, graph, self.rewrites):
             names = tuple(node.name for node in patch.old)
-            is_free = taken.isdisjoint(names) and (rewrite.name, names[0]) not in self.refused
-            if not is_free or len({self.pins.get(name) for name in names}) > 1:
+            if not taken.isdisjoint(names) or (rewrite.name, names[0]) in self.refused:
                 continue
-            if (error := patch_error(patch, original)) > TOLERANCE:
+            pin = strictest(self.pins[name] for name in names if name in self.pins)
+            if not pin or (error := patch_error(patch, original)) > TOLERANCE:
                 self.refused.add((rewrite.name, names[0]))
-                _log.warning("Leaving %s as it is: %s is not exact there.", names[0], rewrite.name)
+                why = "is not exact there" if pin else "would merge nodes whose pins conflict"
+                _log.warning("Leaving %s as it is: %s %s.", names[0], rewrite.name, why)
                 continue
-            made = tuple(node.name for node in patch.nodes)
-            if pin := self.pins.get(names[0]):
-                self.pins.update(dict.fromkeys(made, pin))
+            self._hand_down(pin, patch)
             taken.update(names)
             patches.append(patch)
+            made = tuple(node.name for node in patch.nodes)
             applied.append(Applied(rewrite.name, names, error, made))
         if patches:
             _splice(proto.graph, patches)
             onnx.save(proto, draft)
         return applied
+
+    def _hand_down(self, pin: Pin, patch: Patch) -> None:
+        for node in patch.nodes:
+            own = (
+                replace(pin, devices=None) if node.op_type == "Flatten" else pin
+            )  # the GPU's alone
+            if own != Pin():
+                self.pins[node.name] = own
 
 
 def _matches(

@@ -1,22 +1,23 @@
 """A ConvTranspose's padding, which only cuts its result down, as a Slice."""
 
 from dlasplit_spaces.graph.records import Node
-from dlasplit_spaces.rewrites.patch import Patch, View, has_explicit_pads, pads
+from dlasplit_spaces.rewrites.patch import Patch, View
 
 
 def padded_deconvolution(view: View, node: Node) -> Patch | None:
     layer = view.layer(node)
-    if node.op != "ConvTranspose" or len(layer.result) != 4 or not any(pads(layer)):
+    if node.op != "ConvTranspose" or len(layer.result) != 4 or not any(layer.pads):
         return None
-    if not has_explicit_pads(layer) or layer.integers("output_shape"):
+    if layer.integers("output_shape"):
         return None
     patch = Patch(view, [node])
     attributes = {**node.attributes, "pads": [0] * 4}
+    attributes.pop("auto_pad", None)
     # What `output_padding` adds at the end is there anyway, as far as the padding had cut it off.
-    extra = zip(layer.integers("output_padding") or (0, 0), pads(layer)[2:], strict=True)
+    extra = zip(layer.integers("output_padding") or (0, 0), layer.pads[2:], strict=True)
     attributes["output_padding"] = [max(0, added - cut) for added, cut in extra]
     whole = patch.op("ConvTranspose", *node.inputs, out=None, **attributes)
-    spans = zip((2, 3), pads(layer), layer.result[2:], strict=False)
+    spans = zip((2, 3), layer.pads, layer.result[2:], strict=False)
     patch.slice(
         whole, {axis: (start, start + size) for axis, start, size in spans}, node.outputs[0]
     )

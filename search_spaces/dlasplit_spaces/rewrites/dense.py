@@ -24,12 +24,25 @@ def flatten_and_gemm(view: View, node: Node) -> Patch | None:
         patch.repeat(between, node.outputs[0], node.inputs[0], out=back[-1].outputs[0])
         return patch
     if not reader or not (dense := _dense(view, reader)):
-        return None
+        return _flatten_last(view, node, between, reader)
     nodes, weights, bias = dense
     patch = Patch(view, [*nodes, node, *between])
     x = patch.repeat(between, node.outputs[0], node.inputs[0])
     x = patch.conv(x, weights.reshape(-1, *shape[1:]), bias)
     patch.op("Flatten", x, out=nodes[-1].outputs[0])
+    return patch
+
+
+def _flatten_last(view: View, node: Node, between: list[Node], reader: Node | None) -> Patch | None:
+    """Or a classifier's last activation would be a subgraph of its own."""
+    is_softmax = reader and reader.op == "Softmax" and view.layer(reader).axis(default=1) == 1
+    softmax = [reader] if reader and is_softmax and view.layer(node).shape()[2:] == (1, 1) else []
+    if not (moved := [*between, *softmax]):
+        return None
+    patch = Patch(view, [moved[-1], node, *moved[:-1]])
+    x = patch.repeat(between, node.outputs[0], node.inputs[0])
+    x = patch.op("Softmax", x, axis=1) if softmax else x
+    patch.op("Flatten", x, out=moved[-1].outputs[0])
     return patch
 
 

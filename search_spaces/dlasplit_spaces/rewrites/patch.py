@@ -45,15 +45,15 @@ class View:
         return found
 
     def convolution(self, node: Node | None) -> "Convolution | None":
-        """The node's parts, if it is a 2-D Conv with constant weights and explicit padding."""
+        """The node's parts, if it is a 2-D Conv with constant weights."""
         if not node or node.op != "Conv" or len((layer := self.layer(node)).shape()) != 4:
             return None
-        if self.graph.activations(node) != node.inputs[:1] or not has_explicit_pads(layer):
+        if self.graph.activations(node) != node.inputs[:1]:
             return None
         weights = self.values(node.inputs[1])
         has_bias = any(node.inputs[2:])
         bias = self.values(node.inputs[2]) if has_bias else np.zeros(len(weights), weights.dtype)
-        window = {"strides": layer.strides, "dilations": layer.dilations, "pads": pads(layer)}
+        window = {"strides": layer.strides, "dilations": layer.dilations, "pads": layer.pads}
         return Convolution(node, weights, bias, layer.groups, window)
 
     def _is_unary(self, readers: Sequence[Node], tensor: str) -> bool:
@@ -81,15 +81,6 @@ class Convolution:
     bias: Array
     groups: int
     window: dict[str, Any]
-
-
-def has_explicit_pads(layer: Layer) -> bool:
-    return layer.text("auto_pad", "NOTSET") in ("NOTSET", "VALID", "")
-
-
-def pads(layer: Layer) -> tuple[int, ...]:
-    """Top, left, bottom, right."""
-    return layer.integers("pads") or (0, 0, 0, 0)
 
 
 @dataclass

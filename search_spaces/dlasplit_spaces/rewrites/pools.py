@@ -4,41 +4,61 @@ import itertools
 import math
 
 from dlasplit_spaces.graph.records import Node
-from dlasplit_spaces.rewrites.patch import Patch, View, has_explicit_pads, pads
+from dlasplit_spaces.rewrites.patch import Patch, View
 
 _WINDOW = 8
 
 
 def global_average(view: View, node: Node) -> Patch | None:
     """Where no window divides a side, it is padded with zeros, and the mean is scaled back."""
-    layer = view.layer(node)
-    if node.op not in ("GlobalAveragePool", "ReduceMean") or len(shape := layer.shape()) != 4:
+    if len(shape := view.layer(node).shape()) != 4 or not (mean := _mean(view, node)):
         return None
-    axes = layer.integers("axes") or tuple(map(int, layer.setting("axes", 1, 0)))
-    if node.op == "ReduceMean" and sorted(axis % 4 for axis in axes) != [2, 3]:
-        return None
-    patch, x = Patch(view, [node]), node.inputs[0]
-    steps = list(itertools.zip_longest(*map(_steps, shape[2:]), fillvalue=(1, 0))) or [
-        ((1, 0),) * 2
-    ]
-    scale = math.prod(size for step in steps for size, _ in step) / math.prod(shape[2:])
-    keeps_rank = len(layer.result) == 4
+    nodes, axes = mean
+    sides = [shape[axis] if axis in axes else 1 for axis in (2, 3)]
+    steps = list(itertools.zip_longest(*map(_steps, sides), fillvalue=(1, 0))) or [((1, 0),) * 2]
+    scale = math.prod(size for step in steps for size, _ in step) / math.prod(sides)
+    patch, x, (out,) = Patch(view, nodes), node.inputs[0], nodes[-1].outputs
+    keeps_rank = len(view.layer(nodes[-1]).result) == 4
     for number, ((rows, below), (columns, right)) in enumerate(steps, 1):
         is_last = number == len(steps) and scale == 1 and keeps_rank
         x = patch.op(
             "AveragePool",
             x,
-            out=node.outputs[0] if is_last else None,
+            out=out if is_last else None,
             kernel_shape=[rows, columns],
             strides=[rows, columns],
             pads=[0, 0, below, right],
             count_include_pad=1,
         )
     if scale != 1:
-        x = patch.op("Mul", x, patch.constant(scale), out=node.outputs[0] if keeps_rank else None)
+        x = patch.op("Mul", x, patch.constant(scale), out=out if keeps_rank else None)
     if not keeps_rank:
-        patch.op("Flatten", x, out=node.outputs[0])
+        patch.op("Flatten", x, out=out)
     return patch
+
+
+def _mean(view: View, node: Node) -> tuple[list[Node], set[int]] | None:
+    """The nodes that take a mean over H, W or both, and those axes."""
+    layer = view.layer(node)
+    is_whole = layer.kernel == layer.shape()[2:] and max(layer.kernel) > _WINDOW
+    if node.op == "GlobalAveragePool" or (node.op == "AveragePool" and is_whole):
+        return None if any(layer.pads) else ([node], {2, 3})
+    if not (axes := _reduced(view, node)) or not axes <= {2, 3}:
+        return None
+    if len(layer.result) != 3:
+        return [node], axes
+    second = view.sole_reader(node.outputs[0])
+    if second and _reduced(view, second) == {2} and len(view.layer(second).result) == 2:
+        return [node, second], {2, 3}
+    return None
+
+
+def _reduced(view: View, node: Node) -> set[int]:
+    if node.op != "ReduceMean":
+        return set()
+    layer = view.layer(node)
+    axes = layer.integers("axes") or layer.setting("axes", 1, 0)
+    return {int(axis) % len(layer.shape()) for axis in axes}
 
 
 def _steps(size: int) -> list[tuple[int, int]]:
@@ -58,10 +78,8 @@ def large_maximum(view: View, node: Node) -> Patch | None:
         return None
     if max(layer.kernel) <= _WINDOW or {*layer.strides, *layer.dilations} != {1}:
         return None
-    if not has_explicit_pads(layer):
-        return None
     count = math.ceil((max(layer.kernel) - 1) / (_WINDOW - 1))
-    reach, padding = [size - 1 for size in layer.kernel], list(pads(layer))
+    reach, padding = [size - 1 for size in layer.kernel], list(layer.pads)
     patch, x = Patch(view, [node]), node.inputs[0]
     for left in range(count, 0, -1):
         step = [math.ceil(size / left) for size in reach]

@@ -12,6 +12,7 @@ from dlasplit_spaces.space.pins import match_rules
 from dlasplit_spaces.space.records import Group, Pin, SearchSpace
 
 _NO_INT8 = "INT8 needs --calib with samples or a cache, or --timing-only to compare speeds alone"
+_REWRITE = "If `dlasplit check` names a rewrite for it, search the model that `rewrite` gives"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +94,7 @@ def _choices(
     if "dla" in devices and node.name in allowed.refusals:
         devices.remove("dla")
         if not devices:
-            raise _unkept(node, f"the DLA refuses it ({allowed.refusals[node.name]})")
+            raise _unkept(node, f"the DLA refuses it ({allowed.refusals[node.name]}). {_REWRITE}")
     precisions = precisions or ["fp16"]
     if node.name in allowed.overflowing:
         if pin.precisions == ("fp16",):

@@ -2,13 +2,16 @@
 
 import fnmatch
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.space.definition import LayerRule
 from dlasplit_spaces.space.records import Pin
 from dlasplit_spaces.text import some, suggestion
+
+_T = TypeVar("_T")
 
 
 def match_rules(graph: Graph, rules: Sequence[LayerRule]) -> dict[str, Pin]:
@@ -21,6 +24,20 @@ def match_rules(graph: Graph, rules: Sequence[LayerRule]) -> dict[str, Pin]:
                 rule.device or earlier.devices, rule.precision or earlier.precisions
             )
     return pins
+
+
+def strictest(pins: Iterable[Pin]) -> Pin | None:
+    """The pin that keeps them all, if any can."""
+    found = Pin()
+    for pin in pins:
+        found = Pin(_both(found.devices, pin.devices), _both(found.precisions, pin.precisions))
+    return None if () in (found.devices, found.precisions) else found
+
+
+def _both(first: tuple[_T, ...] | None, second: tuple[_T, ...] | None) -> tuple[_T, ...] | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return tuple(one for one in first if one in second)
 
 
 def _matches(graph: Graph, rule: LayerRule, title: str) -> list[Node]:
