@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import BuildOptions, IoFormat, IoType
-from dlasplit_spaces.text import suggestion
+from dlasplit_spaces.text import some, suggestion
 
 Runtime = Literal["python", "cpp", "trtexec", "deepstream", "triton", "ultralytics"]
 
@@ -38,4 +39,21 @@ def check_runtime(name: str | None) -> None:
         raise InputError(
             f"There is no runtime {name!r}. Choose one of {', '.join(REACH)}."
             + suggestion(name, REACH)
+        )
+
+
+def check_takes_model(runtime: Runtime | None, graph: Graph) -> None:
+    shapes = {name: graph.tensors[name].shape for name in (*graph.inputs, *graph.outputs)}
+    if runtime == "triton" and (scalars := [name for name in shapes if shapes[name] == ()]):
+        raise InputError(
+            f"Triton serves no tensor without dimensions, such as {scalars[0]!r}. "
+            "Give it one in the model, or choose another runtime with --for."
+        )
+    if runtime == "ultralytics" and (
+        graph.inputs != ("images",) or len(shapes["images"] or ()) != 4
+    ):
+        taken = some([f"{name!r}, of shape {shapes[name]}" for name in graph.inputs])
+        raise InputError(
+            "Ultralytics feeds an engine one NCHW input called 'images', and this model takes "
+            f"{taken}. Search a model from `yolo export`, or choose another runtime with --for."
         )

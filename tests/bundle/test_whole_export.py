@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 from typing import get_args
@@ -36,6 +37,34 @@ def test_one_runtime_replaces_another(searched, bundle):
         assert {*map(Path, listed), Path("manifest.json")} == set(files_in(bundle))
         for name in listed:
             assert bytes(bundle.parent) not in (bundle / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("runtime", "loaded"),
+    [
+        ("deepstream", "model.engine"),
+        ("triton", "triton/*/1/model.plan"),
+        ("ultralytics", "ultralytics/model.engine"),
+    ],
+)
+def test_the_readme_rebuilds_the_engine_that_the_runtime_loads(searched, bundle, runtime, loaded):
+    dlasplit.export(searched, bundle, runtime=runtime)
+    (bundle / "build_engine.py").write_text("import sys; open(sys.argv[2], 'w').write('renewed')")
+    commands = (bundle / runtime / "README.md").read_text().rpartition("```sh")[2].strip("`\n")
+    subprocess.run(["sh", "-ec", commands], cwd=bundle, check=True)
+    assert next(bundle.glob(loaded)).read_bytes().endswith(b"renewed")
+
+
+def test_an_edited_config_is_never_lost_or_passed_off_as_new(searched, bundle, caplog):
+    dlasplit.export(searched, bundle, runtime="deepstream")
+    (config := bundle / "deepstream/nvinfer.txt").write_text("mine")
+    caplog.set_level("INFO", "dlasplit")
+    caplog.clear()
+    with pytest.raises(dlasplit.InputError, match=r"its own deepstream/nvinfer\.txt"):
+        dlasplit.export(searched, bundle, runtime="deepstream")
+    assert "Next" not in caplog.text
+    dlasplit.export(searched, bundle, runtime="triton")
+    assert config.read_text() == "mine" and "Kept deepstream/nvinfer.txt" in caplog.text
 
 
 def test_a_models_metadata_outlives_the_search(searched, bundle):

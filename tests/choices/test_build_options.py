@@ -12,6 +12,7 @@ from dlasplit import Goal, InputError
 from dlasplit.boards import Offers
 from dlasplit_spaces.plan import CHOICE_NAMED
 from dlasplit_spaces.space.switches import INPUTS, OUTPUTS, ports
+from dlasplit_spaces.zoo.sketch import Sketch
 from tests.support.boards import Scripted, at_latency
 from tests.support.commands import call
 from tests.support.models import classifier, save
@@ -55,7 +56,7 @@ def test_native_io_and_rewrites_leave_the_gpu_nothing(search, study, tmp_path, c
 
     assert dlasplit.export(study, tmp_path / "cpp").trial == best.trial
     io = json.loads((tmp_path / "cpp/plan.json").read_text())["options"]["io"]
-    assert io["images"] == {"type": "int8", "format": "dla_hwc4", "scale": 4 / 127}
+    assert io[0] == {"tensor": "images", "type": "int8", "format": "dla_hwc4", "scale": 4 / 127}
     assert (tmp_path / "cpp/cpp/CMakeLists.txt").exists()
 
     export = ("export", study, "--out", tmp_path / "other", "--for", "deepstream", "--json")
@@ -124,6 +125,15 @@ def test_sparsity_is_tried_only_where_the_weights_and_the_chip_allow(search, mod
     ):
         search(board, model=source, study=tmp_path / str(number))
         assert not any(job.plan.options.sparse_weights for job in board.built)
+
+
+def test_a_model_that_the_runtime_cannot_take_is_refused_before_any_build(search, study, tmp_path):
+    net = Sketch()
+    model = save(net.model(net.op("ReduceSum", net.input("x", 1, 3, 8, 8), keepdims=0)), tmp_path)
+    for runtime, words in {"ultralytics": "takes 'x'", "triton": "without dimensions"}.items():
+        with pytest.raises(InputError, match=words):
+            search(model=model, runtime=runtime)
+        assert not study.exists()
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def test_the_loader_refuses_clearly(bench):
             except (ValueError, RuntimeError) as error:
                 print(error)
     """
-    words = ["takes ['images']", "shape (1, 3, 64, 64)", "closed", "no DLA core 2", "rebuild it"]
+    words = ["takes ['images']", "shape (1, 3, 64, 64)", "closed", "no DLA core 2", "--out model"]
     lines = printed(bundle(bench, bench.plan("gpu:fp16")), code)
     assert all(word in line for word, line in zip(words, lines, strict=True))
 

@@ -103,7 +103,7 @@ def test_the_loader_takes_its_scales_from_the_plan_or_refuses_floats(bench):
         return subprocess.run(command, cwd=RUNNER, capture_output=True, text=True)
 
     assert "'images' is INT8. Give `scales`" in run().stderr
-    io = {"images": {"scale": 0.5}, output: {"scale": 4}}
+    io = [{"tensor": "images", "scale": 0.5}, {"tensor": output, "scale": 4}]
     (bench.last.folder / "plan.json").write_text(json.dumps({"options": {"io": io}}))
     assert run().stdout == "24.0\n"  # the double passes 3 / 0.5 on
 

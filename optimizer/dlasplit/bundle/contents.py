@@ -50,7 +50,8 @@ def fill(
     result: Result,
     goal: Goal,
     runtime: Runtime | None,
-) -> None:
+) -> str | None:
+    """Gives the runtime's next step."""
     settings, source = study.settings, study.folder.trial(attempt.number)
     workload = study.workload_of(attempt.plan)
     _copy_checked(workload.model, out / "model.onnx", workload.model_sha256)
@@ -67,6 +68,7 @@ def fill(
         _write_json(out / "preprocessing.json", {"format": FORMAT, **settings.images})
     _add_sample(out, study, attempt)
     _write_json(out / "plan.json", _plan(workload, attempt, result))
+    next_step = None
     if runtime:
         assert attempt.measurement
         shipment = Shipment(
@@ -80,7 +82,7 @@ def fill(
             timing_only=result.timing_only,
             images=settings.images,
         )
-        add_files(runtime, shipment)
+        next_step = add_files(runtime, shipment)
     files = (path for path in sorted(out.rglob("*")) if path.is_file())
     figures = {name: value for name, value in asdict(result).items() if name != "layers"}
     manifest = {
@@ -98,6 +100,7 @@ def fill(
         "sha256": {path.relative_to(out).as_posix(): sha256(path) for path in files},
     }
     _write_json(out / MANIFEST, manifest)
+    return next_step
 
 
 def _copy_engine(out: Path, source: Path, attempt: Attempt, result: Result) -> str | None:

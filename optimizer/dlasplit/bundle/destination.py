@@ -1,6 +1,7 @@
 """Putting a bundle in its folder without harm to what the user keeps there."""
 
 import json
+import logging
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,8 @@ from dlasplit_spaces.text import some
 
 _DRAFT = ".dlasplit-draft-"
 _MANIFEST = Path(MANIFEST)
+
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -41,7 +44,7 @@ def files_in(folder: Path) -> list[Path]:
 
 def _install(draft: Path, out: Path) -> None:
     new = sorted(files_in(draft), key=lambda name: name == _MANIFEST)
-    earlier = _earlier_bundle(out)
+    earlier, changed = _earlier_bundle(out)
     obstacles = (_obstacle(out, name, draft / name, earlier) for name in new)
     if taken := sorted({str(name) for name in obstacles if name}):
         raise InputError(
@@ -58,6 +61,8 @@ def _install(draft: Path, out: Path) -> None:
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         (draft / name).replace(out / name)
     flush(*(out / folder for folder in _folders(new)), out)
+    if stale := [str(name) for name in changed if name not in new]:
+        _log.warning("Kept %s of the earlier bundle, since you changed it.", some(stale))
 
 
 def _folders(names: Iterable[Path]) -> list[Path]:
@@ -65,18 +70,19 @@ def _folders(names: Iterable[Path]) -> list[Path]:
     return sorted({folder for name in names for folder in name.parents[:-1]}, reverse=True)
 
 
-def _earlier_bundle(out: Path) -> list[Path]:
-    """The files that an earlier export wrote, and that nobody has changed since."""
+def _earlier_bundle(out: Path) -> tuple[list[Path], list[Path]]:
+    """The files that an earlier export wrote: those that are as it left them, and the others."""
     if not _is_within(out, _MANIFEST):
-        return []
+        return [], []
     try:
         manifest = json.loads((out / MANIFEST).read_bytes())
         listed = dict(manifest["sha256"]) if manifest["dlasplit"] else {}
         hashes = {Path(name): digest for name, digest in listed.items()}
         present = [name for name in hashes if _is_within(out, name)]
     except (OSError, ValueError, LookupError, TypeError):
-        return []
-    return [*(name for name in present if sha256(out / name) == hashes[name]), _MANIFEST]
+        return [], []
+    changed = [name for name in present if sha256(out / name) != hashes[name]]
+    return [*(name for name in present if name not in changed), _MANIFEST], changed
 
 
 def _is_within(out: Path, name: Path) -> bool:

@@ -41,7 +41,7 @@ def export_trial(
         )
     result = result_of(attempt, study.settings)
     with between_timings(), drafted(out) as draft:
-        fill(draft, study, attempt, result, summary.goal, runtime)
+        next_step = fill(draft, study, attempt, result, summary.goal, runtime)
     assert attempt.figures
     over = max(excesses(summary.goal, attempt.figures).values(), default=0)
     if attempt.broken_pins or over > 0 or is_late(attempt, summary.goal):
@@ -56,6 +56,8 @@ def export_trial(
         )
     if result.timings == 1:
         _log.warning("Trial %d was timed once only, so its latency is less sure.", number)
+    if next_step:
+        _log.info("%s", next_step)
     return result
 
 

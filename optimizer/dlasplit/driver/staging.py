@@ -28,7 +28,7 @@ from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Plan
-from dlasplit_spaces.runtimes import Runtime, check_runtime
+from dlasplit_spaces.runtimes import Runtime, check_runtime, check_takes_model
 from dlasplit_spaces.samples.finding import holds_samples
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.options import io_reach, with_options
@@ -95,6 +95,7 @@ def set_up(
         model = Path(request.model).expanduser()
         subjects = prepare_subjects(model, request.shapes or {}, definition, paths, folder)
     workload, unseen = _workload(request, subjects[0]), subjects[0].calibration.unseen
+    check_takes_model(request.runtime, workload.graph)
     leaders = _leaders_of(earlier, workload.graph) if earlier else []
     _log.debug("Probing the boards")
     with muster(request.where, own, workload, live) as (roster, probe):

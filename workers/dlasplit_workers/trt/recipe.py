@@ -32,10 +32,10 @@ def recipe(workload: Workload, plan: Plan) -> dict[str, Any]:
             "optimization_level": options.optimization_level,
             "dla_sram_kib": options.dla_sram_kib,
             "sparse_weights": options.sparse_weights,
-            "io": {
-                port.tensor: {"type": port.type, "format": port.format, "scale": scale}
+            "io": [
+                {"tensor": port.tensor, "type": port.type, "format": port.format, "scale": scale}
                 for port, scale in _scaled(workload, plan)
-            },
+            ],
         },
         "rewrites": list(plan.rewrites),
         "layers": [

@@ -15,15 +15,19 @@ class Advice:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
+    renewal: Sequence[str] = ()
+    """The commands that put a newly built engine where the runtime looks for it."""
+
     def page(self, title: str) -> str:
         """As Markdown, to go with the files to the board."""
-        commands = "\n".join(("```sh", *self.commands, "```"))
         parts = [
             f"# {title}",
             *(_wrapped(f"**Warning.** {warning}") for warning in self.warnings),
             "On the board, in the bundle's folder:",
-            commands,
+            _listed(self.commands),
             *map(_wrapped, self.notes),
+            "If the engine does not load, as after a JetPack upgrade, build it again in its place:",
+            _listed(self.renewal),
         ]
         return "\n\n".join(parts) + "\n"
 
@@ -31,6 +35,10 @@ class Advice:
 def quoted(names: Sequence[str]) -> str:
     """The first few, on one line whatever they hold."""
     return some([repr(name) for name in names])
+
+
+def _listed(commands: Sequence[str]) -> str:
+    return "\n".join(("```sh", *commands, "```"))
 
 
 def _wrapped(text: str) -> str:

@@ -25,7 +25,7 @@ def write(shipment: Shipment, folder: Path) -> Advice:
     if obstacle := _obstacle(shipment):
         warnings.append(
             f"nvinfer cannot build this plan itself: {obstacle}. So its config has no onnx-file, "
-            "and only loads the engine. Where that fails, rebuild it with build_engine.py."
+            "and only loads the engine."
         )
     else:
         building = {"onnx-file": "../model.onnx", **building}

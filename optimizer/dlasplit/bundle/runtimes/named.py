@@ -8,7 +8,7 @@ from pathlib import Path
 from dlasplit.bundle.runtimes import cpp, deepstream, triton, trtexec, ultralytics
 from dlasplit.bundle.runtimes.advice import Advice
 from dlasplit.bundle.runtimes.shipment import Shipment
-from dlasplit_spaces.runtimes import Runtime
+from dlasplit_spaces.runtimes import Runtime, check_takes_model
 
 _WRITERS: Mapping[Runtime, Callable[[Shipment, Path], Advice]] = {
     "cpp": cpp.write,
@@ -23,16 +23,20 @@ _TIMING_ONLY = "This is for timing only: the INT8 ranges are placeholders, and t
 _log = logging.getLogger(__name__)
 
 
-def add_files(runtime: Runtime, shipment: Shipment) -> None:
+def add_files(runtime: Runtime, shipment: Shipment) -> str:
+    """Gives what to tell the user once the bundle is in its place."""
     if runtime == "python":
-        _log.info("The bundle's load_engine.py runs the engine from Python.")
-        return
+        return "The bundle's load_engine.py runs the engine from Python."
+    check_takes_model(runtime, shipment.workload.graph)
     folder = shipment.bundle / runtime
     folder.mkdir()
     advice = _WRITERS[runtime](shipment, folder)
     for warning in advice.warnings:
         _log.warning("%s", warning)
-    _log.info("Next, in the bundle's folder on the board: %s", " && ".join(advice.commands))
-    if shipment.timing_only:
-        advice = replace(advice, warnings=[_TIMING_ONLY, *advice.warnings])
-    (folder / "README.md").write_text(advice.page(f"The engine in {runtime}"), encoding="utf-8")
+    whole = replace(
+        advice,
+        warnings=[*[_TIMING_ONLY] * shipment.timing_only, *advice.warnings],
+        renewal=advice.renewal or [shipment.rebuilding],
+    )
+    (folder / "README.md").write_text(whole.page(f"The engine in {runtime}"), encoding="utf-8")
+    return f"Next, in the bundle's folder on the board: {' && '.join(advice.commands)}"

@@ -42,6 +42,10 @@ class Shipment:
         return [] if self.engine else ["python3 build_engine.py"]
 
     @property
+    def rebuilding(self) -> str:
+        return f"python3 build_engine.py --out {self.engine_file}"
+
+    @property
     def tensorrt(self) -> tuple[int, ...]:
         """The board's major and minor version."""
         return tuple(map(int, re.findall(r"\d+", self.probe.identity.tensorrt)[:2]))

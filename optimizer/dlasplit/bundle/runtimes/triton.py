@@ -5,10 +5,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from dlasplit.bundle.runtimes.advice import Advice, quoted
+from dlasplit.bundle.runtimes.advice import Advice
 from dlasplit.bundle.runtimes.literals import c_string
 from dlasplit.bundle.runtimes.shipment import Shipment
-from dlasplit_spaces.errors import InputError
 
 _TYPES = {
     "float32": "TYPE_FP32",
@@ -23,30 +22,23 @@ _TYPES = {
 
 
 def write(shipment: Shipment, folder: Path) -> Advice:
-    graph = shipment.workload.graph
-    ports = (*graph.inputs, *graph.outputs)
-    if scalars := [name for name in ports if graph.tensors[name].shape == ()]:
-        raise InputError(
-            f"Triton serves no tensor without dimensions, such as {quoted(scalars)}. "
-            "Give it one in the model and search again, or export for another runtime."
-        )
     name = _model_name(shipment)
     (folder / name).mkdir()
     config = "".join(f"{line}\n" for line in _config(name, shipment))
     (folder / name / "config.pbtxt").write_text(config, encoding="ascii")
     commands = ['tritonserver --model-repository="$PWD/triton"']
     version = f"triton/{name}/1"
+    build = f"python3 build_engine.py --out {version}/model.plan"
     if shipment.engine:
         (shipment.bundle / version).mkdir()
         shutil.copyfile(shipment.bundle / shipment.engine, shipment.bundle / version / "model.plan")
     else:
-        build = f"python3 build_engine.py --out {version}/model.plan"
         commands = [f"mkdir -p {version}", build, *commands]
     note = (
         f"The model is called {name}. Requests have the engine's whole shapes, batch included. "
         "Triton's own TensorRT must be the one that built the engine."
     )
-    return Advice(commands, [note])
+    return Advice(commands, [note], renewal=[build])
 
 
 def _model_name(shipment: Shipment) -> str:

@@ -9,10 +9,9 @@ from typing import Any
 
 import onnx
 
-from dlasplit.bundle.runtimes.advice import Advice, quoted
+from dlasplit.bundle.runtimes.advice import Advice
 from dlasplit.bundle.runtimes.shipment import Shipment
 from dlasplit.bundle.runtimes.sources import add_header
-from dlasplit_spaces.errors import InputError
 
 _LITERALS = ("stride", "names", "args", "end2end", "kpt_shape", "kpt_names")
 """The values that are not text. An ONNX export holds each as Python prints it."""
@@ -38,19 +37,11 @@ def write(shipment: Shipment, folder: Path) -> Advice:
             f"carry. Complete ultralytics/{add_header.HEADER}, then run `{finish}`."
         )
     note = f"`dla` in {add_header.HEADER} is the core. After a change there, run `{finish}`."
-    return Advice(commands, [note] * ("dla" in header), warnings)
+    return Advice(commands, [note] * ("dla" in header), warnings, [shipment.rebuilding, finish])
 
 
 def _header(shipment: Shipment) -> dict[str, Any]:
-    graph = shipment.workload.graph
-    shape = graph.tensors[graph.inputs[0]].shape or ()
-    if graph.inputs != ("images",) or len(shape) != 4:
-        raise InputError(
-            "Ultralytics feeds an engine one NCHW input called 'images', and this model takes "
-            f"{quoted(graph.inputs)}, of shape {shape}. Search a model from `yolo export`, or "
-            "export for another runtime."
-        )
-    batch, channels, *size = shape
+    batch, channels, *size = shipment.workload.graph.tensors["images"].shape or ()
     header = _metadata(shipment.bundle / "model.onnx")
     # The export may have had dynamic shapes. The engine's are fixed.
     header |= {"batch": batch, "channels": channels, "imgsz": size}

@@ -167,8 +167,9 @@ def _set_options(network: Network, options: dict[str, Any]) -> None:
     if options["sparse_weights"]:
         network.allow("SPARSE_WEIGHTS")
     outputs = [definition.get_output(i) for i in range(definition.num_outputs)]
+    ports = {port["tensor"]: port for port in options["io"]}
     for tensor in network.inputs + outputs:
-        if port := options["io"].get(tensor.name):
+        if port := ports.get(tensor.name):
             tensor.dtype = {"fp16": trt.float16, "int8": trt.int8}[port["type"]]
             tensor.allowed_formats = 1 << int(getattr(trt.TensorFormat, port["format"].upper()))
 

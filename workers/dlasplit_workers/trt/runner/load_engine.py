@@ -184,7 +184,7 @@ class Engine:
         if self.engine is None:
             raise EngineError(
                 f"TensorRT {trt.__version__} cannot load {path}. An engine runs only on the kind "
-                "of board and the TensorRT that built it: rebuild it here with build_engine.py."
+                f"of board and the TensorRT that built it: run build_engine.py --out {path} here."
             )
         self.context = self.engine.create_execution_context()
         if self.context is None:
@@ -284,8 +284,8 @@ class Engine:
 def _planned_scales(engine: Path) -> dict[str, float]:
     for plan in (engine.with_name("plan.json"), _BUNDLE / "plan.json"):
         if plan.exists():
-            ports = json.loads(plan.read_bytes())["options"].get("io", {})
-            return {name: port["scale"] for name, port in ports.items()}
+            ports = json.loads(plan.read_bytes())["options"]["io"]
+            return {port["tensor"]: port["scale"] for port in ports}
     return {}
 
 

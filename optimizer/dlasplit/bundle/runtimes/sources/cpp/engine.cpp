@@ -135,7 +135,7 @@ Engine::Engine(const std::string& path, int dlaCore, const Scales& scales) {
     engine_.reset(runtime_->deserializeCudaEngine(plan.data(), plan.size()));
     if (!engine_) {
         fail("TensorRT cannot load " + path + ". An engine runs only on the kind of board and " +
-             "the TensorRT that built it: rebuild it here with build_engine.py.");
+             "the TensorRT that built it: rebuild it here with build_engine.py --out FILE.");
     }
     context_.reset(engine_->createExecutionContext());
     if (!context_) fail("TensorRT cannot start " + path + ". Free some memory, or the DLA core.");
