@@ -23,6 +23,8 @@ RewriteName = Literal[
     "oversized-conv",
     "groups",
 ]
+GPU_REWRITES: tuple[RewriteName, ...] = ("groups",)
+"""All the others are for the DLA."""
 
 BYTES_PER_ELEMENT: Mapping[Precision, int] = {"fp32": 4, "fp16": 2, "int8": 1}
 

@@ -90,6 +90,14 @@ def test_the_objective_says_whether_the_p99_or_the_other_model_counts_first(
     assert summary.best.dla_subgraphs < kindest.dla_subgraphs == 5
 
 
+@pytest.mark.parametrize(("kept", "stay"), [(0.993, True), (0.8, False)])
+def test_shares_that_are_alike_leave_it_to_the_gpu_time(search, other, kept, stay):
+    board = faring(lambda engine: (2, 0.999) if engine.subgraphs else (1, kept))
+    summary = search(board, beside=other, goal=Goal(minimize="gpu-time"))
+    assert summary.best.gpu_ms < summary.baselines["fallback-int8"].gpu_ms
+    assert summary.trade.stay_on_gpu == stay
+
+
 def test_a_limit_on_latency_holds_under_load_and_the_search_goes_on_to_keep_it(search, other):
     search = partial(search, model=save(large_model(24, seed=3), other.parent), space=PLACEMENT)
     free = search(goal=Goal(minimize="gpu-time"), study=other.parent / "free")

@@ -14,7 +14,7 @@ from dlasplit import Goal, InputError, RunError
 from dlasplit.boards import Failure
 from dlasplit_spaces.calibration.cache import format_cache, read_cache
 from dlasplit_spaces.zoo.sketch import Sketch
-from tests.support.boards import Scripted
+from tests.support.boards import Scripted, at_latency
 from tests.support.models import save
 
 FREEST = Goal(minimize="gpu-time")
@@ -157,10 +157,28 @@ def test_every_sampler_tries_both_forms_in_a_study_that_is_moved(search, study, 
         dlasplit.resume(moved, board=board)
 
 
-def test_another_study_starts_from_the_rewritten_best(search, study, tmp_path):
+def test_another_study_starts_from_the_rewritten_best(search, study, tmp_path, caplog):
     board, best = Scripted(), search(goal=FREEST, runtime="cpp").best
     search(board, study=tmp_path / "next", start_from=study, runtime="cpp", goal=FREEST, trials=1)
     assert (board.built[0].plan.rewrites, board.built[0].plan.options) == (
         best.rewrites,
         best.options,
     )
+    assert "starts without" not in caplog.text
+    search(study=tmp_path / "plain", start_from=study, goal=FREEST, trials=1)
+    assert f"Trial {best.trial} had rewrites or build options that" in caplog.text
+
+
+def test_the_trade_is_against_the_gpu_with_its_own_rewrite(search, tmp_path):
+    def quick(job, measurement):
+        return at_latency(measurement, 0.001) if is_padded_on_gpu(job.plan) else None
+
+    def is_padded_on_gpu(plan):
+        return plan.rewrites == ("groups",) and {*map(str, plan.layers.values())} == {"gpu:int8"}
+
+    net, board = Sketch(), Scripted(quick)
+    x = net.conv(net.conv(net.input("images", 1, 3, 32, 32), 48), 48, 3, groups=2)
+    summary = search(board, model=save(net.model(net.conv(x, 8)), tmp_path))
+    assert [is_padded_on_gpu(job.plan) for job in board.built].count(True) == 1
+    assert summary.trade.baseline == "gpu-rewritten"
+    assert summary.trade.slowdown == pytest.approx(summary.best.latency_ms / 0.001)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from dlasplit_spaces.space.file import load_definition
@@ -64,7 +65,15 @@ def test_the_walk_through(model, tmp_path, monkeypatch, capfd):
     assert len(commands) == 5 and (tmp_path / "bundle/deepstream/nvinfer.txt").exists()
 
 
-def test_every_link_leads_to_a_file():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [(p, to) for p in pages for to in re.findall(r"\]\((?!http)([^)#]+)", p.read_text())]
-    assert links and [(page, to) for page, to in links if not (page.parent / to).exists()] == []
+def anchors(page):
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from dlasplit.disk import AnyPath, write_whole
 from dlasplit.driver.briefing import brief, check_reachable
+from dlasplit.driver.inheritance import leaders_of, starts
 from dlasplit.driver.muster import muster
 from dlasplit.driver.roster import Roster
 from dlasplit.driver.subjects import Subject, prepare_beside, prepare_subjects
@@ -17,23 +18,18 @@ from dlasplit.driver.survey import survey, with_harms
 from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
 from dlasplit.study.examiner import SAMPLES_FILE, Examiner
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.history import Attempt
 from dlasplit.study.live import Live
-from dlasplit.study.openings import carried_over
-from dlasplit.study.ranking import FINALISTS
 from dlasplit.study.settings import Budget, Settings, Strategy, Where, check_fps
 from dlasplit.study.snapshot import Snapshot
 from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError, RunError
-from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Plan
 from dlasplit_spaces.runtimes import Runtime, check_runtime, check_takes_model
 from dlasplit_spaces.samples.finding import holds_samples
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.options import io_reach, with_options
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_spaces.text import some
 from dlasplit_workers.board import CALIBRATION_FILE, Board, Workload
 from dlasplit_workers.locks import between_timings
 
@@ -96,7 +92,7 @@ def set_up(
         subjects = prepare_subjects(model, request.shapes or {}, definition, paths, folder)
     workload, unseen = _workload(request, subjects[0]), subjects[0].calibration.unseen
     check_takes_model(request.runtime, workload.graph)
-    leaders = _leaders_of(earlier, workload.graph) if earlier else []
+    leaders = leaders_of(earlier, workload.graph) if earlier else []
     _log.debug("Probing the boards")
     with muster(request.where, own, workload, live) as (roster, probe):
         surveyed = survey(subjects, workload, probe, roster, definition)
@@ -115,7 +111,7 @@ def set_up(
             samples=tuple(sample.name for sample in unseen.filled()) if unseen else (),
             insists_on_accuracy=bool(request.goal.max_drift or request.goal.metric),
             images=definition.images.model_dump(mode="json") if definition.images else None,
-            starts=carried_over(leaders, space),
+            starts=starts(leaders, space),
             rewritten=tuple(one.record for one in surveyed[1:]),
             runtime=request.runtime,
             beside=beside or None,
@@ -161,23 +157,6 @@ def _check_load(settings: Settings, folder: StudyFolder, roster: Roster) -> None
             roster.probe(folder.beside_workload(settings))
         except RunError as error:
             raise type(error)(f"For --beside: {error}") from error
-
-
-def _leaders_of(earlier: Snapshot, graph: Graph) -> list[Attempt]:
-    path, leaders = earlier.folder.path, earlier.leaders()[:FINALISTS]
-    if not leaders:
-        raise InputError(f"The study {path} has measured no plan to start from. Resume it first.")
-    new = [name for name in graph.named if name not in earlier.space.graph.named]
-    if 2 * len(new) > len(graph.nodes):
-        raise InputError(
-            f"The study {path} is of another model: it lacks {some(new)}. "
-            "Start from a study of this model, or leave --start-from out."
-        )
-    if new:
-        _log.warning("The study %s lacks %s, which start on the GPU.", path, some(new))
-    numbers = ", ".join(str(one.number) for one in leaders)
-    _log.info("The first builds repeat the best of %s: trials %s.", path, numbers)
-    return leaders
 
 
 def _with_drift_limit(goal: Goal, *, has_samples: bool) -> Goal:

@@ -66,7 +66,7 @@ def remarks(summary: Summary) -> Iterator[str]:
         yield from _changes(best)
         yield from _under_load(best, summary)
         if summary.trade:
-            yield _trade(summary.trade, summary.baselines[summary.trade.baseline])
+            yield _trade(summary.trade, best, summary.baselines[summary.trade.baseline])
         else:
             yield "No GPU-only engine has been measured, so the gain and the slowdown are unknown."
         yield from _against_baselines(best, summary)
@@ -75,7 +75,7 @@ def remarks(summary: Summary) -> Iterator[str]:
         if has_unchecked_int8(best) or (summary.goal.max_drift and best.drift is None):
             why = "the board gave no outputs" if summary.goal.max_drift else "there were no samples"
             yield f"Its accuracy is unchecked: {why}."
-        if best.timings == 1:
+        if best.timings == 1 and not best.under_load:
             yield "The best plan is provisional: it has not been timed again yet."
         if best.gpu_ms is None:
             yield "The board gives no profile, so the latency stands in for GPU and transfer time."
@@ -116,21 +116,25 @@ def _under_load(best: Result, summary: Summary) -> Iterator[str]:
 
 def _against_baselines(best: Result, summary: Summary) -> Iterator[str]:
     for name, baseline in summary.baselines.items():
-        if baseline.trial == best.trial:
+        if baseline.trial == best.trial and not baseline.rewrites:
             yield f"No searched plan beats {name}, which TensorRT builds by itself."
     if barred := {name: one for name, one in summary.baselines.items() if one.broken_pins}:
         nodes = some(list({node: None for one in barred.values() for node in one.broken_pins}))
         yield f"Ruled out by the space file's rules for {nodes}: {', '.join(barred)}."
 
 
-def _trade(trade: Trade, gpu_only: Result) -> str:
+def _trade(trade: Trade, best: Result, gpu_only: Result) -> str:
     if (freed_ms := trade.gpu_freed_ms) is None:
         gain = "frees an unknown amount of GPU time"
     else:
         part = f"{abs(freed_ms):.3f} ms ({abs(freed_ms) / gpu_only.latency_ms:.0%})"
         gain = f"frees {part} of GPU time" if freed_ms >= 0 else f"takes {part} more GPU time"
+    cost = f"{trade.slowdown:.2f}x the latency"
+    if best.under_load and gpu_only.under_load:
+        loaded = best.under_load.latency_p99_ms / gpu_only.under_load.latency_p99_ms
+        cost += f" alone and {loaded:.2f}x the p99 under load"
     advice = " That is a bad trade: stay on the GPU." * trade.stay_on_gpu
-    return f"Against {trade.baseline} it {gain}, at {trade.slowdown:.2f}x the latency.{advice}"
+    return f"Against {trade.baseline} it {gain}, at {cost}.{advice}"
 
 
 def _standing(summary: Summary) -> str:

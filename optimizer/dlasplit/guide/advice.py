@@ -19,7 +19,9 @@ from dlasplit.guide.tuning import is_tuned, next_tuning
 from dlasplit.results import Ending
 from dlasplit.study.contest import standings
 from dlasplit.study.history import Attempt, Prediction
+from dlasplit.study.ranking import ranked
 from dlasplit.study.reach import settled
+from dlasplit_spaces.plan import GPU_REWRITES
 from dlasplit_spaces.space.records import Params, SearchSpace
 from dlasplit_spaces.space.switches import INPUTS, PLAIN
 from dlasplit_spaces.text import some
@@ -47,10 +49,12 @@ class Adviser:
         rng: np.random.Generator,
     ) -> Advice:
         """The cost model sees only the engines that have the baselines' build options."""
+        goal = settled(self._goal, self._space, attempts)
+        if (params := _rewritten_on_gpu(self._space, goal, attempts)) and not was_tried(params):
+            return Advice(params, None, None)
         plain = [one for one in attempts if not is_tuned(self._space, one)]
         beliefs = Beliefs(self._atlas, self._prior, plain, rng)
         outlooks = [Outlook(beliefs, layout) for layout in self._atlas.layouts]
-        goal = settled(self._goal, self._space, attempts)
         aim, seekers = self._seekers(outlooks, goal, plain, was_tried)
         candidates = []
         for seek in seekers:
@@ -105,6 +109,19 @@ class Adviser:
             is_fronts_turn = len(attempts) % 2 == 0
             seekers = [front, *seekers] if is_fronts_turn else [*seekers, front]
         return aim, list(seekers)
+
+
+def _rewritten_on_gpu(space: SearchSpace, goal: Goal, attempts: Sequence[Attempt]) -> Params | None:
+    """The best GPU-only baseline again, as rewritten for the GPU: no prior knows its kernels."""
+    form = next((one for one in space.rewritten if one.rewrites == GPU_REWRITES), None)
+    if not form or any(one.plan.rewrites == GPU_REWRITES for one in attempts):
+        return None
+    on_gpu = [one for one in attempts if one.baseline and one.baseline.device == "gpu"]
+    if not on_gpu or not all(one.record for one in on_gpu):
+        return None
+    choice = (ranked(on_gpu, Goal(max_drift=goal.max_drift)) or on_gpu)[0].baseline
+    assert choice
+    return form.params(dict.fromkeys(form.graph.named, choice))
 
 
 def _ending(culprits: Sequence[str], left: Sequence[Candidate], *, has_best: bool) -> Ending:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dlasplit.goal import Goal, at_most
 from dlasplit.study.history import Attempt
 from dlasplit.study.ranking import FINALISTS, closest, ranked
+from dlasplit_spaces.plan import GPU_REWRITES
 from dlasplit_workers.board import UnderLoad
 
 _LIKE_LATENCY = 1.05
@@ -23,7 +24,7 @@ def due_for_load(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:
     if timed:
         entrants.append(min(timed, key=lambda pair: at_most(pair[1].gpu_ms, pair[1]))[0])
         entrants.append(min(timed, key=lambda pair: pair[1].dla_subgraphs)[0])
-        entrants += fastest_baselines(attempts)
+        entrants += [*fastest_baselines(attempts), *rewritten_for_gpu(attempts)[:1]]
     return list({one.number: one for one in entrants if not one.was_loaded}.values())
 
 
@@ -35,6 +36,21 @@ def fastest_baselines(attempts: Sequence[Attempt]) -> list[Attempt]:
         if one.baseline:
             fastest.setdefault(one.baseline.device, one)
     return [fastest[device] for device in sorted(fastest)]
+
+
+def rewritten_for_gpu(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """What a user who rewrote the model would have without the DLA, in the order of building."""
+    return [
+        one
+        for one in attempts
+        if one.plan.rewrites == GPU_REWRITES and one.figures and not one.figures.dla_subgraphs
+    ]
+
+
+def gains_nothing(split: UnderLoad, on_gpu: UnderLoad) -> bool:
+    """Whether a split is the slower beside the other model, and leaves that no more."""
+    freed = (split.beside_kept or 0) - (on_gpu.beside_kept or 0)
+    return split.latency_p99_ms > _LIKE_LATENCY * on_gpu.latency_p99_ms and freed < _LIKE_SHARE
 
 
 def standings(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:
@@ -49,7 +65,7 @@ def standings(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:
     def merit(load: UnderLoad) -> tuple[float, ...]:
         p99_ms, kept = load.latency_p99_ms, load.beside_kept or 0
         if goal.minimize == "gpu-time":
-            return -min(kept, most_kept), p99_ms
+            return (-min(kept, most_kept),)
         return max(p99_ms, least_ms), -kept, p99_ms
 
     best_first = [one for one, load in sorted(loaded, key=lambda pair: merit(pair[1]))]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from dlasplit.goal import Goal, excesses
 from dlasplit.results import Counts, Ending, FailedTrial, Layer, NoPlanError, Result, Summary, Trade
 from dlasplit.study.baselines import baseline_name
-from dlasplit.study.contest import is_late, nearest, standings
+from dlasplit.study.contest import gains_nothing, is_late, nearest, rewritten_for_gpu, standings
 from dlasplit.study.history import Attempt
 from dlasplit.study.ranking import noise
 from dlasplit.study.reach import settled
@@ -35,6 +35,8 @@ def summarize(
         for one in attempts
         if one.baseline and one.figures
     }
+    for one in rewritten_for_gpu(attempts)[:1]:
+        baselines["gpu-rewritten"] = result_of(one, settings)
     failures = tuple(
         FailedTrial(trial=one.number, kind=failure.kind, message=failure.message)
         for one in attempts
@@ -149,6 +151,10 @@ def _trade(best: Result, baselines: Mapping[str, Result], goal: Goal) -> Trade |
     most_freed_ms = gpu_only_ms if freed_ms is None else freed_ms
     paid_ms = best.latency_ms - gpu_only_ms
     is_bad = most_freed_ms < max(_LEAST_FREED * gpu_only_ms, paid_ms / _MOST_PAID_PER_MS_FREED)
+    ours, theirs = best.under_load, baselines[name].under_load
+    if ours and theirs and ours.beside_kept is not None:
+        is_slower = ours.latency_p99_ms > theirs.latency_p99_ms
+        is_bad = (is_bad and is_slower) or gains_nothing(ours, theirs)
     return Trade(
         baseline=name,
         slowdown=best.latency_ms / gpu_only_ms,

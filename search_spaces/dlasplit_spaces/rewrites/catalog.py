@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dlasplit_spaces.graph.records import Node
-from dlasplit_spaces.plan import Device, RewriteName
+from dlasplit_spaces.plan import GPU_REWRITES, Device, RewriteName
 from dlasplit_spaces.rewrites import (
     arithmetic,
     channels,
@@ -22,7 +22,9 @@ class Rewrite(NamedTuple):
     match: Callable[[View, Node], Patch | None]
     """Gives a patch if its pattern starts at the node."""
 
-    helps: Device = "dla"
+    @property
+    def helps(self) -> Device:
+        return "gpu" if self.name in GPU_REWRITES else "dla"
 
 
 REWRITES = (
@@ -35,5 +37,5 @@ REWRITES = (
     Rewrite("conv-split", channels.conv_and_split),
     Rewrite("deconvolution", deconvolution.padded_deconvolution),
     Rewrite("oversized-conv", channels.oversized_conv),
-    Rewrite("groups", groups.odd_groups, helps="gpu"),
+    Rewrite("groups", groups.odd_groups),
 )
