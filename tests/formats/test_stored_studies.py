@@ -1,6 +1,7 @@
 """Each archive holds a study as its format stored it, and the summary that it gave then.
 
-It has a failed trial, an interrupted one, timings of finalists, INT8 scales and a pin.
+Format N's `study-N` has a failed trial, an interrupted one, timings of finalists, INT8 scales and a
+pin. Its `study-N-choices` has samples, three rewritten forms, I/O formats and runs under a load.
 """
 
 import json
@@ -15,7 +16,7 @@ from dlasplit.study.stored import FORMAT
 from tests.support.boards import Scripted
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=[f"{n}{kind}" for n in range(1, FORMAT + 1) for kind in ("", "-choices")])
 def then(request, tmp_path):
     archive = Path(__file__).with_name(f"study-{request.param}.tar.xz")
     subprocess.run(["tar", "-xf", archive, "-C", tmp_path], check=True)
@@ -42,5 +43,7 @@ def test_it_exports_its_best_engine(then, study, tmp_path):
 
 
 def test_it_resumes(then, study):
-    trials = dlasplit.resume(study, board=Scripted()).trials
-    assert (trials.complete, trials.failed, trials.interrupted) == (8, 1, 0)
+    before = then["trials"]
+    after = dlasplit.resume(study, board=Scripted(), trials=sum(before.values()) + 1).trials
+    assert after.complete == before["complete"] + before["interrupted"] + 1
+    assert (after.failed, after.interrupted) == (before["failed"], 0)
