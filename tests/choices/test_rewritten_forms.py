@@ -12,6 +12,8 @@ import dlasplit
 from benchmarks.exports import graph_of
 from dlasplit import Goal, InputError, RunError
 from dlasplit.boards import Failure
+from dlasplit.study.folder import StudyFolder
+from dlasplit.study.snapshot import Snapshot
 from dlasplit_spaces.calibration.cache import format_cache, read_cache
 from dlasplit_spaces.zoo.sketch import Sketch
 from tests.support.boards import Scripted, at_latency
@@ -169,7 +171,7 @@ def test_another_study_starts_from_the_rewritten_best(search, study, tmp_path, c
     assert f"Trial {best.trial} had rewrites or build options that" in caplog.text
 
 
-def test_the_trade_is_against_the_gpu_with_its_own_rewrite(search, tmp_path):
+def test_the_trade_is_against_the_gpu_with_its_own_rewrite(search, study, tmp_path):
     def quick(job, measurement):
         return at_latency(measurement, 0.001) if is_padded_on_gpu(job.plan) else None
 
@@ -182,3 +184,5 @@ def test_the_trade_is_against_the_gpu_with_its_own_rewrite(search, tmp_path):
     assert [is_padded_on_gpu(job.plan) for job in board.built].count(True) == 1
     assert summary.trade.baseline == "gpu-rewritten"
     assert summary.trade.slowdown == pytest.approx(summary.best.latency_ms / 0.001)
+    anywhere = Snapshot.of(StudyFolder(study)).summary(Goal(min_dla_share=0))
+    assert (anywhere.best.rewrites, anywhere.trade.baseline) == (("groups",), "gpu-int8")

@@ -66,7 +66,7 @@ def remarks(summary: Summary) -> Iterator[str]:
         yield from _changes(best)
         yield from _under_load(best, summary)
         if summary.trade:
-            yield _trade(summary.trade, best, summary.baselines[summary.trade.baseline])
+            yield from _trade(summary.trade, best, summary.baselines[summary.trade.baseline])
         else:
             yield "No GPU-only engine has been measured, so the gain and the slowdown are unknown."
         yield from _against_baselines(best, summary)
@@ -116,14 +116,16 @@ def _under_load(best: Result, summary: Summary) -> Iterator[str]:
 
 def _against_baselines(best: Result, summary: Summary) -> Iterator[str]:
     for name, baseline in summary.baselines.items():
-        if baseline.trial == best.trial and not baseline.rewrites:
+        if baseline.trial == best.trial:
             yield f"No searched plan beats {name}, which TensorRT builds by itself."
     if barred := {name: one for name, one in summary.baselines.items() if one.broken_pins}:
         nodes = some(list({node: None for one in barred.values() for node in one.broken_pins}))
         yield f"Ruled out by the space file's rules for {nodes}: {', '.join(barred)}."
 
 
-def _trade(trade: Trade, best: Result, gpu_only: Result) -> str:
+def _trade(trade: Trade, best: Result, gpu_only: Result) -> Iterator[str]:
+    if best.trial == gpu_only.trial:
+        return
     if (freed_ms := trade.gpu_freed_ms) is None:
         gain = "frees an unknown amount of GPU time"
     else:
@@ -134,7 +136,7 @@ def _trade(trade: Trade, best: Result, gpu_only: Result) -> str:
         loaded = best.under_load.latency_p99_ms / gpu_only.under_load.latency_p99_ms
         cost += f" alone and {loaded:.2f}x the p99 under load"
     advice = " That is a bad trade: stay on the GPU." * trade.stay_on_gpu
-    return f"Against {trade.baseline} it {gain}, at {cost}.{advice}"
+    yield f"Against {trade.baseline} it {gain}, at {cost}.{advice}"
 
 
 def _standing(summary: Summary) -> str:

@@ -36,7 +36,8 @@ def summarize(
         if one.baseline and one.figures
     }
     for one in rewritten_for_gpu(attempts)[:1]:
-        baselines["gpu-rewritten"] = result_of(one, settings)
+        if not best or one.number != best.trial:
+            baselines["gpu-rewritten"] = result_of(one, settings)
     failures = tuple(
         FailedTrial(trial=one.number, kind=failure.kind, message=failure.message)
         for one in attempts
