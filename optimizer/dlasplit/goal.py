@@ -66,7 +66,7 @@ class Goal:
             text.format(limit)
             for limit, text in (
                 (self.min_dla_share or None, "DLA share at least {:.1%}"),
-                (self.max_latency_ms, "latency at most {:.4g} ms"),
+                (self.max_latency_ms, "latency at most {:g} ms"),
                 (self.max_gpu_time_ms, "GPU time at most {:g} ms"),
                 (self.max_subgraphs, "subgraphs at most {}"),
                 (self.max_drift, "drift at most {:g}"),

@@ -105,8 +105,8 @@ def _under_load(best: Result, summary: Summary) -> Iterator[str]:
         if summary.beside or summary.fps:
             yield "The best plan has not run under the load."
         return
-    if most_ms := summary.goal.max_latency_ms:
-        yield f"The limit of {most_ms:.4g} ms is on the p99 under this load."
+    if summary.goal.max_latency_ms:
+        yield "The limit on latency is on the p99 under this load."
     if summary.fps and load.fps < _RATE_KEPT * summary.fps:
         yield f"It reaches only {load.fps:.1f} of the {summary.fps:g} frames/s."
     if load.watts is None:
