@@ -24,7 +24,7 @@ def main() -> None:
     flag = parser.add_argument
     flag("--board", default="sim:agx-orin")
     flag("--batch", type=int, default=1)
-    flag("--space", default="imagenet", help="a file must have `images: imagenet`")
+    flag("--space", default=Path(__file__).with_name("space.yaml"), help="a file like that one")
     flag("--min-dla-share", type=float, default=0.5)
     flag("--trials", type=int, default=16)
     flag("--keep", type=Path, help="a new folder in which to keep the studies")

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
@@ -9,9 +11,11 @@ from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
 from dlasplit_spaces.accuracy.typed import TypedModels
 from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.calibration.observe import observe
 from dlasplit_spaces.calibration.scales import derived, unified
 from dlasplit_spaces.calibration.sources import calibrate
 from dlasplit_spaces.plan import Choice
+from dlasplit_spaces.samples.records import Sample, Samples
 from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.zoo.sketch import Sketch
 from tests.support.models import classifier, save, workload_of
@@ -65,6 +69,19 @@ def test_scales_come_from_the_samples_that_are_not_kept_for_checking(
     assert len(unseen) == 2
     assert found.scales["images"] == pytest.approx(max(set(sizes) - unseen) / 127, rel=0.01)
     assert found.scales.keys() == {"images", *branching.graph.producer}
+
+
+@pytest.mark.parametrize("shape", [(1, 20, 1, 1), (2, 8, 64, 64)])
+def test_the_limit_is_the_percentile_of_all_samples_however_their_ranges_grow(tmp_path, shape):
+    net = Sketch()
+    workload = workload_of(net.model(net.op("Neg", net.input("images", *shape))), tmp_path)
+    rng = np.random.default_rng(0)
+    arrays = [rng.standard_normal(shape, np.float32) * 1.3**n for n in range(24)]
+    samples = Samples([Sample("", partial(dict, images=array)) for array in arrays])
+    peaks, limits = observe(workload.model, ["images", "/Neg_output_0"], samples, "percentile")
+    values = np.abs(arrays)
+    assert set(peaks.values()) == {values.max()}
+    assert set(limits.values()) == {np.percentile(values, 99.999, method="higher")}
 
 
 def test_a_cache_overrules_the_samples_which_fill_its_gaps(branching, tmp_path):

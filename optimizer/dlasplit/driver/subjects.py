@@ -45,19 +45,17 @@ def prepare_subjects(
             if graph.scales:
                 check_stripped(folder.path, model)
         first = Subject(own, calibration)
-        subjects = [first, *_rewritten(first, definition, Path(scratch))]
+        subjects = [first, *_rewritten(first, definition)]
     flush(*(one.form.model for one in subjects))
     return subjects
 
 
-def _rewritten(own: Subject, definition: SpaceDefinition, scratch: Path) -> Iterator[Subject]:
+def _rewritten(own: Subject, definition: SpaceDefinition) -> Iterator[Subject]:
     _log.debug("Rewriting")
     try:
         for form in rewritten_forms(own.form, definition.rewrites, own.form.model.parent):
             method = definition.calibrator
-            yield Subject(
-                form, recalibrate(own.calibration, form.model, form.graph, method, scratch)
-            )
+            yield Subject(form, recalibrate(own.calibration, form.model, form.graph, method))
     except InputError as error:
         _log.warning("Not all rewrites can be tried. %s", error)
 

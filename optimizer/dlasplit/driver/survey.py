@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from dlasplit.driver.roster import Roster
@@ -80,19 +81,22 @@ def _surveyed(
 
 
 def with_harms(space: SearchSpace, workloads: Sequence[Workload]) -> SearchSpace:
-    """A group that several forms share is tried in the first of them."""
-    from dlasplit_spaces.accuracy.harm import estimate_harm  # ONNX Runtime is slow to import
+    """A group that several forms share is tried in the first of them. All get the same batches."""
+    # ONNX Runtime is slow to import.
+    from dlasplit_spaces.accuracy.harm import affordable_batches, estimate_harm
     from dlasplit_spaces.accuracy.typed import TypedModels
 
     _log.debug("Estimating what each layer's precision costs in accuracy")
+    assert workloads[0].samples
+    most = affordable_batches(space.graph, len(space.groups))
+    batches = list(islice(read_batches(workloads[0].samples), most))
     known: dict[tuple[str, ...], Harm] = {}
     forms = []
     for form, workload in zip(space.forms, workloads, strict=True):
-        assert workload.samples
         if new := [group for group in form.groups if group.nodes not in known]:
             with between_timings():
                 typed = TypedModels(workload.model, form.graph, workload.scales)
-                harms = estimate_harm(typed, form.graph, new, list(read_batches(workload.samples)))
+                harms = estimate_harm(typed, form.graph, new, batches)
             known |= {group.nodes: harms[group.name] for group in new}
         forms.append(replace(form, harms={group.name: known[group.nodes] for group in form.groups}))
     return replace(forms[0], rewritten=tuple(forms[1:]))

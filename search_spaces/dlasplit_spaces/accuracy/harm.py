@@ -19,12 +19,17 @@ _MOST_BATCHES = 8
 _RUINED = 10.0
 
 
+def affordable_batches(graph: Graph, groups: int) -> int:
+    runs = min(groups, _MOST_RUNS) + 1
+    return max(1, min(int(_MOST_MACS / (max(1, graph.macs) * runs)), _MOST_BATCHES))
+
+
 def estimate_harm(
     typed: TypedModels, graph: Graph, groups: Sequence[Group], batches: Sequence[Arrays]
 ) -> dict[str, Harm]:
     """Run the model with one group at a time in INT8, and once with all that may in FP16.
 
-    Small errors add in their squares. A large model's groups go a few at a time, on fewer batches.
+    Small errors add in their squares. A large model's groups go a few at a time.
     """
     in_int8, in_fp16 = (
         [group for group in groups if any(c.precision == precision for c in group.choices)]
@@ -32,8 +37,6 @@ def estimate_harm(
     )
     size = math.ceil(len(in_int8) / _MOST_RUNS) or 1
     bundles = [in_int8[at : at + size] for at in range(0, len(in_int8), size)]
-    affordable = int(_MOST_MACS / (max(1, graph.macs) * (len(bundles) + 1)))
-    batches = batches[: max(1, min(affordable, _MOST_BATCHES))]
 
     def outputs(some: Sequence[Group], precision: Precision) -> Arrays:
         placement = {name: Choice("gpu", precision) for group in some for name in group.nodes}

@@ -1,20 +1,23 @@
-"""Each tensor's range over the samples, by ONNX Runtime's calibrators."""
+"""Each tensor's range over the samples, in one run of the model for each batch.
 
-import contextlib
-import io
-from collections.abc import Collection, Iterable
+ONNX Runtime's percentile calibrator does not serve here. As it widens a histogram it can lose the
+largest value, which cuts a small tensor's range by a quarter, and it takes longer than the model.
+"""
+
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnxruntime.quantization import calibrate
+from numpy.typing import NDArray
+from onnx import helper
 
 from dlasplit_spaces.accuracy.host import host_errors, load_wide, open_session, widened
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.samples.records import Arrays, Samples
 from dlasplit_spaces.space.definition import Calibrator
 
-_PERCENTILE = 99.999
+_CLIPPED: dict[Calibrator, float] = {"percentile": 1e-5, "minmax": 0}
 
 
 class Ranges(NamedTuple):
@@ -25,43 +28,41 @@ class Ranges(NamedTuple):
     """The magnitude at which INT8 is to clip."""
 
 
-class _Reader(calibrate.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, batches: Iterable[Arrays]) -> None:
-        self._batches = iter(batches)
-
-    def get_next(self) -> Arrays | None:
-        return next(self._batches, None)
-
-
-def observe(
-    model: Path, samples: Samples, method: Calibrator, scratch: Path, known: Collection[str] = ()
-) -> Ranges:
-    """Of all tensors but those that are `known`. One batch is in memory at a time."""
-    source, probed = scratch / "observed.onnx", scratch / "probed.onnx"
-    source.write_bytes(load_wide(model).SerializeToString())
-    with host_errors(), contextlib.redirect_stdout(io.StringIO()):
-        peaks = _magnitudes(calibrate.MinMaxCalibrater(source, None, probed), samples, known)
-        if broken := [name for name, peak in peaks.items() if not np.isfinite(peak)]:
-            raise InputError(
-                f"On these samples the model computes NaN or infinity even in FP32, in "
-                f"{min(broken)!r}. Check their preprocessing."
-            )
-        if method == "minmax":
-            return Ranges(peaks, peaks)
-        histograms = calibrate.PercentileCalibrater(
-            source, None, probed, symmetric=True, percentile=_PERCENTILE
+def observe(model: Path, names: Sequence[str], samples: Samples, method: Calibrator) -> Ranges:
+    """One batch is in memory at a time, beside the few values that may be clipped."""
+    clipped = _CLIPPED[method] * len(samples.filled()) / samples.rows
+    largest = {name: np.zeros(1, np.float32) for name in names}
+    for tensors in _probed(model, names, samples) if names else ():
+        for name, kept in largest.items():
+            count = max(len(kept), 1 + int(clipped * tensors[name].size))
+            largest[name] = _largest(kept, tensors[name], count)
+    if broken := [name for name in names if not np.isfinite(largest[name]).all()]:
+        raise InputError(
+            f"On these samples the model computes NaN or infinity even in FP32, in "
+            f"{broken[0]!r}. Check their preprocessing."
         )
-        return Ranges(peaks, _magnitudes(histograms, samples, known))
+    return Ranges(
+        {name: float(values.max()) for name, values in largest.items()},
+        {name: float(values.min()) for name, values in largest.items()},
+    )
 
 
-def _magnitudes(calibrator: Any, samples: Samples, known: Collection[str]) -> dict[str, float]:
-    names, types = calibrator.select_tensors_to_calibrate(calibrator.model)
-    if not (names := names.difference(known)):
-        return {}
-    calibrator.select_tensors_to_calibrate = lambda _: (names, types)
-    calibrator.augment_graph()
-    calibrator.infer_session = open_session(calibrator.augmented_model_path)
-    for batch in samples.batches():
-        calibrator.collect_data(_Reader([widened(batch)]))
-    found = calibrator.compute_data()
-    return {name: float(np.abs(found[name].range_value).max()) for name in sorted(found)}
+def _probed(model: Path, names: Sequence[str], samples: Samples) -> Iterator[Arrays]:
+    probed = load_wide(model)
+    ends = {one.name for one in (*probed.graph.input, *probed.graph.output)}
+    probed.graph.output.extend(
+        helper.make_empty_tensor_value_info(name) for name in names if name not in ends
+    )
+    outputs = [one.name for one in probed.graph.output]
+    with host_errors():
+        session = open_session(probed.SerializeToString())
+        for batch in map(widened, samples.batches()):
+            yield {**batch, **dict(zip(outputs, session.run(None, batch), strict=True))}
+
+
+def _largest(kept: NDArray[Any], array: NDArray[Any], count: int) -> NDArray[Any]:
+    """NaN sorts last, so it stays."""
+    values = np.concatenate([kept, np.abs(array).ravel()])
+    cut = max(0, len(values) - count)
+    values.partition(cut)
+    return values[cut:].copy()

@@ -52,16 +52,14 @@ def calibrate(
     _log.info(
         "Calibrating on %s, and keeping %d to check on.", count(len(seen), "sample"), len(unseen)
     )
-    peaks, limits = observe(model, seen, definition.calibrator, scratch)
+    peaks, limits = observe(model, _floats(graph), seen, definition.calibrator)
     # What the user reads is never clipped.
     limits |= {name: peaks[name] for name in graph.outputs if name in peaks}
-    scales = unified(graph, derived(graph, _scales(graph, limits) | given))
+    scales = unified(graph, derived(graph, _scales(limits) | given))
     return Calibration(scales=scales, peaks=peaks, seen=seen, unseen=unseen)
 
 
-def recalibrate(
-    earlier: Calibration, model: Path, graph: Graph, method: Calibrator, scratch: Path
-) -> Calibration:
+def recalibrate(earlier: Calibration, model: Path, graph: Graph, method: Calibrator) -> Calibration:
     """For a rewritten model, whose new ties may widen the range of an old tensor.
 
     Only samples can show what that costs. Without any, such a tensor is left with no range.
@@ -74,12 +72,16 @@ def recalibrate(
 
     from dlasplit_spaces.calibration.observe import observe
 
-    new = observe(model, earlier.seen, method, scratch, known=earlier.peaks)
-    scales = unified(graph, derived(graph, _scales(graph, new.limits) | old))
+    names = [name for name in _floats(graph) if name not in earlier.peaks]
+    new = observe(model, names, earlier.seen, method)
+    scales = unified(graph, derived(graph, _scales(new.limits) | old))
     return replace(earlier, scales=scales, peaks={**earlier.peaks, **new.peaks})
 
 
-def _scales(graph: Graph, limits: Mapping[str, float]) -> dict[str, float]:
+def _floats(graph: Graph) -> list[str]:
+    return [name for name in (*graph.inputs, *graph.producer) if graph.tensors[name].is_float]
+
+
+def _scales(limits: Mapping[str, float]) -> dict[str, float]:
     """A tensor that was always 0 has shown no range."""
-    shown = (name for name, limit in limits.items() if name in graph.tensors and limit > 1e-20)
-    return {name: limits[name] / 127 for name in shown}
+    return {name: limit / 127 for name, limit in limits.items() if limit > 1e-20}
