@@ -94,7 +94,7 @@ def test_new_nodes_keep_the_pins_of_those_that_they_replace(search):
 
 def pooled(folder):
     net = Sketch()
-    x = net.op("GlobalAveragePool", net.conv(net.input("images", 1, 3, 8, 8), 16))
+    x = net.op("GlobalAveragePool", net.conv(net.input("images", 1, 3, 16, 16), 16))
     return save(net.model(net.dense(net.op("Flatten", x), 10)), folder)
 
 
@@ -122,6 +122,8 @@ def test_without_samples_no_given_range_is_widened(search, tmp_path):
     search(board, model=model, calib=tmp_path / "own.cache", sampler="random", trials=6)
     scales = {job.plan.rewrites: job.workload.scales.get(pool) for job in board.built}
     assert scales == {(): 1 / 64, ("global-pool", "dense"): None}
+    layers = (pair for job in board.built for pair in job.plan.layers.items())
+    assert {choice.precision for name, choice in layers if "/AveragePool" in name} == {"fp16"}
 
 
 def test_new_tensors_are_calibrated_and_the_drift_is_against_the_users_model(

@@ -62,13 +62,15 @@ def calibrate(
 def recalibrate(earlier: Calibration, model: Path, graph: Graph, method: Calibrator) -> Calibration:
     """For a rewritten model, whose new ties may widen the range of an old tensor.
 
-    Only samples can show what that costs. Without any, such a tensor is left with no range.
+    Only samples can show what that costs. Without any, such a tensor is left with no range, and so
+    is a new partial mean, which may fill little of the range that bounds it.
     """
     old = {name: scale for name, scale in earlier.scales.items() if name in graph.tensors}
     if not earlier.seen:
         tied = unified(graph, derived(graph, old))
-        kept = {name: scale for name, scale in tied.items() if scale == old.get(name, scale)}
-        return replace(earlier, scales=kept)
+        means = {node.outputs[0] for node in graph.nodes if node.op == "AveragePool"}
+        coarse = {name for name in old if tied[name] > old[name]} | (means - old.keys())
+        return replace(earlier, scales={name: tied[name] for name in tied if name not in coarse})
 
     from dlasplit_spaces.calibration.observe import observe
 
