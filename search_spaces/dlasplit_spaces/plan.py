@@ -108,3 +108,7 @@ class Plan:
 
     rewrites: tuple[str, ...] = ()
     """The rewrites that made, of the user's model, the graph whose nodes these are."""
+
+
+def has_dla(choices: Mapping[str, Choice]) -> bool:
+    return any(choice.device == "dla" for choice in choices.values())

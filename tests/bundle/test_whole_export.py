@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 import dlasplit
-from dlasplit.bundle.destination import files_in
+from dlasplit.bundle.contents import files_in
 from dlasplit.remote.fetching import fetch_bundle
 from dlasplit_spaces.runtimes import Runtime
 from tests.support.boards import Scripted

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dlasplit.bundle.runtimes.named import add_files
-from dlasplit.bundle.runtimes.shipment import Shipment
+from dlasplit.bundle.runtimes.shipment import Shipment, engine_name
 from dlasplit.goal import Goal
 from dlasplit.results import Result
 from dlasplit.study.examiner import Examiner
@@ -83,7 +83,6 @@ def fill(
             images=settings.images,
         )
         next_step = add_files(runtime, shipment)
-    files = (path for path in sorted(out.rglob("*")) if path.is_file())
     figures = {name: value for name, value in asdict(result).items() if name != "layers"}
     manifest = {
         "format": FORMAT,
@@ -97,10 +96,20 @@ def fill(
         "board": asdict(settings.probe.identity),
         "goal": asdict(goal),
         "result": figures,
-        "sha256": {path.relative_to(out).as_posix(): sha256(path) for path in files},
+        "sha256": hashes_of(out),
     }
     _write_json(out / MANIFEST, manifest)
     return next_step
+
+
+def files_in(folder: Path) -> list[Path]:
+    """At any depth, and relative to it."""
+    return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+
+
+def hashes_of(bundle: Path) -> dict[str, str]:
+    """As the manifest lists them."""
+    return {name.as_posix(): sha256(bundle / name) for name in files_in(bundle)}
 
 
 def _copy_engine(out: Path, source: Path, attempt: Attempt, result: Result) -> str | None:
@@ -118,7 +127,7 @@ def _copy_engine(out: Path, source: Path, attempt: Attempt, result: Result) -> s
             "A simulated board builds none" if result.simulated else why,
         )
         return None
-    name = "timing-only.engine" if result.timing_only else ENGINE_FILE
+    name = engine_name(timing_only=result.timing_only)
     _copy_checked(source / ENGINE_FILE, out / name, measured_sha256)
     return name
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dlasplit.bundle.contents import MANIFEST
+from dlasplit.bundle.contents import MANIFEST, files_in
 from dlasplit.disk import flush
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
@@ -35,11 +35,6 @@ def drafted(out: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
         if not existed and not any(out.iterdir()):
             out.rmdir()
-
-
-def files_in(folder: Path) -> list[Path]:
-    """At any depth, and relative to it."""
-    return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
 
 
 def _install(draft: Path, out: Path) -> None:

@@ -22,6 +22,7 @@ from dlasplit.study.live import Live
 from dlasplit.study.settings import Budget, Settings, Strategy, Where, check_fps
 from dlasplit.study.snapshot import Snapshot
 from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.calibration.sources import float_tensors
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.plan import Plan
@@ -133,7 +134,7 @@ def set_up(
 def _workload(request: Request, subject: Subject) -> Workload:
     """Where every tensor gets a scale, none needs a placeholder."""
     (model, graph, *_), calibration = subject
-    floats = {name for name in (*graph.inputs, *graph.producer) if graph.tensors[name].is_float}
+    floats = set(float_tensors(graph))
     return Workload(
         graph=graph,
         model=model.absolute(),

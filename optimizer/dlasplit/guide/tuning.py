@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dlasplit.goal import Goal
 from dlasplit.study.history import Attempt
 from dlasplit.study.ranking import closest, ranked
-from dlasplit_spaces.plan import Plan
+from dlasplit_spaces.plan import Plan, has_dla
 from dlasplit_spaces.space.records import Params, SearchSpace
 from dlasplit_spaces.space.switches import INPUTS, OPTIONS, OUTPUTS
 
@@ -73,7 +73,7 @@ def _effect(space: SearchSpace, switch: str, params: Params) -> object:
 
 def _matters(switch: str, plan: Plan) -> bool:
     is_dlas = OPTIONS.get(switch) == "dla_sram_kib"
-    return not is_dlas or any(choice.device == "dla" for choice in plan.layers.values())
+    return not is_dlas or has_dla(plan.layers)
 
 
 def _winning(space: SearchSpace, order: Sequence[Attempt]) -> Params:

@@ -11,13 +11,12 @@ from typing import Any
 
 import requests
 
-from dlasplit.bundle.contents import MANIFEST
-from dlasplit.bundle.destination import drafted, files_in
+from dlasplit.bundle.contents import MANIFEST, hashes_of
+from dlasplit.bundle.destination import drafted
 from dlasplit.remote.access import WARNINGS_HEADER
 from dlasplit.remote.client import Client
 from dlasplit.results import Result
 from dlasplit.study.stored import load
-from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import RunError
 
 _log = logging.getLogger(__name__)
@@ -51,7 +50,7 @@ def fetch_bundle(client: Client, path: str, asked: Mapping[str, Any], out: Path)
 
 def _checked_manifest(bundle: Path) -> dict[str, Any]:
     """The manifest, if it lists the very files that came with it. Its paths are never opened."""
-    hashes = {name.as_posix(): sha256(bundle / name) for name in files_in(bundle)}
+    hashes = hashes_of(bundle)
     if hashes.pop(MANIFEST, None):
         with suppress(ValueError, LookupError, TypeError):
             manifest: dict[str, Any] = json.loads((bundle / MANIFEST).read_bytes())

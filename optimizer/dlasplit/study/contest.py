@@ -24,7 +24,7 @@ def due_for_load(attempts: Sequence[Attempt], goal: Goal) -> list[Attempt]:
     if timed:
         entrants.append(min(timed, key=lambda pair: at_most(pair[1].gpu_ms, pair[1]))[0])
         entrants.append(min(timed, key=lambda pair: pair[1].dla_subgraphs)[0])
-        entrants += [*fastest_baselines(attempts), *rewritten_for_gpu(attempts)[:1]]
+        entrants += filter(None, [*fastest_baselines(attempts), rewritten_for_gpu(attempts)])
     return list({one.number: one for one in entrants if not one.was_loaded}.values())
 
 
@@ -38,13 +38,10 @@ def fastest_baselines(attempts: Sequence[Attempt]) -> list[Attempt]:
     return [fastest[device] for device in sorted(fastest)]
 
 
-def rewritten_for_gpu(attempts: Sequence[Attempt]) -> list[Attempt]:
-    """What a user who rewrote the model would have without the DLA, in the order of building."""
-    return [
-        one
-        for one in attempts
-        if one.plan.rewrites == GPU_REWRITES and one.figures and not one.figures.dla_subgraphs
-    ]
+def rewritten_for_gpu(attempts: Sequence[Attempt]) -> Attempt | None:
+    """What a user who rewrote the model would have without the DLA: the first such engine."""
+    own = (one for one in attempts if one.plan.rewrites == GPU_REWRITES)
+    return next((one for one in own if one.figures and not one.figures.dla_subgraphs), None)
 
 
 def gains_nothing(split: UnderLoad, on_gpu: UnderLoad) -> bool:

@@ -35,9 +35,8 @@ def summarize(
         for one in attempts
         if one.baseline and one.figures
     }
-    for one in rewritten_for_gpu(attempts)[:1]:
-        if not best or one.number != best.trial:
-            baselines["gpu-rewritten"] = result_of(one, settings)
+    if (on_gpu := rewritten_for_gpu(attempts)) and not (best and best.trial == on_gpu.number):
+        baselines["gpu-rewritten"] = result_of(on_gpu, settings)
     failures = tuple(
         FailedTrial(trial=one.number, kind=failure.kind, message=failure.message)
         for one in attempts

@@ -52,7 +52,7 @@ def calibrate(
     _log.info(
         "Calibrating on %s, and keeping %d to check on.", count(len(seen), "sample"), len(unseen)
     )
-    peaks, limits = observe(model, _floats(graph), seen, definition.calibrator)
+    peaks, limits = observe(model, float_tensors(graph), seen, definition.calibrator)
     # What the user reads is never clipped.
     limits |= {name: peaks[name] for name in graph.outputs if name in peaks}
     scales = unified(graph, derived(graph, _scales(limits) | given))
@@ -74,13 +74,14 @@ def recalibrate(earlier: Calibration, model: Path, graph: Graph, method: Calibra
 
     from dlasplit_spaces.calibration.observe import observe
 
-    names = [name for name in _floats(graph) if name not in earlier.peaks]
+    names = [name for name in float_tensors(graph) if name not in earlier.peaks]
     new = observe(model, names, earlier.seen, method)
     scales = unified(graph, derived(graph, _scales(new.limits) | old))
     return replace(earlier, scales=scales, peaks={**earlier.peaks, **new.peaks})
 
 
-def _floats(graph: Graph) -> list[str]:
+def float_tensors(graph: Graph) -> list[str]:
+    """Those that INT8 needs a range for."""
     return [name for name in (*graph.inputs, *graph.producer) if graph.tensors[name].is_float]
 
 

@@ -79,10 +79,9 @@ class _Rounds:
         return applied
 
     def _hand_down(self, pin: Pin, patch: Patch) -> None:
+        """A Flatten can run only on the GPU, so it takes no pin of a device."""
         for node in patch.nodes:
-            own = (
-                replace(pin, devices=None) if node.op_type == "Flatten" else pin
-            )  # the GPU's alone
+            own = replace(pin, devices=None) if node.op_type == "Flatten" else pin
             if own != Pin():
                 self.pins[node.name] = own
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.plan import Device
+from dlasplit_spaces.plan import GPU_REWRITES, Device
 from dlasplit_spaces.rewrites.apply import rewrite_model
 from dlasplit_spaces.rewrites.catalog import REWRITES
 from dlasplit_spaces.space.records import Pin
@@ -21,7 +21,10 @@ class Form(NamedTuple):
     graph: Graph
     rewrites: tuple[str, ...]
     pins: Mapping[str, Pin]
-    needs_dla: bool = False
+
+    @property
+    def needs_dla(self) -> bool:
+        return any(name not in GPU_REWRITES for name in self.rewrites)
 
 
 def rewritten_forms(own: Form, allowed: Collection[str], folder: Path) -> Iterator[Form]:
@@ -46,4 +49,4 @@ def _rewritten(base: Form, helps: Device, allowed: Collection[str], model: Path)
     used = {*base.rewrites, *(one.rewrite for one in applied)}
     names = tuple(rewrite.name for rewrite in REWRITES if rewrite.name in used)
     kept = {name: pin for name, pin in pins.items() if name in graph.named}
-    return Form(model, graph, names, kept, needs_dla=helps == "dla")
+    return Form(model, graph, names, kept)

@@ -13,6 +13,7 @@ from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.errors import Outage, RunError
+from dlasplit_spaces.plan import has_dla
 from dlasplit_workers.board import (
     CALIBRATION_FILE,
     ENGINE_FILE,
@@ -188,9 +189,9 @@ class TensorRTBoard:
         def run(request: Reply) -> Reply | Failure:
             return self._step(stack, job, "loop", request, RUN_TIMEOUT_S)
 
-        uses_dla = any(choice.device == "dla" for choice in job.plan.layers.values())
+        cores = stack.dla_cores if has_dla(job.plan.layers) else 0
         with timing_lock():
-            return under_load(run, _engine_request(job), load, stack.dla_cores * uses_dla)
+            return under_load(run, _engine_request(job), load, cores)
 
     def _step(
         self, stack: Stack, job: Job, step: str, request: Reply, limit_s: float

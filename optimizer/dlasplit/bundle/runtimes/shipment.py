@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dlasplit_spaces.plan import Choice, Plan, Precision
-from dlasplit_workers.board import Probe, Workload
+from dlasplit_spaces.plan import Choice, Plan, Precision, has_dla
+from dlasplit_workers.board import ENGINE_FILE, Probe, Workload
+
+
+def engine_name(*, timing_only: bool) -> str:
+    return "timing-only.engine" if timing_only else ENGINE_FILE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,11 +59,11 @@ class Shipment:
         """The core to load the engine on, unless it is all the GPU's."""
         # A rebuilt engine may get layers onto the DLA that the measured one did not.
         choices = self.placement if self.engine else self.plan.layers
-        return self.workload.dla_core if _has_dla(choices) else None
+        return self.workload.dla_core if has_dla(choices) else None
 
     @property
     def asks_for_dla(self) -> bool:
-        return self.probe.dla_cores > 0 and _has_dla(self.plan.layers)
+        return self.probe.dla_cores > 0 and has_dla(self.plan.layers)
 
     @property
     def precisions(self) -> set[Precision]:
@@ -75,7 +79,3 @@ class Shipment:
         if dtype == "int64" and self.tensorrt < (10, 0):
             return "int32"
         return "float32" if dtype == "float64" else dtype
-
-
-def _has_dla(choices: Mapping[str, Choice]) -> bool:
-    return any(choice.device == "dla" for choice in choices.values())

@@ -7,7 +7,7 @@ from typing import get_args
 
 from dlasplit.bundle.runtimes.advice import Advice, quoted
 from dlasplit.bundle.runtimes.layers import typed_choices, unreached
-from dlasplit.bundle.runtimes.shipment import Shipment
+from dlasplit.bundle.runtimes.shipment import Shipment, engine_name
 from dlasplit_spaces.plan import TacticSource
 from dlasplit_workers.board import CALIBRATION_FILE, TIMING_CACHE_FILE
 
@@ -49,13 +49,13 @@ def write(shipment: Shipment, folder: Path) -> Advice:
         return Advice(commands, warnings=[warning])
     note = (
         "`sh trtexec/build.sh` builds the plan anew, as "
-        f"trtexec/{_built(shipment)}. Its flags are TensorRT {shipment.probe.identity.tensorrt}'s."
+        f"{_built(shipment)}. Its flags are TensorRT {shipment.probe.identity.tensorrt}'s."
     )
     return Advice(commands, [note], unreached(shipment, "trtexec/build.sh"))
 
 
 def _write_build(shipment: Shipment, script: Path) -> None:
-    files = [_path("--onnx", "model.onnx"), _path("--saveEngine", f"trtexec/{_built(shipment)}")]
+    files = [_path("--onnx", "model.onnx"), _path("--saveEngine", _built(shipment))]
     # Without a cache, trtexec gives placeholder ranges.
     if "int8" in shipment.precisions and not shipment.timing_only:
         if not (shipment.bundle / CALIBRATION_FILE).exists():
@@ -144,7 +144,7 @@ def _by_layer(flag: str, values: Mapping[str, str], shipment: Shipment) -> str:
 
 
 def _built(shipment: Shipment) -> str:
-    return "timing-only.engine" if shipment.timing_only else "model.engine"
+    return f"trtexec/{engine_name(timing_only=shipment.timing_only)}"
 
 
 def _path(flag: str, name: str) -> str:

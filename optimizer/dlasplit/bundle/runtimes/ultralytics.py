@@ -10,7 +10,7 @@ from typing import Any
 import onnx
 
 from dlasplit.bundle.runtimes.advice import Advice
-from dlasplit.bundle.runtimes.shipment import Shipment
+from dlasplit.bundle.runtimes.shipment import Shipment, engine_name
 from dlasplit.bundle.runtimes.sources import add_header
 
 _LITERALS = ("stride", "names", "args", "end2end", "kpt_shape", "kpt_names")
@@ -23,7 +23,7 @@ def write(shipment: Shipment, folder: Path) -> Advice:
     header = _header(shipment)
     (folder / add_header.HEADER).write_text(json.dumps(header, indent=2) + "\n", encoding="ascii")
     shutil.copyfile(add_header.__file__, folder / "add_header.py")
-    target = "ultralytics/" + ("timing-only.engine" if shipment.timing_only else "model.engine")
+    target = f"ultralytics/{engine_name(timing_only=shipment.timing_only)}"
     finish = f"python3 ultralytics/add_header.py {shipment.engine_file} {target}"
     commands = [f"yolo predict model={target} source=image.jpg"]
     if shipment.engine:
