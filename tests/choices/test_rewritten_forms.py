@@ -49,7 +49,7 @@ def test_a_rewrite_that_helps_is_chosen_and_exported(search, study, tmp_path):
     assert "/block0/HardSwish/Clip" in (tmp_path / "page.html").read_text()
 
 
-def test_one_that_is_measured_to_be_slow_is_not(search):
+def test_one_that_turns_out_slow_is_not(search):
     board = Scripted(slowed)
     summary = search(board)
     assert any(job.plan.rewrites for job in board.built) and not summary.best.rewrites

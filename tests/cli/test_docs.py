@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from dlasplit_spaces.space.file import load_definition
@@ -70,10 +69,11 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-def test_every_link_leads_to_a_file_and_a_heading(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / (file or page.name)
-        assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
+def test_every_link_leads_to_a_file_and_a_heading():
+    links = [
+        (page.parent / (file or page.name), anchor)
+        for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    ]
+    assert links and [target for target, _ in links if not target.exists()] == []
+    assert [(target, at) for target, at in links if at and at not in anchors(target)] == []

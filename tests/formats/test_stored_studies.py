@@ -47,3 +47,9 @@ def test_it_resumes(then, study):
     after = dlasplit.resume(study, board=Scripted(), trials=sum(before.values()) + 1).trials
     assert after.complete == before["complete"] + before["interrupted"] + 1
     assert (after.failed, after.interrupted) == (before["failed"], 0)
+
+
+@pytest.mark.parametrize("then", [str(n) for n in range(1, FORMAT + 1)], indirect=True)
+def test_it_finishes_the_budget_that_it_was_stored_with(then, study):
+    trials = dlasplit.resume(study, board=Scripted()).trials
+    assert (trials.complete, trials.failed, trials.interrupted) == (8, 1, 0)
