@@ -1,12 +1,10 @@
 """The machine that dlasplit runs on, as a board."""
 
 import errno
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 from dlasplit_spaces.calibration.cache import format_cache
@@ -40,12 +38,13 @@ from dlasplit_workers.reading.rows import read_rows
 from dlasplit_workers.reading.wiring import Wiring
 from dlasplit_workers.trt import machine
 from dlasplit_workers.trt.child import Children
-from dlasplit_workers.trt.failures import last_words, name_failure, raise_unless_plans_fault
+from dlasplit_workers.trt.failures import name_failure, raise_unless_plans_fault
 from dlasplit_workers.trt.heat import watching_heat
 from dlasplit_workers.trt.load import under_load
 from dlasplit_workers.trt.offers import offers_of
-from dlasplit_workers.trt.recipe import io_scales, node_entry, recipe
-from dlasplit_workers.trt.stack import START_TIMEOUT_S, Stack, describe, find_stack
+from dlasplit_workers.trt.probe import probe_model
+from dlasplit_workers.trt.recipe import io_scales, recipe
+from dlasplit_workers.trt.stack import Stack, describe, find_stack
 from dlasplit_workers.trt.timing_cache import TimingCache
 
 LAYERS_FILE = "layers.json"
@@ -67,7 +66,7 @@ class TensorRTBoard:
     def probe(self, workload: Workload) -> Probe:
         with _board_errors(), board_lock():
             stack, identity = self._ready(workload)
-            said = self._ask_dla(stack, workload)
+            said = probe_model(self._children, stack, workload)
         chip = machine.CHIPS.get(stack.capability)
         major, minor = map(int, stack.tensorrt.split(".")[:2])
         target = Target(chip or "orin", (major, minor))
@@ -135,24 +134,6 @@ class TensorRTBoard:
             advice = f"Give --dla-core 0 to {cores - 1}." if cores > 1 else "Leave --dla-core out."
             raise RunError(f"There is no DLA core {core}: {identity} has {cores}. {advice}")
         return stack, identity
-
-    def _ask_dla(self, stack: Stack, workload: Workload) -> Mapping[str, str]:
-        request = {
-            "model": str(workload.model),
-            "nodes": [node_entry(node) for node in workload.graph.nodes],
-            "dla_core": workload.dla_core,
-        }
-        with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
-            log = Path(folder, LOG_FILE)
-            ending = self._children.run(stack.python, "probe", request, log, START_TIMEOUT_S)
-            raise_unless_plans_fault(ending, log.parent)
-            if ending.reply is None or "error" in ending.reply:
-                cause = ending.reply["error"] if ending.reply else last_words(ending, log)
-                raise RunError(
-                    f"TensorRT failed while reading the model: {cause} "
-                    "See whether `trtexec --onnx=MODEL` can read it."
-                )
-        return dict(ending.reply["refusals"])
 
     def _build(self, stack: Stack, job: Job, cache: TimingCache) -> Reply | Failure:
         timings = job.folder / TIMING_CACHE_FILE
