@@ -79,7 +79,7 @@ def test_limits_that_cannot_be_met_end_with_status_3_and_an_object(search, tmp_p
         (("--min-dla-share", 50), "from 0 to 1"),
         (("--max-latency", "nan"), "above 0"),
         (("--time", "soon"), "like 90s"),
-        (("--shape", "1x3x64x64"), "like images="),
+        (("--shape", "1x3xHxW"), "like images="),
         (("--shape", "a=1", "--shape", "a=2"), "two shapes"),
         (("--space", "missing.yaml"), "neither a file nor a preset"),
         (("--calib", "missing.cache"), "Cannot read"),
@@ -154,3 +154,8 @@ def test_what_is_no_duration(text):
 @pytest.mark.parametrize("text", ["in:0=1x3x8", "in:0:1x3x8", "in:0=1,3,8"])
 def test_shapes(text):
     assert values.shape(text) == ("in:0", (1, 3, 8))
+
+
+@pytest.mark.parametrize("text", ["1x3x8", "1,3,8", "[1, 3, 8]"])
+def test_a_shape_without_a_name_gets_the_empty_name(text):
+    assert values.shape(text) == ("", (1, 3, 8))

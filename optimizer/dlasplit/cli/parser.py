@@ -118,6 +118,14 @@ def _service(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
     )
     doctor = command("doctor", "Check that this machine is fit to be a board.")
     doctor.add_argument("--server", metavar="URL", help="also compare versions with this service")
+    doctor.add_argument(
+        "--deep",
+        action="store_true",
+        help="also build tiny models, to try on this board all that a search assumes (minutes)",
+    )
+    doctor.add_argument(
+        "--out", metavar="FILE", help="with --deep, save the findings and the raw logs in this file"
+    )
 
 
 def _questions(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
@@ -164,10 +172,11 @@ def _shape(group: Any) -> None:
     group.add_argument(
         "--shape",
         dest="shapes",
-        metavar="NAME=1x3x640x640",
+        metavar="[NAME=]1x3x640x640",
         type=values.shape,
         action=_Shapes,
-        help="fix a dynamic input; give it once for each",
+        help="fix a dynamic input, or replace a fixed size where the graph allows it; give it "
+        "once for each input, without the name if the model has only one",
     )
 
 

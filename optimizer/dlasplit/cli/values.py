@@ -32,11 +32,14 @@ def milliseconds(text: str) -> float:
 
 
 def shape(text: str) -> tuple[str, tuple[int, ...]]:
-    """From `images=1x3x640x640`, or from trtexec's `images:1x3x640x640`."""
-    found = re.fullmatch(r"(.+)[=:]\s*(\d+(?:\s*[xX,\u00d7]\s*\d+)*)\s*", text)
+    """An input's name and sizes, from `images=1x3x640x640` or trtexec's `images:1x3x640x640`.
+
+    The sizes alone give the empty name, which stands for a model's only input.
+    """
+    found = re.fullmatch(r"(?:(.+)[=:])?\s*[\[(]?(\d+(?:\s*[xX,\u00d7]\s*\d+)*)[\])]?\s*", text)
     if not found:
         raise ArgumentTypeError(f"{text!r} is no shape. Write it like images=1x3x640x640")
-    return found[1].strip(), tuple(map(int, re.findall(r"\d+", found[2])))
+    return (found[1] or "").strip(), tuple(map(int, re.findall(r"\d+", found[2])))
 
 
 def spoken(seconds: float) -> str:
