@@ -27,7 +27,7 @@ def search(
     cluster: str | None = None,
     module: str | None = None,
     dla_core: int = 0,
-    build_timeout_s: float = 1800,
+    build_timeout_s: float | None = None,
     storage: str | None = None,
     space: AnyPath = "default",
     shapes: Mapping[str, Sequence[int]] | None = None,
@@ -48,7 +48,8 @@ def search(
 
     The arguments are the flags of `dlasplit search`, with `runtime` for `--for`. `board` may also
     be a board object, which then runs alone, in this process, and is the caller's to close. With
-    neither `trials` nor `time_s`, the budget is 40 trials.
+    neither `trials` nor `time_s`, the budget is 40 trials. `build_timeout_s` limits each whole
+    build. Without it, a build is stopped once it has shown no progress for 30 minutes.
 
     Raises `NoPlanError` if no plan keeps the goal's limits.
     """
@@ -70,8 +71,7 @@ def search(
             cluster=cluster,
             module=module,
             dla_core=dla_core,
-            build_timeout_s=build_timeout_s,
-        ),
+        ).with_build_timeout(build_timeout_s),
         budget=Budget(
             trials=DEFAULT_TRIALS if trials is None and time_s is None else trials, time_s=time_s
         ),
@@ -116,8 +116,7 @@ def resume(
             where = replace(where, boards=None, cluster=cluster)
         if boards is not None:
             where = replace(where, boards=boards)
-        if build_timeout_s is not None:
-            where = replace(where, build_timeout_s=build_timeout_s)
+        where = where.with_build_timeout(build_timeout_s)
         return take_up(folder, where, Budget(trials=trials, time_s=time_s), own)
 
 

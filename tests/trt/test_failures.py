@@ -60,6 +60,28 @@ def test_a_hang_is_cut_off(bench, fault, step):
     assert not any(alive(entry["pid"]) for entry in bench.builds + bench.loads)
 
 
+def test_a_build_that_makes_progress_outlasts_the_default_timeout(bench):
+    bench.use(fault="tuning:5")
+    job = bench.job(build_timeout_s=4, max_build_s=60)
+    assert isinstance(bench.board.measure(job), Measurement)
+    assert "Tactic: 0x00000000000003e8 Time" not in (job.folder / "build.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("fault", "timeout_s", "max_s", "words"),
+    [
+        ("hang", 1, 600, "no progress for 1 s"),
+        ("tuning:600", 600, 1, "after 1 s, although TensorRT was still working"),
+        ("tuning:600", 2, None, "stopped after 2 s. Raise --build-timeout"),
+    ],
+)
+def test_a_build_that_never_ends_is_stopped(bench, fault, timeout_s, max_s, words):
+    bench.use(fault=fault)
+    failure = bench.measure(build_timeout_s=timeout_s, max_build_s=max_s)
+    assert failure.kind == "timed-out"
+    assert words in failure.message
+
+
 @pytest.mark.parametrize(("fault", "words"), [("lose-gpu", "No GPU"), ("terminated", "outside")])
 def test_a_fault_of_the_board_is_not_blamed_on_the_plan(bench, fault, words):
     bench.use(fault=fault)

@@ -11,6 +11,8 @@ from typing import Literal, Protocol
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Choice, Offers, Plan, Precision
 
+DEFAULT_BUILD_TIMEOUT_S = 1800
+
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
@@ -31,7 +33,11 @@ class Workload:
     """Give placeholder ranges to tensors without a scale. The engine's outputs are then wrong."""
 
     dla_core: int = 0
-    build_timeout_s: float = 1800
+    build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S
+
+    max_build_s: float | None = None
+    """If set, a build may take this long in all while it makes progress, and `build_timeout_s`
+    counts from its last sign of progress. If not, `build_timeout_s` limits the whole build."""
 
     samples: Path | None = None
     """An .npz file on the board's own disk, with each batch's inputs under `NUMBER/NAME`."""

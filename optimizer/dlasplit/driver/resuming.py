@@ -42,11 +42,14 @@ def take_up(folder: StudyFolder, where: Where, more: Budget, own: Board | None) 
             return Driver(folder, study, Stage(workloads, roster, space, settings)).run()
 
 
-def amend(folder: StudyFolder, more: Budget, **where: Any) -> None:
+def amend(
+    folder: StudyFolder, more: Budget, build_timeout_s: float | None = None, **changes: Any
+) -> None:
     """Store what `take_up` would be given, so that any number of later runs need no arguments."""
     with folder.driving(), open_study(folder) as study:
         settings = folder.read_settings()
-        settings = replace(settings, where=replace(settings.where, **where))
+        where = replace(settings.where, **changes).with_build_timeout(build_timeout_s)
+        settings = replace(settings, where=where)
         folder.write_settings(_with_budget(settings, study, more))
 
 

@@ -143,6 +143,7 @@ def _workload(request: Request, subject: Subject) -> Workload:
         timing_only=request.timing_only and not floats <= calibration.scales.keys(),
         dla_core=request.where.dla_core,
         build_timeout_s=request.where.build_timeout_s,
+        max_build_s=request.where.max_build_s,
         samples=model.with_name(SAMPLES_FILE).absolute() if calibration.unseen else None,
     )
 

@@ -61,6 +61,7 @@ class StudyFolder:
             timing_only=settings.timing_only,
             dla_core=settings.where.dla_core,
             build_timeout_s=settings.where.build_timeout_s,
+            max_build_s=settings.where.max_build_s,
             samples=(self.path / SAMPLES_FILE).absolute() if settings.samples else None,
         )
         if not form.number:
@@ -77,6 +78,7 @@ class StudyFolder:
             model_sha256=settings.beside.model_sha256,
             dla_core=settings.where.dla_core,
             build_timeout_s=settings.where.build_timeout_s,
+            max_build_s=settings.where.max_build_s,
         )
 
     def write_beside_graph(self, graph: Graph) -> None:

@@ -9,11 +9,14 @@ from dlasplit.goal import Goal
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_workers.board import Probe
+from dlasplit_workers.board import DEFAULT_BUILD_TIMEOUT_S, Probe
 
 SamplerName = Literal["guided", "tpe", "nsga2", "random"]
 
 DEFAULT_TRIALS = 40
+
+MAX_BUILD_S = 8 * 3600
+"""Under the default timeout, this ends a build that reports progress and yet never finishes."""
 
 _LEAST_FPS = 0.1
 
@@ -29,12 +32,27 @@ class Where:
     cluster: str | None = None
     module: str | None = None
     dla_core: int = 0
-    build_timeout_s: float = 1800
+    build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S
+
+    build_timeout_given: bool = False
+    """The user chose the timeout. Older studies show that only by a value that is no default."""
 
     def __post_init__(self) -> None:
         _check_whole(self.boards, "number of boards", least=1)
         _check_whole(self.dla_core, "DLA core", least=0)
         _check_seconds(self.build_timeout_s, "build timeout")
+
+    @property
+    def max_build_s(self) -> float | None:
+        """How long a build that makes progress may take, or `None` if the timeout is fixed."""
+        is_fixed = self.build_timeout_given or self.build_timeout_s != DEFAULT_BUILD_TIMEOUT_S
+        return None if is_fixed else MAX_BUILD_S
+
+    def with_build_timeout(self, seconds: float | None) -> "Where":
+        """With the timeout that the user gave, if any, as a limit on each whole build."""
+        if seconds is None:
+            return self
+        return replace(self, build_timeout_s=seconds, build_timeout_given=True)
 
 
 @dataclass(frozen=True, kw_only=True)

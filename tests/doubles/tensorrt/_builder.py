@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 from . import _api, _compiler, _cuda
 from ._api import Listed, enum, note
@@ -98,6 +99,7 @@ class Builder(Listed):
         self._note_request(network, config)
         say(self._logger, "VERBOSE", "Tactic: 0x00000000000003e8 Time: 0.0286126")
         say(self._logger, "VERBOSE", f"Original: {len(network._layers)} layers")
+        self._time_kernels()
         _api.break_down("build")
         if error := self._objection(network, config):
             say(self._logger, "ERROR", error)
@@ -114,6 +116,13 @@ class Builder(Listed):
             "outputs": {t.name: _port(t) for t in network._outputs},
         }
         return memoryview(json.dumps(engine).encode())
+
+    def _time_kernels(self):
+        """With the fault `tuning:SECONDS`, say nothing but lines about kernels for that long."""
+        name, _, seconds = _api.FAULT.partition(":")
+        for _ in range(int(seconds) * 10 if name == "tuning" else 0):
+            say(self._logger, "VERBOSE", "Tactic: 0x00000000000003e8 Time: 0.0286126")
+            time.sleep(0.1)
 
     def _note_request(self, network, config):
         tensors = network._inputs + [layer._outputs[0] for layer in network._layers]

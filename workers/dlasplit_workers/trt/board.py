@@ -178,13 +178,14 @@ class TensorRTBoard:
         self, stack: Stack, job: Job, step: str, request: Reply, limit_s: float
     ) -> Reply | Failure:
         log = job.folder / LOG_FILE
-        ending = self._children.run(stack.python, step, request, log, limit_s)
+        max_s = job.workload.max_build_s if step == "build" else None
+        ending = self._children.run(stack.python, step, request, log, limit_s, max_s)
         raise_unless_plans_fault(ending, job.folder)
         if ending.reply is not None and "error" not in ending.reply:
             return ending.reply
         describe(self._children, stack.python)  # raises if it is the board that has failed
         stage: Literal["build", "run"] = "build" if step == "build" else "run"
-        return name_failure(stage, ending, log, job.workload.graph, limit_s)
+        return name_failure(stage, ending, log, job.workload.graph, limit_s, max_s)
 
 
 def _engine_request(job: Job) -> Reply:

@@ -1,5 +1,6 @@
 """Running the runner's tasks in child processes, which may crash or hang."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -10,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from dlasplit_spaces.errors import RunError
+from dlasplit_workers.deadline import Deadline, Overrun
 from dlasplit_workers.trt.recipe import RUNNER
 
 # Ray limits its workers to one thread, and a PYTHONHOME of ours would break another Python.
 _NOT_INHERITED = ("OMP_NUM_THREADS", "PYTHONHOME")
+_POLL_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,15 @@ class Ending:
     status: int
     """The exit status, or minus the signal."""
 
-    timed_out: bool = False
+    overrun: Overrun | None = None
+    """Why it was stopped, if it ran out of time."""
+
     log_start: int = 0
     """Where this child's output begins in the log, in bytes."""
+
+    @property
+    def timed_out(self) -> bool:
+        return self.overrun is not None
 
 
 class Children:
@@ -38,9 +47,18 @@ class Children:
         self._closed = False
 
     def run(
-        self, python: str, task: str, request: dict[str, Any], log: Path, timeout_s: float
+        self,
+        python: str,
+        task: str,
+        request: dict[str, Any],
+        log: Path,
+        timeout_s: float,
+        max_s: float | None = None,
     ) -> Ending:
-        """Run one task to its end, adding its output to `log`."""
+        """Run one task to its end, adding its output to `log`.
+
+        With `max_s`, the task may take that long, and `timeout_s` counts from its last output.
+        """
         with tempfile.TemporaryDirectory(prefix="child-", dir=log.parent) as folder:
             request_file, reply_file = Path(folder, "request.json"), Path(folder, "reply.json")
             request_file.write_text(json.dumps(request))
@@ -48,19 +66,16 @@ class Children:
             start = log.stat().st_size if log.exists() else 0
             # The child dies with the thread that starts it, so this thread must do the waiting.
             child = self._start(command, log)
-            timed_out = False
             try:
-                child.wait(timeout_s)
-            except subprocess.TimeoutExpired:
-                timed_out = True
+                overrun = _wait(child, Deadline(timeout_s, max_s, lambda: log.stat().st_size))
             finally:
                 self._end(child)
             self._check_open()
             try:
                 # A whole reply counts even if TensorRT then crashed on its way out.
-                return Ending(json.loads(reply_file.read_text()), child.returncode, False, start)
+                return Ending(json.loads(reply_file.read_text()), child.returncode, None, start)
             except (FileNotFoundError, ValueError):
-                return Ending(None, child.returncode, timed_out, start)
+                return Ending(None, child.returncode, overrun, start)
 
     def close(self) -> None:
         with self._lock:
@@ -88,3 +103,12 @@ class Children:
     def _check_open(self) -> None:
         if self._closed:
             raise RunError("The board was closed before its work ended.")
+
+
+def _wait(child: subprocess.Popen[bytes], deadline: Deadline) -> Overrun | None:
+    """Wait until the child ends or is overdue."""
+    while not (overrun := deadline.overrun()):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(_POLL_S)
+            return None
+    return overrun

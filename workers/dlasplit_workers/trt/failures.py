@@ -40,11 +40,16 @@ def raise_unless_plans_fault(ending: Ending, folder: Path) -> None:
 
 
 def name_failure(
-    step: Literal["build", "run"], ending: Ending, log: Path, graph: Graph, timeout_s: float
+    step: Literal["build", "run"],
+    ending: Ending,
+    log: Path,
+    graph: Graph,
+    timeout_s: float,
+    max_s: float | None = None,
 ) -> Failure:
+    """The failure of a step that ran under the time limits `timeout_s` and `max_s`."""
     if ending.timed_out:
-        advice = " Raise --build-timeout if this model needs longer." * (step == "build")
-        return Failure("timed-out", f"The {step} was stopped after {timeout_s:g} s.{advice}")
+        return Failure("timed-out", _why_stopped(step, ending, timeout_s, max_s))
     if ending.reply is None and ending.status == -signal.SIGKILL:
         message = f"The {step} was killed, as Linux does when memory runs out. {_FREE_MEMORY}"
         return Failure("out-of-memory", message)
@@ -63,6 +68,23 @@ def name_failure(
         "build-failed" if step == "build" else "run-failed"
     )
     return Failure(kind, message, _blamed(causes[-3:], graph))
+
+
+def _why_stopped(step: str, ending: Ending, timeout_s: float, max_s: float | None) -> str:
+    if ending.overrun == "silence":
+        return (
+            f"The build was stopped because TensorRT showed no progress for {timeout_s:g} s. "
+            "If it was still working, give a --build-timeout that covers the whole build."
+        )
+    if ending.overrun == "maximum":
+        return (
+            f"The build was stopped after {max_s:g} s, although TensorRT was still working. "
+            "Give a longer --build-timeout if this model needs it."
+        )
+    stopped = f"The {step} was stopped after {timeout_s:g} s."
+    if step == "build":
+        return f"{stopped} Raise --build-timeout if this model needs longer."
+    return stopped
 
 
 def last_words(ending: Ending, log: Path) -> str:
