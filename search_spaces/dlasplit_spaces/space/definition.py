@@ -104,6 +104,9 @@ class ImageSection(_Section):
     scale: Annotated[_Number, Field(gt=0)] = 1 / 255
     mean: _SomeWords[_Number] = (0,)
     std: _SomeWords[Annotated[_Number, Field(gt=0)]] = (1,)
+    bits: Annotated[int, Field(ge=8, le=16)] | None = None
+    """How many of a 16-bit file's bits are in use. By default the whole set of images decides."""
+
     preset: Annotated[Literal["imagenet", "yolo"], BeforeValidator(_word)] | None = None
 
     @model_validator(mode="before")
