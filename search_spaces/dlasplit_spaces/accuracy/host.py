@@ -1,5 +1,6 @@
 """Running a model on the host's processor, in ONNX Runtime."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import TensorProto, numpy_helper
 
+from dlasplit_spaces import onnx_runtime
 from dlasplit_spaces.errors import DlasplitError, InputError
 from dlasplit_spaces.samples.records import Arrays
 
@@ -40,8 +41,12 @@ def widened(batch: Arrays) -> Arrays:
 
 
 def open_session(model: Path | bytes) -> Any:
-    """It rounds wherever the graph says, and nowhere else."""
+    """A session that rounds wherever the graph says, and nowhere else."""
+    onnxruntime = onnx_runtime.load()
     options = onnxruntime.SessionOptions()
+    # Left to count them itself, it pins a thread to each core, and prints an error for every core
+    # that is offline or outside this process's share.
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
     options.log_severity_level = 4
     options.enable_cpu_mem_arena = False
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
@@ -52,7 +57,10 @@ def open_session(model: Path | bytes) -> Any:
 
 
 def run_on_host(model: Path | bytes, batches: Iterable[Arrays]) -> Iterator[Arrays]:
-    """A file is widened first. Bytes must be so already."""
+    """The model's outputs for each batch. A file is widened to FP32 first; bytes must be already.
+
+    Raises `InputError` if this model cannot be run, and `RunError` if ONNX Runtime cannot run any.
+    """
     with host_errors():
         wide = load_wide(model).SerializeToString() if isinstance(model, Path) else model
         session = open_session(wide)

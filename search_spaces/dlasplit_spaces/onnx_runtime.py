@@ -1,0 +1,135 @@
+"""Importing ONNX Runtime safely. No other module of the product imports it.
+
+On ARM, some releases index a table of the CPU cores that are online by each core's number. Where a
+Jetson's power mode has taken cores offline, they abort: at import, when the first session is made,
+or at exit. Python cannot catch an abort, so a child process goes through those three steps first.
+"""
+
+import functools
+import importlib.util
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dlasplit_spaces import telemetry
+from dlasplit_spaces.errors import RunError
+
+_OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
+_TIMEOUT_S = 120
+
+# The model is one Relu of one float, serialized here because importing onnx would double the time.
+_TINY_MODEL = (
+    "08083a330a0c0a0178120179220452656c751201675a0f0a0178120a0a080801"
+    "12040a020801620f0a0179120a0a08080112040a02080142040a00100d"
+)
+_TRIAL = f"""
+import sys
+sys.path[:] = sys.argv[1:]
+import resource
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+import numpy, onnxruntime
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 2
+model = bytes.fromhex("{_TINY_MODEL}")
+session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+session.run(None, dict(x=numpy.ones(1, numpy.float32)))
+"""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why ONNX Runtime cannot be used on this machine."""
+
+    found: str
+    """What happened, as a sentence without its full stop."""
+
+    fix: str
+
+
+def installed_version() -> str | None:
+    """The release that an import would find, or `None` if there is none. Imports nothing of it."""
+    from importlib import metadata
+
+    if importlib.util.find_spec("onnxruntime") is None:
+        return None
+    releases = (
+        package.version
+        for name in ("onnxruntime", "onnxruntime-gpu")
+        for package in metadata.distributions(name=name)
+    )
+    return next(releases, "of an unknown release")
+
+
+def find_fault() -> Fault | None:
+    """Run a tiny model in a child process. Gives `None` if that works, and never raises for it.
+
+    Being absent is a fault too. Ask `installed_version` first where ONNX Runtime is optional.
+    """
+    telemetry.turn_off()
+    try:
+        child = subprocess.run(
+            [sys.executable, "-c", _TRIAL, *map(str, sys.path)],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_TIMEOUT_S,
+        )
+    except subprocess.TimeoutExpired:
+        return _fault(f"does not start within {_TIMEOUT_S} seconds")
+    if child.returncode == 0:
+        return None
+    if child.returncode < 0:
+        ending = f"crashes on this machine ({signal.strsignal(-child.returncode)})"
+    else:
+        ending = f"fails to start on this machine (exit status {child.returncode})"
+    last_line = child.stderr.strip().rpartition("\n")[2][-300:].rstrip(".")
+    return _fault(f"{ending}: {last_line}" if last_line else ending)
+
+
+@functools.cache
+def load() -> Any:
+    """The `onnxruntime` module. Raises `RunError` if using it would end this process.
+
+    That is no `InputError`, which callers take to mean that one model cannot be run.
+    """
+    if fault := find_fault():
+        raise RunError(f"{fault.found}. {fault.fix}")
+    import onnxruntime
+
+    # If the user's program imported it before dlasplit, the switch came too late. This still keeps
+    # it from reporting sessions, and so anything about the models that they run.
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def _fault(what_happens: str) -> Fault:
+    version = installed_version()
+    if version is None:
+        return Fault("ONNX Runtime is not installed", "Run `pip install onnxruntime`.")
+    upgrade = (
+        "install a later release with `pip install --upgrade onnxruntime` "
+        "(those after 1.23 need dlasplit on Python 3.11 or later)"
+    )
+    if offline := _offline_cores():
+        fix = (
+            f"CPU cores {offline} are offline, which releases 1.21 to 1.24 are known to crash on. "
+            "Choose a power mode with every core online, such as `sudo nvpmodel -m 0` on most "
+            f"Jetsons, or {upgrade}."
+        )
+    else:
+        fix = (
+            f"Reinstall it, or {upgrade}. On a Jetson, also choose a power mode with every CPU "
+            "core online (`sudo nvpmodel`)."
+        )
+    return Fault(f"ONNX Runtime {version} {what_happens}", fix)
+
+
+def _offline_cores() -> str:
+    """The kernel's list of them, such as `4-7`. It is empty where all cores are online."""
+    try:
+        return _OFFLINE_CORES.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,14 @@
+"""Turning off ONNX Runtime's telemetry, which its Linux wheels send to Microsoft by default.
+
+ONNX Runtime reads its switch once, when it is imported. So the switch is set as soon as any part of
+dlasplit is imported, before a user's board or metric is. Every child process inherits it.
+"""
+
+import os
+
+ONNX_RUNTIME_SWITCH = "ORT_DISABLE_TELEMETRY"
+
+
+def turn_off() -> None:
+    """Set the switch for this process and its children, whatever its value was."""
+    os.environ[ONNX_RUNTIME_SWITCH] = "1"
