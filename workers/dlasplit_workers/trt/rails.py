@@ -1,5 +1,6 @@
 """A Jetson's power, from its rails' sensors or else from tegrastats."""
 
+import os
 import re
 import statistics
 import subprocess
@@ -12,6 +13,14 @@ from dlasplit_workers.trt import machine
 Rails = Mapping[str, float]
 """Watts, by each rail's name."""
 
+UNREADABLE_REMEDY = (
+    "Run `sudo chmod a+r /sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in*_label "
+    "/sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/*_input`, which lasts until the next reboot. "
+    "The service that deploy/install-board.sh installs gets access each time that it starts."
+)
+"""What to tell a user for whom `unreadable` finds files."""
+
+_SENSORS = "sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*"
 _EVERY_S = 0.05
 _WHOLE_MODULE = "VDD_IN"
 _NO_RAILS = re.compile(r"NC|sum of shunt.*|VDDQ_VDD2_1V8AO")  # the last is fed by VIN_SYS_5V0
@@ -32,7 +41,7 @@ def module_watts(rails: Rails) -> float:
 def sensors(root: Path = machine.ROOT) -> Rails:
     """Nothing if any rail cannot be read, since the others would pass for the whole."""
     rails = {}
-    for label in (root / "sys/bus/i2c/drivers/ina3221").glob("*/hwmon/hwmon*/in*_label"):
+    for label in root.glob(f"{_SENSORS}/in*_label"):
         name, channel = machine.read(label).strip(), label.name.removesuffix("_label")[2:]
         if not _NO_RAILS.fullmatch(name):
             files = (label.with_name(f"{kind}{channel}_input") for kind in ("in", "curr"))
@@ -42,6 +51,13 @@ def sensors(root: Path = machine.ROOT) -> Rails:
                 return {}
             rails[name] = millivolts * milliamps / 1e6
     return rails
+
+
+def unreadable(root: Path = machine.ROOT) -> list[Path]:
+    """Return the rails' files that exist but that this user may not read, as on JetPack 5."""
+    patterns = ("in*_label", "in*_input", "curr*_input")
+    files = (file for pattern in patterns for file in root.glob(f"{_SENSORS}/{pattern}"))
+    return sorted(file for file in files if not os.access(file, os.R_OK))
 
 
 def tegrastats_rails(line: str) -> Rails:
