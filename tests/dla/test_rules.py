@@ -153,8 +153,11 @@ ARITHMETIC = [
     Limit("but the first", layer("PRelu", IMAGE, constant(8, 1, 1)), layer("PRelu", IMAGE, IMAGE)),
     Limit("1x1x16x16 is broadcast", add(1, 8, 1, 1), add(1, 1, 16, 16)),
     Limit("1x1x1x16 is broadcast", add(1, 1, 1, 1), add(16)),
-    Limit("one constant number", layer("Div", IMAGE, numbers(2)), layer("Div", IMAGE, IMAGE)),
-    Limit("one constant number", *(layer("Pow", IMAGE, constant(n, 1, 1)) for n in (1, 8))),
+    Limit("one constant number", *(layer(op, IMAGE, IMAGE) for op in ("Mul", "Div"))),
+    Limit("one constant number", *(layer(op, IMAGE, constant(8, 1, 1)) for op in ("Mul", "Pow"))),
+    Limit("fall back", *(layer(op, IMAGE, numbers(2)) for op in ("Mul", "Div")), ORIN, "fp16"),
+    Limit("INT8 is unknown", *(layer(op, IMAGE, numbers(2)) for op in ("Mul", "Pow"))),
+    Limit("TensorRT 8", *(layer(op, IMAGE, numbers(2)) for op in ("Mul", "Div")), orin(8, 6)),
     Limit("needs a Cast", comparison("Equal", cast_to=10), comparison("Equal", cast_to=6)),
     Limit("only a comparison's result", comparison("Less"), layer("Cast", to=10)),
     Limit("the batch axis", softmax(2, 8, axis=-1), softmax(2, 8, axis=0)),
@@ -203,7 +206,6 @@ DIFFERENCES = [
     Difference("before TensorRT 8.5", cut(1), XAVIER, Target("xavier", (8, 4))),
     Difference("before TensorRT 8.5", reshape(1, 8, 4, 64), orin(8, 5), orin(8, 4)),
     Difference("linear half_pixel,", resize(32, "linear", "half_pixel"), XAVIER, orin(8, 4)),
-    Difference("before TensorRT 10", layer("Div", IMAGE, numbers(2)), orin(10, 0), orin(8, 6)),
     Difference("before TensorRT 10", layer("GlobalMaxPool"), ORIN, orin(8, 6)),
     Difference("before TensorRT 10", layer("Sin"), ORIN, orin(8, 6)),
     Difference("before TensorRT 10", comparison("Greater"), ORIN, orin(8, 6)),
@@ -277,5 +279,25 @@ def test_every_rule_refuses_one_of_these_layers(monkeypatch):
     assert [rule.ops for rule in idle] == []
 
 
-def test_the_subgraph_cap_follows_the_chip():
-    assert (ORIN.max_subgraphs, XAVIER.max_subgraphs) == (16, 8)
+def test_only_xavier_before_tensorrt_8_5_takes_fewer_than_16_subgraphs():
+    targets = (ORIN, orin(8, 4), XAVIER, Target("xavier", (8, 2)))
+    assert [target.max_subgraphs for target in targets] == [16, 16, 16, 8]
+
+
+@pytest.mark.parametrize("target", [ORIN, XAVIER], ids=str)
+@pytest.mark.parametrize(
+    ("graph", "fix"),
+    [
+        (layer("Div", IMAGE, constant(8, 1, 1)), "Write it as a Mul by the reciprocal."),
+        (layer("Pow", IMAGE, numbers(2.0)), "Write it as a Mul of the tensor by itself."),
+        (layer("Pow", IMAGE, numbers(3.0)), "Write it as a chain of Mul nodes."),
+        (layer("Pow", IMAGE, numbers(2.5)), None),
+        (layer("Pow", IMAGE, numbers(-2.0)), None),
+        (layer("Pow", IMAGE, numbers(2.0, 3.0)), None),
+        (layer("Pow", numbers(2.0), IMAGE, result=IMAGE), None),
+        (layer("Div", numbers(2.0), IMAGE, result=IMAGE), None),
+        (layer("Div", Tensor(IMAGE, "int32"), numbers(2)), None),
+    ],
+)
+def test_a_mul_is_advised_only_where_it_computes_the_same(graph, fix, target):
+    assert refusals(graph, target)["layer"].fix == fix

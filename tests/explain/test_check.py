@@ -52,13 +52,13 @@ def test_many_refusals_are_a_few_causes_the_worst_first(checked):
 
 def test_more_subgraphs_than_the_cap_are_a_caution(checked):
     def build(net, x):
-        for _ in range(10):
+        for _ in range(20):
             x = net.op("Elu", net.conv(x, 48))
         return x
 
     found = checked(build, board="sim:agx-xavier")
-    assert (found.dla_subgraphs, found.max_subgraphs) == (10, 8)
-    assert "move 2" in found.cautions[0].message and "80.0%" in found.cautions[0].message
+    assert (found.dla_subgraphs, found.max_subgraphs) == (20, 16)
+    assert "move 4" in found.cautions[0].message and "80.0%" in found.cautions[0].message
 
 
 @pytest.mark.parametrize(("groups", "flagged"), [(2, True), (3, False), (48, False), (1, False)])

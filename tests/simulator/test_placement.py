@@ -59,7 +59,7 @@ def test_a_large_convolution_is_refused_late(tmp_path, shape, choice, subgraphs)
     assert len(measure(board, workload, choice, tmp_path).subgraphs) == subgraphs
 
 
-@pytest.mark.parametrize(("name", "cap"), [("agx-orin", 16), ("agx-xavier", 8)])
+@pytest.mark.parametrize(("name", "cap"), [("agx-orin", 16), ("agx-xavier", 16)])
 @pytest.mark.parametrize("excess", [0, 1, 5])
 def test_past_the_cap_the_lightest_subgraphs_move_to_the_gpu(tmp_path, name, cap, excess):
     net = Outline()

@@ -1,17 +1,16 @@
 """What the DLA takes of a model, and what keeps the rest off it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+from dlasplit.explain.cautions import cautions_of
 from dlasplit.explain.cures import cures_of
 from dlasplit.explain.judge import Judgement
-from dlasplit.explain.records import Border, Cause, Caution, Check, Verdict
+from dlasplit.explain.records import Border, Cause, Check, Verdict
 from dlasplit.explain.wording import rule_of
-from dlasplit_spaces.dla.late import is_huge_convolution, odd_group_width
-from dlasplit_spaces.dla.rules import Refusal, refusals
+from dlasplit_spaces.dla.rules import Refusal
 from dlasplit_spaces.dla.table import ELEMENTWISE, PRODUCTS
 from dlasplit_spaces.graph.partition import Crossing, crossings, dla_subgraphs
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.text import count
 from dlasplit_workers.board import Workload
 
 _READ_CONSTANT_LAYERS = (*ELEMENTWISE, *PRODUCTS, "PRelu", "Concat")
@@ -49,7 +48,7 @@ def check_model(model: str, workload: Workload, judgement: Judgement) -> Check:
             Border(name=c.tensor, direction=c.direction, bytes=graph.tensors[c.tensor].size or None)
             for c in crossed
         ),
-        cautions=(*_over_cap(graph, subgraphs, judgement), *_cautions(graph, judgement)),
+        cautions=cautions_of(graph, judgement),
         constants=_constants(graph),
     )
 
@@ -86,51 +85,6 @@ def _causes(
         return max(cause.share or 0, (cause.bytes or 0) / all_bytes), len(cause.layers)
 
     return tuple(sorted(causes, key=weight, reverse=True))
-
-
-def _over_cap(
-    graph: Graph, subgraphs: Sequence[Sequence[str]], judgement: Judgement
-) -> Iterator[Caution]:
-    cap = judgement.probe.max_subgraphs
-    if len(subgraphs) > cap:
-        shares = sorted(graph.share(graph.named[name] for name in names) for names in subgraphs)
-        yield Caution(
-            f"A DLA core takes {cap} subgraphs, so TensorRT will move {len(subgraphs) - cap} to "
-            f"the GPU, ordinary layers and all. At most {sum(shares[len(shares) - cap :]):.1%} of "
-            "the arithmetic can stay. Mend the causes that cut the graph, or let a search choose."
-        )
-
-
-def _cautions(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
-    widths = {node.name: odd_group_width(graph, node) for node in graph.nodes}
-    for width in sorted({width for width in widths.values() if width}):
-        names = tuple(name for name in widths if widths[name] == width)
-        yield Caution(
-            f"{count(len(names), 'grouped convolution')} with {width} channels per group, which is "
-            "no power of two. From TensorRT 8.6 on, 24 per group are reported to cost RegNetX a "
-            f"quarter of its GPU speed. Pad the groups to {1 << width.bit_length()}, as "
-            "`dlasplit rewrite` does between two plain convolutions.",
-            names,
-        )
-    if graph.scales and judgement.refusals:
-        yield Caution(
-            "`dlasplit rewrite` takes no model with Q/DQ nodes. A search tries the rewrites anyway."
-        )
-    taken = [node for node in graph.nodes if node.name not in judgement.refusals]
-    in_fp16 = refusals(graph, judgement.target, "fp16")
-    anyway = refusals(graph, judgement.target)
-    if names := tuple(n.name for n in taken if n.name in in_fp16 and n.name not in anyway):
-        yield Caution(
-            f"The DLA takes {count(len(names), 'layer')} only in INT8. "
-            f"In FP16, {in_fp16[names[0]].reason}.",
-            names,
-        )
-    if names := tuple(node.name for node in taken if is_huge_convolution(graph, node)):
-        yield Caution(
-            f"{count(len(names), 'convolution')} may fall back while the engine is built: one of "
-            "this size is reported to have been too large, though it kept every published limit.",
-            names,
-        )
 
 
 def _constants(graph: Graph) -> dict[str, tuple[str, ...]]:

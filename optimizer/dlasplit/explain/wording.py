@@ -64,7 +64,8 @@ def outcome(check: Check) -> str:
 
 
 def constants(check: Check) -> str:
-    on_dla = {layer.name for layer in check.layers if layer.dla}
+    in_doubt = {name for caution in check.cautions for name in caution.layers}
+    on_dla = {layer.name for layer in check.layers if layer.dla} - in_doubt
     readers = [name for names in check.constants.values() for name in names if name in on_dla]
     example = f", as {readers[0]} does" if readers else ""
     return (

@@ -34,5 +34,5 @@ def _judge(layer: Layer, rules: list[Rule]) -> Refusal | None:
         return Refusal(f"no DLA layer is known for {layer.node.op}, so it goes to the GPU")
     for rule in rules:
         if reason := rule.check(layer):
-            return Refusal(reason, rule.fix)
+            return Refusal(reason, rule.fix(layer) if callable(rule.fix) else rule.fix)
     return None

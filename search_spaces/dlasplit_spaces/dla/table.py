@@ -4,10 +4,12 @@ A node is refused by the first rule that it breaks, so a rule may rely on those 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 from dlasplit_spaces.dla import checks
 from dlasplit_spaces.dla.checks import COMPARISONS, Check, never, require, within
+from dlasplit_spaces.dla.layer import Layer
 from dlasplit_spaces.dla.targets import Chip, Target, Version
 from dlasplit_spaces.plan import Precision
 
@@ -16,7 +18,9 @@ from dlasplit_spaces.plan import Precision
 class Rule:
     ops: tuple[str, ...]
     check: Check
-    fix: str | None = None
+    fix: str | Callable[[Layer], str | None] | None = None
+    """What the user can do about a refusal, or a function that says so for one layer."""
+
     _: KW_ONLY
     chip: Chip | None = None
     since: Version = (0, 0)
@@ -38,7 +42,8 @@ PRODUCTS = ("Gemm", "MatMul")
 POOLS = ("MaxPool", "AveragePool")
 ACTIVATIONS = ("Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "Tanh")
 SCALE = ("BatchNormalization",)
-ELEMENTWISE = ("Add", "Sub", "Mul", "Max", "Min", "Sum", "Div", "Pow")
+DIV_AND_POW = ("Div", "Pow")
+ELEMENTWISE = ("Add", "Sub", "Mul", "Max", "Min", "Sum", *DIV_AND_POW)
 RESIZES = ("Resize", "Upsample")
 SLICES = ("Slice", "Split", "Pad", "Tile")
 SHUFFLES = ("Reshape", "Transpose")
@@ -111,7 +116,7 @@ _MISSING_LAYERS = (
         before=(8, 5),
     ),
     Rule(
-        (*MAXIMA, *TRIGONOMETRY, "Greater", "Less", "Div", "Pow"),
+        (*MAXIMA, *TRIGONOMETRY, "Greater", "Less"),
         never("the DLA has no {op} before TensorRT 10"),
         _NEWER,
         before=(10, 0),
@@ -121,6 +126,33 @@ _MISSING_LAYERS = (
         never("{op} is a slice out of bounds, which the DLA has from TensorRT 10.7"),
         "Pad in the convolution that follows, or repeat with a Concat.",
         before=(10, 7),
+    ),
+)
+
+# NVIDIA lists Div and Pow by a number from TensorRT 10 on, but the only published build moved them
+# to the GPU. That build was in FP16. Until a board shows one in INT8, the rules promise neither.
+_DIVISION_AND_POWER = (
+    Rule(
+        DIV_AND_POW,
+        never("TensorRT 8 does not offer {op} on the DLA"),
+        checks.multiplication_instead,
+        before=(10, 0),
+    ),
+    Rule(
+        DIV_AND_POW,
+        require(
+            lambda layer: layer.is_constant(1) and math.prod(layer.shape(1)) == 1,
+            "the DLA has no {op} by anything but one constant number",
+        ),
+        checks.multiplication_instead,
+    ),
+    Rule(
+        DIV_AND_POW,
+        never(
+            "{op} by a number is reported to fall back to the GPU in FP16 on TensorRT 10.3, "
+            "and whether it does in INT8 is unknown"
+        ),
+        checks.multiplication_instead,
     ),
 )
 
@@ -193,13 +225,6 @@ _ARITHMETIC = (
     ),
     Rule(("Clip",), checks.clipped_relu, "Scale and shift into that range, and back."),
     Rule((*ELEMENTWISE, *COMPARISONS), checks.broadcast, "Repeat the operand with a Concat."),
-    Rule(
-        ("Div", "Pow"),
-        require(
-            lambda layer: layer.is_constant(1) and math.prod(layer.shape(1)) == 1,
-            "the DLA's {op} needs one constant number as its second operand",
-        ),
-    ),
     Rule(COMPARISONS, require(checks.cast_follows, "the DLA's {op} needs a Cast right behind it")),
     Rule(COMPARISONS, never("the DLA compares only in INT8"), "Run it in INT8.", precision="fp16"),
     Rule(("Cast",), require(checks.casts_comparison, "the DLA casts only a comparison's result")),
@@ -239,7 +264,15 @@ _MEMORY = (
     Rule(SUPPORTED, checks.fits_memory(2), "Run it in INT8.", precision="fp16"),
 )
 
-RULES = (*_MISSING_LAYERS, *_TENSORS, *_WINDOWS, *_ARITHMETIC, *_MOVES, *_MEMORY)
+RULES = (
+    *_MISSING_LAYERS,
+    *_DIVISION_AND_POWER,
+    *_TENSORS,
+    *_WINDOWS,
+    *_ARITHMETIC,
+    *_MOVES,
+    *_MEMORY,
+)
 
 ALWAYS_FP16 = ("LRN", "Softmax")
 """The DLA runs these in FP16 even inside an INT8 subgraph."""

@@ -14,8 +14,11 @@ class Target:
 
     @property
     def max_subgraphs(self) -> int:
-        """The most subgraphs that one DLA core takes. Xavier's is known from older logs only."""
-        return 16 if self.chip == "orin" else 8
+        """The most subgraphs that one DLA core takes.
+
+        Published logs show 16 on Orin, and on Xavier with TensorRT 8.5. Older Xavier logs show 8.
+        """
+        return 8 if self.chip == "xavier" and self.tensorrt < (8, 5) else 16
 
     def __str__(self) -> str:
         return f"{self.chip.title()} with TensorRT {self.tensorrt[0]}.{self.tensorrt[1]}"

@@ -44,7 +44,7 @@ _DLA_BLOCK_BYTES = 32
 _LEAST_SPARSE_CHANNELS = 64
 
 _VIEWS = SHUFFLES - {"Transpose"}
-_DLA_OWN_PASS = frozenset({"Sigmoid", "Tanh", "Mul", "Div", "Pow", "LRN", "MaxPool", "AveragePool"})
+_DLA_OWN_PASS = frozenset({"Sigmoid", "Tanh", "Mul", "LRN", "MaxPool", "AveragePool"})
 _DLA_ACROSS_LAYOUT = frozenset({"Reshape", "Transpose", "Softmax"})
 
 
