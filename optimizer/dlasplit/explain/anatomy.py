@@ -22,7 +22,10 @@ from dlasplit_workers.reading.profile import rebook
 
 _MOST_SUBGRAPHS = 16
 _CONVOLUTION = re.compile(r"(?!.*\.(weight|bias)$)(conv|.*conv[^/]*$)", re.IGNORECASE)
-_NEVER_ON_DLA = re.compile(r"(?:^|/)(?:Gather|LayerNorm|Where|TopK|Erf|Expand|Range|If_)[^/]*$")
+_NEVER_ON_DLA = re.compile(
+    r"(?:^|/|^node_)(?:Gather|LayerNorm|Where|TopK|Erf|Expand|Range|If_)[^/]*$"
+    r"|^node_(?:gather|layer_norm|where|topk|erf|gelu|expand)(?:_\d+)?$"
+)
 
 
 class Found(NamedTuple):

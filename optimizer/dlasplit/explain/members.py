@@ -1,18 +1,30 @@
 """The ONNX nodes of each DLA subgraph that a run tells of."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dlasplit.explain.anatomy import Anatomy
+from dlasplit_spaces.dla.rules import refusals
+from dlasplit_spaces.dla.targets import MOST_ABLE
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Precision
-from dlasplit_workers.reading.names import Names, old_members, parts
+from dlasplit_workers.reading.names import (
+    Names,
+    copy_named,
+    is_foreign,
+    is_unnamed_kernel,
+    kernel_spelling,
+    old_members,
+    parts,
+)
 from dlasplit_workers.reading.placement import ERASABLE, read_placement
 from dlasplit_workers.reading.wiring import Wiring
 
-_KEEPS_NAME = re.compile(r"(/.*/|/|)(Conv|Relu|Gemm|MaxPool|Sigmoid)(_\d+)?$")
+_KEEPS_NAME = re.compile(
+    r"(/.*/|/|node_|)(Conv|Relu|Gemm|MaxPool|Sigmoid)(_\d+)?$|node_conv2d(_\d+)?$"
+)
 """Nodes that neither folding nor the builder does away with."""
 
 
@@ -35,10 +47,11 @@ def is_of(graph: Graph, anatomy: Anatomy) -> bool:
     """Whether the model has nodes of the names that the run's layers bear, if it names any."""
     log, names = anatomy.log, names_of(graph)
     layers = [*anatomy.source.names, *log.dla_layers, *log.gpu_layers]
-    layers = [name for name in layers if not anatomy.is_copy(name)]
+    layers = [name for name in layers if not anatomy.is_copy(name) and not is_unnamed_kernel(name)]
     inside = (name for block in log.dla_blocks.values() for name in block)
     plain = {part for name in (*layers, *inside) for part in parts(name) if _KEEPS_NAME.match(part)}
-    if 10 * len(plain - graph.named.keys()) > len(plain):
+    known = {*graph.named, *map(kernel_spelling, graph.named)}
+    if 10 * len(plain - known) > len(plain):
         return False
     if layers:
         return 4 * sum(bool(names.nodes_in(name)) for name in layers) >= len(layers)
@@ -50,9 +63,13 @@ def members_of(graph: Graph, anatomy: Anatomy) -> Members | None:
     log, names, found = anatomy.log, names_of(graph), anatomy.subgraphs
     if anatomy.layers and found.is_all and found.how == "told":
         placement = read_placement(Wiring(graph, names, anatomy.layers), log)
-        precisions = {name: choice.precision for name, choice in placement.choices.items()}
+        precisions = {
+            name: choice.precision
+            for name, choice in placement.choices.items()
+            if name not in placement.precision_inferred
+        }
         subgraphs = dict(zip(found.names, placement.subgraphs, strict=False))
-        return Members(subgraphs, placement.inferred, precisions)
+        return Members(subgraphs, placement.dla_inferred, precisions)
     if found.is_all and all(map(old_members, found.names)):
         return Members(
             {name: names.nodes_in(", ".join(old_members(name))) for name in found.names}, False
@@ -63,12 +80,64 @@ def members_of(graph: Graph, anatomy: Anatomy) -> Members | None:
     ]
     on_gpu = {node for name in elsewhere for node in names.nodes_in(name)}
     if found.is_all:
+        on_gpu |= _in_fused_groups(graph, names, anatomy)
         ends = [names.nodes_in(name) for name in found.names]
-        return Members(dict(zip(found.names, _between(graph, ends, on_gpu), strict=True)), True)
+        subgraphs_found = _between(graph, ends, on_gpu)
+        if any(map(is_unnamed_kernel, anatomy.source.names)):
+            subgraphs_found = _without_doubtful(graph, names, found.names, subgraphs_found)
+        return Members(dict(zip(found.names, subgraphs_found, strict=True)), True)
     if not log.fallbacks or log.errors_survived is None:
         return None
     pieces = dla_subgraphs(graph, graph.named.keys() - on_gpu)
     return Members({"...".join(dict.fromkeys((p[0], p[-1]))): p for p in pieces}, True)
+
+
+def _in_fused_groups(graph: Graph, names: Names, anatomy: Anatomy) -> set[str]:
+    """The two ends of each fused GPU group, and the nodes on the paths between them.
+
+    On TensorRT 10 a group has no row of its own, and only the copies around it bear its name.
+    """
+    layers = {copy.layer if (copy := copy_named(row)) else row for row in anatomy.source.names}
+    found: set[str] = set()
+    for group in filter(is_foreign, layers - set(anatomy.subgraphs.names)):
+        ends = names.nodes_in(group)
+        found |= {*ends, *(_descendants(graph, ends) & _ancestors(graph, ends))}
+    return found
+
+
+def _without_doubtful(
+    graph: Graph, names: Names, labels: Sequence[str], subgraphs: Sequence[Sequence[str]]
+) -> list[tuple[str, ...]]:
+    """Where some kernels name no node, not all that the GPU's rows leave out is on the DLA.
+
+    A subgraph then loses the nodes before its first layer or behind its last, and those that the
+    rules refuse.
+    """
+    refused = refusals(graph, MOST_ABLE).keys()
+    kept = []
+    for label, nodes in zip(labels, subgraphs, strict=True):
+        first, last = names.nodes_in(label.split("...")[0]), names.nodes_in(label.split("...")[-1])
+        outside = _ancestors(graph, first[:1]) | _descendants(graph, last[-1:]) | refused
+        kept.append(tuple(node for node in nodes if node not in outside or node in first + last))
+    return kept
+
+
+def _descendants(graph: Graph, names: Container[str]) -> set[str]:
+    """The nodes that depend on any of those named."""
+    found: set[str] = set()
+    for node in graph.nodes:
+        if node.name in names or node.name in found:
+            found.update(reader.name for t in node.outputs for reader in graph.readers[t])
+    return found
+
+
+def _ancestors(graph: Graph, names: Container[str]) -> set[str]:
+    """The nodes on which any of those named depends."""
+    found: set[str] = set()
+    for node in reversed(graph.nodes):
+        if node.name in names or node.name in found:
+            found.update(graph.producer[t].name for t in node.inputs if t in graph.producer)
+    return found
 
 
 def _between(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from dlasplit_spaces.dla.rules import refusals
-from dlasplit_spaces.dla.targets import Target
+from dlasplit_spaces.dla.targets import MOST_ABLE
 from dlasplit_spaces.graph.fusion import SHUFFLES
 from dlasplit_spaces.graph.records import Graph, Node
 
@@ -11,7 +11,6 @@ _BOUNDED = frozenset({"Sigmoid", "Softmax", "Tanh", "HardSigmoid"})
 _SELECTING = SHUFFLES | {"Relu", "MaxPool", "Concat", "Slice", "Split", "GlobalMaxPool"}
 _AVERAGING = frozenset({"AveragePool", "GlobalAveragePool", "ReduceMean"})
 _FP16_MOST = 65504
-_MOST_ABLE = Target("orin", (10, 3))
 
 
 def derived(graph: Graph, scales: Mapping[str, float]) -> dict[str, float]:
@@ -35,7 +34,7 @@ def derived(graph: Graph, scales: Mapping[str, float]) -> dict[str, float]:
 
 def unified(graph: Graph, scales: Mapping[str, float]) -> dict[str, float]:
     """The tensors that must share one range on the DLA all get the widest of theirs."""
-    refused = refusals(graph, _MOST_ABLE)
+    refused = refusals(graph, MOST_ABLE)
     fellows = {name: {name} for name in scales}
     for tied in _ties(graph, [node for node in graph.nodes if node.name not in refused]):
         together = set[str]().union(*(fellows[name] for name in tied if name in scales))

@@ -22,3 +22,7 @@ class Target:
 
     def __str__(self) -> str:
         return f"{self.chip.title()} with TensorRT {self.tensorrt[0]}.{self.tensorrt[1]}"
+
+
+MOST_ABLE = Target("orin", (10, 3))
+"""Of the DLAs that JetPack ships, the one that takes the most. It stands in for an unknown one."""

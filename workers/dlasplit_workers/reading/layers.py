@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dlasplit_spaces.plan import Precision
-from dlasplit_workers.reading.names import copy_named, is_foreign, old_members
+from dlasplit_workers.reading.names import copy_named, is_foreign, is_kernel, old_members
 
 _PRECISIONS: dict[Precision, re.Pattern[str]] = {
     "int8": re.compile(r"\bint8\b", re.IGNORECASE),
@@ -55,6 +55,11 @@ class EngineLayer:
     def is_foreign(self) -> bool:
         """Whether it is a whole subgraph, on the DLA or the GPU, named after its two ends."""
         return is_foreign(self.name)
+
+    @property
+    def is_kernel(self) -> bool:
+        """Whether it is one kernel of a fused GPU group, which TensorRT 10 lists one by one."""
+        return self.kind == "kgen" or is_kernel(self.name)
 
     @property
     def is_reformat(self) -> bool:

@@ -1,11 +1,11 @@
 """The names that the builder gives to its layers, and the ONNX nodes within them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 # As in `a + b`, `a || b`, `PWN(a, b)`, `2-layer MLP: a -> b` and `{ForeignNode[a...b]}`.
-_JOINT = re.compile(r"( \+ | \|\| | -> |[,:] (?!\+ )|\.\.\.|[][(){}\x1e\x1f])")
+_JOINT = re.compile(r"( \+ | \|\|? | -> |[,:] (?!\+ )|\.\.\.|[][(){}\x1e\x1f])")
 
 _REFORMAT = re.compile(
     r"Reformatting CopyNode for (?:Network )?(Input|Output)(?: Tensor)? (?:(\d{1,9}) to )?(.*)",
@@ -13,6 +13,11 @@ _REFORMAT = re.compile(
 )
 _OLD_REFORMAT = re.compile(r"(.*) (input|output) reformatter (\d{1,9})", re.S)
 _OLD_TRANSFER = re.compile(r" (to nvm|from nvm|finish)$")
+
+# TensorRT 10 lists each kernel of a fused GPU group, and not the group. A kernel is named after its
+# nodes, as in `/m_0/q/MatMul+/m_0/k/MatMul_myl4_0`, or after its operations: `__myl_AddMul_myl4_1`.
+_NUMBERED_KERNEL = re.compile(r"(?P<stem>.*)_myl(?P<group>\d{1,9})_\d+", re.S)
+_GENERATED = ("__my", "_gemm_mha", "entry^bb^", "dummy_shape_call")
 
 
 class Copy(NamedTuple):
@@ -42,6 +47,35 @@ def is_foreign(name: str) -> bool:
     return name.startswith("{ForeignNode[") and name.endswith("]}")
 
 
+def is_kernel(name: str) -> bool:
+    """Whether it names one kernel of a fused GPU group, as TensorRT 10 does."""
+    return is_unnamed_kernel(name) or kernel_group(name) is not None
+
+
+def is_unnamed_kernel(name: str) -> bool:
+    """Whether it is a kernel whose name was made up, and so holds no node's name."""
+    return name.startswith(_GENERATED)
+
+
+def kernel_group(name: str) -> int | None:
+    """The place of a kernel's group among the engine's layers, if each group is counted as one."""
+    match = _NUMBERED_KERNEL.fullmatch(name)
+    return int(match["group"]) if match else None
+
+
+def kernel_spelling(name: str) -> str:
+    """A name with underscores for its dots and other signs, as kernels and their tensors have."""
+    return re.sub(r"[^\w/]", "_", name)
+
+
+def by_kernel_spelling(names: Iterable[str]) -> dict[str, str]:
+    """Index names by their `kernel_spelling`, leaving out those that share it with another."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(kernel_spelling(name), []).append(name)
+    return {spelling: found[0] for spelling, found in alike.items() if len(found) == 1}
+
+
 def old_members(name: str) -> list[str]:
     """The layers of a DLA subgraph as TensorRT 7 names it, `{a,b,c}`. Other names have none."""
     is_old = name.startswith("{") and name.endswith("}") and not is_foreign(name)
@@ -62,6 +96,8 @@ def listed(text: str) -> list[str]:
 
 def parts(name: str) -> list[str]:
     """The layers that a fused name seems to hold, where the network is not at hand."""
+    if (kernel := _NUMBERED_KERNEL.fullmatch(name)) and not is_unnamed_kernel(name):
+        return kernel["stem"].split("+")
     words = _JOINT.split(re.sub(r"\(Unnamed Layer\* \d+\) \[\w+\]", "", name))[::2]
     return [word for word in map(str.strip, words) if word not in ("", "PWN", "ForeignNode")]
 
@@ -72,9 +108,12 @@ class Names:
     def __init__(self, owners: Mapping[str, str]) -> None:
         self._owners = owners
         self._most_pieces = max((len(_JOINT.split(name)) for name in owners), default=1)
+        self._respelled = by_kernel_spelling(owners)
 
     def nodes_in(self, text: str) -> tuple[str, ...]:
         """The nodes whose layers `text` names. A name may itself hold brackets, or ` + `."""
+        if text not in self._owners and (kernel := _NUMBERED_KERNEL.fullmatch(text)):
+            return self._nodes_of_kernel(kernel["stem"])
         pieces = _JOINT.split(text)  # words at the even places, joints at the odd ones
         found = []
         start = 0
@@ -86,4 +125,13 @@ class Names:
                     start = end - 1
                     break
             start += 2
+        return tuple(dict.fromkeys(found))
+
+    def _nodes_of_kernel(self, stem: str) -> tuple[str, ...]:
+        found = []
+        for word in [stem] if kernel_spelling(stem) in self._respelled else stem.split("+"):
+            # Later releases keep the dots, and such a name can be no other layer's.
+            is_exact = word in self._owners and word != kernel_spelling(word)
+            if layer := word if is_exact else self._respelled.get(kernel_spelling(word)):
+                found.append(self._owners[layer])
         return tuple(dict.fromkeys(found))

@@ -1,11 +1,12 @@
 """Where each node of a graph really runs in a built engine."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dlasplit_spaces.graph.fusion import SHUFFLES
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, Choice, Precision
+from dlasplit_workers.reading.kernels import FusedGroup, fused_groups, kernel_precision
 from dlasplit_workers.reading.layers import EngineLayer
 from dlasplit_workers.reading.log import BuildLog
 from dlasplit_workers.reading.wiring import Wiring
@@ -23,14 +24,23 @@ class Placement:
     members: Mapping[str, tuple[str, ...]]
     """The nodes of each engine layer that has any, by the layer's name."""
 
-    inferred: bool
+    dla_inferred: bool
     """Whether the log lacked the DLA's own lists, so that its nodes are those left over."""
+
+    precision_inferred: frozenset[str]
+    """The nodes that compute, and whose precision is only taken from the layers around them."""
+
+    @property
+    def inferred(self) -> bool:
+        """Whether any device or precision was worked out rather than read back."""
+        return self.dla_inferred or bool(self.precision_inferred)
 
 
 @dataclass(frozen=True)
 class _Seat:
     layer: EngineLayer
     precision: Precision | None
+    is_precision_inferred: bool = False
 
 
 def read_placement(
@@ -42,6 +52,8 @@ def read_placement(
     inferred = not all(log.dla_blocks.get(layer.name) for layer in dla_layers)
     seats = {} if inferred else _listed_on_dla(wiring, log)
     _seat_on_gpu(wiring, seats)
+    for group in fused_groups(wiring):
+        _seat_in_group(wiring, group, seats)
     if inferred:
         _infer_dla(wiring, log, asked or {}, seats)
     else:
@@ -49,8 +61,12 @@ def read_placement(
 
     members: dict[str, list[str]] = {}
     choices: dict[str, Choice] = {}
+    precision_inferred = set()
     for node in graph.nodes:
         seat = seats.get(node.name)
+        is_read = seat and seat.precision and not seat.is_precision_inferred
+        if not is_read and _has_own_precision(graph, node):
+            precision_inferred.add(node.name)
         if seat:
             members.setdefault(seat.layer.name, []).append(node.name)
         precision = (seat and seat.precision) or _handed_on(graph, node, choices, seats)
@@ -60,7 +76,12 @@ def read_placement(
             choices[node.name] = Choice("gpu", precision)
     nodes = {name: tuple(names) for name, names in members.items()}
     subgraphs = tuple(nodes.get(layer.name, ()) for layer in dla_layers)
-    return Placement(choices, subgraphs, nodes, inferred)
+    return Placement(choices, subgraphs, nodes, inferred, frozenset(precision_inferred))
+
+
+def _has_own_precision(graph: Graph, node: Node) -> bool:
+    """A node that only moves data, or that gives integers or a mask, has none to read back."""
+    return node.op not in ERASABLE and any(graph.tensors[name].is_float for name in node.outputs)
 
 
 def _listed_on_dla(wiring: Wiring, log: BuildLog) -> dict[str, _Seat]:
@@ -75,7 +96,15 @@ def _listed_on_dla(wiring: Wiring, log: BuildLog) -> dict[str, _Seat]:
 
 def _seat_on_gpu(wiring: Wiring, seats: dict[str, _Seat]) -> None:
     """A kernel computes in the type of its first input, and may convert what it writes."""
-    layers = [layer for layer in wiring.layers if not layer.on_dla]
+    # A node may be in the metadata of several fused kernels. The one that bears its name does its
+    # work, and the generated ones around that only convert and move its tensors.
+    kernels = [layer for layer in wiring.layers if layer.is_kernel]
+    named = [(kernel, wiring.names.nodes_in(kernel.name)) for kernel in kernels]
+    kernels.sort(key=lambda kernel: kernel.kind == "kgen")
+    for kernel, in_kernel in named + [(kernel, wiring.named_by(kernel)) for kernel in kernels]:
+        for node in in_kernel:
+            seats.setdefault(node, _Seat(kernel, kernel_precision(kernel)))
+    layers = [layer for layer in wiring.layers if not layer.on_dla and not layer.is_kernel]
     for layer in sorted(layers, key=lambda layer: (layer.is_foreign, layer.kind == "NoOp")):
         ports = [port.precision for port in layer.inputs + layer.outputs if port.precision]
         if layer.is_foreign:
@@ -84,6 +113,17 @@ def _seat_on_gpu(wiring: Wiring, seats: dict[str, _Seat]) -> None:
         nodes = wiring.enclosed_by(layer, seats) if layer.is_foreign else wiring.named_by(layer)
         for node in nodes:
             seats.setdefault(node, _Seat(layer, ports[0] if ports else None))
+
+
+def _seat_in_group(wiring: Wiring, group: FusedGroup, seats: dict[str, _Seat]) -> None:
+    """Place the nodes of a fused group that none of its kernels names."""
+    own = {kernel.name for kernel in group.kernels}
+    elsewhere = {node for node, seat in seats.items() if seat.layer.name not in own}
+    kernel = next((k for k in group.kernels if not wiring.named_by(k)), group.kernels[0])
+    precisions = group.precisions
+    narrowest = min(precisions, key=BYTES_PER_ELEMENT.__getitem__, default=None)
+    for node in wiring.enclosed_by(group.whole, elsewhere | wiring.dla_ends):
+        seats.setdefault(node, _Seat(kernel, narrowest, is_precision_inferred=len(precisions) > 1))
 
 
 def _seat_erased_inside(graph: Graph, seats: dict[str, _Seat]) -> None:
@@ -98,7 +138,7 @@ def _seat_erased_inside(graph: Graph, seats: dict[str, _Seat]) -> None:
         seat = upstream.get(node.name)
         readers = (seats.get(reader.name) for t in node.outputs for reader in graph.readers[t])
         if seat and seat.layer.on_dla and any(r and r.layer is seat.layer for r in readers):
-            seats[node.name] = seat
+            seats[node.name] = replace(seat, is_precision_inferred=True)
 
 
 def _infer_dla(

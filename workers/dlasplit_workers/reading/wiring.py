@@ -1,10 +1,11 @@
 """An engine's layers laid over the graph: which tensors and nodes each one stands for."""
 
 from collections.abc import Container, Iterable, Sequence
+from functools import cached_property
 
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.reading.layers import EngineLayer, Port
-from dlasplit_workers.reading.names import Names
+from dlasplit_workers.reading.names import Names, by_kernel_spelling
 
 
 class Wiring:
@@ -13,6 +14,8 @@ class Wiring:
         self.names = names
         self.layers = layers
         self._originals: dict[str, str] = {}  # a reformat's private copy -> the graph's tensor
+        if any(layer.is_kernel for layer in layers):
+            self._originals.update(by_kernel_spelling(graph.tensors))  # or a kernel's spelling
         for layer in layers:
             ends = [port.tensor for port in layer.inputs + layer.outputs]
             known = [tensor for tensor in ends if tensor in graph.tensors]
@@ -29,7 +32,18 @@ class Wiring:
 
     def named_by(self, layer: EngineLayer) -> tuple[str, ...]:
         """The nodes in a layer's name and metadata. A reformat is only named after a neighbour."""
-        return () if layer.is_reformat else self.names.nodes_in(f"{layer.name}, {layer.metadata}")
+        if layer.is_reformat:
+            return ()
+        nodes = self.names.nodes_in(layer.name) + self.names.nodes_in(layer.metadata)
+        return tuple(dict.fromkeys(nodes))
+
+    @cached_property
+    def dla_ends(self) -> frozenset[str]:
+        """The nodes that give a DLA subgraph its name, or that write one of its outputs."""
+        subgraphs, producer = [layer for layer in self.layers if layer.on_dla], self.graph.producer
+        written = (tensor for layer in subgraphs for tensor in self.tensors(layer.outputs))
+        named = (node for layer in subgraphs for node in self.named_by(layer))
+        return frozenset((*named, *(producer[t].name for t in written if t in producer)))
 
     def enclosed_by(self, layer: EngineLayer, barred: Container[str]) -> set[str]:
         """The nodes between a subgraph's inputs and outputs, on paths that avoid `barred`."""
