@@ -16,6 +16,13 @@ if [ -f /etc/nv_tegra_release ] && ! /usr/bin/python3 -c 'import tensorrt, numpy
     apt-get update
     apt-get install --yes python3-libnvinfer python3-numpy
 fi
+# JetPack 6 keeps the DLA's compiler in a package that TensorRT needs, but does not depend on.
+if [ -f /etc/nv_tegra_release ] && /usr/bin/python3 -c 'import tensorrt' 2>&1 | grep -q libnvdla_compiler; then
+    apt-get update
+    release=$(dpkg-query --show --showformat '${Version}' nvidia-l4t-core)
+    apt-get install --yes "nvidia-l4t-dla-compiler=$release" ||
+        fail "TensorRT needs nvidia-l4t-dla-compiler $release. Install it, then run this again."
+fi
 install_dlasplit board
 keep_token <"$2"
 keep_head "$head"

@@ -13,6 +13,7 @@ from dlasplit_workers.board import Identity
 from dlasplit_workers.trt import machine
 from dlasplit_workers.trt.child import Children
 from dlasplit_workers.trt.failures import last_words
+from dlasplit_workers.trt.libraries import remedy_for
 
 PYTHON_VARIABLE = "DLASPLIT_TRT_PYTHON"
 START_TIMEOUT_S = 300
@@ -69,13 +70,27 @@ def describe(children: Children, python: str) -> Stack:
                 f"`{python} -c 'import tensorrt as t; t.Builder(t.Logger())'`, or set "
                 f"{PYTHON_VARIABLE} to another Python."
             )
+    if "module" in reply:
+        raise _import_error(python, reply["module"], reply["error"], is_missing=reply["missing"])
     if "error" in reply:
-        raise (_NoTensorRT if reply.get("missing") else RunError)(f"{python}: {reply['error']}")
+        raise RunError(f"{python}: {reply['error']}")
     major, minor = reply["capability"]
     precisions = tuple(reply["precisions"])
     return Stack(
         python, reply["tensorrt"], reply["gpu"], (major, minor), reply["dla_cores"], precisions
     )
+
+
+def _import_error(python: str, module: str, message: str, *, is_missing: bool) -> RunError:
+    """Explain a failed import. The first sentence gives the cause, and the rest the remedy."""
+    if module == "numpy":
+        return RunError(
+            f"{python} has TensorRT, but cannot import NumPy: {message} Install NumPy for that "
+            "Python: on a Jetson, run `sudo apt install python3-numpy`."
+        )
+    if is_missing:
+        return _NoTensorRT(f"{python}: {message}")
+    return RunError(f"{python} has TensorRT, but cannot load it: {message} {remedy_for(message)}")
 
 
 def _candidates() -> list[str]:

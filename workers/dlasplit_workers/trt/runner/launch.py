@@ -1,6 +1,7 @@
 """The child's entry point: `python launch.py TASK REQUEST_FILE REPLY_FILE`.
 
 The reply is what the task returns, or `{"error": message, "blame": "board" | "model" | "plan"}`.
+If an import fails, `module` names what was imported and `missing` says whether it is absent.
 Standard output and error are the log. This file must get as far as its reply on Python 3.6.
 """
 
@@ -53,11 +54,12 @@ def restore_priority() -> None:
 def answer(task: str, request: Any) -> Any:
     if sys.version_info < (3, 8):  # noqa: UP036
         return {"blame": "board", "error": "It is older than Python 3.8. Use JetPack 5.1 to 6.2."}
-    try:
-        importlib.import_module("tensorrt")
-        importlib.import_module("numpy")
-    except (ImportError, OSError) as error:
-        return {"blame": "board", "error": f"{error}.", "missing": True}
+    for module in ("tensorrt", "numpy"):
+        try:
+            importlib.import_module(module)
+        except (ImportError, OSError) as error:
+            is_absent = isinstance(error, ModuleNotFoundError)
+            return {"blame": "board", "error": f"{error}.", "module": module, "missing": is_absent}
     # Not by its full name: the folder that holds dlasplit holds another Python's NumPy too.
     sys.path.append(str(Path(__file__).parents[1]))
     build_engine = importlib.import_module("runner.build_engine")
