@@ -1,8 +1,11 @@
+import os
 import statistics
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from dlasplit_workers.trt.rails import mean_watts, module_watts, tegrastats_rails
+from dlasplit_workers.trt.rails import mean_watts, module_watts, tegrastats_rails, unreadable
 from tests.support.models import shared
 
 AGX_ORIN = {
@@ -27,6 +30,41 @@ def with_sensors(root, chips):
 @pytest.mark.parametrize(("chips", "watts"), [(AGX_ORIN, 30), (NX, 5)])
 def test_no_rail_is_counted_twice(tmp_path, chips, watts):
     assert mean_watts(0.1, with_sensors(tmp_path, chips)) == watts
+
+
+def test_rails_that_only_root_can_read_are_told_from_no_rails(tmp_path, monkeypatch):
+    assert unreadable(tmp_path) == unreadable(with_sensors(tmp_path, NX)) == []
+    locked = next(tmp_path.rglob("curr2_input"))
+    locked.chmod(0)
+    if os.geteuid() == 0:  # root reads any file, so answer by the mode as for another user
+        monkeypatch.setattr(os, "access", lambda path, _: bool(Path(path).stat().st_mode & 0o004))
+    assert unreadable(tmp_path) == [locked]
+
+
+def test_the_boards_unit_lets_the_services_group_read_the_rails_and_nothing_more(tmp_path):
+    deploy, state = Path(__file__).parents[2] / "deploy", tmp_path / "state"
+    unit = (deploy / "dlasplit-board.service").read_text()
+    assert "ExecStartPre=-+/opt/dlasplit/run rails" in unit.splitlines()
+    state.mkdir()
+    if os.geteuid() == 0:
+        os.chown(state, -1, 54321)
+    settings = {
+        "PATH": os.environ["PATH"],
+        "DLASPLIT_HEAD": "unused",
+        "DLASPLIT_STATE": str(state),
+        "DLASPLIT_SYSFS": str(tmp_path / "sys"),
+    }
+    subprocess.run([deploy / "run", "rails"], env=settings, check=True)  # a board without rails
+
+    files = list(with_sensors(tmp_path, AGX_ORIN).glob("sys/**/hwmon3/*"))
+    limit = files[0].with_name("curr1_crit")
+    limit.touch(0o600)
+    for file in files:
+        file.chmod(0o400)
+    subprocess.run([deploy / "run", "rails"], env=settings, check=True)
+    found = {(file.stat().st_mode & 0o777, file.stat().st_gid) for file in files}
+    assert found == {(0o440, state.stat().st_gid)}
+    assert limit.stat().st_mode & 0o777 == 0o600
 
 
 def test_tegrastats_stands_in_for_a_rail_that_cannot_be_read(tmp_path, monkeypatch):

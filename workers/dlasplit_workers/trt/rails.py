@@ -49,6 +49,8 @@ def sensors(root: Path = machine.ROOT) -> Rails:
                 millivolts, milliamps = (int(machine.read(file)) for file in files)
             except ValueError:
                 return {}
+            if not name:
+                return {}
             rails[name] = millivolts * milliamps / 1e6
     return rails
 
