@@ -1,5 +1,6 @@
 """A goal: one objective, and any number of limits."""
 
+import logging
 import math
 import re
 from dataclasses import dataclass
@@ -7,6 +8,9 @@ from typing import Literal, get_args
 
 from dlasplit.figures import Figures
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.text import known_name
+
+_log = logging.getLogger(__name__)
 
 Objective = Literal["latency", "transfer", "gpu-time"]
 
@@ -37,12 +41,15 @@ class Goal:
     max_metric_drop: float | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "minimize", objective_name(self.minimize))
+        object.__setattr__(self, "metric", self.metric and metric_name(self.metric))
         if self.minimize not in get_args(Objective):
             known = ", ".join(get_args(Objective))
             raise InputError(f"Cannot minimize {self.minimize!r}. Choose one of {known}.")
         if self.min_dla_share is not None and not 0 <= self.min_dla_share <= 1:
             raise InputError(
-                f"The least DLA share is {self.min_dla_share:g}. Give a fraction from 0 to 1."
+                f"The least DLA share is {self.min_dla_share:g}. "
+                "Give a fraction from 0 to 1, such as 0.5 for 50%."
             )
         for name, ms in ("latency", self.max_latency_ms), ("GPU time", self.max_gpu_time_ms):
             if ms is not None and not 0 < ms < math.inf:
@@ -75,6 +82,31 @@ class Goal:
             if limit is not None
         ]
         return ", ".join([f"least {objective[self.minimize]}", *limits])
+
+
+def objective_name(text: str) -> str:
+    """The objective that `text` names in any letter case, or else `text`."""
+    return known_name(text, get_args(Objective))
+
+
+def metric_name(text: str) -> str:
+    """The built-in metric that `text` names in any letter case, or else `text`."""
+    return known_name(text, ["top1"])
+
+
+def warn_of_percentages(max_drift: float | None, max_metric_drop: float | None) -> None:
+    """Warn of a limit of 1 or more, which is allowed, but was probably meant as a percentage."""
+    limits = (
+        ("--max-drift", max_drift, "the outputs' size"),
+        ("--max-metric-drop", max_metric_drop, "a metric that runs from 0 to 1"),
+    )
+    for flag, limit, whole in limits:
+        if limit is not None and 1 <= limit < math.inf:
+            _log.warning(
+                "%s",
+                f"{flag} {limit:g} means {100 * limit:g}% of {whole}, which hardly limits "
+                f"anything. For {limit:g}%, give {limit / 100:g} or {limit:g}%.",
+            )
 
 
 def objective_ms(goal: Goal, figures: Figures) -> float:

@@ -2,7 +2,8 @@
 
 import codecs
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from dlasplit_spaces.errors import InputError
@@ -29,6 +30,19 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
+def known_name(text: str, known: Iterable[str], aliases: Mapping[str, str] | None = None) -> str:
+    """The known name that `text` spells in any letter case, or else `text` as it is.
+
+    Dashes, underscores and spaces do not count, so `GPU_time` is `gpu-time`.
+    """
+
+    def bare(name: object) -> str:
+        return re.sub(r"[-_\s]", "", str(name)).lower()
+
+    spellings = {name: name for name in known} | dict(aliases or {})
+    return {bare(typed): name for typed, name in spellings.items()}.get(bare(text), text)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """` Did you mean ...?` for the known word that is closest, or nothing."""
     spelled = {name.lower(): name for name in known}
@@ -44,6 +58,14 @@ def some(names: Sequence[str], most: int = 3) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def spoken(seconds: float) -> str:
+    """A duration as one would say it."""
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes:02d} min" if hours else f"{minutes} min"
 
 
 def amount(size: int) -> str:

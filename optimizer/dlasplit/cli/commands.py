@@ -8,7 +8,7 @@ from dlasplit import api, questions
 from dlasplit.disk import disk_errors
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
-from dlasplit.goal import Goal
+from dlasplit.goal import Goal, warn_of_percentages
 from dlasplit.results import Result, Summary
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime
@@ -28,6 +28,8 @@ Answer = (
 
 def perform(command: str, flags: dict[str, Any]) -> Answer:
     goal = {field.name for field in fields(Goal)} & flags.keys()
+    if command == "export" or "detach" in flags:  # a search warns by itself, in its log
+        warn_of_percentages(flags.get("max_drift"), flags.get("max_metric_drop"))
     if command == "search":
         flags["goal"] = Goal(**{name: flags.pop(name) for name in goal})
     elif goal and "trial" in flags:

@@ -5,9 +5,10 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+from dlasplit.cli.arguments import take_warnings
 from dlasplit.cli.commands import Answer, perform
 from dlasplit.cli.findings import (
     print_check,
@@ -21,29 +22,50 @@ from dlasplit.cli.table import print_exported, print_summary
 from dlasplit.cli.terminal import console, labelled, messages_on
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
+from dlasplit.long_steps import long_steps_reported
 from dlasplit.results import NoPlanError, Result, Summary
 from dlasplit_spaces.errors import DlasplitError, InputError
 
 _FOR_SHOWING = ("command", "json", "all")
+_FIRST_STEPS = {
+    "search": "Starting the search",
+    "resume": "Opening the study and its boards",
+    "status": "Reading the study",
+    "stop": "Waiting for the search to stop",
+    "export": "Writing the bundle",
+    "report": "Drawing the report",
+    "check": "Checking the model",
+    "rewrite": "Rewriting the model",
+    "inspect": "Inspecting",
+    "compare": "Comparing",
+    "doctor": "Checking this machine",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     messages = console(stderr=True)
     flags: dict[str, Any] = {}
+    held: list[str] = []
     try:
         flags = vars(build_parser().parse_args(argv))
+        held = take_warnings(flags)
         arguments = {name: value for name, value in flags.items() if name not in _FOR_SHOWING}
-        with _output_kept_clean(), _terminate_as_interrupt(), messages_on(messages):
+        with (
+            _output_kept_clean(),
+            _terminate_as_interrupt(),
+            messages_on(messages, held),
+            _progress_of(flags),
+        ):
             answer = perform(flags["command"], arguments)
         _show(answer, flags)
         if isinstance(answer, Diagnosis) and "json" not in flags:
             return 0 if answer.healthy else 1
     except NoPlanError as error:
         _show(error.summary, flags)
-        messages.print(labelled("Error: ", "bold red", str(error)))
+        messages.print(labelled("Error: ", "bold red", " ".join([str(error), *held])))
         return 3
     except DlasplitError as error:
-        messages.print(labelled("Error: ", "bold red", str(error)))
+        messages.print(labelled("Error: ", "bold red", " ".join([str(error), *held])))
         return 2 if isinstance(error, InputError) else 1
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -51,6 +73,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         messages.print(f"\n{_how_to_go_on(flags)}")
         return 130
     return 0
+
+
+def _progress_of(flags: dict[str, Any]) -> AbstractContextManager[None]:
+    """Report a command's long steps, unless it waits for the user or relays a service's log."""
+    command = flags["command"]
+    is_relayed = command in ("search", "resume") and "server" in flags
+    awaits_pasting = "-" in flags.get("files", ()) and os.isatty(0)
+    if command not in _FIRST_STEPS or is_relayed or awaits_pasting:
+        return nullcontext()
+    return long_steps_reported(_FIRST_STEPS[command])
 
 
 def _how_to_go_on(flags: dict[str, Any]) -> str:

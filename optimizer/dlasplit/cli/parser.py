@@ -2,23 +2,16 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any, NoReturn, get_args
+from typing import Any, get_args
 
+from dlasplit import names
 from dlasplit.cli import values
-from dlasplit.goal import DEFAULT_MAX_DRIFT, Objective
+from dlasplit.cli.arguments import CommandParser, Parser, SeveralPaths
+from dlasplit.goal import DEFAULT_MAX_DRIFT, Objective, metric_name, objective_name
 from dlasplit.service.config import DEFAULT_MAX_UPLOAD_MB, DEFAULT_PORT
 from dlasplit.study.settings import DEFAULT_TRIALS, SamplerName
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        # No abbreviations: a later flag would make them ambiguous, and break scripts.
-        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
 class _Version(argparse.Action):
@@ -38,13 +31,15 @@ class _Shapes(argparse.Action):
 
 def build_parser() -> argparse.ArgumentParser:
     """Each flag's destination is an argument of the Python API. One not given is left out."""
-    parser = _Parser(
+    parser = Parser(
         prog="dlasplit",
         description="Find, by measurement, which layers of an ONNX model should run on the DLA.",
         epilog="Exit status: 0 done, 1 the run failed, 2 bad input, 3 no plan meets the limits.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", parser_class=CommandParser
+    )
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         added: argparse.ArgumentParser = commands.add_parser(
@@ -113,7 +108,7 @@ def _service(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
         "--max-upload",
         dest="max_upload_mb",
         metavar="MB",
-        type=int,
+        type=values.megabytes,
         help=f"the most for one search's files (default {DEFAULT_MAX_UPLOAD_MB})",
     )
     doctor = command("doctor", "Check that this machine is fit to be a board.")
@@ -140,11 +135,16 @@ def _questions(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
         parser.add_argument(
             "--board",
             metavar="SPEC",
+            type=names.board_spec,
             help="as for search (default: this board if it has a DLA, else sim:agx-orin's rules)",
         )
     rewrite.add_argument("--out", metavar="FILE", required=True, help="the ONNX file to write")
     rewrite.add_argument(
-        "--skip", metavar="NAME", action="append", help="a rewrite to leave out, or all"
+        "--skip",
+        metavar="NAME",
+        type=names.rewrite_name,
+        action="append",
+        help="a rewrite to leave out, or all",
     )
     _shape(rewrite)
 
@@ -185,7 +185,7 @@ def _runtime(group: Any, summary: str) -> None:
         "--for",
         dest="runtime",
         metavar="RUNTIME",
-        type=str.lower,
+        type=names.runtime_name,
         choices=get_args(Runtime),
         help=f"{summary}: {', '.join(get_args(Runtime))}",
     )
@@ -196,6 +196,7 @@ def _where(parser: argparse.ArgumentParser, new: bool) -> None:
     flag(
         "--board",
         metavar="SPEC",
+        type=names.board_spec,
         help=f"local{' (default)' * new}, sim:agx-orin, sim:orin-nx, sim:agx-xavier, "
         "sim:xavier-nx, one with a version (sim:agx-orin@8.5), or package.module:factory",
     )
@@ -226,10 +227,10 @@ def _what(parser: argparse.ArgumentParser) -> None:
     _shape(group)
     flag(
         "--calib",
-        metavar="PATH",
-        action="append",
-        help="allow INT8: a folder of images, .npy or .npz files, or a TensorRT calibration "
-        "cache; give it again for more than one",
+        metavar="PATH...",
+        action=SeveralPaths,
+        help="allow INT8: images, .npy or .npz files, folders of them, a text file of their "
+        "paths, or a TensorRT calibration cache",
     )
     flag(
         "--timing-only",
@@ -243,12 +244,22 @@ def _load(parser: argparse.ArgumentParser) -> None:
     about = "The finalists are run like this, and --max-latency then limits their p99."
     flag = parser.add_argument_group("the real load", about).add_argument
     flag("--beside", metavar="MODEL", help="an ONNX file to run on the GPU at the same time")
-    flag("--fps", metavar="N", type=float, help="the frame rate (default: flat out)")
+    flag(
+        "--fps",
+        metavar="N",
+        type=values.rate,
+        help="the frame rate, such as 30fps (default: flat out)",
+    )
 
 
 def _goal(group: Any) -> None:
     flag = group.add_argument
-    flag("--minimize", choices=get_args(Objective), help="the objective (default latency)")
+    flag(
+        "--minimize",
+        type=objective_name,
+        choices=get_args(Objective),
+        help="the objective (default latency)",
+    )
     flag(
         "--min-dla-share",
         metavar="F",
@@ -263,9 +274,15 @@ def _goal(group: Any) -> None:
         "--max-drift",
         metavar="F",
         type=values.fraction,
-        help=f"the most error against FP32 on the samples (default {DEFAULT_MAX_DRIFT})",
+        help=f"the most error against FP32 on the samples, such as 0.02 or 2%% "
+        f"(default {DEFAULT_MAX_DRIFT})",
     )
-    flag("--metric", metavar="MODULE:FUNCTION", help="a measure of your own, or top1")
+    flag(
+        "--metric",
+        metavar="MODULE:FUNCTION",
+        type=metric_name,
+        help="a measure of your own, or top1",
+    )
     flag("--max-metric-drop", metavar="F", type=values.fraction, help="its most below FP32's")
 
 
@@ -278,7 +295,10 @@ def _how(parser: argparse.ArgumentParser) -> None:
     )
     flag = group.add_argument
     flag(
-        "--sampler", choices=get_args(SamplerName), help="what proposes the plans (default guided)"
+        "--sampler",
+        type=names.sampler_name,
+        choices=get_args(SamplerName),
+        help="what proposes the plans (default guided)",
     )
     flag("--seed", metavar="N", type=int, help="for the sampler's random numbers (default 0)")
     flag(

@@ -10,13 +10,17 @@ from typing import TYPE_CHECKING
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from dlasplit.cli.values import spoken
+from dlasplit_spaces.steps import current_step
+from dlasplit_spaces.text import spoken
 
 if TYPE_CHECKING:
     from dlasplit.driver.progress import Progress
+
+_BAR_WIDTH = 20
 
 
 def console(*, stderr: bool) -> Console:
@@ -30,19 +34,24 @@ def labelled(label: str, style: str, message: str) -> Text:
 
 
 @contextmanager
-def messages_on(screen: Console) -> Iterator[None]:
-    """Show dlasplit's log records. A terminal also gets a bar that stays at the bottom."""
-    logger, display = logging.getLogger("dlasplit"), _Display(screen)
+def messages_on(screen: Console, held: list[str]) -> Iterator[None]:
+    """Show dlasplit's log records. A terminal also gets the current step in its bottom line.
+
+    The warnings in `held` are taken out and shown before the first record, or at the end. An error
+    that comes before any record leaves them there, so that bad input gets a single message.
+    """
+    logger, display = logging.getLogger("dlasplit"), _Display(screen, held)
     logger.addHandler(display)
     logger.setLevel(logging.DEBUG)
     logger.propagate = False
     live = Live(
-        display, console=screen, transient=True, refresh_per_second=1, redirect_stdout=False
+        display, console=screen, transient=True, refresh_per_second=4, redirect_stdout=False
     )
     try:
         if screen.is_interactive:
             live.start()
         yield
+        display.print_held()
     finally:
         if live.is_started:
             live.stop()
@@ -52,32 +61,47 @@ def messages_on(screen: Console) -> Iterator[None]:
 
 
 class _Display(logging.Handler):
-    """A debug record names the current step, and is shown only in the bar."""
+    """Prints records, and draws the bottom line. A debug record only names the current step."""
 
-    def __init__(self, screen: Console) -> None:
+    def __init__(self, screen: Console, held: list[str]) -> None:
         super().__init__()
-        self._screen = screen
-        self._step = ""
+        self._screen, self._held = screen, held
+        self._spinner = Spinner("line")
         self._progress: Progress | None = None
         self._since = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
         if record.levelno == logging.DEBUG:
-            self._step, self._progress = message, None
+            self._progress = None
+            return
+        self.print_held()
+        if self._screen.is_interactive and hasattr(record, "is_step_report"):
             return
         if progress := getattr(record, "progress", None):
             self._progress, self._since = progress, time.monotonic()
-        line = labelled("Warning: " * (record.levelno >= logging.WARNING), "yellow", message)
+        label = "Warning: " if record.levelno >= logging.WARNING else ""
+        line = labelled(label, "yellow", record.getMessage())
         if progress and progress.finished and not self._screen.is_interactive:
             line.append(f" [{self._standing(progress)}]")
         self._screen.print(line)
 
+    def print_held(self) -> None:
+        while self._held:
+            self._screen.print(labelled("Warning: ", "yellow", self._held.pop(0)))
+
     def __rich__(self) -> RenderableType:
-        if not (progress := self._progress):
-            return labelled("", "", self._step and f"{self._step}...")
+        if not (current := current_step()):
+            return Text()
+        cells: list[RenderableType] = [self._spinner]
+        if progress := self._progress:
+            text = f"{self._standing(progress)}; building for {spoken(current.elapsed_s)}"
+            cells += [ProgressBar(progress.total, progress.finished, _BAR_WIDTH), Text(text)]
+        else:
+            if current.total:
+                cells.append(ProgressBar(current.total, current.done, _BAR_WIDTH))
+            cells.append(labelled("", "", str(current)))
         row = Table.grid(padding=(0, 1))
-        row.add_row(ProgressBar(progress.total, progress.finished, 30), self._standing(progress))
+        row.add_row(*cells)
         return row
 
     def _standing(self, progress: "Progress") -> str:

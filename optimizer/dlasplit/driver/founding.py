@@ -2,6 +2,8 @@
 
 from dlasplit.driver.loop import Driver
 from dlasplit.driver.staging import Request, set_up
+from dlasplit.goal import warn_of_percentages
+from dlasplit.long_steps import long_steps_reported
 from dlasplit.results import Summary
 from dlasplit.study.database import check_server, open_study
 from dlasplit.study.folder import StudyFolder
@@ -16,7 +18,8 @@ _LONGEST_PARAMETER = 512
 def found(
     folder: StudyFolder, request: Request, own: Board | None, server: Storage | None
 ) -> Summary:
-    with folder.founding(), logged_to(folder.path):
+    with folder.founding(), logged_to(folder.path), long_steps_reported("Searching"):
+        warn_of_percentages(request.goal.max_drift, request.goal.max_metric_drop)
         if server:
             check_server(server)
             folder.write_storage(server)

@@ -38,6 +38,11 @@ class Progress:
     left_s: float | None
     """Until the budget is used up. A sampler may stop sooner."""
 
+    def __str__(self) -> str:
+        if self.total:
+            return f"{self.finished} of {count(self.total, 'trial')} done"
+        return f"{count(self.finished, 'trial')} done"
+
 
 def progress(
     attempts: Sequence[Attempt], settings: Settings, spent_s: float, boards: int

@@ -46,8 +46,10 @@ def survey(
     definition: SpaceDefinition,
 ) -> list[Surveyed]:
     """`own` and `probe` are the user's model's. A rewritten form that is of no use is deleted."""
+    _log.debug("Finding each layer's choices")
     found = [_surveyed(subjects[0], own, probe, definition)]
-    for subject in subjects[1:]:
+    for number, subject in enumerate(subjects[1:], start=1):
+        _log.debug("Probing rewritten model %d of %d", number, len(subjects) - 1)
         form, scales = subject.form, subject.calibration.scales
         model = form.model.absolute()
         workload = replace(
@@ -62,6 +64,7 @@ def survey(
         except Exception as error:  # a board of the user's own may raise anything
             _log.warning("Leaving out the rewrites %s. %s", ", ".join(form.rewrites), worded(error))
         model.unlink()
+    _log.debug("Setting up the search")
     return found
 
 
@@ -86,7 +89,7 @@ def with_harms(space: SearchSpace, workloads: Sequence[Workload]) -> SearchSpace
     from dlasplit_spaces.accuracy.harm import affordable_batches, estimate_harm
     from dlasplit_spaces.accuracy.typed import TypedModels
 
-    _log.debug("Estimating what each layer's precision costs in accuracy")
+    _log.debug("Estimating each layer's sensitivity to precision")
     assert workloads[0].samples
     most = affordable_batches(space.graph, len(space.groups))
     batches = list(islice(read_batches(workloads[0].samples), most))
@@ -99,4 +102,5 @@ def with_harms(space: SearchSpace, workloads: Sequence[Workload]) -> SearchSpace
                 harms = estimate_harm(typed, form.graph, new, batches)
             known |= {group.nodes: harms[group.name] for group in new}
         forms.append(replace(form, harms={group.name: known[group.nodes] for group in form.groups}))
+    _log.debug("Setting up the search")
     return replace(forms[0], rewritten=tuple(forms[1:]))

@@ -4,12 +4,13 @@ import io
 import itertools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from dlasplit.disk import AnyPath
 from dlasplit.explain.pairing import Source, add_runs
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.steps import step
 from dlasplit_workers.reading.exports import KEYS, LayerList, Times, read_exports
 from dlasplit_workers.reading.lines import message, text_lines, unpacked
 from dlasplit_workers.reading.log import read_logs
@@ -46,7 +47,11 @@ def _read(path: Path) -> list[Source]:
 
                 trace, layers, profile = look_at_engine(path)
                 return [Source([str(path)], None, profile, layers, trace.figures, trace.facts)]
-            sources = list(_read_text(str(path), text_lines(file)))
+            with (
+                nullcontext() if file.isatty() else step(f"Reading {path.name}", "line") as reading
+            ):
+                lines = reading.counting(text_lines(file)) if reading else text_lines(file)
+                sources = list(_read_text(str(path), lines))
     except OSError as error:
         cause = error.strerror or error
         raise InputError(f"Cannot read {path}: {cause}. Check the path.") from error

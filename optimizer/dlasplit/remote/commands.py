@@ -4,12 +4,14 @@ import logging
 import re
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from dlasplit.disk import disk_errors, write_whole
 from dlasplit.goal import Goal
+from dlasplit.long_steps import long_steps_reported
 from dlasplit.pages.destination import page_path
 from dlasplit.remote.client import Client
 from dlasplit.results import NoPlanError, Result, Summary
@@ -50,7 +52,10 @@ class RemoteStudy:
 
         _refuse(flags, _OPERATORS)
         source, samples = Path(model).expanduser(), [Path(path).expanduser() for path in calib]
-        with disk_errors(source, then=lambda: "search again"):
+        with (
+            disk_errors(source, then=lambda: "search again"),
+            long_steps_reported("Checking the files"),
+        ):
             other = Path(beside).expanduser() if beside else None
             files = send_files(self.client, source, other, space, samples)
         asked = {"name": self.name, "goal": asdict(goal), **files, **flags}
@@ -94,6 +99,9 @@ class RemoteStudy:
         _log.info("The service has %s, and goes on with it if you leave.", self.name)
         if detach:
             return self.status()
+        with long_steps_reported("Waiting for its turn"), suppress(Outage):
+            while self.client.json("GET", self._path)["state"] == "queued":
+                time.sleep(_EVERY_S)
         for text in self._texts(start, None, follow=True):
             for line in text.splitlines():
                 _log.info("%s", _STAMP.sub("", line))

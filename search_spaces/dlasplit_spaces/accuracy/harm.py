@@ -12,6 +12,7 @@ from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Choice, Precision
 from dlasplit_spaces.samples.records import Arrays
 from dlasplit_spaces.space.records import Group, Harm
+from dlasplit_spaces.steps import step
 
 _MOST_RUNS = 160
 _MOST_MACS = 1.2e12
@@ -49,5 +50,8 @@ def estimate_harm(
         return {group.name: together / math.sqrt(len(some)) for group in some}
 
     fp16 = each(in_fp16, "fp16")
-    int8 = {name: one for bundle in bundles for name, one in each(bundle, "int8").items()}
+    int8: dict[str, float] = {}
+    with step("Estimating each layer's sensitivity to INT8", "run", len(bundles)) as estimating:
+        for bundle in estimating.counting(bundles):
+            int8 |= each(bundle, "int8")
     return {g.name: Harm(fp16=fp16.get(g.name, 0), int8=int8.get(g.name, 0)) for g in groups}

@@ -14,6 +14,18 @@ _HEADER = re.compile(r"TRT-\d+-\w+", re.IGNORECASE)
 _ENTRY = re.compile(r"(.+?)\s*:\s*(?:0x)?([0-9a-f]{1,8})", re.IGNORECASE)
 
 
+def resembles_cache(path: Path) -> bool:
+    """Whether a file is meant as a cache, by its name or first lines, even if it is damaged."""
+    if path.suffix.lower() == ".cache":
+        return True
+    try:
+        lines = read_text(path).strip().split("\n", 2)[:2]
+    except InputError:  # whoever reads it next says why it cannot be read
+        return False
+    is_entry = re.search(r":\s*(?:0x)?[0-9a-f]{8}\s*$", lines[-1], re.IGNORECASE)
+    return bool(_HEADER.fullmatch(lines[0].strip()) or is_entry)
+
+
 def read_cache(path: Path) -> dict[str, float]:
     """The usable scales. Calibrators write 0 for a tensor that they never saw: that is none."""
     numbered = enumerate((line.strip() for line in read_text(path).split("\n")), start=1)
@@ -21,7 +33,8 @@ def read_cache(path: Path) -> dict[str, float]:
     if not lines or not _HEADER.fullmatch(lines[0][1]):
         raise InputError(
             f"{path} is not a TensorRT calibration cache, whose first line is like "
-            "TRT-8502-EntropyCalibration2. Give --calib one, or a folder of images or .npy files."
+            "TRT-8502-EntropyCalibration2. Give --calib one, or images or .npy files, a folder of "
+            "them, or a text file of their paths."
         )
     scales = {}
     for number, line in lines[1:]:

@@ -16,6 +16,7 @@ from dlasplit_spaces.accuracy.host import host_errors, load_wide, open_session, 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.samples.records import Arrays, Samples
 from dlasplit_spaces.space.definition import Calibrator
+from dlasplit_spaces.steps import step
 
 _CLIPPED: dict[Calibrator, float] = {"percentile": 1e-5, "minmax": 0}
 
@@ -30,12 +31,14 @@ class Ranges(NamedTuple):
 
 def observe(model: Path, names: Sequence[str], samples: Samples, method: Calibrator) -> Ranges:
     """One batch is in memory at a time, beside the few values that may be clipped."""
-    clipped = _CLIPPED[method] * len(samples.filled()) / samples.rows
+    runs = len(samples.filled()) // samples.rows
+    clipped = _CLIPPED[method] * runs
     largest = {name: np.zeros(1, np.float32) for name in names}
-    for tensors in _probed(model, names, samples) if names else ():
-        for name, kept in largest.items():
-            count = max(len(kept), 1 + int(clipped * tensors[name].size))
-            largest[name] = _largest(kept, tensors[name], count)
+    with step("Calibrating", "run", runs) as calibrating:
+        for tensors in calibrating.counting(_probed(model, names, samples) if names else ()):
+            for name, kept in largest.items():
+                count = max(len(kept), 1 + int(clipped * tensors[name].size))
+                largest[name] = _largest(kept, tensors[name], count)
     if broken := [name for name in names if not np.isfinite(largest[name]).all()]:
         raise InputError(
             f"On these samples the model computes NaN or infinity even in FP32, in "

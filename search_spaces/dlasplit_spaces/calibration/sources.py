@@ -7,9 +7,9 @@ from pathlib import Path
 
 from dlasplit_spaces.calibration.cache import read_cache, scales_for
 from dlasplit_spaces.calibration.scales import derived, unified
-from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.samples.finding import find_samples, holds_samples, set_aside
+from dlasplit_spaces.samples.finding import find_samples, set_aside
+from dlasplit_spaces.samples.paths import cache_and_samples
 from dlasplit_spaces.samples.records import Samples
 from dlasplit_spaces.space.definition import Calibrator, SpaceDefinition
 from dlasplit_spaces.text import count
@@ -38,12 +38,10 @@ def calibrate(
             "Took out the model's Q/DQ nodes, which the DLA cannot run, and kept their %s.",
             count(len(given), "scale"),
         )
-    caches = [path for path in paths if not holds_samples(path)]
-    if caches[1:]:
-        raise InputError(f"{caches[0]} and {caches[1]} are both taken for caches. Give one.")
-    for path in caches:
-        given |= scales_for(graph, read_cache(path), path)
-    if not (sampled := [path for path in paths if path not in caches]):
+    cache, sampled = cache_and_samples(paths)
+    if cache:
+        given |= scales_for(graph, read_cache(cache), cache)
+    if not sampled:
         return Calibration(scales=unified(graph, derived(graph, given)))
 
     from dlasplit_spaces.calibration.observe import observe  # ONNX Runtime is slow to import

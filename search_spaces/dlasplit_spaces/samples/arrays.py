@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph, Tensor
 from dlasplit_spaces.samples.records import Arrays, Sample, Samples
+from dlasplit_spaces.steps import step
 from dlasplit_spaces.text import some
-
-ENDINGS = frozenset({".npy", ".npz"})
 
 _Stored = dict[str, Path]
 """The .npy file of each input."""
@@ -26,7 +25,10 @@ _Stored = dict[str, Path]
 
 def read_arrays(graph: Graph, files: Sequence[tuple[str, Path]], scratch: Path) -> Samples:
     """A file holds the inputs of one inference, a stack of those, or any number of batch rows."""
-    stored = [(name, path, _unpacked(graph, path, scratch)) for name, path in files]
+    with step("Reading the arrays", "file", len(files)) as reading:
+        stored = [
+            (name, path, _unpacked(graph, path, scratch)) for name, path in reading.counting(files)
+        ]
     for as_rows in (False, True):
         counts = [_count(graph, path, inputs, as_rows) for _, path, inputs in stored]
         # One array of the input's very shape is no use as one sample, but may be as its rows.

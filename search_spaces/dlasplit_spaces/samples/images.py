@@ -1,24 +1,21 @@
 """From image files to a model's input."""
 
 import logging
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.samples.depth import bits_in_use, decode, to_8_bits
 from dlasplit_spaces.samples.records import Arrays, Sample
 from dlasplit_spaces.space.definition import ImageSection
-
-ENDINGS = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
-)
+from dlasplit_spaces.steps import step
 
 _log = logging.getLogger("dlasplit.samples")
 
@@ -50,15 +47,26 @@ class ImageReader:
         )
         self._check()
 
-    def samples(self, files: Iterable[tuple[str, Path]]) -> Iterator[Sample]:
-        """One for each file that can be read, under the name given with it."""
-        for name, path in files:
-            try:
-                _decode(path)
-            except Exception as error:  # Pillow's decoders raise errors of every class
-                _log.warning("Skipping %s, which cannot be read as an image: %s", path, _why(error))
-            else:
-                yield Sample(name, partial(self._read, path))
+    def samples(self, files: Sequence[tuple[str, Path]], most: int) -> list[Sample]:
+        """The first `most` of the files that can be read, each under the name given with it."""
+        readable: list[tuple[str, Path]] = []
+        peaks = []
+        with step("Reading the images", "image", min(len(files), most)) as reading:
+            for name, path in files:
+                try:
+                    pixels = decode(path)
+                except Exception as error:  # Pillow's decoders raise errors of every class
+                    why = _why(error)
+                    _log.warning("Skipping %s, which cannot be read as an image: %s", path, why)
+                    continue
+                if pixels.dtype == np.uint16:
+                    peaks.append((int(pixels.max()), path))
+                readable.append((name, path))
+                reading.done += 1
+                if len(readable) == most:
+                    break
+        bits = bits_in_use(peaks, self._how.bits)
+        return [Sample(name, partial(self._read, path, bits)) for name, path in readable]
 
     def _check(self) -> None:
         how = self._how
@@ -79,9 +87,10 @@ class ImageReader:
                 f"{self._height}x{self._width}. Leave it out, or give a larger with `resize: crop`."
             )
 
-    def _read(self, path: Path) -> Arrays:
+    def _read(self, path: Path, bits: int = 16) -> Arrays:
         how = self._how
-        image = self._fitted(_decode(path).convert("L" if self._channels == 1 else "RGB"))
+        image = Image.fromarray(to_8_bits(decode(path), bits))
+        image = self._fitted(image.convert("L" if self._channels == 1 else "RGB"))
         pixels = np.atleast_3d(np.asarray(image, np.float32))
         pixels = pixels[..., ::-1] if how.channels == "bgr" else pixels
         values: NDArray[Any] = (pixels * how.scale - how.mean) / how.std
@@ -102,18 +111,6 @@ class ImageReader:
         corner = (self._width - width) // 2, (self._height - height) // 2
         canvas.paste(image.resize((width, height), smooth), corner)
         return canvas
-
-
-def _decode(path: Path) -> Image.Image:
-    """Upright, and with 8 bits to a channel."""
-    with warnings.catch_warnings(), Image.open(path) as file:
-        warnings.simplefilter("ignore")  # about damaged metadata, which is not needed
-        image = ImageOps.exif_transpose(file)
-        if image.mode == "F" or (image.mode == "I" and file.format == "TIFF"):
-            raise ValueError("its pixels have 32 bits, and no known range")
-        if image.mode.startswith("I"):
-            return Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-        return image.convert("RGB")
 
 
 def _why(error: Exception) -> str:

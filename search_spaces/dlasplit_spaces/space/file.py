@@ -15,7 +15,7 @@ from dlasplit_spaces.space.definition import (
     LayerRule,
     SpaceDefinition,
 )
-from dlasplit_spaces.text import read_text, suggestion
+from dlasplit_spaces.text import known_name, read_text, suggestion
 
 _Where = tuple[str | int, ...]
 _SECTIONS: dict[str, type[BaseModel]] = {
@@ -34,10 +34,18 @@ _EXPECTED = {
 }
 
 
+def preset_named(space: str | Path) -> str | None:
+    """The preset that a name stands for, in any letter case unless a file has that very name."""
+    if isinstance(space, Path) or (space not in PRESETS and Path(space).is_file()):
+        return None
+    name = known_name(space, PRESETS)
+    return name if name in PRESETS else None
+
+
 def load_definition(space: str | Path) -> SpaceDefinition:
     """A preset by its name, or a YAML file by its path."""
-    if space in PRESETS:
-        return SpaceDefinition(**PRESETS[str(space)])
+    if preset := preset_named(space):
+        return SpaceDefinition(**PRESETS[preset])
     path = Path(space)
     if not path.exists():
         raise InputError(

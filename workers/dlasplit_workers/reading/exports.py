@@ -20,6 +20,7 @@ _LIST = re.compile(r'"Layers"\s*:\s*\[|\[(?=\s*\{\s*")|(?=\{\s*"name"\s*:)')
 _GAP = re.compile(r"[\s,]*")
 _NO_NUMBER = re.compile(r'(?<=") ?: ?-?(?:nan|inf)\b')  # as C++ prints them
 _SURROGATE = re.compile(r"\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+_NUMBERS = {"count", "averageMs", "percentage", "startComputeMs", "computeMs", "latencyMs"}
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -68,10 +69,27 @@ def _entries(text: str, at: int) -> tuple[list[Any], int, bool]:
                 entry = json.loads(whole)
         except (ValueError, RecursionError):
             return entries, at, False
+        for key in _NUMBERS & _keys(entry).keys():
+            if isinstance(entry[key], str):
+                entry[key] = _unquoted(entry[key])
         if "computeMs" in _keys(entry):  # there may be a million
             entry = tuple(map(entry.get, ("startComputeMs", "computeMs", "latencyMs")))
         entries.append(entry)
         at = end
+
+
+def _unquoted(text: str) -> float | None:
+    """A number that a script or a spreadsheet has saved as text.
+
+    A comma is a decimal one, unless it could as well mark thousands, as in `1,234`.
+    """
+    number = text.strip().removesuffix("ms").removesuffix("%").strip()
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", number):
+        return None
+    try:
+        return float(number.replace(",", "" if "." in number else "."))
+    except ValueError:
+        return None
 
 
 def _layers(entries: list[Any], is_whole: bool) -> LayerList:
