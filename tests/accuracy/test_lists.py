@@ -40,6 +40,7 @@ def names(*paths):
         "0\t3.0\tval/a 1.jpg\n1\t4.0\tval/b.PNG\n",
         'image_path,label\n"val/a 1.jpg",cat\nval/b.PNG,dog\n,\n',
         "val\nval/b.PNG\n",
+        "```\nsep=;\nval/a 1.jpg;1\nval/b.PNG;2\n```\n",
     ],
 )
 def test_a_list_as_people_write_it(data, text):
@@ -51,6 +52,12 @@ def test_a_list_of_any_name_may_start_from_the_current_folder(data, tmp_path, mo
     (tmp_path / "files").write_text("\n".join(NAMES))
     monkeypatch.chdir(data / "val")
     assert names(tmp_path / "files") == NAMES
+
+
+def test_an_accent_is_found_in_either_of_its_forms(data):
+    (data / "caf\xe9.jpg").touch()
+    (data / "list.txt").write_bytes("cafe\u0301.jpg".encode())
+    assert len(names(data / "list.txt")) == 1
 
 
 def test_a_missing_entry_is_named_and_not_replaced_by_a_namesake(data, tmp_path):

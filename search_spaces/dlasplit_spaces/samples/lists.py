@@ -7,6 +7,7 @@ may start from one of several folders.
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -76,7 +77,7 @@ def _lines(path: Path) -> list[_Line]:
     return [
         _Line(number, text)
         for number, text in enumerate(stripped, start=1)
-        if text.strip(',;\t "') and not re.match(r"#|//\s", text)
+        if text.strip(',;\t "') and not re.match(r"#|//\s|```|sep=.$", text)
     ]
 
 
@@ -98,7 +99,10 @@ def _bases(path: Path) -> Sequence[Path]:
 def _find(line: _Line, base: Path) -> Path | None:
     for name in _readings(line.text[:4096]):
         plain = unquote(urlsplit(name).path) if name.startswith("file:///") else name
-        for spelling in (plain, plain.replace("\\ ", " ").replace("\\", "/")):
+        unix = plain.replace("\\ ", " ").replace("\\", "/")
+        # macOS writes an accent as a character of its own, in lists and in the names of files.
+        composed, apart = unicodedata.normalize("NFC", unix), unicodedata.normalize("NFD", unix)
+        for spelling in dict.fromkeys((plain, unix, composed, apart)):
             # Unlike pathlib, these take a name that is too long, or an unknown `~user`, as absent.
             file = base / os.path.expanduser(spelling)  # noqa: PTH111
             if spelling and os.path.exists(file):  # noqa: PTH110
