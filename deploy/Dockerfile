@@ -1,6 +1,10 @@
 # The head: Ray and the service. Its Python is the one that common.sh gives the boards.
 FROM python:3.12.11-slim-bookworm
 
+# The locked packages need no system library that this image lacks. dlasplit turns ONNX Runtime's
+# telemetry off by itself; this covers any other program that is run in the container.
+ENV ORT_DISABLE_TELEMETRY=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+
 COPY requirements/runtime.txt /src/requirements/
 RUN python -m venv /opt/dlasplit/venv \
     && /opt/dlasplit/venv/bin/pip install --no-cache-dir --no-deps -r /src/requirements/runtime.txt

@@ -3,7 +3,11 @@ import signal
 import pytest
 from hypothesis import settings
 
+from dlasplit_spaces import telemetry
 from tests.support.models import classifier, save
+
+# Some test modules import ONNX Runtime before they import dlasplit.
+telemetry.turn_off()
 
 # A shell makes its background jobs ignore Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

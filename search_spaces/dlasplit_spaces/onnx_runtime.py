@@ -7,6 +7,7 @@ or at exit. Python cannot catch an abort, so a child process goes through those 
 
 import functools
 import importlib.util
+import logging
 import signal
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from typing import Any
 
 from dlasplit_spaces import telemetry
 from dlasplit_spaces.errors import RunError
+
+_log = logging.getLogger(__name__)
 
 _OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
 _TIMEOUT_S = 120
@@ -99,9 +102,16 @@ def load() -> Any:
         raise RunError(f"{fault.found}. {fault.fix}")
     import onnxruntime
 
-    # If the user's program imported it before dlasplit, the switch came too late. This still keeps
-    # it from reporting sessions, and so anything about the models that they run.
+    # This is all that can be done once it has been imported without the switch. It stops the events
+    # about sessions and models, but not the one about the machine, which the import has queued.
     onnxruntime.disable_telemetry_events()
+    if telemetry.CAME_TOO_LATE:
+        _log.warning(
+            "onnxruntime was imported before dlasplit, and its recent releases then send Microsoft "
+            "a description of this machine. Its reports on models are now off. To send nothing, "
+            "import dlasplit first or set %s=1.",
+            telemetry.SWITCH,
+        )
     return onnxruntime
 
 

@@ -5,10 +5,14 @@ dlasplit is imported, before a user's board or metric is. Every child process in
 """
 
 import os
+import sys
 
-ONNX_RUNTIME_SWITCH = "ORT_DISABLE_TELEMETRY"
+SWITCH = "ORT_DISABLE_TELEMETRY"
+
+CAME_TOO_LATE = "onnxruntime" in sys.modules and SWITCH not in os.environ
+"""Whether the user's program imported ONNX Runtime before dlasplit, and without the switch."""
 
 
 def turn_off() -> None:
     """Set the switch for this process and its children, whatever its value was."""
-    os.environ[ONNX_RUNTIME_SWITCH] = "1"
+    os.environ[SWITCH] = "1"
