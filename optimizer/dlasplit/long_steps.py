@@ -15,8 +15,7 @@ from dlasplit_spaces.steps import Step, current_step, step
 _log = logging.getLogger(__name__)
 
 SHORTEST_SILENCE_S = 5.0
-_LONGEST_SILENCE_S = 60.0
-_SILENCE_PER_ELAPSED = 1 / 6
+_LONGEST_SILENCE_S = 120.0
 
 
 @contextmanager
@@ -68,6 +67,7 @@ class _Reporter(logging.Handler):
         """The lines of one step grow further apart, so that a long build does not fill the log."""
         while not self.stopped.wait(SHORTEST_SILENCE_S / 20):
             current = current_step() or self._outermost
-            allowed_s = min(current.elapsed_s * _SILENCE_PER_ELAPSED, _LONGEST_SILENCE_S)
+            # A step with a count has more news than the time alone, and so speaks more often.
+            allowed_s = min(current.elapsed_s / (8 if current.noun else 2), _LONGEST_SILENCE_S)
             if time.monotonic() - self._last_message >= max(allowed_s, SHORTEST_SILENCE_S):
                 _log.info("%s.", str(current), extra={"is_step_report": True})

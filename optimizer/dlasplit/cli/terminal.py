@@ -20,7 +20,7 @@ from dlasplit_spaces.text import spoken
 if TYPE_CHECKING:
     from dlasplit.driver.progress import Progress
 
-_BAR_WIDTH = 20
+_BAR_WIDTH = 12
 
 
 def console(*, stderr: bool) -> Console:

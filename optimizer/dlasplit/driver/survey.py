@@ -89,7 +89,7 @@ def with_harms(space: SearchSpace, workloads: Sequence[Workload]) -> SearchSpace
     from dlasplit_spaces.accuracy.harm import affordable_batches, estimate_harm
     from dlasplit_spaces.accuracy.typed import TypedModels
 
-    _log.debug("Estimating each layer's sensitivity to precision")
+    _log.debug("Estimating sensitivity")
     assert workloads[0].samples
     most = affordable_batches(space.graph, len(space.groups))
     batches = list(islice(read_batches(workloads[0].samples), most))

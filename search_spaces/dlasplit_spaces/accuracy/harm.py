@@ -51,7 +51,7 @@ def estimate_harm(
 
     fp16 = each(in_fp16, "fp16")
     int8: dict[str, float] = {}
-    with step("Estimating each layer's sensitivity to INT8", "run", len(bundles)) as estimating:
+    with step("Estimating sensitivity", "run", len(bundles)) as estimating:
         for bundle in estimating.counting(bundles):
             int8 |= each(bundle, "int8")
     return {g.name: Harm(fp16=fp16.get(g.name, 0), int8=int8.get(g.name, 0)) for g in groups}
