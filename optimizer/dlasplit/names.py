@@ -1,6 +1,6 @@
 """The usual spelling of the names that users type, whatever their letter case."""
 
-from typing import get_args
+from typing import TypeVar, cast, get_args
 
 from dlasplit.study.settings import SamplerName
 from dlasplit_spaces.plan import RewriteName
@@ -8,15 +8,17 @@ from dlasplit_spaces.runtimes import Runtime
 from dlasplit_spaces.text import known_name
 from dlasplit_workers.specs import LOCAL
 
+_Name = TypeVar("_Name", bound=str)
 
-def sampler_name(text: str) -> str:
+
+def sampler_name(text: _Name) -> _Name:
     """The sampler that `text` names, or else `text`."""
-    return known_name(text, get_args(SamplerName), {"nsga-ii": "nsga2"})
+    return cast(_Name, known_name(text, get_args(SamplerName), {"nsga-ii": "nsga2"}))
 
 
-def runtime_name(text: str) -> str:
+def runtime_name(text: _Name) -> _Name:
     """The runtime that `text` names, or else `text`."""
-    return known_name(text, get_args(Runtime), {"c++": "cpp"})
+    return cast(_Name, known_name(text, get_args(Runtime), {"c++": "cpp"}))
 
 
 def rewrite_name(text: str) -> str:
