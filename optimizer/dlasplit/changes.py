@@ -1,7 +1,25 @@
-"""In words, what a plan changes beside the placement of layers."""
+"""In words, what preparation and a plan change beside the placement of layers."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from dlasplit_spaces.graph.records import ChangedNode, Graph
 from dlasplit_spaces.plan import BuildOptions
 from dlasplit_spaces.text import some
+
+
+def preparation_notes(graph: Graph) -> Iterator[str]:
+    """Yield a sentence on the nodes that were removed, and one on those that were lowered."""
+    if removed := [node for node in graph.changed if not node.parts]:
+        yield f"Removed what does nothing: {by_operator(removed)}."
+    if lowered := [node for node in graph.changed if node.parts]:
+        yield f"Lowered for TensorRT's parser, in opset {graph.opset}: {by_operator(lowered)}."
+
+
+def by_operator(nodes: Iterable[ChangedNode]) -> str:
+    """Count nodes as in `17 LayerNormalization, 1 ReduceMean`."""
+    counts = Counter(node.op for node in nodes).most_common()
+    return some([f"{number} {op}" for op, number in counts], 6)
 
 
 def changes_in(rewrites: tuple[str, ...], options: BuildOptions, usual: BuildOptions) -> list[str]:

@@ -29,13 +29,14 @@ def check(
     With no `board`, this machine is asked if it has a DLA, and otherwise AGX Orin's rules answer.
     """
     from dlasplit.explain.check import check_model
-    from dlasplit.explain.judge import judge
+    from dlasplit.explain.judge import Judge
     from dlasplit.explain.models import prepared
 
     with disk_errors(Path(html or model), then=lambda: "try again"):
         page = page_path(html) if html else None
-        with prepared(model, shapes) as workload:
-            found = check_model(Path(model).name, workload, judge(workload, board))
+        judge = Judge(board)
+        with prepared(model, shapes, judge.tensorrt) as workload:
+            found = check_model(Path(model).name, workload, judge.judge(workload))
         if page:
             from dlasplit.pages.of_check import write_check
 

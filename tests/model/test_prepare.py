@@ -128,7 +128,6 @@ def test_a_model_cut_short_anywhere_is_refused(tmp_path):
     [
         ({}, "--shape images=1x3x64x64"),
         ({"image": (1, 3, 64, 64)}, "inputs are 'images'"),
-        ({"images": (1, 3, 32, 32)}, "Only dynamic dimensions"),
         ({"images": (0, 3, 64, 64)}, "1 or more"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import logging
 
+from dlasplit.changes import preparation_notes
 from dlasplit.results import Ending, NoPlanError
 from dlasplit.study.reach import DEFAULT_SHARE, settled
 from dlasplit.study.settings import Settings
@@ -23,6 +24,8 @@ def check_reachable(settings: Settings, space: SearchSpace) -> None:
 
 def brief(settings: Settings, space: SearchSpace) -> None:
     graph, probe = space.graph, settings.probe
+    for note in preparation_notes(graph):
+        _log.info("%s", note)
     _log.info(
         "%s: %s in %s. The DLA may take %s, with %.1f%% of the arithmetic.",
         settings.model_name,

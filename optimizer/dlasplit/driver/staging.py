@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from dlasplit.disk import AnyPath, write_whole
 from dlasplit.driver.briefing import brief, check_reachable
+from dlasplit.driver.identify import TensorRTVersion
 from dlasplit.driver.inheritance import leaders_of, starts
 from dlasplit.driver.muster import muster
 from dlasplit.driver.roster import Roster
@@ -32,7 +33,6 @@ from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.options import io_reach, with_options
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import CALIBRATION_FILE, Board, Workload
-from dlasplit_workers.locks import between_timings
 
 _log = logging.getLogger(__name__)
 
@@ -87,15 +87,18 @@ def set_up(
     if request.fps and not goal.max_latency_ms:
         goal = replace(goal, max_latency_ms=1000 / request.fps)
     earlier = Snapshot.of(StudyFolder(request.start_from)) if request.start_from else None
-    with between_timings():
-        beside = request.beside and prepare_beside(Path(request.beside).expanduser(), folder)
-        model = Path(request.model).expanduser()
-        subjects = prepare_subjects(model, request.shapes or {}, definition, paths, folder)
+    tensorrt = TensorRTVersion(request.where, own, live)
+    with tensorrt.between_timings():
+        other = Path(request.beside).expanduser() if request.beside else None
+        beside = prepare_beside(other, folder, tensorrt.get) if other else None
+        model, shapes = Path(request.model).expanduser(), request.shapes or {}
+        subjects = prepare_subjects(model, shapes, definition, paths, folder, tensorrt.get)
     workload, unseen = _workload(request, subjects[0]), subjects[0].calibration.unseen
     check_takes_model(request.runtime, workload.graph)
     leaders = leaders_of(earlier, workload.graph) if earlier else []
     _log.debug("Probing the boards")
     with muster(request.where, own, workload, live) as (roster, probe):
+        tensorrt.check(probe.identity)
         surveyed = survey(subjects, workload, probe, roster, definition)
         space = with_options(surveyed[0].space, definition.build, probe.offers, request.runtime)
         space = space.with_forms([one.space for one in surveyed[1:]])
@@ -112,10 +115,10 @@ def set_up(
             samples=tuple(sample.name for sample in unseen.filled()) if unseen else (),
             insists_on_accuracy=bool(request.goal.max_drift or request.goal.metric),
             images=definition.images.model_dump(mode="json") if definition.images else None,
-            starts=starts(leaders, space),
+            starts=starts(earlier, leaders, space) if earlier else (),
             rewritten=tuple(one.record for one in surveyed[1:]),
             runtime=request.runtime,
-            beside=beside or None,
+            beside=beside,
             fps=request.fps,
         )
         _check_load(settings, folder, roster)

@@ -13,7 +13,9 @@ from dlasplit.study.settings import Beside
 from dlasplit_spaces.calibration.sources import Calibration, calibrate, recalibrate
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.model.lowering.lower import AskVersion
 from dlasplit_spaces.model.prepare import prepare
+from dlasplit_spaces.model.shapes import DynamicShapeError
 from dlasplit_spaces.rewrites.forms import Form, rewritten_forms
 from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.pins import match_rules
@@ -32,10 +34,11 @@ def prepare_subjects(
     definition: SpaceDefinition,
     calib: Sequence[Path],
     folder: StudyFolder,
+    tensorrt: AskVersion,
 ) -> list[Subject]:
     """The user's model, and then its rewritten forms."""
     _log.debug("Preparing %s", model.name)
-    graph = prepare(model, folder.model, shapes)
+    graph = prepare(model, folder.model, shapes, tensorrt)
     own = Form(folder.model, graph, (), match_rules(graph, definition.layers))
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as scratch:
         _log.debug("Calibrating")
@@ -60,12 +63,14 @@ def _rewritten(own: Subject, definition: SpaceDefinition) -> Iterator[Subject]:
         _log.warning("Not all rewrites can be tried. %s", error)
 
 
-def prepare_beside(model: Path, folder: StudyFolder) -> Beside:
+def prepare_beside(model: Path, folder: StudyFolder, tensorrt: AskVersion) -> Beside:
     try:
-        graph = prepare(model, folder.beside_model)
+        graph = prepare(model, folder.beside_model, tensorrt=tensorrt)
+    except DynamicShapeError as error:
+        advice = "Give that flag to `dlasplit rewrite --skip all`, and its file to --beside."
+        raise InputError(f"For --beside: {error} {advice}") from error
     except InputError as error:
-        advice = " Give that flag to `dlasplit rewrite --skip all`, and its file to --beside."
-        raise InputError(f"For --beside: {error}{advice * ('--shape' in str(error))}") from error
+        raise InputError(f"For --beside: {error}") from error
     flush(folder.beside_model)
     folder.write_beside_graph(graph)
     return Beside(name=model.name, model_sha256=sha256(folder.beside_model))

@@ -5,6 +5,7 @@ Each kind of caution is one function. To add a kind, write its function and list
 
 from collections.abc import Callable, Iterator
 
+from dlasplit.changes import by_operator
 from dlasplit.explain.judge import Judgement
 from dlasplit.explain.records import Caution
 from dlasplit_spaces.dla.late import is_huge_convolution, odd_group_width
@@ -14,7 +15,8 @@ from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.table import DIV_AND_POW
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.graph.records import Graph, Node
-from dlasplit_spaces.text import count
+from dlasplit_spaces.model.lowering.parsers import ADDED_OPERATORS
+from dlasplit_spaces.text import count, some
 
 
 def cautions_of(graph: Graph, judgement: Judgement) -> tuple[Caution, ...]:
@@ -33,6 +35,35 @@ def _quantized_file(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
     if judgement.refusals:
         yield Caution(
             "`dlasplit rewrite` takes no model with Q/DQ nodes. A search tries the rewrites anyway."
+        )
+
+
+def _changed_nodes(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+    own_build = "For a build of your own, use the file that `dlasplit rewrite --skip all` writes."
+    if lowered := [node for node in graph.changed if node.parts]:
+        yield Caution(
+            f"As it is, this file has nodes that TensorRT 8.5 rejects or silently misreads: "
+            f"{by_operator(lowered)}. The verdicts are for the model as a search lowers it, in "
+            f"opset {graph.opset}. {own_build}",
+            tuple(node.name for node in lowered),
+        )
+    if removed := [node for node in graph.changed if not node.parts]:
+        yield Caution(
+            f"The verdicts leave out what does nothing, as a search does: {by_operator(removed)}. "
+            f"{own_build}",
+            tuple(node.name for node in removed),
+        )
+
+
+def for_older_parsers(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+    """The rules that answer by default are JetPack 6's, and the user's board may have JetPack 5."""
+    newer = [node for node in graph.nodes if node.op in ADDED_OPERATORS]
+    if newer and judgement.by_rules:
+        yield Caution(
+            f"TensorRT 8.5, which JetPack 5 has, lacks {some(sorted({n.op for n in newer}))}. "
+            "A search lowers the model for its own board. To check or rewrite it for JetPack 5, "
+            "give --board sim:agx-orin@8.5 or sim:agx-xavier.",
+            tuple(node.name for node in newer),
         )
 
 
@@ -135,6 +166,8 @@ def _accepted(graph: Graph, judgement: Judgement) -> list[Node]:
 
 _KINDS: tuple[Callable[[Graph, Judgement], Iterator[Caution]], ...] = (
     _quantized_file,
+    _changed_nodes,
+    for_older_parsers,
     _too_many_subgraphs,
     _odd_groups,
     _only_in_int8,

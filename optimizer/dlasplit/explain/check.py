@@ -32,6 +32,7 @@ def check_model(model: str, workload: Workload, judgement: Judgement) -> Check:
             fix=refused[node.name].fix if node.name in refused else None,
             subgraph=numbers.get(node.name),
             rewrite=cures.get(node.name),
+            module=node.module or None,
         )
         for node in graph.nodes
     )

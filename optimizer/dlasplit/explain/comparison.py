@@ -4,11 +4,11 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 
 from dlasplit.explain.records import Change, Comparison, SharedPlan
-from dlasplit.explain.sides import Subject
+from dlasplit.explain.sides import Subject, counterparts
 from dlasplit.study.baselines import baseline_name
-from dlasplit.study.history import Attempt
 from dlasplit.study.snapshot import Snapshot
 from dlasplit_spaces.dla.late import odd_group_width
+from dlasplit_spaces.plan import Plan
 from dlasplit_spaces.text import count
 from dlasplit_workers.board import Row
 from dlasplit_workers.reading.names import copy_named, parts
@@ -44,6 +44,10 @@ def _matched_layers(a: Sequence[Row], b: Sequence[Row]) -> list[_Pair]:
     """Rows belong together if they share a node, since two builds may fuse differently."""
     leader: dict[str, str] = {}
 
+    def key(row: Row) -> str:
+        """In another export, a row's name may be that of another node."""
+        return row.nodes[0] if row.nodes else row.name
+
     def find(name: str) -> str:
         while leader.setdefault(name, name) != name:
             leader[name] = name = leader[leader[name]]
@@ -52,10 +56,10 @@ def _matched_layers(a: Sequence[Row], b: Sequence[Row]) -> list[_Pair]:
     rows = [(side, row) for side, own in enumerate((a, b)) for row in own if not _is_copy(row)]
     for _, row in rows:
         for node in row.nodes:
-            leader[find(node)] = find(row.name)
+            leader[find(node)] = find(key(row))
     pairs: dict[str, _Pair] = {}
     for side, row in rows:
-        pairs.setdefault(find(row.name), ([], []))[side].append(row)
+        pairs.setdefault(find(key(row)), ([], []))[side].append(row)
     return list(pairs.values())
 
 
@@ -94,15 +98,18 @@ def _changes(pairs: Sequence[_Pair]) -> tuple[Change, ...]:
 
 
 def _shared_plans(a: Snapshot, b: Snapshot) -> Iterator[SharedPlan]:
-    def key(one: Attempt) -> Hashable:
-        return one.plan.automatic, one.plan.options, frozenset(one.plan.layers.items())
+    def key(plan: Plan) -> Hashable:
+        return plan.automatic, plan.options, frozenset(plan.layers.items())
 
-    theirs = {key(one): (one.number, one.figures) for one in b.attempts if one.figures}
-    for one in a.attempts:
-        if one.figures and key(one) in theirs:
-            number, figures = theirs[key(one)]
-            name = baseline_name(one.baseline) if one.baseline else f"trials {one.number}, {number}"
-            yield SharedPlan(name=name, a_ms=one.figures.latency_ms, b_ms=figures.latency_ms)
+    theirs = {key(trial.plan): trial for trial in b.attempts if trial.figures}
+    by_form = {trial.plan.rewrites: trial.plan for trial in a.attempts}
+    names = {rewrites: counterparts(a, b, plan) for rewrites, plan in by_form.items()}
+    for ours in a.attempts:
+        twin = theirs.get(key(names[ours.plan.rewrites].translate(ours.plan)))
+        if ours.figures and twin and twin.figures:
+            numbers = f"trials {ours.number}, {twin.number}"
+            name = baseline_name(ours.baseline) if ours.baseline else numbers
+            yield SharedPlan(name=name, a_ms=ours.figures.latency_ms, b_ms=twin.figures.latency_ms)
 
 
 def _notes(a: Subject, b: Subject, layers: Sequence[_Pair]) -> Iterator[str]:

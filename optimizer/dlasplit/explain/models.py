@@ -7,13 +7,17 @@ from pathlib import Path
 
 from dlasplit.disk import AnyPath
 from dlasplit_spaces.digest import sha256
+from dlasplit_spaces.model.lowering.lower import AskVersion
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_workers.board import Workload
 
 
 @contextmanager
-def prepared(model: AnyPath, shapes: Mapping[str, Sequence[int]] | None) -> Iterator[Workload]:
+def prepared(
+    model: AnyPath, shapes: Mapping[str, Sequence[int]] | None, tensorrt: AskVersion | None = None
+) -> Iterator[Workload]:
+    """Without `tensorrt` the model is not lowered, and so has the nodes that a user's log names."""
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         target = Path(folder, "model.onnx")
-        graph = prepare(Path(model).expanduser(), target, shapes)
+        graph = prepare(Path(model).expanduser(), target, shapes, tensorrt)
         yield Workload(graph=graph, model=target, model_sha256=sha256(target))

@@ -20,6 +20,9 @@ class Verdict:
     rewrite: str | None
     """For a node that is refused, the one that gets its work onto the DLA."""
 
+    module: str | None = None
+    """The path of the PyTorch module that the node came from, where the file says it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cause:

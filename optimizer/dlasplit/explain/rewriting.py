@@ -1,16 +1,20 @@
 """`rewrite`: a model changed for the DLA, and what that gains."""
 
+import logging
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from dlasplit.changes import preparation_notes
 from dlasplit.disk import flush
+from dlasplit.explain.cautions import for_older_parsers
 from dlasplit.explain.check import check_model
-from dlasplit.explain.judge import judge
+from dlasplit.explain.judge import Judge
 from dlasplit.explain.models import prepared
 from dlasplit.explain.records import Rewriting, Step
+from dlasplit_spaces.accuracy.error import relative_error
 from dlasplit_spaces.accuracy.host import run_on_host
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
@@ -18,9 +22,10 @@ from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.rewrites.apply import rewrite_model
 from dlasplit_spaces.rewrites.catalog import REWRITES, Rewrite
 from dlasplit_spaces.rewrites.patch import Array
-from dlasplit_spaces.rewrites.proof import relative_error
 from dlasplit_spaces.text import suggestion
 from dlasplit_workers.board import Board, Workload
+
+_log = logging.getLogger(__name__)
 
 
 def write_rewritten(
@@ -32,17 +37,24 @@ def write_rewritten(
 ) -> Rewriting:
     chosen = _without(skip)
     _check_destination(model, out)
-    with prepared(model, shapes) as workload:
+    judge = Judge(board)
+    with prepared(model, shapes, judge.tensorrt) as workload:
         if workload.graph.scales:
             raise InputError(
                 f"{model} has Q/DQ nodes, whose scales a rewrite would lose. "
                 "Rewrite the model as it was before it was quantized."
             )
-        before = check_model(model.name, workload, judge(workload, board))
-        expected = _outputs(workload.model, workload.graph)
+        judgement = judge.judge(workload)
+        for note in preparation_notes(workload.graph):
+            _log.info("%s", note)
+        for caution in for_older_parsers(workload.graph, judgement):
+            _log.warning("%s", caution.message)
+        before = check_model(model.name, workload, judgement)
+        # The original does not run at a size that --shape has overruled.
+        expected = _outputs(model, workload.graph) or _outputs(workload.model, workload.graph)
         graph, applied = rewrite_model(workload.model, workload.graph, chosen)
         changed = Workload(graph=graph, model=workload.model, model_sha256=sha256(workload.model))
-        after = check_model(out.name, changed, judge(changed, board))
+        after = check_model(out.name, changed, judge.judge(changed))
         found = _outputs(changed.model, graph)
         out.parent.mkdir(parents=True, exist_ok=True)
         flush(draft := shutil.copyfile(changed.model, out.with_name(f"{out.name}.part")))

@@ -13,6 +13,7 @@ from dlasplit.explain.sources import read_sources
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.snapshot import Snapshot
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.graph.matching import Counterparts
 from dlasplit_spaces.plan import BuildOptions, Plan
 from dlasplit_workers.board import Row
 from dlasplit_workers.reading.names import old_members, parts
@@ -41,13 +42,35 @@ class Subject:
 
 
 def subjects_at(a: Path, b: Path) -> tuple[Subject, Subject]:
-    """Where the second study has measured the first one's best plan, that plan is on both sides."""
-    first = _study(a, None) if a.is_dir() else _file(a)
-    return first, _study(b, first.plan) if b.is_dir() else _file(b)
+    """Where the second study has measured the first one's best plan, that plan is on both sides.
+
+    Of two studies, the first is given in the names of the second, which may be of another export.
+    """
+    first = _study(Snapshot.of(StudyFolder(a)), None) if a.is_dir() else _file(a)
+    if not b.is_dir():
+        return first, _file(b)
+    second = Snapshot.of(StudyFolder(b))
+    if first.study and first.plan:
+        names = counterparts(first.study, second, first.plan)
+        rows = tuple(_renamed(row, names) for row in first.rows)
+        first = replace(first, rows=rows, plan=names.translate(first.plan))
+    return first, _study(second, first.plan)
 
 
-def _study(path: Path, wanted: Plan | None) -> Subject:
-    study = Snapshot.of(StudyFolder(path))
+def counterparts(old: Snapshot, new: Snapshot, plan: Plan) -> Counterparts:
+    """Match the graph that a plan of `old` is for with the graph that has its rewrites in `new`."""
+    return Counterparts(old.space.form_of(plan).graph, new.space.form_of(plan).graph)
+
+
+def _renamed(row: Row, names: Counterparts) -> Row:
+    nodes = tuple(names.nodes[name] for name in row.nodes if name in names.nodes)
+    return replace(
+        row, nodes=nodes, tensor=row.tensor and names.tensors.get(row.tensor, row.tensor)
+    )
+
+
+def _study(study: Snapshot, wanted: Plan | None) -> Subject:
+    path = study.folder.path
     best = study.foremost()
     if not best or not best.figures:
         raise InputError(f"The study {path} has measured no plan. Resume it first.")

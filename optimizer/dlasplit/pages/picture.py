@@ -87,7 +87,7 @@ def _part_box(placed: Placed, nodes: Sequence[Node]) -> Box:
     facts = [size, "+".join(precisions).upper(), _time(placed, nodes)]
     title = f"DLA subgraph {number}" if number else "GPU"
     reasons = Counter(seat.reason for seat in seats if seat.reason).most_common()
-    note = " … ".join(dict.fromkeys((nodes[0].name, nodes[-1].name)))
+    note = " … ".join(dict.fromkeys(map(_short_name, (nodes[0], nodes[-1]))))
     return Box(
         "dla" if number else "gpu",
         f"{title}: {', '.join(filter(None, facts))}",
@@ -105,11 +105,20 @@ def _layer_box(placed: Placed, nodes: Sequence[Node]) -> Box:
     ops = " + ".join(node.op for node in nodes)
     return Box(
         "dla" if seat.subgraph else "gpu",
-        nodes[0].name,
+        _short_name(nodes[0]),
         seat.reason or ops,
-        (facts, *(f"{node.op}: {node.name}" for node in nodes)),
+        (facts, *(f"{node.op}: {_full_name(node)}" for node in nodes)),
         seat.precision,
     )
+
+
+def _short_name(node: Node) -> str:
+    """PyTorch's default exporter only numbers its nodes, so their modules say more."""
+    return node.name if node.name.startswith("/") else node.module or node.name
+
+
+def _full_name(node: Node) -> str:
+    return f"{node.name}, in {node.module}" if node.module else node.name
 
 
 def _time(placed: Placed, nodes: Sequence[Node]) -> str:

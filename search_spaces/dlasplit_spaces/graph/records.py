@@ -47,6 +47,20 @@ class Node:
     macs: int = 0
     """Multiply-accumulates in one inference. Only convolutions and matrix products have any."""
 
+    module: str = ""
+    """The path of the PyTorch module that it was exported from, such as `layer1.0.conv1`."""
+
+
+@dataclass(frozen=True)
+class ChangedNode:
+    """A node of the user's file that preparation removed, or wrote anew for TensorRT's parser."""
+
+    name: str
+    op: str
+    module: str
+    parts: tuple[str, ...]
+    """The nodes that now do its work. There are none if it did nothing."""
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -62,6 +76,9 @@ class Graph:
 
     sparse: tuple[str, ...] = ()
     """The nodes whose weights have two zeros in every four input channels."""
+
+    changed: tuple[ChangedNode, ...] = ()
+    """The nodes of the user's file that are not in this graph as they were."""
 
     @cached_property
     def named(self) -> Mapping[str, Node]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from dlasplit_spaces.graph.records import Attribute, Graph, Node, Tensor
-from dlasplit_spaces.model.fold import is_fixed
+from dlasplit_spaces.model.modules import module_of
+from dlasplit_spaces.model.operators import fixed_shape
 
 _MOST_VALUES_KEPT = 16
 
@@ -25,6 +26,7 @@ def to_graph(model: ir.Model) -> Graph:
                 inputs=tuple("" if value is None else value.name or "" for value in inputs),
                 outputs=tuple(value.name for value in node.outputs if value.name),
                 attributes=dict(_attributes(node)),
+                module=module_of(node),
             )
         )
     tensors = {value.name: _tensor(value) for value in dict.fromkeys(values) if value.name}
@@ -86,8 +88,7 @@ def _attributes(node: ir.Node) -> Iterator[tuple[str, Attribute]]:
 def _tensor(value: ir.Value) -> Tensor:
     constant = value.const_value
     if constant is None:
-        shape = value.shape.numpy() if value.shape is not None and is_fixed(value) else None
-        return Tensor(shape, _type_name(value.dtype))
+        return Tensor(fixed_shape(value), _type_name(value.dtype))
     keep = constant.size <= _MOST_VALUES_KEPT and constant.dtype != ir.DataType.STRING
     values = tuple(map(float, constant.numpy().flat)) if keep else None
     return Tensor(tuple(constant.shape.numpy()), _type_name(constant.dtype), True, values)

@@ -6,7 +6,8 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript.optimizer import fold_constants_ir
 
-from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.model.fit import check_fit, misfit
+from dlasplit_spaces.model.operators import fixed_shape, schema_of
 from dlasplit_spaces.model.read import MAX_BYTES
 
 QUANTIZERS = frozenset({"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"})
@@ -31,7 +32,7 @@ def fold(model: ir.Model) -> None:
     common.RemoveUnusedNodesPass()(model)
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     for node in model.graph:
-        _check_reshape(node)
+        check_fit(node)
 
 
 def _should_fold(node: ir.Node) -> bool:
@@ -67,8 +68,8 @@ def _infer_the_rest(model: ir.Model) -> bool:
     for node in model.graph:
         inputs = {value.name or "": value for value in node.inputs if value is not None}
         if (
-            all(is_fixed(value) for value in node.outputs if value.name)
-            or not all(is_fixed(value) and value.type for value in inputs.values())
+            all(_is_fixed(value) for value in node.outputs if value.name)
+            or not all(_is_fixed(value) and value.type for value in inputs.values())
             or node.op_type in ("If", "Loop", "Scan")
             or not (schema := _schema(node, model))
         ):
@@ -84,40 +85,20 @@ def _infer_the_rest(model: ir.Model) -> bool:
                 schema, ir.serde.serialize_node(node), types, constants
             )
         except onnx.shape_inference.InferenceError as error:
-            raise _misfit(node, str(error).split("] ")[-1].strip(" .\n")) from error
+            raise misfit(node, str(error).split("] ")[-1].strip(" .\n")) from error
         except onnx.checker.ValidationError:
             continue  # TensorRT's parser accepts more than the standard does
         for value in node.outputs:
-            if value.name in inferred and not is_fixed(value):
+            if value.name in inferred and not _is_fixed(value):
                 value.type = ir.serde.deserialize_type_proto_for_type(inferred[value.name])
                 value.shape = ir.serde.deserialize_type_proto_for_shape(inferred[value.name])
-                learned |= is_fixed(value)
+                learned |= _is_fixed(value)
     return learned
 
 
-def is_fixed(value: ir.Value) -> bool:
-    return value.shape is not None and value.shape.is_static()
+def _is_fixed(value: ir.Value) -> bool:
+    return fixed_shape(value) is not None
 
 
 def _schema(node: ir.Node, model: ir.Model) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(node.op_type, model.opset_imports[node.domain], node.domain)
-    except (KeyError, onnx.defs.SchemaError):
-        return None
-
-
-def _check_reshape(node: ir.Node) -> None:
-    """ONNX's inference trusts a Reshape's target, which often has the export's size baked in."""
-    if node.op_type != "Reshape":
-        return
-    ends = (node.inputs[0], node.outputs[0])
-    shapes = [v.shape.numpy() for v in ends if v is not None and v.shape and is_fixed(v)]
-    if len({np.prod(shape) for shape in shapes}) > 1:
-        raise _misfit(node, f"it reshapes {shapes[0]} to {shapes[1]}")
-
-
-def _misfit(node: ir.Node, why: str) -> InputError:
-    return InputError(
-        f"Node {node.name!r} ({node.op_type}) cannot take its inputs: {why}. "
-        "Check --shape against the size that the model was exported for."
-    )
+    return schema_of(node, model.opset_imports.get(node.domain, 0))

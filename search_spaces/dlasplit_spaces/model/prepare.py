@@ -12,27 +12,42 @@ from dlasplit_spaces.errors import DlasplitError, InputError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.model.convert import to_graph
 from dlasplit_spaces.model.fold import QUANTIZERS, fold
+from dlasplit_spaces.model.lowering.lower import AskVersion, lower
+from dlasplit_spaces.model.noops import remove_noops
 from dlasplit_spaces.model.quantizers import strip_quantizers
 from dlasplit_spaces.model.read import check_size, read_model
-from dlasplit_spaces.model.shapes import fix_inputs
+from dlasplit_spaces.model.shapes import InputShapes
 from dlasplit_spaces.model.write import write_model
 
 
-def prepare(source: Path, target: Path, shapes: Mapping[str, Sequence[int]] | None = None) -> Graph:
+def prepare(
+    source: Path,
+    target: Path,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    tensorrt: AskVersion | None = None,
+) -> Graph:
     """Write `source` to `target` as one file with fixed shapes, folded constants and unique names.
 
-    Its nodes and tensors keep their names. It computes what it did before, but for the rounding of
-    any Q/DQ nodes, which give way to the graph's scales.
+    Nodes that do nothing are removed, and with `tensorrt` the model is lowered for that release's
+    parser. All other nodes and tensors keep their names. The model computes what it did before,
+    but for the rounding of any Q/DQ nodes, which give way to the graph's scales.
     """
     try:
         model = read_model(source)
         _tidy(source, model)
-        fix_inputs(model.graph, shapes or {})
+        inputs = InputShapes(model.graph, shapes or {})
+        inputs.apply()
         fold(model)
+        inputs.check_outputs()
+        changed = remove_noops(model.graph)
         scales = strip_quantizers(model)
+        common.RemoveUnusedNodesPass()(model)
         _name_nodes(model.graph)
-        graph = replace(to_graph(model), scales=scales)
-        _check_searchable(source, graph)
+        _check_searchable(source, model.graph)
+        if tensorrt:
+            changed += lower(model, tensorrt)
+            _name_nodes(model.graph)
+        graph = replace(to_graph(model), scales=scales, changed=tuple(changed))
         write_model(model, target)
     except (DlasplitError, OSError, MemoryError):
         raise
@@ -78,13 +93,13 @@ def _name_nodes(graph: ir.Graph) -> None:
         node.name = name
 
 
-def _check_searchable(source: Path, graph: Graph) -> None:
-    if not graph.nodes or not graph.inputs:
+def _check_searchable(source: Path, graph: ir.Graph) -> None:
+    if not len(graph) or not graph.inputs:
         raise InputError(f"{source} computes nothing from an input. Check the export.")
-    if left := [
-        n for n in graph.nodes if n.op in QUANTIZERS or re.search("^QLinear|Integer$", n.op)
-    ]:
-        raise InputError(
-            f"In {source}, {left[0].name!r} is a {left[0].op}, which works on integers. Only Q/DQ "
-            "pairs with one scale can be carried over: export it so, or without quantization."
-        )
+    for node in graph:
+        if node.op_type in QUANTIZERS or re.search("^QLinear|Integer$", node.op_type):
+            raise InputError(
+                f"In {source}, {node.name!r} is a {node.op_type}, which works on integers. Only "
+                "Q/DQ pairs with one scale can be carried over: export it so, or without "
+                "quantization."
+            )

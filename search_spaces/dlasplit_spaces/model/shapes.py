@@ -1,54 +1,128 @@
-"""Fixing a model's dynamic input dimensions."""
+"""Giving a model's inputs the fixed shapes that the user deploys."""
 
+import logging
 import shlex
 from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.model.operators import fixed_shape, input_of
+from dlasplit_spaces.text import some
+
+_log = logging.getLogger("dlasplit.shapes")
+
+LONE_INPUT = ""
+"""The name under which a shape is given for a model's only input."""
+
+_Dims = list[int | str]
 
 
-def fix_inputs(graph: ir.Graph, shapes: Mapping[str, Sequence[int]]) -> None:
-    """Give every input a fixed shape. A named dimension, once given, holds for all inputs."""
-    inputs = {value.name: value for value in graph.inputs}
-    named: dict[str, int] = {}
-    for name, shape in shapes.items():
-        if name not in inputs:
-            known = ", ".join(map(repr, inputs))
-            raise InputError(f"--shape names {name!r}, but the model's inputs are {known}.")
-        named |= _apply(inputs[name], shape)
-    for value in graph.inputs:
-        dims = [named.get(dim, dim) if isinstance(dim, str) else dim for dim in _dims(value)]
-        if value.shape is None or any(isinstance(dim, str) for dim in dims):
-            guess = [dim if isinstance(dim, int) else 640 if i else 1 for i, dim in enumerate(dims)]
-            flag = shlex.quote(f"{value.name}={_text(guess or [1, 3, 640, 640])}")
-            raise InputError(
-                f"Input {value.name!r} has the shape {_text(dims) or 'unknown'}, and the DLA needs "
-                f"fixed sizes. Give the size that you deploy, as in --shape {flag}."
+class DynamicShapeError(InputError):
+    """An input has a dynamic size for which the user gave no value."""
+
+
+class InputShapes:
+    """Sets the shapes of a graph's inputs, and later checks that the graph has followed them."""
+
+    def __init__(self, graph: ir.Graph, shapes: Mapping[str, Sequence[int]]) -> None:
+        self._graph = graph
+        self._shapes = {_input_named(graph, name): tuple(shape) for name, shape in shapes.items()}
+        if len(self._shapes) < len(shapes):
+            raise InputError("--shape gives one input two shapes. Keep one.")
+        self._exported = {value.name: _dims(value) for value in (*graph.inputs, *graph.outputs)}
+        self._overruled: list[ir.Value] = []
+
+    def apply(self) -> None:
+        """Give every input a fixed shape. A named dimension, once given, holds for all inputs."""
+        named: dict[str, int] = {}
+        for value, shape in self._shapes.items():
+            _check_shape(value, shape)
+            pairs = list(zip(_dims(value), shape, strict=False))
+            named |= {dim: size for dim, size in pairs if isinstance(dim, str) and dim != "?"}
+            if any(isinstance(dim, int) and dim != size for dim, size in pairs):
+                self._overruled.append(value)
+            value.shape = ir.Shape(shape)
+        for value in self._graph.inputs:
+            dims = [named.get(dim, dim) if isinstance(dim, str) else dim for dim in _dims(value)]
+            if value.shape is None or any(isinstance(dim, str) for dim in dims):
+                raise _dynamic(value, dims)
+            value.shape = ir.Shape(dims)
+        if self._overruled:
+            self._forget_exported_sizes()
+
+    def check_outputs(self) -> None:
+        """After shape inference, refuse an overruled shape whose batch the outputs do not have.
+
+        That is the sign of a Reshape with the exported size in it, which has mixed up the samples.
+        """
+        for given in self._overruled:
+            exported, batch = self._exported[given.name], self._shapes[given][0]
+            for value in self._graph.outputs:
+                shape = fixed_shape(value)
+                had_batch = self._exported.get(value.name, [])[:1] == exported[:1]
+                if shape and had_batch and shape[0] != batch:
+                    raise InputError(
+                        f"--shape gives {given.name!r} {_text(self._shapes[given])}, but the graph "
+                        f"has the sizes for {_text(exported)} built in: the output {value.name!r} "
+                        f"would be {_text(shape)}. Export the model again at that size."
+                    )
+
+    def _forget_exported_sizes(self) -> None:
+        """Drop the stored shapes, and name the nodes that will keep the exported size anyway."""
+        resizes = []
+        for node in ir.traversal.RecursiveGraphIterator(self._graph):
+            sizes = input_of(node, 3) if node.op_type == "Resize" else None
+            if sizes is not None and ir.convenience.get_const_tensor(sizes) is not None:
+                resizes.append(node.name or "")
+            for value in node.outputs:
+                value.shape = None
+        for value in self._overruled:
+            exported, shape = _text(self._exported[value.name]), _text(self._shapes[value])
+            _log.info(
+                "The input %r was exported as %s, and is now %s.", value.name, exported, shape
             )
-        value.shape = ir.Shape(dims)
+        if resizes:
+            _log.warning(
+                "%s will still resize to the size in the file. Export the model again if that "
+                "size should follow the input's.",
+                some(resizes),
+            )
 
 
-def _apply(value: ir.Value, shape: Sequence[int]) -> dict[str, int]:
-    """Set an input's shape, and return what that makes of its named dimensions."""
-    dims = _dims(value)
+def _input_named(graph: ir.Graph, name: str) -> ir.Value:
+    inputs = {value.name: value for value in graph.inputs}
+    if name in inputs:
+        return inputs[name]
+    known = ", ".join(map(repr, inputs))
+    if name != LONE_INPUT:
+        raise InputError(f"--shape names {name!r}, but the model's inputs are {known}.")
+    if len(inputs) != 1:
+        raise InputError(f"The model's inputs are {known}. Name one, as in --shape NAME=1x3x64x64.")
+    return graph.inputs[0]
+
+
+def _check_shape(value: ir.Value, shape: Sequence[int]) -> None:
     if any(size < 1 for size in shape):
         raise InputError(f"--shape gives {value.name!r} {_text(shape)}. Sizes must be 1 or more.")
-    if value.shape is not None and (
-        len(dims) != len(shape)
-        or any(isinstance(dim, int) and dim != size for dim, size in zip(dims, shape, strict=True))
-    ):
+    if value.shape is not None and len(value.shape) != len(shape):
         raise InputError(
-            f"--shape gives {value.name!r} {_text(shape)}, but the model has {_text(dims)}. Only "
-            "dynamic dimensions can be set: for another size, export the model again."
+            f"--shape gives {value.name!r} {_text(shape)}, but the model has "
+            f"{_text(_dims(value))}. Give {len(value.shape)} sizes."
         )
-    value.shape = ir.Shape(shape)
-    pairs = zip(dims, shape, strict=False)
-    return {dim: size for dim, size in pairs if isinstance(dim, str) and dim != "?"}
 
 
-def _dims(value: ir.Value) -> list[int | str]:
-    """Sizes, names, or `?`. Some exporters write a dynamic size as -1 or 0."""
+def _dynamic(value: ir.Value, dims: _Dims) -> DynamicShapeError:
+    guess = [dim if isinstance(dim, int) else 640 if i else 1 for i, dim in enumerate(dims)]
+    flag = shlex.quote(f"{value.name}={_text(guess or [1, 3, 640, 640])}")
+    return DynamicShapeError(
+        f"Input {value.name!r} has the shape {_text(dims) or 'unknown'}, and the DLA needs "
+        f"fixed sizes. Give the size that you deploy, as in --shape {flag}."
+    )
+
+
+def _dims(value: ir.Value) -> _Dims:
+    """Return sizes, names, or `?`. Some exporters write a dynamic size as -1 or 0."""
     return [
         (dim if dim > 0 else "?") if isinstance(dim, int) else dim.value or "?"
         for dim in value.shape or ()

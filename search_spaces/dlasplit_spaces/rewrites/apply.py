@@ -9,11 +9,13 @@ from typing import NamedTuple
 import onnx
 from onnx import numpy_helper
 
+from dlasplit_spaces.accuracy.error import TOLERANCE
 from dlasplit_spaces.graph.records import Graph, Node
+from dlasplit_spaces.model.modules import module_metadata
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.rewrites.catalog import REWRITES, Rewrite
 from dlasplit_spaces.rewrites.patch import Patch, View
-from dlasplit_spaces.rewrites.proof import TOLERANCE, patch_error
+from dlasplit_spaces.rewrites.proof import patch_error
 from dlasplit_spaces.space.pins import strictest
 from dlasplit_spaces.space.records import Pin
 
@@ -69,6 +71,8 @@ class _Rounds:
                 _log.warning("Leaving %s as it is: %s %s.", names[0], rewrite.name, why)
                 continue
             self._hand_down(pin, patch)
+            for node in patch.nodes:
+                onnx.helper.set_metadata_props(node, module_metadata(patch.old[0].module))
             taken.update(names)
             patches.append(patch)
             made = tuple(node.name for node in patch.nodes)

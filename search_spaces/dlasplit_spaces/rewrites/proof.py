@@ -7,13 +7,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from dlasplit_spaces.accuracy.error import random_input, relative_error
 from dlasplit_spaces.accuracy.host import run_on_host
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.rewrites.patch import Array, Patch
-
-TOLERANCE = 1e-4
-
-_SPREAD = 3  # wide enough to reach both ends of every Clip
 
 
 def patch_error(patch: Patch, original: Mapping[str, onnx.NodeProto]) -> float:
@@ -25,7 +22,7 @@ def patch_error(patch: Patch, original: Mapping[str, onnx.NodeProto]) -> float:
     read = dict.fromkeys(name for node in patch.old for name in graph.activations(node))
     rng = np.random.default_rng(0)
     inputs = {
-        name: _SPREAD * rng.standard_normal(graph.tensors[name].shape or (), np.float32)
+        name: random_input(rng, graph.tensors[name].shape or ())
         for name in read
         if name not in made
     }
@@ -34,16 +31,6 @@ def patch_error(patch: Patch, original: Mapping[str, onnx.NodeProto]) -> float:
     except InputError:
         return math.inf
     return max(relative_error(after[name], before[name]) for name in outputs)
-
-
-def relative_error(found: Array, expected: Array) -> float:
-    if found.shape != expected.shape:
-        return math.inf
-    apart, size = (
-        np.linalg.norm(x) for x in (found - expected.astype(float), expected.astype(float))
-    )
-    error = float(apart / (size or 1))
-    return math.inf if math.isnan(error) else error
 
 
 def _run(

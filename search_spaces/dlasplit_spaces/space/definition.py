@@ -65,17 +65,18 @@ class _Section(BaseModel):
 
 
 class LayerRule(_Section):
-    """Limits the layers that have a matching name and, if both are given, a matching operator."""
+    """Limits the layers that fit all that is given of a name, a PyTorch module and an operator."""
 
     match: _Names | None = None
+    module: _Names | None = None
     op: _Names | None = None
     device: _SomeWords[Device] | None = None
     precision: _SomeWords[Precision] | None = None
 
     @model_validator(mode="after")
     def _says_something(self) -> "LayerRule":
-        if not (self.match or self.op):
-            raise ValueError("say which layers are meant, with `match` or `op`")
+        if not (self.match or self.module or self.op):
+            raise ValueError("say which layers are meant, with `match`, `module` or `op`")
         if not (self.device or self.precision):
             raise ValueError("say what the layers may use, with `device` or `precision`")
         return self

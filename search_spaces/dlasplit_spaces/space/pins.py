@@ -3,10 +3,10 @@
 import fnmatch
 import re
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.graph.records import Graph, Node
+from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.space.definition import LayerRule
 from dlasplit_spaces.space.records import Pin
 from dlasplit_spaces.text import some, suggestion
@@ -14,15 +14,27 @@ from dlasplit_spaces.text import some, suggestion
 _T = TypeVar("_T")
 
 
+class _Layer(NamedTuple):
+    """What a rule can name: a node of the prepared graph, or one that the user's file had."""
+
+    name: str
+    op: str
+    modules: set[str]
+    """The PyTorch modules that it belongs to, with all that enclose them."""
+
+    nodes: tuple[str, ...]
+    """The prepared graph's nodes that a rule for it limits."""
+
+
 def match_rules(graph: Graph, rules: Sequence[LayerRule]) -> dict[str, Pin]:
     """Each limited node's pin. Where rules overlap, the later one's device or precision holds."""
     pins: dict[str, Pin] = {}
+    layers = _layers(graph) if rules else []
     for number, rule in enumerate(rules, start=1):
-        for node in _matches(graph, rule, f"Layer rule {number} of the space file"):
-            earlier = pins.get(node.name, Pin())
-            pins[node.name] = Pin(
-                rule.device or earlier.devices, rule.precision or earlier.precisions
-            )
+        matched = _matches(layers, rule, f"Layer rule {number} of the space file")
+        for name in (name for layer in matched for name in layer.nodes):
+            earlier = pins.get(name, Pin())
+            pins[name] = Pin(rule.device or earlier.devices, rule.precision or earlier.precisions)
     return pins
 
 
@@ -40,33 +52,67 @@ def _both(first: tuple[_T, ...] | None, second: tuple[_T, ...] | None) -> tuple[
     return tuple(one for one in first if one in second)
 
 
-def _matches(graph: Graph, rule: LayerRule, title: str) -> list[Node]:
-    nodes = list(graph.nodes)
+def _layers(graph: Graph) -> list[_Layer]:
+    layers = []
+    for node in graph.nodes:
+        # A Conv with a BatchNorm folded in has the BatchNorm's path. Its weights have its own.
+        owners = [name.removesuffix(".weight") for name in node.inputs if name.endswith(".weight")]
+        modules = _with_parents([node.module, *owners])
+        layers.append(_Layer(node.name, node.op, modules, (node.name,)))
+    return layers + [
+        _Layer(node.name, node.op, _with_parents([node.module]), node.parts)
+        for node in graph.changed
+    ]
+
+
+def _with_parents(modules: Iterable[str]) -> set[str]:
+    paths = [module.split(".") for module in modules if module]
+    return {".".join(path[:end]) for path in paths for end in range(1, len(path) + 1)}
+
+
+def _matches(layers: Sequence[_Layer], rule: LayerRule, title: str) -> list[_Layer]:
+    found = list(layers)
     if rule.match:
-        named = {name for pattern in rule.match for name in _named(graph, pattern, title)}
-        nodes = [node for node in nodes if node.name in named]
+        names = _selected([layer.name for layer in layers], rule.match, "layer", title)
+        found = [layer for layer in found if layer.name in names]
+    if rule.module:
+        known = sorted({module for layer in layers for module in layer.modules})
+        if not known:
+            raise InputError(
+                f"{title}: this model does not say which PyTorch modules its nodes came from. "
+                "Name the nodes with `match`."
+            )
+        modules = _selected(known, rule.module, "module", title)
+        found = [layer for layer in found if layer.modules & modules]
+        if not found:
+            raise InputError(f"{title}: no layer fits both `match` and `module`. Keep one.")
     if rule.op:
-        present = {node.op.lower(): node.op for node in nodes}
+        present = {layer.op.lower(): layer.op for layer in found}
         for op in rule.op:
             if op.lower() not in present:
-                among = "of the layers that it names" if rule.match else "layer"
+                is_narrowed = rule.match or rule.module
+                none = "none of the layers that it names" if is_narrowed else "no layer"
                 raise InputError(
-                    f"{title}: no{'ne' * bool(rule.match)} {among} is a {op!r}. "
+                    f"{title}: {none} is a {op!r}. "
                     f"The operators are {', '.join(sorted(present.values()))}."
                 )
         wanted = {op.lower() for op in rule.op}
-        nodes = [node for node in nodes if node.op.lower() in wanted]
-    return nodes
+        found = [layer for layer in found if layer.op.lower() in wanted]
+    return found
 
 
-def _named(graph: Graph, pattern: str, title: str) -> list[str]:
-    # Only * and ? are wildcards: exporters put brackets in names.
-    expression = re.compile(fnmatch.translate(pattern.replace("[", "[[]")))
-    names = [name for name in graph.named if expression.match(name)]
-    if names:
-        return names
-    if any(pattern.strip("*") in name for name in graph.named):
-        hint = f" A pattern must match a whole name: try '*{pattern.strip('*')}*'."
-    else:
-        hint = suggestion(pattern, graph.named) or f" The layers are {some(list(graph.named))}."
-    raise InputError(f"{title}: {pattern!r} matches no layer.{hint}")
+def _selected(names: Sequence[str], patterns: Sequence[str], noun: str, title: str) -> set[str]:
+    """Return the names that fit any pattern. A pattern that fits none is an error."""
+    selected: set[str] = set()
+    for pattern in patterns:
+        # Only * and ? are wildcards: exporters put brackets in names.
+        expression = re.compile(fnmatch.translate(pattern.replace("[", "[[]")))
+        if fitting := list(filter(expression.match, names)):
+            selected.update(fitting)
+            continue
+        if any(pattern.strip("*") in name for name in names):
+            hint = f" A pattern must match a whole name: try '*{pattern.strip('*')}*'."
+        else:
+            hint = suggestion(pattern, names) or f" The {noun}s are {some(names)}."
+        raise InputError(f"{title}: {pattern!r} matches no {noun}.{hint}")
+    return selected

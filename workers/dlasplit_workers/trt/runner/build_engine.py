@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import tensorrt as trt
+from numpy.lib.stride_tricks import as_strided
 
 FORMAT = 1
 PLACEHOLDER_RANGE = 4.0
@@ -220,8 +221,7 @@ def _bounds(layer: Layer, ranges: dict[str, float]) -> dict[str, float]:
     known = [ranges[name] for name in inputs if name in ranges]
     operation = _operation(layer)
     if operation == "CONSTANT":
-        weights = _as(trt.IConstantLayer, layer).weights
-        values = weights if isinstance(weights, np.ndarray) else weights.numpy()
+        values = weight_values(_as(trt.IConstantLayer, layer).weights)
         # Any range holds a constant of zeros exactly.
         return {output: float(np.abs(values).max(initial=0)) or 1.0}
     if operation in ("SOFTMAX", "SIGMOID", "HARD_SIGMOID", "TANH"):
@@ -235,6 +235,16 @@ def _bounds(layer: Layer, ranges: dict[str, float]) -> dict[str, float]:
     if reversible and output in ranges and len(known) == len(inputs) - 1:
         return dict.fromkeys(inputs, ranges[output] + sum(known))
     return {}
+
+
+def weight_values(weights: Any) -> Any:
+    """Return a layer's weights as a flat array.
+
+    Under NumPy 2 the bindings of TensorRT 8.6 and 10.3 give that array a stride of 0, so that it
+    reads as its first value repeated. The values themselves lie one after another in memory.
+    """
+    values = weights if isinstance(weights, np.ndarray) else weights.numpy()
+    return as_strided(values, (values.size,), (values.itemsize,), writeable=False)
 
 
 def _operation(layer: Layer) -> str:

@@ -56,10 +56,25 @@ def describe() -> dict[str, Any]:
 
 
 def probe(model: str, nodes: list[dict[str, Any]], dla_core: int) -> dict[str, Any]:
-    """The nodes that the DLA refuses, each with TensorRT's reason if it gives one."""
+    """Parse a model, and reply with its tensors' shapes and the nodes that the DLA refuses."""
     network = Network(Path(model), nodes, _LOGGER)
-    if not network.builder.num_DLA_cores:
-        return {"refusals": {}}
+    refusals = _dla_refusals(network, dla_core) if network.builder.num_DLA_cores else {}
+    return {"shapes": _shapes(network), "refusals": refusals}
+
+
+def _shapes(network: Network) -> dict[str, list[int] | None]:
+    """Give -1 for a size that is known only at run time, and `None` for a shape that is invalid."""
+    shapes: dict[str, list[int] | None] = {}
+    for tensor in (tensor for layer in network.layers for tensor in layer.outputs):
+        try:
+            shapes[tensor.name] = list(tensor.shape)
+        except ValueError:  # its length is -1
+            shapes[tensor.name] = None
+    return shapes
+
+
+def _dla_refusals(network: Network, dla_core: int) -> dict[str, str]:
+    """Ask about each node, and keep TensorRT's reason for a refusal if it gives one."""
     network.allow("FP16", "INT8")
     network.use_dla(dla_core)
     refusals = {}
@@ -70,7 +85,7 @@ def probe(model: str, nodes: list[dict[str, Any]], dla_core: int) -> dict[str, A
                 said = _LOGGER.warnings[0] if _LOGGER.warnings else ""
                 refusals[node] = said.replace(f"{layer.handle.name}: ", "", 1)
                 break
-    return {"refusals": refusals}
+    return refusals
 
 
 def build(model: str, plan: dict[str, Any], engine: str, timing_cache: str) -> dict[str, Any]:

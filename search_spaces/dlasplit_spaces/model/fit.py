@@ -1,0 +1,46 @@
+"""Checking that each node can take its inputs, where ONNX's shape inference does not."""
+
+import math
+
+import onnx_ir as ir
+
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.model.operators import Shape, fixed_shape, input_of
+
+
+def check_fit(node: ir.Node) -> None:
+    """Raise `InputError` for a node whose weights or constants are for inputs of another size."""
+    source, weights = fixed_shape(input_of(node, 0)), fixed_shape(input_of(node, 1))
+    result = fixed_shape(node.outputs[0])
+    if node.domain or source is None or result is None:
+        return
+    if node.op_type == "Reshape" and math.prod(source) != math.prod(result):
+        raise misfit(node, f"it reshapes {source} to {result}")
+    if "kernel_shape" in node.attributes and min(result) < 1 <= min(source):
+        raise misfit(node, f"its window is larger than its input, {source}")
+    if weights and (problem := _weights_problem(node, source, weights)):
+        raise misfit(node, problem)
+
+
+def misfit(node: ir.Node, reason: str) -> InputError:
+    return InputError(
+        f"Node {node.name!r} ({node.op_type}) cannot take its inputs: {reason}. "
+        "Check --shape against the size that the model was exported for."
+    )
+
+
+def _weights_problem(node: ir.Node, source: Shape, weights: Shape) -> str | None:
+    attributes = node.attributes
+    match node.op_type:
+        case "Conv":
+            given, taken = source[1], weights[1] * attributes.get_int("group", 1)
+        case "ConvTranspose":
+            given, taken = source[1], weights[0]
+        case "Gemm":
+            given = source[0 if attributes.get_int("transA") else -1]
+            taken = weights[-1 if attributes.get_int("transB") else 0]
+        case "LayerNormalization" if weights[-1] > 1:
+            given, taken = source[-1], weights[-1]
+        case _:
+            return None
+    return None if given == taken else f"its weights are for {taken} channels, and it gets {given}"

@@ -1,0 +1,54 @@
+"""Finding the PyTorch module that each node was exported from."""
+
+from itertools import takewhile
+
+import onnx_ir as ir
+
+_NAMESPACE = "namespace"
+_INHERITED = "dlasplit.module"
+
+
+def module_of(node: ir.Node) -> str:
+    """Return the path that `named_modules()` gives the node's module, such as `layer1.0.relu`.
+
+    The path is empty for the model's own `forward`, and for a model that PyTorch did not export.
+    """
+    if _INHERITED in node.metadata_props:
+        return node.metadata_props[_INHERITED]
+    if _NAMESPACE in node.metadata_props:
+        return _from_namespace(node.metadata_props[_NAMESPACE])
+    if (node.name or "").startswith("/"):
+        return _from_scoped_name(node.name or "")
+    return _from_neighbours(node)
+
+
+def module_metadata(module: str) -> dict[str, str]:
+    """Return the metadata that puts a new node in the module of the node that it replaces."""
+    return {_INHERITED: module}
+
+
+def _from_namespace(namespace: str) -> str:
+    """The default exporter writes `PATH: CLASS` for each enclosing module, then the operation."""
+    modules = namespace.split("/")[:-1]
+    return modules[-1].partition(": ")[0] if modules else ""
+
+
+def _from_scoped_name(name: str) -> str:
+    """The TorchScript exporter writes `/layer1/layer1.0/relu/Relu`: an index repeats its parent."""
+    path: list[str] = []
+    for scope in name.split("/")[1:-1]:
+        if path and scope.startswith(f"{path[-1]}."):
+            path.pop()
+        path.append(scope)
+    return ".".join(path)
+
+
+def _from_neighbours(node: ir.Node) -> str:
+    """An optimizer's new node has no metadata. It lies in the module that holds its neighbours."""
+    paths = [
+        _from_namespace(other.metadata_props[_NAMESPACE]).split(".")
+        for other in (*node.predecessors(), *node.successors())
+        if _NAMESPACE in other.metadata_props
+    ]
+    shared = takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
+    return ".".join(names[0] for names in shared)
