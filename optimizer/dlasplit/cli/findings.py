@@ -171,10 +171,10 @@ def print_comparison(screen: Console, comparison: Comparison, every_layer: bool)
 
 
 def print_diagnosis(screen: Console, diagnosis: Diagnosis) -> None:
-    rows = [
-        (one.state, one.topic, one.found + (f"\nFix: {one.fix}" if one.fix else ""))
-        for one in diagnosis.findings
-    ]
+    rows = []
+    for finding in diagnosis.findings:
+        lines = (finding.found, finding.meaning, finding.fix and f"Fix: {finding.fix}")
+        rows.append((finding.state, finding.topic, "\n".join(filter(None, lines))))
     _rows(screen, rows, "lll", None)
 
 

@@ -1,43 +1,115 @@
-"""The checks. They only read."""
+"""The plain checks, which only read, and the entry point that adds the deep ones to them."""
 
 import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
+from dlasplit.disk import AnyPath
+from dlasplit.doctor.meanings import meaning_of
 from dlasplit.doctor.records import Diagnosis, Finding
 from dlasplit.doctor.versions import versions
-from dlasplit_spaces.errors import DlasplitError, RunError
+from dlasplit_spaces import onnx_runtime
+from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_spaces.text import amount, count
-from dlasplit_workers.trt import heat, machine
+from dlasplit_workers.trt import heat, machine, rails
 from dlasplit_workers.trt.child import Children
 from dlasplit_workers.trt.stack import Stack, find_stack
 
 _LEAST_FREE, _AMPLE_FREE = 10**9, 5 * 10**9
 _HOT_C = 85
+_DEEP_NEEDS = ("numpy", "onnx", "onnx_ir", "onnxruntime", "pydantic")
 _WITHOUT_DLA = ("Orin Nano", "AGX Thor")
 _NO_DLA_FIX = "Search precisions alone with --min-dla-share 0, or use an AGX or NX module."
 
 
-def diagnose(server: str | None = None, root: Path = machine.ROOT) -> Diagnosis:
-    findings = (*_tensorrt(root), _power_mode(), _clocks(root), _heat(root), _disk(), _head(server))
-    return Diagnosis(all(finding.state != "fault" for finding in findings), findings)
+def diagnose(
+    server: str | None = None,
+    root: Path = machine.ROOT,
+    *,
+    deep: bool = False,
+    out: AnyPath | None = None,
+) -> Diagnosis:
+    """Check this machine. `deep` also builds tiny models, and `out` saves what came of that."""
+    report = None if out is None else _report_path(out, deep)
+    stack, tensorrt = _tensorrt(root)
+    findings = [*tensorrt, _power_mode(), _clocks(root), _heat(root), *_rails(root), _disk()]
+    findings += [*_onnx_runtime(), _head(server)]
+    findings = [replace(finding, meaning=meaning_of(finding)) for finding in findings]
+    if deep:
+        findings += _deep(stack, root, report)
+    return Diagnosis(all(finding.state != "fault" for finding in findings), tuple(findings))
 
 
-def _tensorrt(root: Path) -> Iterator[Finding]:
+def _report_path(out: AnyPath, deep: bool) -> Path:
+    """Refuse a bad --out now, and not after minutes of work."""
+    if not deep:
+        raise InputError(
+            "--out saves the logs of `doctor --deep`. Add --deep, or use --json to keep the "
+            "findings of the plain checks."
+        )
+    path = Path(out).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out a file, such as doctor.json.")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path.parent} is no folder that you can write to. Give another --out.")
+    if path.exists() and (not path.is_file() or path.suffix.lower() != ".json"):
+        raise InputError(f"--out would overwrite {path}. Name a new file, or one in .json.")
+    return path
+
+
+def _deep(stack: Stack | None, root: Path, report: Path | None) -> Sequence[Finding]:
+    if missing := [name for name in _DEEP_NEEDS if not find_spec(name)]:
+        found = f"they need {', '.join(missing)}, which a cluster's board is installed without"
+        fix = "Install dlasplit in full from its clone, as the README shows, and run that copy."
+    elif stack is None:
+        found, fix = "they need TensorRT", "Mend TensorRT as said above, then run doctor again."
+    else:
+        from dlasplit.doctor.deep import examine
+
+        return examine(stack, root, report)
+    if report:
+        found += f"; {report} was not written"
+    meaning = "What a search assumes about this board is unchecked."
+    return [Finding("Deep checks", "fault", f"skipped: {found}", fix, meaning)]
+
+
+def _tensorrt(root: Path) -> tuple[Stack | None, list[Finding]]:
     try:
         with contextlib.closing(Children()) as children:
             stack = find_stack(children)
     except RunError as error:
         found, _, fix = str(error).partition(". ")
-        yield Finding("TensorRT", "fault", found, fix or "Mend that, then run doctor again.")
-        yield Finding("DLA cores", "unknown", "only TensorRT can tell")
-        return
-    yield Finding("TensorRT", "ok", f"{stack.tensorrt} on {machine.module(root) or stack.gpu}")
-    yield Finding("Its Python", "ok", stack.python)
-    yield _dla_cores(stack, root)
+        return None, [
+            Finding("TensorRT", "fault", found, fix or "Mend that, then run doctor again."),
+            Finding("DLA cores", "unknown", "only TensorRT can tell"),
+        ]
+    return stack, [
+        Finding("TensorRT", "ok", f"{stack.tensorrt} on {machine.module(root) or stack.gpu}"),
+        Finding("Its Python", "ok", stack.python),
+        _dla_cores(stack, root),
+    ]
+
+
+def _onnx_runtime() -> Iterator[Finding]:
+    """A cluster's board has no ONNX Runtime, and needs none."""
+    if version := onnx_runtime.installed_version():
+        if fault := onnx_runtime.find_fault():
+            yield Finding("ONNX Runtime", "fault", fault.found, fault.fix)
+        else:
+            yield Finding("ONNX Runtime", "ok", version)
+
+
+def _rails(root: Path) -> Iterator[Finding]:
+    if unreadable := rails.unreadable(root):
+        found = f"this user may not read {count(len(unreadable), 'file')} of the power sensors"
+        yield Finding("Rails", "warning", found, rails.UNREADABLE_REMEDY)
+    elif readings := rails.sensors(root):
+        yield Finding("Rails", "ok", f"{rails.module_watts(readings):.1f} W now")
 
 
 def _dla_cores(stack: Stack, root: Path) -> Finding:
@@ -74,7 +146,7 @@ def _power_mode() -> Finding:
         return Finding("Power mode", "fault", "nvpmodel hangs", str(error))
     if mode == "unknown":
         return Finding("Power mode", "unknown", "nvpmodel does not tell")
-    return Finding("Power mode", "ok", f"{mode}; a study holds for that mode alone")
+    return Finding("Power mode", "ok", mode)
 
 
 def _clocks(root: Path) -> Finding:
@@ -90,7 +162,8 @@ def _heat(root: Path) -> Finding:
     degrees, is_throttled = heat.temperature_c(root), heat.is_throttled(root)
     found = "no sensor can be read" if degrees is None else f"{degrees:.0f} \u00b0C"
     if is_throttled or (degrees or 0) >= _HOT_C:
-        found += ", and throttled" * is_throttled
+        if is_throttled:
+            found += ", and throttled"
         return Finding("Temperature", "warning", found, "Check the fan and the air around it.")
     return Finding("Temperature", "unknown" if degrees is None else "ok", found)
 

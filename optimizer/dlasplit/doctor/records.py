@@ -3,16 +3,24 @@
 from dataclasses import dataclass
 from typing import Literal
 
+PLEASE_REPORT = "Run `dlasplit doctor --deep --out doctor.json`, and send that file to the project."
+
 
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of one check."""
+
     topic: str
     state: Literal["ok", "warning", "fault", "unknown"]
     found: str
     fix: str | None = None
+    meaning: str | None = None
+    """What this means for a search."""
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """All findings. A machine is healthy if none of them is a fault."""
+
     healthy: bool
     findings: tuple[Finding, ...]

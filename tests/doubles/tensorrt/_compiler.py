@@ -2,7 +2,7 @@
 
 from collections import namedtuple
 
-from . import _api
+from . import _api, _computing
 from ._callbacks import say
 
 Seat = namedtuple("Seat", "layer device precision")
@@ -52,6 +52,8 @@ def compile_layers(network, seats, logger):
         ms = sum(_LAYER_MS[seat.device][seat.precision] for seat in heavy) * (kind != "NoOp")
         entries += [_entry(name, kind, inputs, outputs, ms), *after]
     _log(runs, entries, logger)
+    if _computing.IS_ON:
+        entries[0]["source"] = _computing.source_of(network)
     return entries
 
 

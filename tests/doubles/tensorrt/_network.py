@@ -10,6 +10,7 @@ from ._callbacks import say
 _ACTIVATIONS = {"Relu": "RELU", "Sigmoid": "SIGMOID", "Tanh": "TANH", "Clip": "CLIP"}
 _ACTIVATIONS.update(LeakyRelu="LEAKY_RELU", HardSigmoid="HARD_SIGMOID")
 _ELEMENTWISE = {"Add": "SUM", "Sub": "SUB", "Mul": "PROD", "Div": "DIV", "Pow": "POW"}
+_ELEMENTWISE.update(Max="MAX", Min="MIN", Sum="SUM", Equal="EQUAL", Greater="GREATER", Less="LESS")
 _OPERATORS = {
     "CONVOLUTION": "Conv",
     "DECONVOLUTION": "ConvTranspose",
@@ -102,6 +103,7 @@ class OnnxParser(Listed):
     def parse_from_file(self, model):
         if _api.MAJOR < 10 and not self._network._flags & 1:
             return self._fail(-1, "This parser only supports networks with an explicit batch.")
+        self._network._source = model
         self._model = _onnx.read(Path(model + "").read_bytes())  # the real one takes no Path
         self._tensors = {name: self._tensor(name) for name in self._model.inputs}
         self._network._inputs = list(self._tensors.values())

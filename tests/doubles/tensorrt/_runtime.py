@@ -1,10 +1,13 @@
-"""Running an engine. Every element of its outputs is the first element of its first input."""
+"""Running an engine.
+
+Every element of its outputs is the first element of its first input, unless `_computing` is on.
+"""
 
 import json
 
 import numpy as np
 
-from . import _api, _cuda
+from . import _api, _computing, _cuda
 from ._api import Listed, enum, note
 from ._callbacks import checked, say
 
@@ -38,6 +41,7 @@ class Runtime(Listed):
 class ICudaEngine(Listed):
     def __init__(self, engine, logger):
         self._engine, self._logger = engine, logger
+        self._source = engine["layers"][0].pop("source", None) if engine["layers"] else None
         self._tensors = {**engine["inputs"], **engine["outputs"]}
         self._fill(num_io_tensors=len(self._tensors))
 
@@ -89,7 +93,7 @@ class IExecutionContext(Listed):
     def get_tensor_strides(self, name):
         kind, (_, channels, rows, columns), form = self._owner._tensors[name]
         width = _VECTORS.get(form, 1)
-        if form.startswith("DLA"):
+        if form.startswith("DLA") and _api.FAULT != "unpadded-strides":
             columns += -columns % (_ROW_BYTES // width // np.dtype(_NUMPY[kind]).itemsize)
         return -(-channels // width) * rows * columns, rows * columns, columns, 1
 
@@ -108,9 +112,13 @@ class IExecutionContext(Listed):
         if unbound or _api.FAULT == "run-error":
             say(self._owner._logger, "ERROR", "1: Error Code 1: Cuda Runtime (launch failure)")
             return False
-        first = self._array(next(iter(engine["inputs"])))[0]
-        for name in engine["outputs"]:
-            self._array(name)[:] = first
+        if not self._owner._source:
+            first = self._array(next(iter(engine["inputs"])))[0]
+            for name in engine["outputs"]:
+                self._array(name)[:] = first
+        elif not self._runs:  # the later runs are only timed
+            buffers = {name: self._array(name) for name in self._owner._tensors}
+            _computing.compute(self._owner._source, engine, buffers)
         self._runs += 1
         slowdown = _PROFILER_SLOWDOWN if self.profiler else 3 if self._runs <= _COLD_RUNS else 1
         for layer in engine["layers"]:

@@ -9,7 +9,7 @@ from typing import Any, Callable
 import numpy as np
 import tensorrt as trt
 
-from . import build_engine, pacing, stopwatch
+from . import build_engine, doctor, pacing, stopwatch
 from .build_engine import BuildError, Layer, Network, ParseError
 from .load_engine import Cuda, Engine, EngineError
 from .logger import Logger
@@ -177,4 +177,6 @@ _TASKS: dict[str, Callable[..., dict[str, Any]]] = {
     "run": run,
     "loop": loop,
     "look": look,
+    "ask-dla": doctor.ask_dla,
+    "try-formats": doctor.try_formats,
 }

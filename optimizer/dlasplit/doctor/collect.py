@@ -1,0 +1,294 @@
+"""Trying the built-in models on this machine's TensorRT. Nothing here judges what comes back."""
+
+import json
+import logging
+import re
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from dlasplit.doctor.cases import rule_cases
+from dlasplit.doctor.models import Experiment, experiments
+from dlasplit.doctor.privacy import Redactor
+from dlasplit.doctor.recording import (
+    CaseRecord,
+    EngineRecord,
+    LayerAnswer,
+    Machine,
+    Power,
+    Recording,
+    Step,
+)
+from dlasplit_spaces.accuracy.drift import drift
+from dlasplit_spaces.accuracy.host import run_on_host
+from dlasplit_spaces.calibration.observe import observe
+from dlasplit_spaces.calibration.scales import unified
+from dlasplit_spaces.errors import DlasplitError
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.model.convert import to_graph
+from dlasplit_spaces.samples.records import Arrays, Sample, Samples
+from dlasplit_workers.board import Failure, Load, Workload
+from dlasplit_workers.locks import timing_lock
+from dlasplit_workers.reading.log import read_log
+from dlasplit_workers.trt import load, machine, rails
+from dlasplit_workers.trt.child import Children
+from dlasplit_workers.trt.failures import last_words
+from dlasplit_workers.trt.recipe import io_scales, node_entry, recipe
+from dlasplit_workers.trt.stack import Stack
+
+BUDGET_S = 540.0
+"""Leaves a minute of the ten for starting up and for the plain checks."""
+
+_STEP_SHARE = 1 / 3
+"""The most of the budget that one step may take, so that one hang leaves time for the others."""
+
+_LAST_SHARE = 1 / 36
+"""No step starts with less of the budget left than this."""
+
+_MOST_CRASHES = 8
+_MOST_LOG_LINES = 1500
+_MOST_DRIFT = 1e6  # JSON has no infinity
+
+# The builder's account of each kernel and format that it times, which no parser of ours reads.
+_TIMING_CHATTER = re.compile(
+    r"\[\w+\] \[V\] (-+ Timing Runner|>+ Chose Runner|=+ Computing|.*(has no valid tactics|"
+    r"Skipping tactic|still timing kernels|profiling completed in))"
+)
+
+_log = logging.getLogger("dlasplit.doctor")
+
+
+@dataclass(frozen=True)
+class _Built:
+    """An engine on the disk, with what it takes to run it and to check its outputs."""
+
+    request: Mapping[str, Any]
+    samples: Path
+    expected: Arrays | None
+
+
+class Collector:
+    """Runs every step in a process of its own, in `folder`, until the budget is spent."""
+
+    def __init__(self, children: Children, stack: Stack, folder: Path, root: Path) -> None:
+        self._children, self._stack, self._folder, self._root = children, stack, folder, root
+        self._redact = Redactor(folder, Path(stack.python).parent)
+        self._start = time.monotonic()
+        self._working: _Built | None = None
+        self._reference_error: str | None = None
+
+    def collect(self) -> Recording:
+        board = self._machine()
+        power = Power(rails=rails.sensors(self._root), unreadable=len(rails.unreadable(self._root)))
+        cases = self._ask_cases()
+        planned = list(experiments(board.dla))
+        # The cores and the load need one engine, and matter more than the later engines do.
+        engines = [self._try(experiment) for experiment in planned[:2]]
+        other_cores = {core: self._on_core(core) for core in range(1, board.dla_cores)}
+        loaded = self._under_load()
+        engines += [self._try(experiment) for experiment in planned[2:]]
+        return Recording(
+            machine=board,
+            cases=tuple(cases),
+            engines=tuple(engines),
+            other_cores=other_cores,
+            load=loaded,
+            power=power,
+            reference_error=self._reference_error,
+            seconds=round(time.monotonic() - self._start, 1),
+            budget_s=BUDGET_S,
+        )
+
+    def _machine(self) -> Machine:
+        try:
+            power_mode = machine.power_mode()
+        except DlasplitError:  # the plain checks report this
+            power_mode = "unknown"
+        return Machine(
+            module=machine.module(self._root) or self._stack.gpu,
+            tensorrt=self._stack.tensorrt,
+            chip=machine.CHIPS.get(self._stack.capability),
+            dla_cores=self._stack.dla_cores,
+            power_mode=power_mode,
+            clocks_locked=machine.clocks_locked(self._root),
+        )
+
+    def _ask_cases(self) -> list[CaseRecord]:
+        """One process asks about all cases. If it dies of one, another goes on from the next."""
+        records, requests = [], []
+        for number, case in enumerate(rule_cases()):
+            path = self._folder / f"case{number}.onnx"
+            graph = _write(case.model, path)
+            records.append(CaseRecord(name=case.name, graph=graph, precision=case.precision))
+            flags = ["FP16"] if case.precision == "fp16" else ["FP16", "INT8"]
+            nodes = [node_entry(node) for node in graph.nodes]
+            requests.append({"model": str(path), "nodes": nodes, "flags": flags})
+        _log.info("Giving TensorRT %d small models, which cover every DLA rule.", len(records))
+        answers: list[dict[str, Any]] = []
+        end = time.monotonic() + _STEP_SHARE * BUDGET_S
+        for attempt in range(_MOST_CRASHES):
+            file = self._folder / f"answers{attempt}.jsonl"
+            file.touch()
+            request = {"cases": requests[len(answers) :], "answers": str(file)}
+            step = self._step("ask-dla", request, most_s=end - time.monotonic())
+            answers += map(json.loads, file.read_text().split("\n")[:-1])
+            if not step.error or len(answers) == len(records) or time.monotonic() >= end:
+                break
+            answers.append({"error": step.error})
+        answered = [self._answered(*pair) for pair in zip(records, answers, strict=False)]
+        return answered + records[len(answered) :]
+
+    def _answered(self, record: CaseRecord, answer: Mapping[str, Any]) -> CaseRecord:
+        if "error" in answer:
+            return replace(record, error=self._redact(answer["error"]))
+        layers = (
+            LayerAnswer(node, kind, accepted, tuple(map(self._redact, warnings)))
+            for node, kind, accepted, warnings in answer["layers"]
+        )
+        return replace(record, layers=tuple(layers))
+
+    def _try(self, experiment: Experiment) -> EngineRecord:
+        """Build an engine with the code that builds a search's trials, and run it."""
+        model = self._folder / "model.onnx"
+        graph = _write(experiment.model, model)
+        plan, noise = experiment.plan(graph), np.random.default_rng(0)
+        inputs = {
+            name: noise.uniform(-1, 1, graph.tensors[name].shape).astype(np.float32)
+            for name in graph.inputs
+        }
+        expected, scales = self._reference(model, inputs, [*graph.inputs, *graph.producer])
+        workload = Workload(
+            graph=graph,
+            model=model,
+            model_sha256="",
+            scales=unified(graph, scales),
+            timing_only=not scales,
+        )
+        engine = self._folder / f"{re.sub(r'[^A-Za-z0-9]+', '-', experiment.name)}.engine"
+        samples = engine.with_suffix(".npz")
+        keyed: dict[str, Any] = {f"0/{name}": array for name, array in inputs.items()}
+        np.savez(samples, **keyed)
+        request = {
+            "model": str(model),
+            "plan": recipe(workload, plan),
+            "engine": str(engine),
+            "timing_cache": str(self._folder / "timing.cache"),
+        }
+        if self._has_time():
+            _log.info("Building and running: %s.", experiment.name)
+        build, run = self._step("build", request), Step()
+        if build.reply:
+            loading = {"engine": str(engine), "dla_core": 0, "scales": io_scales(workload, plan)}
+            built = _Built(loading, samples, expected)
+            run = self._time(built, 0) if experiment.purpose == "placement" else self._once(built)
+            if run.reply and experiment.purpose == "placement":
+                self._working = self._working or built
+        name, purpose = experiment.name, experiment.purpose
+        return EngineRecord(
+            name=name, purpose=purpose, graph=graph, plan=plan, build=build, run=run
+        )
+
+    def _reference(
+        self, model: Path, inputs: Arrays, tensors: list[str]
+    ) -> tuple[Arrays | None, dict[str, float]]:
+        """ONNX Runtime's outputs and the INT8 scales. The engines are tried without them too."""
+        if self._reference_error:
+            return None, {}
+        try:
+            (expected,) = run_on_host(model, [inputs])
+            ranges = observe(model, tensors, Samples([Sample("noise", lambda: inputs)]), "minmax")
+        except DlasplitError as error:
+            self._reference_error = self._redact(str(error))
+            return None, {}
+        return expected, {name: limit / 127 for name, limit in ranges.limits.items()}
+
+    def _on_core(self, core: int) -> Step:
+        if not self._working:
+            return self._without_engine()
+        _log.info("Running on DLA core %d.", core)
+        return self._time(self._working, core)
+
+    def _under_load(self) -> Step:
+        """Run flat out while the rails are read, and then on both cores at once."""
+        if not self._working:
+            return self._without_engine()
+        if not self._has_time():
+            return Step()
+        _log.info("Running flat out, to read the rails.")
+
+        def loop(request: dict[str, Any]) -> dict[str, Any] | Failure:
+            step = self._step("loop", request)
+            return step.reply or Failure("run-failed", step.error or "time ran out.")
+
+        start = time.monotonic()
+        with timing_lock():
+            loaded = load.under_load(
+                loop, dict(self._working.request), Load(), self._stack.dla_cores
+            )
+        seconds = round(time.monotonic() - start, 1)
+        if isinstance(loaded, Failure):
+            return Step(error=loaded.message, seconds=seconds)
+        return Step(reply=asdict(loaded), seconds=seconds)
+
+    def _without_engine(self) -> Step:
+        return Step(error="no engine ran before it.") if self._has_time() else Step()
+
+    def _time(self, built: _Built, core: int) -> Step:
+        """Run, time and profile an engine as a search does."""
+        with timing_lock():
+            return self._once(built, "run", dla_core=core, profile=True, ports=[])
+
+    def _once(self, built: _Built, task: str = "try-formats", **settings: Any) -> Step:
+        outputs = self._folder / "outputs.npz"
+        files = {"samples": str(built.samples), "outputs": str(outputs)}
+        step = self._step(task, {**built.request, **files, **settings})
+        if not step.reply or not built.expected:
+            return step
+        with np.load(outputs) as stored:
+            found = {name: stored[f"0/{name}"] for name in built.expected}
+        return replace(step, drift=min(drift(found, built.expected), _MOST_DRIFT))
+
+    def _left_s(self) -> float:
+        return self._start + BUDGET_S - time.monotonic()
+
+    def _has_time(self) -> bool:
+        return self._left_s() > _LAST_SHARE * BUDGET_S
+
+    def _step(self, task: str, request: dict[str, Any], most_s: float | None = None) -> Step:
+        """Run one task. Whatever becomes of it is recorded, and nothing is raised."""
+        if not self._has_time():
+            return Step()
+        start, log = time.monotonic(), self._folder / f"{uuid.uuid4().hex}.log"
+        allowed_s = most_s or _STEP_SHARE * BUDGET_S
+        limit_s = min(allowed_s, self._left_s())
+        ending = self._children.run(self._stack.python, task, request, log, limit_s)
+        lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
+        kept = [line for line in lines if not _TIMING_CHATTER.match(line)][-_MOST_LOG_LINES:]
+        step = Step(log=tuple(map(self._redact, kept)), seconds=round(time.monotonic() - start, 1))
+        if ending.reply is not None and "error" not in ending.reply:
+            return replace(step, reply=ending.reply)
+        if ending.timed_out and limit_s < allowed_s:
+            return step  # the budget cut it short, which says nothing against the step
+        if ending.timed_out:
+            error = f"it had not ended after {limit_s:.0f} s."
+        elif ending.reply:
+            error = " ".join([ending.reply["error"], *read_log(step.log).errors[-2:]])
+        else:
+            # The quoted words may be cut short, which would disguise a path, so redact first.
+            log.write_text("\n".join(step.log), encoding="utf-8")
+            error = last_words(ending, log)
+        return replace(step, error=self._redact(error))
+
+
+def _write(model: onnx.ModelProto, path: Path) -> Graph:
+    """Save a model with its shapes. It is not prepared, since that might replace its nodes."""
+    model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    onnx.save(model, path)
+    return to_graph(ir.from_proto(model))

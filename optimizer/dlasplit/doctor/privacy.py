@@ -1,0 +1,40 @@
+"""Taking what belongs to the user out of TensorRT's logs and errors before they are recorded."""
+
+import contextlib
+import getpass
+import re
+import socket
+import sys
+from pathlib import Path
+
+from dlasplit.doctor.models import SCOPE
+from dlasplit_workers.trt.recipe import RUNNER
+
+# An absolute path. The names of our own nodes look like one, and have to stay.
+_PATH = re.compile(rf"(?<!\w)(?!{SCOPE}[._]\d+/)/[\w.~+@-][^\s\"',;:()\[\]]*")
+_UUID = re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", re.IGNORECASE)
+
+
+class Redactor:
+    """Replaces every absolute path, the user's and host's names, and device identifiers."""
+
+    def __init__(self, *folders: Path) -> None:
+        # These are named outright because a space in one would end the general pattern's match.
+        known = {*folders, RUNNER, Path(sys.prefix), Path(sys.base_prefix)}
+        names = {socket.gethostname(), socket.gethostname().partition(".")[0]}
+        with contextlib.suppress(RuntimeError):  # a container's user may have no home
+            known.add(Path.home())
+        with contextlib.suppress(KeyError, OSError):  # and no name
+            names.add(getpass.getuser())
+        self._folders = _any_of({str(folder) for folder in known if " " in str(folder)}, "{}")
+        self._names = _any_of(names - {""}, r"(?<!\w)(?:{})(?!\w)")
+
+    def __call__(self, text: str) -> str:
+        text = _PATH.sub("<path>", self._folders.sub("/folder", text))
+        return self._names.sub("<name>", _UUID.sub("<id>", text))
+
+
+def _any_of(words: set[str], pattern: str) -> re.Pattern[str]:
+    """The longest word is tried first. With no words, nothing matches."""
+    choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    return re.compile(pattern.format(choices or "(?!)"))
