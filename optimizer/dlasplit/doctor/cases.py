@@ -112,6 +112,9 @@ def _operators() -> Iterator[Case]:
     yield _case("Where", "", _Input(type=TensorProto.BOOL), _Input(), _Input())
     yield _case("TopK", "", [2], outputs=2)
     yield _case("ArgMax", axis=1)
+    yield _case("NonMaxSuppression", "", _Input((1, 8, 4)), _Input((1, 2, 8)), [4], [0.5])
+    yield _case("GroupNormalization", "", _weights(16), _weights(16), num_groups=4, opset=21)
+    yield _case("Upsample", "", [1.0, 1, 2, 2], opset=9)
 
 
 def _tensors() -> Iterator[Case]:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 import time
 import uuid
@@ -46,8 +47,11 @@ from dlasplit_workers.trt.stack import Stack
 BUDGET_S = 540.0
 """Leaves a minute of the ten for starting up and for the plain checks."""
 
+SILENCE_S = 90.0
+"""A step that has logged nothing for this long is taken to hang."""
+
 _STEP_SHARE = 1 / 3
-"""The most of the budget that one step may take, so that one hang leaves time for the others."""
+"""The most of the budget that one step may take, so that a slow one leaves time for the others."""
 
 _LAST_SHARE = 1 / 36
 """No step starts with less of the budget left than this."""
@@ -61,6 +65,7 @@ _TIMING_CHATTER = re.compile(
     r"\[\w+\] \[V\] (-+ Timing Runner|>+ Chose Runner|=+ Computing|.*(has no valid tactics|"
     r"Skipping tactic|still timing kernels|profiling completed in))"
 )
+_BELOW_WARNING = re.compile(r"\[\w+\] \[[VI]\]|\s*$")
 
 _log = logging.getLogger("dlasplit.doctor")
 
@@ -87,7 +92,7 @@ class Collector:
     def collect(self) -> Recording:
         board = self._machine()
         power = Power(rails=rails.sensors(self._root), unreadable=len(rails.unreadable(self._root)))
-        cases = self._ask_cases()
+        cases, case_steps = self._ask_cases()
         planned = list(experiments(board.dla))
         # The cores and the load need one engine, and matter more than the later engines do.
         engines = [self._try(experiment) for experiment in planned[:2]]
@@ -97,6 +102,7 @@ class Collector:
         return Recording(
             machine=board,
             cases=tuple(cases),
+            case_steps=tuple(case_steps),
             engines=tuple(engines),
             other_cores=other_cores,
             load=loaded,
@@ -120,7 +126,7 @@ class Collector:
             clocks_locked=machine.clocks_locked(self._root),
         )
 
-    def _ask_cases(self) -> list[CaseRecord]:
+    def _ask_cases(self) -> tuple[list[CaseRecord], list[Step]]:
         """One process asks about all cases. If it dies of one, another goes on from the next."""
         records, requests = [], []
         for number, case in enumerate(rule_cases()):
@@ -132,18 +138,22 @@ class Collector:
             requests.append({"model": str(path), "nodes": nodes, "flags": flags})
         _log.info("Giving TensorRT %d small models, which cover every DLA rule.", len(records))
         answers: list[dict[str, Any]] = []
+        steps: list[Step] = []
         end = time.monotonic() + _STEP_SHARE * BUDGET_S
-        for attempt in range(_MOST_CRASHES):
-            file = self._folder / f"answers{attempt}.jsonl"
+        while len(answers) < len(records) and time.monotonic() < end:
+            if len(steps) == _MOST_CRASHES:
+                answers += [{"error": "too many cases before it had crashed."}] * len(records)
+                break
+            file = self._folder / f"answers{len(steps)}.jsonl"
             file.touch()
             request = {"cases": requests[len(answers) :], "answers": str(file)}
-            step = self._step("ask-dla", request, most_s=end - time.monotonic())
+            steps.append(self._step("ask-dla", request, end=end, left_out=_BELOW_WARNING))
             answers += map(json.loads, file.read_text().split("\n")[:-1])
-            if not step.error or len(answers) == len(records) or time.monotonic() >= end:
+            if not steps[-1].error:
                 break
-            answers.append({"error": step.error})
+            answers.append({"error": steps[-1].error})
         answered = [self._answered(*pair) for pair in zip(records, answers, strict=False)]
-        return answered + records[len(answered) :]
+        return answered + records[len(answered) :], steps
 
     def _answered(self, record: CaseRecord, answer: Mapping[str, Any]) -> CaseRecord:
         if "error" in answer:
@@ -211,15 +221,13 @@ class Collector:
 
     def _on_core(self, core: int) -> Step:
         if not self._working:
-            return self._without_engine()
+            return Step()
         _log.info("Running on DLA core %d.", core)
         return self._time(self._working, core)
 
     def _under_load(self) -> Step:
         """Run flat out while the rails are read, and then on both cores at once."""
-        if not self._working:
-            return self._without_engine()
-        if not self._has_time():
+        if not self._working or not self._has_time():
             return Step()
         _log.info("Running flat out, to read the rails.")
 
@@ -236,9 +244,6 @@ class Collector:
         if isinstance(loaded, Failure):
             return Step(error=loaded.message, seconds=seconds)
         return Step(reply=asdict(loaded), seconds=seconds)
-
-    def _without_engine(self) -> Step:
-        return Step(error="no engine ran before it.") if self._has_time() else Step()
 
     def _time(self, built: _Built, core: int) -> Step:
         """Run, time and profile an engine as a search does."""
@@ -261,24 +266,27 @@ class Collector:
     def _has_time(self) -> bool:
         return self._left_s() > _LAST_SHARE * BUDGET_S
 
-    def _step(self, task: str, request: dict[str, Any], most_s: float | None = None) -> Step:
-        """Run one task. Whatever becomes of it is recorded, and nothing is raised."""
+    def _step(
+        self,
+        task: str,
+        request: dict[str, Any],
+        end: float = math.inf,
+        left_out: re.Pattern[str] = _TIMING_CHATTER,
+    ) -> Step:
+        """Run one task, at most until `end`. Whatever becomes of it is recorded, not raised."""
         if not self._has_time():
             return Step()
         start, log = time.monotonic(), self._folder / f"{uuid.uuid4().hex}.log"
-        allowed_s = most_s or _STEP_SHARE * BUDGET_S
-        limit_s = min(allowed_s, self._left_s())
-        ending = self._children.run(self._stack.python, task, request, log, limit_s)
+        most_s = min(_STEP_SHARE * BUDGET_S, self._left_s(), end - start)
+        ending = self._children.run(self._stack.python, task, request, log, SILENCE_S, most_s)
         lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
-        kept = [line for line in lines if not _TIMING_CHATTER.match(line)][-_MOST_LOG_LINES:]
+        kept = [line for line in lines if not left_out.match(line)][-_MOST_LOG_LINES:]
         step = Step(log=tuple(map(self._redact, kept)), seconds=round(time.monotonic() - start, 1))
         if ending.reply is not None and "error" not in ending.reply:
             return replace(step, reply=ending.reply)
-        if ending.timed_out and limit_s < allowed_s:
-            return step  # the budget cut it short, which says nothing against the step
-        if ending.timed_out:
-            error = f"it had not ended after {limit_s:.0f} s."
-        elif ending.reply:
+        if ending.overrun == "maximum":
+            return step  # it was still working, so only our budget is to blame
+        if ending.reply:
             error = " ".join([ending.reply["error"], *read_log(step.log).errors[-2:]])
         else:
             # The quoted words may be cut short, which would disguise a path, so redact first.

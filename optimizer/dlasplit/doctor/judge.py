@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dlasplit.doctor.judge_engines import is_accurate, judge_engine
 from dlasplit.doctor.judge_rules import judge_rules
-from dlasplit.doctor.recording import Recording, Step
+from dlasplit.doctor.recording import EngineRecord, Recording, Step
 from dlasplit.doctor.records import PLEASE_REPORT, Finding
 from dlasplit_spaces.text import count
 from dlasplit_workers.trt.rails import module_watts
@@ -41,14 +41,22 @@ def _no_dla(recording: Recording) -> Finding:
     return Finding("DLA", "unknown", found, meaning=meaning)
 
 
+def _first_working(recording: Recording) -> EngineRecord | None:
+    """The engine that was also run on the other cores and under load."""
+    return next((e for e in recording.engines if e.purpose == "placement" and e.run.reply), None)
+
+
 def _cores(recording: Recording) -> Iterator[Finding]:
-    first = next((e for e in recording.engines if e.purpose == "placement" and e.run.reply), None)
+    first = _first_working(recording)
     for core, step in recording.other_cores.items():
         topic = f"DLA core {core}"
         bad = f"Neither a search nor a bundle can use --dla-core {core}."
-        if step.error:
+        if not first:
+            meaning = f"Whether a search or a bundle can use --dla-core {core} is unchecked."
+            yield Finding(topic, "unknown", "no engine ran on core 0 first", meaning=meaning)
+        elif step.error:
             yield Finding(topic, "fault", f"the run failed: {step.error}", PLEASE_REPORT, bad)
-        elif step.reply and first and first.run.reply:
+        elif step.reply and first.run.reply:
             own_ms, first_ms = (r["timing"]["median_ms"] for r in (step.reply, first.run.reply))
             found = f"core 0's engine takes {own_ms:.3f} ms here, and {first_ms:.3f} ms there"
             if step.drift is not None:
@@ -104,9 +112,12 @@ def _time(recording: Recording) -> Finding:
         return not step.reply and not step.error
 
     skipped = [e.name for e in recording.engines if is_skipped(e.run) and not e.build.error]
-    skipped += [f"DLA core {n}" for n, step in recording.other_cores.items() if is_skipped(step)]
-    if is_skipped(recording.load):
-        skipped.append("Under load")
+    # These two need an engine. If every engine failed, it is not time that they lacked.
+    if skipped or _first_working(recording):
+        cores = recording.other_cores.items()
+        skipped += [f"DLA core {core}" for core, step in cores if is_skipped(step)]
+        if is_skipped(recording.load):
+            skipped.append("Under load")
     if unasked := sum(case.layers is None and not case.error for case in recording.cases):
         skipped.insert(0, count(unasked, "rule case"))
     builds = [engine.build.seconds for engine in recording.engines if engine.build.reply]

@@ -61,7 +61,7 @@ def judge_rules(cases: Sequence[CaseRecord], dla: Target) -> Iterator[Finding]:
         yield Finding(
             TOPIC,
             "unknown",
-            f"TensorRT's parser refused, crashed on or made no layer of {count(len(unasked), 'case')}: "
+            f"TensorRT's parser failed on, or made no layer of, {count(len(unasked), 'case')}: "
             + some(unasked, 12),
             meaning="Their rules are unchecked. A model with such a node has to be changed before "
             "this TensorRT can read it, unless the node does nothing.",

@@ -40,7 +40,7 @@ class Machine:
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """One task in TensorRT's process. With neither a reply nor an error, time ran out before it."""
+    """One task in TensorRT's process. With neither a reply nor an error, it was skipped."""
 
     reply: dict[str, Any] | None = None
     error: str | None = None
@@ -98,6 +98,9 @@ class Recording:
 
     machine: Machine
     cases: tuple[CaseRecord, ...]
+    case_steps: tuple[Step, ...]
+    """The processes that were asked about the cases. Their logs keep only warnings and errors."""
+
     engines: tuple[EngineRecord, ...]
     other_cores: Mapping[int, Step]
     """The first engine that worked, run again on each further DLA core."""

@@ -13,26 +13,25 @@ from .build_engine import Network, ParseError
 from .load_engine import Engine
 from .logger import Logger
 
+_LOGGER = Logger()  # TensorRT keeps the first that it is given for as long as the process lives
+
 
 def ask_dla(cases: list[dict[str, Any]], answers: str) -> dict[str, Any]:
     """Ask `can_run_on_DLA` about many small models, adding a line of JSON to `answers` for each.
 
     The lines are written one by one so that a case which crashes the parser loses no others.
     """
-    logger = Logger()
     # TensorRT takes seconds to load its kernels, and unloads them when the last builder goes.
-    builder = trt.Builder(logger)
+    builder = trt.Builder(_LOGGER)
     with Path(answers).open("a", buffering=1) as lines:
         for case in cases:
-            lines.write(json.dumps(_ask(logger, **case)) + "\n")
+            lines.write(json.dumps(_ask(**case)) + "\n")
     return {"dla_cores": builder.num_DLA_cores}
 
 
-def _ask(
-    logger: Logger, model: str, nodes: list[dict[str, Any]], flags: list[str]
-) -> dict[str, Any]:
+def _ask(model: str, nodes: list[dict[str, Any]], flags: list[str]) -> dict[str, Any]:
     try:
-        network = Network(Path(model), nodes, logger)
+        network = Network(Path(model), nodes, _LOGGER)
     except ParseError as error:
         return {"error": str(error)}
     has_dla = network.builder.num_DLA_cores > 0
@@ -42,9 +41,9 @@ def _ask(
     layers = []
     for layer in network.layers:
         if layer.works:
-            logger.warnings.clear()
+            _LOGGER.warnings.clear()
             accepted = has_dla and bool(network.config.can_run_on_DLA(layer.handle))
-            layers.append([layer.node, layer.kind, accepted, list(logger.warnings)])
+            layers.append([layer.node, layer.kind, accepted, list(_LOGGER.warnings)])
     return {"layers": layers}
 
 
@@ -52,7 +51,7 @@ def try_formats(
     engine: str, dla_core: int, scales: dict[str, float], samples: str, outputs: str
 ) -> dict[str, Any]:
     """Run an engine once, and report how TensorRT says that each input and output is laid out."""
-    with Engine(engine, dla_core, scales=scales, logger=Logger()) as loaded:
+    with Engine(engine, dla_core, scales=scales, logger=_LOGGER) as loaded:
         tensors = {
             name: {
                 "type": tensor.dtype.name,
