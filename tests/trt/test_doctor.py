@@ -1,7 +1,11 @@
+import subprocess
+import sys
+
 import pytest
 
 from dlasplit.doctor.checks import diagnose
-from dlasplit_workers.trt import heat
+from dlasplit_spaces import onnx_runtime
+from dlasplit_workers.trt import heat, rails
 from tests.support.commands import call
 from tests.support.tensorrt import double_environment
 
@@ -44,6 +48,32 @@ def test_a_machine_without_tensorrt_is_unfit(capfd, tmp_path, monkeypatch):
     ran = call(capfd, "doctor")
     assert ran.status == 1 and "python3-libnvinfer" in ran.out
     assert call(capfd, "doctor", "--json").json["healthy"] is False
+
+
+def test_unreadable_rails_and_a_crashing_onnx_runtime_are_found(tmp_path, monkeypatch):
+    for name, value in double_environment(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    # The tests may run as root, who can read any file.
+    monkeypatch.setattr(rails, "unreadable", lambda root: [root / "in1_input"])
+    monkeypatch.setattr(onnx_runtime, "_TRIAL", "import os; os.abort()")
+    diagnosis = diagnose(root=tmp_path)
+    findings = {finding.topic: finding for finding in diagnosis.findings}
+    assert findings["Rails"].state == "warning" and "chmod" in findings["Rails"].fix
+    assert findings["ONNX Runtime"].state == "fault" and not diagnosis.healthy
+
+
+def test_a_light_install_runs_the_plain_checks_and_says_what_deep_needs(tmp_path, monkeypatch):
+    for name, value in double_environment(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    absent = ("numpy", "onnx", "onnx_ir", "onnxruntime", "pydantic", "optuna")
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+        "from dlasplit.cli.main import main\n"
+        "print('statuses', main(['doctor']), main(['doctor', '--deep']))"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "statuses 0 1" in ran.stdout, ran.stderr
+    assert "they need numpy, onnx," in ran.stdout and "Install dlasplit in full" in ran.stdout
 
 
 @pytest.mark.parametrize(("device", "throttled"), [("pwm-fan", False), ("devfreq-gpu", True)])

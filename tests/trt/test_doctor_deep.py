@@ -12,15 +12,18 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dlasplit.doctor import checks, collect
+from dlasplit.doctor import collect
 from dlasplit.doctor.cases import rule_cases
 from dlasplit.doctor.checks import diagnose
 from dlasplit.doctor.judge import judge
+from dlasplit.doctor.logs import shortened
 from dlasplit.doctor.privacy import Redactor
 from dlasplit.doctor.recording import Power, Step, read_report
 from dlasplit_spaces.errors import InputError, RunError
+from dlasplit_workers.reading.log import read_log
 from dlasplit_workers.trt import load
 from tests.support.commands import call, finish, start
+from tests.support.models import shared
 from tests.support.tensorrt import double_environment, journal
 from tests.trt.test_doctor import machine_with
 
@@ -115,6 +118,15 @@ def test_paths_names_and_identifiers_are_taken_out_of_a_log(monkeypatch):
     assert said == 'File "<path>", <name>@<name>: ..<path>:<path> on <name>, GPU-<id>'
     ours = "{ForeignNode[/net.0/Conv.../net.0/Relu]} /net_1/Conv_myl0_1 Format/Datatype adapter"
     assert redact(ours) == ours
+
+
+def test_a_real_boards_long_log_reads_the_same_when_it_is_shortened():
+    path = shared("jetson-logs/orin-trt10.3-resnet50-dla-int8.verbose-build.log")
+    lines = path.read_text().splitlines()
+    short = shortened(lines)
+    whole, kept = read_log(lines), read_log(short)
+    assert len(short) < len(lines) / 4 and whole.dla_blocks and whole.fallbacks
+    assert replace(kept, trace=whole.trace) == whole
 
 
 def test_without_a_dla_its_part_is_skipped_and_the_gpus_is_done(capfd, tmp_path, monkeypatch):
@@ -214,13 +226,6 @@ def test_a_bad_out_is_refused_before_any_work(tmp_path):
             diagnose(deep=deep, out=out)
 
 
-def test_a_light_install_is_told_what_the_deep_checks_need(tmp_path, monkeypatch):
-    use_double(monkeypatch, tmp_path)
-    monkeypatch.setattr(checks, "find_spec", lambda name: name == "numpy")
-    last = diagnose(deep=True).findings[-1]
-    assert last.state == "fault" and "onnxruntime" in last.found and "in full" in last.fix
-
-
 def changed(recording, name, step, **changes):
     """The findings after a change to one step of one engine."""
     engines = [
@@ -239,7 +244,9 @@ def test_each_broken_assumption_in_a_recording_is_found(recording):
     for rows in (no_dla_time, renamed, []):
         profile = changed(recording, name, "run", reply=reply | {"profile": rows})
         assert profile[f"{name}: profile"].state == "warning"
-    unreadable = changed(recording, name, "run", reply=reply | {"profile": [["a row with no time"]]})
+    unreadable = changed(
+        recording, name, "run", reply=reply | {"profile": [["a row with no time"]]}
+    )
     assert unreadable[name].state == "fault" and unreadable["Split in INT8"].state == "ok"
     no_blocks = tuple(line for line in split.build.log if "Precision: " not in line)
     inferred = changed(recording, name, "build", log=no_blocks)[name]

@@ -6,7 +6,7 @@ import math
 import re
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import onnx
 import onnx_ir as ir
 
 from dlasplit.doctor.cases import rule_cases
+from dlasplit.doctor.logs import shortened, warnings_only
 from dlasplit.doctor.models import Experiment, experiments
 from dlasplit.doctor.privacy import Redactor
 from dlasplit.doctor.recording import (
@@ -57,15 +58,7 @@ _LAST_SHARE = 1 / 36
 """No step starts with less of the budget left than this."""
 
 _MOST_CRASHES = 8
-_MOST_LOG_LINES = 1500
 _MOST_DRIFT = 1e6  # JSON has no infinity
-
-# The builder's account of each kernel and format that it times, which no parser of ours reads.
-_TIMING_CHATTER = re.compile(
-    r"\[\w+\] \[V\] (-+ Timing Runner|>+ Chose Runner|=+ Computing|.*(has no valid tactics|"
-    r"Skipping tactic|still timing kernels|profiling completed in))"
-)
-_BELOW_WARNING = re.compile(r"\[\w+\] \[[VI]\]|\s*$")
 
 _log = logging.getLogger("dlasplit.doctor")
 
@@ -147,7 +140,7 @@ class Collector:
             file = self._folder / f"answers{len(steps)}.jsonl"
             file.touch()
             request = {"cases": requests[len(answers) :], "answers": str(file)}
-            steps.append(self._step("ask-dla", request, end=end, left_out=_BELOW_WARNING))
+            steps.append(self._step("ask-dla", request, end=end, shorten=warnings_only))
             answers += map(json.loads, file.read_text().split("\n")[:-1])
             if not steps[-1].error:
                 break
@@ -271,7 +264,7 @@ class Collector:
         task: str,
         request: dict[str, Any],
         end: float = math.inf,
-        left_out: re.Pattern[str] = _TIMING_CHATTER,
+        shorten: Callable[[Sequence[str]], list[str]] = shortened,
     ) -> Step:
         """Run one task, at most until `end`. Whatever becomes of it is recorded, not raised."""
         if not self._has_time():
@@ -280,7 +273,7 @@ class Collector:
         most_s = min(_STEP_SHARE * BUDGET_S, self._left_s(), end - start)
         ending = self._children.run(self._stack.python, task, request, log, SILENCE_S, most_s)
         lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
-        kept = [line for line in lines if not left_out.match(line)][-_MOST_LOG_LINES:]
+        kept = shorten(lines)
         step = Step(log=tuple(map(self._redact, kept)), seconds=round(time.monotonic() - start, 1))
         if ending.reply is not None and "error" not in ending.reply:
             return replace(step, reply=ending.reply)
