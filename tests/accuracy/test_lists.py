@@ -6,6 +6,7 @@ import pytest
 
 from dlasplit import InputError
 from dlasplit.remote.sending import _calibration_files
+from dlasplit_spaces.samples.lists import is_list
 from dlasplit_spaces.samples.paths import cache_and_samples, sample_groups
 
 NAMES = ["a 1.jpg", "b.PNG"]
@@ -75,6 +76,12 @@ def test_a_cache_is_no_list_whatever_its_name(data, text):
     (cache := data / "val/calib.txt").write_text(text)
     images = [data / "val" / name for name in NAMES]
     assert cache_and_samples([*images, cache]) == (cache, images)
+
+
+def test_a_large_sample_is_not_opened_as_text(tmp_path):
+    with (tmp_path / "all.npy").open("wb") as file:
+        file.truncate(30_000_000)
+    assert not is_list(tmp_path / "all.npy")
 
 
 def test_labels_that_a_star_brings_are_skipped(data, caplog):

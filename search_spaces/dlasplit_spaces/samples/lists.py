@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from dlasplit_spaces.calibration.cache import resembles_cache
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.samples.kinds import FOREIGN_ENDINGS, SAMPLE_ENDINGS
+from dlasplit_spaces.samples.kinds import FOREIGN_ENDINGS, SAMPLE_ENDINGS, is_sample
 from dlasplit_spaces.steps import step
 from dlasplit_spaces.text import count, read_text
 
@@ -37,7 +37,7 @@ class _Line(NamedTuple):
 
 def is_list(path: Path) -> bool:
     """Whether a file is to be read as a list of samples. A calibration cache never is."""
-    if not path.is_file() or resembles_cache(path):
+    if is_sample(path) or not path.is_file() or resembles_cache(path):
         return False
     return path.suffix.lower() in _LIST_ENDINGS or names_samples(path)
 
