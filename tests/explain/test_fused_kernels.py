@@ -72,3 +72,17 @@ def test_a_node_that_the_rules_refuse_is_left_to_the_unnamed_kernels(tmp_path):
 def test_an_export_that_numbers_its_nodes_otherwise_is_not_taken_for_the_model(tmp_path, caplog):
     found = dlasplit.inspect(profile(tmp_path, "__myl_Abs_myl1_0"), model=chain(tmp_path, first=4))
     assert "Is it of that model?" in caplog.text and found.subgraphs[0].nodes is None
+
+
+def test_a_late_subgraph_that_is_named_after_an_early_split_does_not_take_all_between(tmp_path):
+    net = Sketch()
+    kept, x = net.split(net.conv(net.input("x", 1, 8, 8, 8), 8), [4, 4])
+    x = net.op("Relu", net.conv(x, 4))
+    model = save(net.model(net.conv(net.concat(kept, net.op("MatMul", x, x)), 8)), tmp_path)
+    rows = "{ForeignNode[/Conv.../Relu]}", "/MatMul_myl1_0", "{ForeignNode[/Split.../Conv_2]}"
+    path = tmp_path / "profile.json"
+    path.write_text(json.dumps([{"count": 9}, *({"name": n, "averageMs": 1} for n in rows)]))
+    assert [subgraph.nodes for subgraph in dlasplit.inspect(path, model=model).subgraphs] == [
+        ("/Conv", "/Conv_1", "/Relu"),
+        ("/Split", "/Concat", "/Conv_2"),
+    ]

@@ -83,6 +83,8 @@ def members_of(graph: Graph, anatomy: Anatomy) -> Members | None:
         on_gpu |= _in_fused_groups(graph, names, anatomy)
         ends = [names.nodes_in(name) for name in found.names]
         subgraphs_found = _between(graph, ends, on_gpu)
+        if not anatomy.is_out_of_order:
+            subgraphs_found = _before_their_readers(graph, ends, subgraphs_found)
         if any(map(is_unnamed_kernel, anatomy.source.names)):
             subgraphs_found = _without_doubtful(graph, names, found.names, subgraphs_found)
         return Members(dict(zip(found.names, subgraphs_found, strict=True)), True)
@@ -103,6 +105,22 @@ def _in_fused_groups(graph: Graph, names: Names, anatomy: Anatomy) -> set[str]:
         ends = names.nodes_in(group)
         found |= {*ends, *(_descendants(graph, ends) & _ancestors(graph, ends))}
     return found
+
+
+def _before_their_readers(
+    graph: Graph, ends: Sequence[Sequence[str]], subgraphs: Sequence[Sequence[str]]
+) -> list[tuple[str, ...]]:
+    """Move each node up to the first subgraph that needs its result.
+
+    A late subgraph can be named after an early Split, of which it runs only one slice. The nodes
+    between its two ends are then not all its own.
+    """
+    home = {node: number for number, nodes in enumerate(subgraphs) for node in nodes}
+    named = {node for nodes in ends for node in nodes}
+    for number, nodes in enumerate(ends):
+        for node in (_ancestors(graph, nodes) & home.keys()) - named:
+            home[node] = min(home[node], number)
+    return [tuple(name for name in graph.named if home.get(name) == n) for n in range(len(ends))]
 
 
 def _without_doubtful(
