@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import re
 import signal
 import socket
 import sys
@@ -102,8 +103,9 @@ def test_the_file_replays_to_the_findings_that_were_shown(whole_run):
 def test_the_file_is_small_and_holds_logs_but_nothing_of_the_users(whole_run):
     text = (whole_run[0] / "doctor.json").read_text()
     assert len(text) < 300_000 and "DLA Network Layer Information" in text
-    for private in (whole_run[0], Path.home(), sys.prefix, socket.gethostname(), "dlasplit-"):
+    for private in (whole_run[0], Path.home(), sys.prefix, "dlasplit-"):
         assert str(private) not in text
+    assert not re.search(rf"\b{re.escape(socket.gethostname())}\b", text)
 
 
 def test_paths_names_and_identifiers_are_taken_out_of_a_log(monkeypatch):

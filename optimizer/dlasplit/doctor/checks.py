@@ -22,7 +22,7 @@ from dlasplit_workers.trt.stack import Stack, find_stack
 
 _LEAST_FREE, _AMPLE_FREE = 10**9, 5 * 10**9
 _HOT_C = 85
-_DEEP_NEEDS = ("numpy", "onnx", "onnx_ir", "onnxruntime", "pydantic")
+_DEEP_NEEDS = ("numpy", "onnx", "onnx_ir", "onnxruntime", "onnxscript", "pydantic")
 _WITHOUT_DLA = ("Orin Nano", "AGX Thor")
 _NO_DLA_FIX = "Search precisions alone with --min-dla-share 0, or use an AGX or NX module."
 
