@@ -108,3 +108,13 @@ def test_a_qdq_file_is_said_to_be_refused_as_it_is(tmp_path, capfd):
     assert "The DLA refuses this file as it is" in caution["message"]
     assert "`dlasplit search`" in caution["message"] and "INT8 scales" in caution["message"]
     assert "Caution: The DLA refuses this file as it is" in ran.err
+
+
+def test_a_file_with_qdq_on_its_weights_alone_is_refused_too(tmp_path):
+    net = Sketch()
+    weights = net.op("DequantizeLinear", "packed", net.constant(0.01))
+    model = net.model(net.op("Conv", net.input("x", 1, 8, 16, 16), weights))
+    packed = numpy_helper.from_array(np.ones((8, 8, 1, 1), np.int8), "packed")
+    model.graph.initializer.append(packed)
+    (caution,) = dlasplit.check(save(model, tmp_path), board=XAVIER).cautions
+    assert "refuses this file as it is" in caution.message and "--calib" in caution.message

@@ -1,4 +1,4 @@
-"""ResNet-18 on this machine's own TensorRT: `make test-hardware`, about ten minutes.
+"""ResNet-18 in opset 20, searched on this machine's own TensorRT with the guided sampler.
 
 Where there is a DLA, the search splits the model. Elsewhere it searches precisions alone.
 """
@@ -11,11 +11,10 @@ import onnxruntime
 import pytest
 
 import dlasplit
-from dlasplit_workers.trt.board import TensorRTBoard
 from dlasplit_workers.trt.child import Children
 from dlasplit_workers.trt.stack import find_stack
 from tests.support.commands import run, start, wait_for
-from tests.support.models import resnet18, workload_of
+from tests.support.models import as_default_export, resnet18, save
 
 pytestmark = pytest.mark.hardware
 
@@ -24,8 +23,8 @@ PATIENCE_S = 3600
 # The last stage is pinned to FP16 and the second to INT8, so every searched plan is mixed.
 SPACE = """
 layers:
-  - {match: /layer2*, precision: int8}
-  - {match: /layer4*, precision: fp16}
+  - {module: layer2*, precision: int8}
+  - {module: layer4*, precision: fp16}
 build:
   tactic_sources: [edge_mask_convolutions, jit_convolutions]
 """
@@ -44,18 +43,17 @@ def bench(tmp_path_factory):
     """A study that was killed in its third build, and resumed."""
     folder = tmp_path_factory.mktemp("hardware")
     study = folder / "study"
-    workload = workload_of(resnet18(), folder)
-    probe = TensorRTBoard().probe(workload)
+    model = save(as_default_export(resnet18()), folder)
     batches = np.random.default_rng(0).standard_normal((8, 1, 3, 224, 224), np.float32)
     np.save(folder / "images.npy", batches[0])
     np.save(folder / "samples.npy", batches)
     (folder / "space.yaml").write_text(SPACE)
     flags = [
-        *("--board", "local", "--space", folder / "space.yaml", "--sampler", "random"),
+        *("--board", "local", "--space", folder / "space.yaml"),
         *("--calib", folder / "samples.npy", "--trials", 6),
-        *("--min-dla-share", 0.1 if probe.dla_cores else 0),
+        *("--min-dla-share", 0.1 if find_stack(Children()).dla_cores else 0),
     ]
-    process = start("search", workload.model, "--study", study, *flags)
+    process = start("search", model, "--study", study, *flags)
     before = wait_for(
         study, lambda s: s.trials.complete > 1 and s.trials.running, process, PATIENCE_S
     )
@@ -73,7 +71,7 @@ def error_against_onnx_runtime(engine, folder):
     subprocess.run(
         [find_stack(Children()).python, "-c", RUN_ENGINE, *files], cwd=engine.parent, check=True
     )
-    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    session = onnxruntime.InferenceSession(folder / "source.onnx")
     (expected,) = session.run(None, {"images": np.load(folder / "images.npy")})
     error = np.linalg.norm(np.load(folder / "logits.npy") - expected) / np.linalg.norm(expected)
     print(f"{engine.parent.name}/{engine.name}: relative error {error:.5f}")
@@ -82,7 +80,8 @@ def error_against_onnx_runtime(engine, folder):
 
 def test_the_killed_search_lost_nothing(bench):
     _, before, after = bench
-    assert (after.simulated, after.trials.complete, after.trials.failed) == (False, 6, 0)
+    assert (after.simulated, after.trials.failed, after.trials.interrupted) == (False, 0, 0)
+    assert after.trials.complete > before.trials.complete
     assert all(after.baselines[name].trial == one.trial for name, one in before.baselines.items())
     assert after.best.timings == 3 and 0 < after.best.drift < 0.05
 
@@ -104,11 +103,11 @@ def test_the_fp16_engine_loads_rebuilds_and_agrees_with_onnx_runtime(bench):
     subprocess.run([rebuild[0], out / "load_engine.py", out / "rebuilt.engine"], check=True)
 
 
-@pytest.mark.parametrize("trial", [4, 5])
-def test_a_mixed_plans_convolutions_read_back_as_asked(bench, trial):
-    folder, _, _ = bench
-    out = folder / f"mixed-{trial}"
-    dlasplit.export(folder / "study", out, trial=trial)
+def test_a_mixed_plans_convolutions_read_back_as_asked(bench):
+    folder, _, summary = bench
+    out = folder / "mixed"
+    exported = dlasplit.export(folder / "study", out, trial=summary.trials.complete - 1)
+    assert exported.predicted_latency_ms  # only the guided sampler predicts
     layers = json.loads((out / "plan.json").read_text())["layers"]
     convolutions = [layer for layer in layers if layer["op"] == "Conv"]
     assert {layer["asked"].split(":")[1] for layer in convolutions} == {"fp16", "int8"}

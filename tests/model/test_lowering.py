@@ -9,58 +9,19 @@ from onnx import helper
 from dlasplit import InputError
 from dlasplit_spaces.model.lowering import decompose
 from dlasplit_spaces.model.prepare import prepare
-from tests.model.nodes import IMAGE, assert_same_outputs, floats, one_node, prepared
+from tests.model.nodes import (
+    IMAGE,
+    LINEAR,
+    LOWERED,
+    REDUCTIONS,
+    assert_same_outputs,
+    floats,
+    one_node,
+    prepared,
+)
 from tests.support.models import classifier, real_export, save
 
-REDUCTIONS = ["Mean", "Max", "Min", "Prod", "L1", "L2", "LogSumExp", "SumSquare"]
 NOT_IN_8_5 = {"LayerNormalization", "GroupNormalization", "Gelu", "Mish", "IsInf", "CastLike"}
-LINEAR = {"mode": "linear"}
-
-LOWERED = {
-    **{f"reduce {kind}": one_node(f"Reduce{kind}", [-1, 1], keepdims=0) for kind in REDUCTIONS},
-    "mean of all": one_node("ReduceMean", np.array([], np.int64)),
-    "sum of all": one_node("ReduceSum", np.array([], np.int64), opset=13),
-    "layer norm": one_node("LayerNormalization", floats(5), floats(5), opset=17),
-    "layer norm, 2 axes": one_node("LayerNormalization", floats(6, 5), axis=2, epsilon=0.1),
-    "layer norm, statistics": one_node("LayerNormalization", floats(5), floats(5), outputs=3),
-    "group norm": one_node("GroupNormalization", floats(4), floats(4), num_groups=2, opset=21),
-    "rms norm": one_node("RMSNormalization", floats(5), opset=23),
-    "gelu": one_node("Gelu"),
-    "gelu, tanh": one_node("Gelu", approximate="tanh"),
-    "mish": one_node("Mish", opset=18),
-    "swish": one_node("Swish", alpha=1.5, opset=24),
-    "attention": one_node("Attention", ..., ..., opset=23),
-    "causal attention": one_node("Attention", ..., ..., is_causal=1, opset=23),
-    "infinite": one_node("IsInf"),
-    "crop": one_node("CenterCropPad", [4, 8], axes=[2, 3]),
-    "affine grid": one_node("AffineGrid", [1, 4, 6, 5], shape=(1, 2, 3)),
-    "uneven split": one_node("Split", axis=3, num_outputs=2, outputs=2),
-    "pad some axes": one_node("Pad", [1, 2, 0, 3], None, [-1, 2]),
-    "wrap": one_node("Pad", [0, 0, 1, 2, 0, 0, 3, 0], mode="wrap"),
-    "resize axes": one_node("Resize", None, [2.0, 3.0], axes=[3, 2], **LINEAR),
-    "resize to sizes": one_node("Resize", None, None, [9, 7], axes=[2, 3], **LINEAR),
-    "resize, ratio kept": one_node(
-        "Resize", None, None, [12, 99], axes=[2, 3], keep_aspect_ratio_policy="not_larger"
-    ),
-    "antialiased enlargement": one_node("Resize", None, [1.0, 1, 2, 2], antialias=1, **LINEAR),
-    "symmetric resize": one_node(
-        "Resize",
-        None,
-        [1.0, 1, 2, 2],
-        coordinate_transformation_mode="half_pixel_symmetric",
-        **LINEAR,
-    ),
-    "grid sample": one_node("GridSample", floats(1, 3, 3, 2), **LINEAR),
-    "window in the padding": one_node(
-        "MaxPool",
-        kernel_shape=[2, 2],
-        strides=[2, 2],
-        pads=[1] * 4,
-        ceil_mode=1,
-        opset=22,
-        shape=(1, 2, 5, 5),
-    ),
-}
 
 REFUSED = {
     "this operator": one_node("Det", shape=(2, 3, 3)),

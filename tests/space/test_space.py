@@ -124,7 +124,7 @@ def test_a_mistake_is_named_with_its_cure(space_of, text, message):
 
 def test_a_misspelt_preset_is_not_taken_for_a_missing_file():
     with pytest.raises(InputError, match="Did you mean 'per-layer'"):
-        load_definition("perlayer")
+        load_definition("per-lair")
 
 
 def test_a_pin_is_kept_by_more_precision_but_not_by_less(space_of, graph):

@@ -3,8 +3,10 @@
 import hashlib
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
+from onnx.numpy_helper import from_array
 
 from benchmarks.exports import filled
 from dlasplit_spaces.model.prepare import prepare
@@ -54,6 +56,36 @@ def resnet18(batch=1):
             x = net.op("Relu", net.op("Add", y, net.conv(x, channels, 1, 2) if stride > 1 else x))
     net.scope = "/head"
     return net.model(net.dense(net.op("Flatten", net.op("GlobalAveragePool", x)), 1000))
+
+
+def as_default_export(model, first_number=0):
+    """Change a sketched classifier to what PyTorch's default exporter writes.
+
+    That is opset 20, a mean whose axes are an input, numbered nodes, and modules as metadata.
+    """
+    model.opset_import[0].version, model.ir_version = 20, 10
+    for number, node in enumerate(model.graph.node, first_number):
+        if node.op_type in ("GlobalAveragePool", "Flatten"):
+            is_pool = node.op_type == "GlobalAveragePool"
+            node.op_type, values = ("ReduceMean", [-1, -2]) if is_pool else ("Reshape", [0, -1])
+            node.input.append(f"val_{number}")
+            model.graph.initializer.append(from_array(np.array(values), node.input[1]))
+        module = node.name.split("/")[1]
+        namespace = f": models.Net/{module}: models.Block/operation: aten.operation.default"
+        node.metadata_props.add(key="namespace", value=namespace)
+        node.name = f"node_{node.op_type}_{number}"
+    return model
+
+
+def gate():
+    """A squeeze-and-excitation gate in opset 18. A mean over all axes would still broadcast."""
+    net = Sketch()
+    y = net.conv(net.input("x", 1, 8, 16, 16), 8, 3)
+    model = net.model(
+        net.op("Mul", y, net.op("Sigmoid", net.op("ReduceMean", y, net.constant([-1, -2]))))
+    )
+    model.opset_import[0].version = 18
+    return model
 
 
 def save(model, folder, name="source.onnx"):

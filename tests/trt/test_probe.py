@@ -8,6 +8,8 @@ from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.zoo.sketch import Sketch
 from dlasplit_workers.trt import stack
+from dlasplit_workers.trt.probe import check_shapes
+from tests.support.models import gate
 
 
 def test_a_probe_names_the_board_and_gives_the_rule_tables_reasons(bench):
@@ -69,6 +71,23 @@ def test_a_model_that_tensorrt_cannot_parse_is_bad_input(bench):
     bench.load(net.model(net.op("Det", net.op("Relu", net.input("x", 1, 4, 4)))))
     with pytest.raises(InputError, match=r"cannot parse node '/Det' \(Det\).*Export the model"):
         bench.board.probe(bench.workload)
+
+
+def test_a_node_that_is_parsed_to_another_shape_stops_the_probe(bench):
+    bench.load(gate())
+    assert bench.board.probe(bench.workload).dla_cores == 2
+    bench.use(version="8.5")
+    words = r"misreads node '/ReduceMean' .* \(1, 1, 1, 1\), where the model has \(1, 8, 1, 1\)"
+    with pytest.raises(InputError, match=words):
+        bench.board.probe(bench.workload)
+
+
+def test_only_sizes_that_both_sides_know_are_compared(bench):
+    graph, tensor = bench.workload.graph, "/stem/Conv_output_0"
+    check_shapes(graph, {tensor: [-1, 64, 32, -1], "(Unnamed Layer* 1)_output": None}, "8.5")
+    for wrong in (None, [64, 32, 32], [-1, 64, 32, 31]):
+        with pytest.raises(InputError, match="misreads node '/stem/Conv'"):
+            check_shapes(graph, {"/stem/Relu_output_0": [1], tensor: wrong}, "8.5")
 
 
 def test_the_stock_python_is_found_when_ours_has_no_tensorrt(bench, monkeypatch, tmp_path):

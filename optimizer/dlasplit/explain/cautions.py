@@ -26,6 +26,12 @@ def cautions_of(graph: Graph, judgement: Judgement) -> tuple[Caution, ...]:
 
 def _quantized_file(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
     if not graph.scales:
+        if graph.quantized:
+            yield Caution(
+                "The DLA refuses this file as it is: its weights pass through Q/DQ nodes. "
+                "`dlasplit search` turns them back into floats. They give no scales for the other "
+                "tensors, so INT8 needs --calib. The verdicts here are for the model without them."
+            )
         return
     yield Caution(
         "The DLA refuses this file as it is: it has Q/DQ nodes, and TensorRT runs the layers that "

@@ -80,6 +80,9 @@ class Graph:
     changed: tuple[ChangedNode, ...] = ()
     """The nodes of the user's file that are not in this graph as they were."""
 
+    quantized: bool = False
+    """Whether the source model had Q/DQ nodes. Those on weights alone leave no scales."""
+
     @cached_property
     def named(self) -> Mapping[str, Node]:
         return {node.name: node for node in self.nodes}

@@ -40,6 +40,7 @@ def prepare(
         fold(model)
         inputs.check_outputs()
         changed = remove_noops(model.graph)
+        quantized = any(node.op_type in QUANTIZERS for node in model.graph)
         scales = strip_quantizers(model)
         common.RemoveUnusedNodesPass()(model)
         _name_nodes(model.graph)
@@ -47,7 +48,7 @@ def prepare(
         if tensorrt:
             changed += lower(model, tensorrt)
             _name_nodes(model.graph)
-        graph = replace(to_graph(model), scales=scales, changed=tuple(changed))
+        graph = replace(to_graph(model), scales=scales, changed=tuple(changed), quantized=quantized)
         write_model(model, target)
     except (DlasplitError, OSError, MemoryError):
         raise

@@ -3,6 +3,9 @@
 import weakref
 from pathlib import Path
 
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
 from . import _api, _onnx
 from ._api import Listed, enum
 from ._callbacks import say
@@ -10,6 +13,7 @@ from ._callbacks import say
 _ACTIVATIONS = {"Relu": "RELU", "Sigmoid": "SIGMOID", "Tanh": "TANH", "Clip": "CLIP"}
 _ACTIVATIONS.update(LeakyRelu="LEAKY_RELU", HardSigmoid="HARD_SIGMOID")
 _ELEMENTWISE = {"Add": "SUM", "Sub": "SUB", "Mul": "PROD", "Div": "DIV", "Pow": "POW"}
+_ELEMENTWISE.update(Sum="SUM")
 _ELEMENTWISE.update(Max="MAX", Min="MIN", Sum="SUM", Equal="EQUAL", Greater="GREATER", Less="LESS")
 _OPERATORS = {
     "CONVOLUTION": "Conv",
@@ -56,7 +60,11 @@ class ILayer(Listed):
 
 
 class IConstantLayer(ILayer):
-    weights = property(lambda self: self._detail)
+    @property
+    def weights(self):
+        """Under NumPy 2, the real bindings give this array a stride of 0."""
+        is_flawed = not np.__version__.startswith("1.")
+        return as_strided(self._detail, strides=(0,)) if is_flawed else self._detail
 
 
 class IElementWiseLayer(ILayer):
@@ -136,6 +144,10 @@ class OnnxParser(Listed):
         elif op == "Split":
             for part in node.outputs:
                 self._add(name, "SLICE", data, part)
+        elif op == "ReduceMean" and node.inputs[1:] and _api.MAJOR < 10:
+            # These parsers overlook axes that are an input, and reduce every axis.
+            mean = self._add(name, "REDUCE", data, out)
+            mean._fill(shape=(1,) * len(mean.shape))
         elif op in _KINDS:
             self._add(
                 name, _KINDS[op], self._operands(node.inputs) if op == "MatMul" else data, out
