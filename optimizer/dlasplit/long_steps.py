@@ -61,7 +61,8 @@ class _Reporter(logging.Handler):
             self._rename(f"Building and timing, with {progress}")
 
     def _rename(self, name: str) -> None:
-        self._outermost.name, self._outermost.began = name, time.monotonic()
+        if name != self._outermost.name:
+            self._outermost.name, self._outermost.began = name, time.monotonic()
 
     def run(self) -> None:
         """The lines of one step grow further apart, so that a long build does not fill the log."""
