@@ -24,6 +24,7 @@ from dlasplit.study.reach import settled
 from dlasplit.study.settings import Budget, Strategy, Where
 from dlasplit_spaces.plan import Plan
 from dlasplit_workers.board import Board, Job, Outcome
+from dlasplit_workers.guarded import Hang
 from dlasplit_workers.specs import LOCAL, spec_or_object
 
 __all__ = ["Problem"]
@@ -100,7 +101,10 @@ class Problem:
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
             job = self._job(plan, Path(folder or scratch).absolute())
             job.folder.mkdir(parents=True, exist_ok=True)
-            record = Record(outcome=vetted(self._board.measure(job), job))
+            try:
+                record = Record(outcome=vetted(self._board.measure(job), job))
+            except Hang as hang:
+                record = Record(outcome=hang.as_failure())
             self._records.append(self._examiner.judged(record, job.folder))
         return self._records[-1].outcome
 

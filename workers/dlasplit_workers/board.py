@@ -216,7 +216,10 @@ LOG_FILE = "build.log"
 TIMING_CACHE_FILE = "timing.cache"
 CALIBRATION_FILE = "calibration.cache"
 OUTPUTS_FILE = "outputs.npz"
-JOB_FILES = (ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE, OUTPUTS_FILE)
+LAYERS_FILE = "layers.json"
+"""The engine inspector's output."""
+
+JOB_FILES = (ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE, OUTPUTS_FILE, LAYERS_FILE)
 
 
 class Board(Protocol):
@@ -225,7 +228,11 @@ class Board(Protocol):
     Calls come one at a time, though not from one thread. Either may be repeated, and the process
     may be killed during either. A fault of the board itself is an exception, best a `RunError`:
     the search then drops the board and gives its plan to another, so that a lost board is never
-    learned as a bad plan.
+    learned as a bad plan. Only a plan on which boards are lost three times counts as failed.
+
+    A call that outlasts the workload's build timeout by more than a timing takes is given up, and
+    further calls may come while it still runs. Where the workload has a `max_build_s`, any change
+    to the files in the job's folder counts as progress.
 
     A board may also have a `close()` method. It is called at the end, possibly during `measure`,
     which it should then cut short.
@@ -238,8 +245,9 @@ class Board(Protocol):
     def measure(self, job: Job) -> Outcome:
         """Build and time the job's plan.
 
-        Leave in `job.folder` those that exist of `model.engine`, `build.log` and `timing.cache`.
-        If the workload has samples, a new engine's outputs for them go in `outputs.npz`, with keys
-        of the same form. Without that file, the plan's accuracy is unchecked.
+        Leave in `job.folder` those that exist of `model.engine`, `build.log`, `timing.cache` and
+        `layers.json`. If the workload has samples, a new engine's outputs for them go in
+        `outputs.npz`, with keys of the same form. Without that file, the plan's accuracy is
+        unchecked.
         """
         ...

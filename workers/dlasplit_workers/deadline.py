@@ -22,6 +22,10 @@ class Deadline:
         self._started = self._advanced = time.monotonic()
         self._last_seen = progress()
 
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._started
+
     def overrun(self) -> Overrun | None:
         """Why the work is overdue, or `None` while it is not. Call it every second or so."""
         now = time.monotonic()

@@ -8,6 +8,7 @@ from typing import Any
 
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_workers.board import Board
+from dlasplit_workers.guarded import GuardedBoard
 
 LOCAL = "local"
 
@@ -43,7 +44,7 @@ def make_board(spec: str) -> Board:
         from dlasplit_workers.simulator.board import simulated_board
 
         return simulated_board(spec.removeprefix("sim:"))
-    return _users_board(spec)
+    return GuardedBoard(_users_board(spec), lambda: _users_board(spec))
 
 
 def close_board(board: Board) -> None:
@@ -61,6 +62,11 @@ def import_named(spec: str, what: str) -> Any:
         named = importlib.import_module(module)
         for part in name.split("."):
             named = getattr(named, part)
+    except SystemExit as error:
+        raise InputError(
+            f"Cannot load the {what} {spec!r}: its module calls sys.exit({error.code!r}) when it "
+            'is imported. Put that call under `if __name__ == "__main__":`.'
+        ) from error
     except Exception as error:
         raise InputError(
             f"Cannot load the {what} {spec!r}: {error}. "
@@ -77,7 +83,7 @@ def _users_board(spec: str) -> Board:
         board: Board = factory()
     except DlasplitError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise RunError(f"The board {spec!r} failed to start: {error!r}.") from error
     if not all(callable(getattr(board, method, None)) for method in ("probe", "measure")):
         raise InputError(

@@ -1,6 +1,5 @@
 """What goes into a bundle."""
 
-import json
 import logging
 import shutil
 from dataclasses import asdict
@@ -14,6 +13,7 @@ from dlasplit.bundle.runtimes.named import add_files
 from dlasplit.bundle.runtimes.shipment import Shipment, engine_name
 from dlasplit.goal import Goal
 from dlasplit.results import Result
+from dlasplit.strict_json import to_json
 from dlasplit.study.examiner import Examiner
 from dlasplit.study.history import Attempt
 from dlasplit.study.snapshot import Snapshot
@@ -162,4 +162,4 @@ def _copy_checked(source: Path, target: Path, expected_sha256: str) -> None:
 
 
 def _write_json(path: Path, content: object) -> None:
-    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    path.write_text(to_json(content, indent=2) + "\n", encoding="utf-8")

@@ -13,6 +13,7 @@ from dlasplit.study.live import BoardNote, Live
 from dlasplit_spaces.errors import InputError, Outage, RunError
 from dlasplit_workers.board import Board, Identity, Probe, Workload
 from dlasplit_workers.fleet import Fleet
+from dlasplit_workers.guarded import guarded
 
 _log = logging.getLogger(__name__)
 
@@ -134,7 +135,8 @@ class Roster:
 
     def _answers(self) -> dict[str, Future[Probe]]:
         self.live.heed_stop()
-        for name, board in self._fleet.recruit().items():
+        for name, recruit in self._fleet.recruit().items():
+            board = guarded(recruit)
             self._asked[name] = board, _start_probe(board, self._workload)
         return {name: answer for name, (_, answer) in self._asked.items() if answer.done()}
 
@@ -164,7 +166,7 @@ class Roster:
             if probe.clocks_locked is False:
                 _log.warning(
                     "The clocks of %s are not locked, so timings will wander. "
-                    "Run `sudo jetson_clocks` there.",
+                    "Run `sudo jetson_clocks` there before a new search.",
                     name,
                 )
             self._admitted[name] = board

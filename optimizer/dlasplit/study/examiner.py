@@ -85,13 +85,15 @@ class Examiner:
         try:
             pairs = list(zip(read_batches(file), self._expected, strict=True))
             outputs = joined([{name: batch[name] for name in expected} for batch, _ in pairs])
-        except _UNREADABLE as error:
+            whole = drift(outputs, expected, self._sections)
+        except (*_UNREADABLE, TypeError) as error:
             raise RunError(
-                f"The board's {OUTPUTS_FILE} lacks some output of some batch ({error!r}). "
+                f"The board's {OUTPUTS_FILE} lacks some output of some batch, or holds one that is "
+                f"no array of numbers ({error!r}). "
                 "Mend the board, then resume."
             ) from error
         file.unlink()
-        if (whole := drift(outputs, expected, self._sections)) == math.inf:
+        if not math.isfinite(whole):
             message = "The engine's outputs hold NaN or infinity, as after an overflow in FP16."
             return replace(record, outcome=Failure("not-finite", message))
         record = replace(record, drift=whole, first_batch_drift=drift(*pairs[0], self._sections))

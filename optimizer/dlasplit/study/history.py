@@ -10,6 +10,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dlasplit.figures import Figures, figures_of
 from dlasplit.results import Ending
+from dlasplit.study.plausibility import LATENCY_MS, plausible, plausible_load
 from dlasplit.study.stored import FORMAT, check_format, dump, load
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.plan import CHOICE_NAMED, Choice, Plan
@@ -36,6 +37,9 @@ class Record:
     first_batch_drift: float | None = None
     metric_drop: float | None = None
 
+    build_timeout_s: float | None = None
+    """The timeout that the build had. Older releases did not store it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
@@ -54,6 +58,9 @@ class Notes:
 
     loads: Mapping[int, UnderLoad | None] = field(default_factory=dict)
     """How each fared under the user's load, with `None` for a run that failed."""
+
+    losses: Mapping[str, int] = field(default_factory=dict)
+    """How often a board was lost on each job that has no outcome yet."""
 
     is_beside_built: bool = False
     spent_s: float = 0
@@ -147,7 +154,7 @@ class History:
 
 def _implied_record(space: SearchSpace, trial: FrozenTrial) -> Record | None:
     """In a study of the user's own, a bare value is the latency of the plan as it was asked."""
-    if trial.state != TrialState.COMPLETE or not 0 < trial.values[0] < math.inf:
+    if trial.state != TrialState.COMPLETE or trial.values[0] not in LATENCY_MS:
         return None
     layers, graph = space.plan(trial.params).layers, space.form(trial.params).graph
     on_dla = {name for name, choice in layers.items() if choice.device == "dla"}
@@ -163,13 +170,12 @@ def attempt_of(
     params = {name: chosen[name] for name in form.parameters}
     baseline = read_baseline(trial)
     plan = space.automatic_plan(baseline) if baseline else space.plan(params)
-    predicted = trial.user_attrs.get(_PREDICTION)
     attempt = Attempt(
         number=trial.number,
         params=params,
         plan=plan,
         baseline=baseline,
-        prediction=load(Prediction, predicted) if predicted else None,
+        prediction=_read_prediction(trial),
         record=record,
     )
     if not record or not (measurement := attempt.measurement):
@@ -182,6 +188,13 @@ def attempt_of(
     )
 
 
+def _read_prediction(trial: optuna.Trial | FrozenTrial) -> Prediction | None:
+    if not (plain := trial.user_attrs.get(_PREDICTION)):
+        return None
+    prediction = load(Prediction, plain)
+    return prediction if math.isfinite(prediction.latency_ms + prediction.doubt_ms) else None
+
+
 def read_baseline(trial: optuna.Trial | FrozenTrial) -> Choice | None:
     return CHOICE_NAMED.get(trial.user_attrs.get(BASELINE, ""))
 
@@ -189,7 +202,10 @@ def read_baseline(trial: optuna.Trial | FrozenTrial) -> Choice | None:
 def read_record(trial: optuna.Trial | FrozenTrial) -> Record | None:
     if plain := trial.user_attrs.get(_RECORD):
         check_format(plain["format"], f"Trial {trial.number}")
-        return load(Record, plain)
+        record = load(Record, plain)
+        if isinstance(record.outcome, Measurement):
+            return replace(record, outcome=plausible(record.outcome, []))
+        return record
     return None
 
 
@@ -203,7 +219,15 @@ def write_prediction(study: optuna.Study, trial: FrozenTrial, prediction: Predic
 
 
 def read_notes(study: optuna.Study) -> Notes:
-    return load(Notes, study.user_attrs.get(_NOTES, {}))
+    notes = load(Notes, study.user_attrs.get(_NOTES, {}))
+    return replace(
+        notes,
+        retimings={
+            number: tuple(ms if ms and ms in LATENCY_MS else None for ms in timings)
+            for number, timings in notes.retimings.items()
+        },
+        loads={number: run and plausible_load(run, []) for number, run in notes.loads.items()},
+    )
 
 
 def write_notes(study: optuna.Study, notes: Notes) -> None:

@@ -45,7 +45,8 @@ class Live:
     def read(self) -> Bulletin:
         with suppress(OSError, ValueError):
             if self._folder:
-                return load(Bulletin, json.loads((self._folder / BULLETIN_FILE).read_bytes()))
+                text = (self._folder / BULLETIN_FILE).read_bytes()
+                return load(Bulletin, json.loads(text, parse_constant=lambda _: None))
         return Bulletin()
 
     def post(self, **changes: Any) -> None:

@@ -17,14 +17,16 @@ FORMAT = 1
 A record may gain a field with a default. Any other change needs a new number and a migration.
 """
 
+_NOT_FINITE = ("Infinity", "-Infinity", "NaN")
+
 _Record = TypeVar("_Record")
 _adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def dump(record: object) -> Any:
-    """Plain lists, dicts and scalars. Unlike pydantic's own JSON, these keep an infinity."""
+    """Plain lists, dicts and scalars. These hold an infinity or a NaN as its name, in a string."""
     plain = _adapter(type(record)).dump_python(record, warnings=False)
-    return json.loads(json.dumps(plain, default=lambda number: number.item()))
+    return json.loads(json.dumps(plain, default=lambda number: number.item()), parse_constant=str)
 
 
 def load(kind: type[_Record], plain: Any) -> _Record:
@@ -45,10 +47,23 @@ def write_record_file(path: Path, record: object, indent: int | None = 2) -> Non
 
 def read_record_file(path: Path, kind: type[_Record]) -> _Record:
     try:
-        plain: Any = json.loads(path.read_bytes())
+        plain: Any = json.loads(path.read_bytes(), object_hook=_with_attributes_restored)
         check_format(plain.pop("format"), path)
         return load(kind, plain)
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path} is missing or damaged. Restore it from a copy, or start a new study."
         ) from error
+
+
+def _with_attributes_restored(plain: dict[str, Any]) -> dict[str, Any]:
+    """A node's attribute may be text, so its type does not turn `"Infinity"` back into a number."""
+
+    def restored(value: object) -> object:
+        if isinstance(value, list):
+            return [restored(item) for item in value]
+        return float(str(value)) if value in _NOT_FINITE else value
+
+    if "op" in plain and isinstance(attributes := plain.get("attributes"), dict):
+        plain["attributes"] = {name: restored(value) for name, value in attributes.items()}
+    return plain

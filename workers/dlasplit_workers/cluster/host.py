@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import RunError
@@ -23,6 +25,7 @@ class BoardHost:
     def __init__(self) -> None:
         self._board: Board | None = None
         self._store: Store | None = None
+        self._job_folder: Path | None = None
 
     def ping(self) -> None:
         pass
@@ -48,7 +51,8 @@ class BoardHost:
 
     def read(self, name: str, offset: int) -> bytes:
         """A chunk of a file that the last job left."""
-        with (self._files.scratch / "job" / name).open("rb") as file:
+        assert self._job_folder is not None
+        with (self._job_folder / name).open("rb") as file:
             file.seek(offset)
             return file.read(CHUNK_BYTES)
 
@@ -69,9 +73,10 @@ class BoardHost:
     ) -> tuple[Outcome, dict[str, tuple[int, str]]]:
         """The outcome, and the size and hash of each file that waits to be read."""
         assert self._board is not None
-        folder = self._files.scratch / "job"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+        if self._job_folder:
+            shutil.rmtree(self._job_folder, ignore_errors=True)
+        # Each job has a new name, since a call that was given up may still write to the last.
+        folder = self._job_folder = Path(tempfile.mkdtemp(prefix="job-", dir=self._files.scratch))
         given = self._files.scratch / engine if engine else None
         if load and load.beside:
             load = replace(load, beside=self._files.scratch / load.beside)
@@ -80,7 +85,7 @@ class BoardHost:
         )
         outcome = self._board.measure(job)
         if given:
-            given.unlink()
+            given.unlink(missing_ok=True)
         left = (path for name in JOB_FILES if (path := folder / name).is_file())
         return outcome, {path.name: (path.stat().st_size, sha256(path)) for path in left}
 

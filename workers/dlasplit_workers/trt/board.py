@@ -15,6 +15,7 @@ from dlasplit_spaces.plan import has_dla
 from dlasplit_workers.board import (
     CALIBRATION_FILE,
     ENGINE_FILE,
+    LAYERS_FILE,
     LOG_FILE,
     OUTPUTS_FILE,
     TIMING_CACHE_FILE,
@@ -46,9 +47,6 @@ from dlasplit_workers.trt.probe import probe_model
 from dlasplit_workers.trt.recipe import io_scales, recipe
 from dlasplit_workers.trt.stack import Stack, describe, find_stack
 from dlasplit_workers.trt.timing_cache import TimingCache
-
-LAYERS_FILE = "layers.json"
-"""The engine inspector's output, left in a job's folder."""
 
 RUN_TIMEOUT_S = 300
 

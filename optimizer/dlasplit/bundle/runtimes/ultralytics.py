@@ -12,6 +12,7 @@ import onnx
 from dlasplit.bundle.runtimes.advice import Advice
 from dlasplit.bundle.runtimes.shipment import Shipment, engine_name
 from dlasplit.bundle.runtimes.sources import add_header
+from dlasplit.strict_json import to_json
 
 _LITERALS = ("stride", "names", "args", "end2end", "kpt_shape", "kpt_names")
 """The values that are not text. An ONNX export holds each as Python prints it."""
@@ -21,7 +22,7 @@ _NEEDED = ("task", "stride", "names")
 
 def write(shipment: Shipment, folder: Path) -> Advice:
     header = _header(shipment)
-    (folder / add_header.HEADER).write_text(json.dumps(header, indent=2) + "\n", encoding="ascii")
+    (folder / add_header.HEADER).write_text(to_json(header, indent=2) + "\n", encoding="ascii")
     shutil.copyfile(add_header.__file__, folder / "add_header.py")
     target = f"ultralytics/{engine_name(timing_only=shipment.timing_only)}"
     finish = f"python3 ultralytics/add_header.py {shipment.engine_file} {target}"

@@ -1,0 +1,11 @@
+"""JSON that any parser reads. The standard has no NaN or Infinity, which Python would write."""
+
+import json
+from typing import Any
+
+
+def to_json(content: object, **options: Any) -> str:
+    """Like `json.dumps`, but with `null` for each number that is not finite."""
+    default = options.pop("default", None)
+    finite = json.loads(json.dumps(content, default=default), parse_constant=lambda _: None)
+    return json.dumps(finite, **options)
