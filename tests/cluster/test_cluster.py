@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import socket
 from pathlib import Path
 
@@ -27,6 +28,7 @@ class Board:
         engine = job.engine or job.folder / "model.engine"
         if not job.engine:
             engine.write_bytes(random.Random(job.seed).randbytes(9_000_000))
+            (job.folder / "layers.json").write_text("{}")
         note = {
             "paths": [str(job.workload.model), str(job.folder), str(engine)],
             "model": model,
@@ -62,11 +64,51 @@ class Board:
 '''
 
 
+UNRULY = '''
+"""Trial 1's plan ends the board's process in one of two ways, and trial 3's hangs."""
+import os, pathlib, sys, time
+from dlasplit_workers.simulator.board import simulated_board
+
+HERE = pathlib.Path(__file__).parent
+
+class Board:
+    def __init__(self):
+        self.inner = simulated_board("agx-orin")
+        self.probe = self.inner.probe
+
+    def measure(self, job):
+        asked = str(job.plan.layers["/stem/Conv"]) if job.plan.automatic else None
+        if asked == "dla:int8":
+            if not (HERE / "exited").exists():
+                (HERE / "exited").touch()
+                sys.exit(3)
+            os._exit(1)
+        if asked == "dla:fp16":
+            time.sleep(600)
+        return self.inner.measure(job)
+
+    def close(self):
+        sys.exit(4)
+'''
+
+
+def test_plans_that_end_or_hang_a_boards_process_fail_and_the_rest_go_on(model, study, tmp_path):
+    (tmp_path / "unruly.py").write_text(UNRULY)
+    flags = ("--board", "unruly:Board", "--boards", 3, "--build-timeout", "1s", "--trials", 6)
+    more = ("--timing-only", "--sampler", "random", "--min-dla-share", 0, "--json")
+    ran = run("search", model, "--study", study, *flags, *more, cwd=tmp_path)
+    failures = [(failure["trial"], failure["kind"]) for failure in ran.json["failures"]]
+    assert failures == [(1, "crashed"), (3, "timed-out")]
+    assert ran.json["trials"]["complete"] == 4
+    assert "sys.exit(3)" in ran.err and "Traceback" not in ran.err
+
+
 def test_search_and_export_on_a_separate_node_move_bytes_and_not_paths(model, study, tmp_path):
     node = tmp_path / "node"
     node.mkdir()
     (node / "shelf.py").write_text(SHELF)
-    on_node = {"XDG_CACHE_HOME": str(node / "cache"), "PYTHONPATH": str(node)}
+    path = os.pathsep.join(filter(None, [str(node), os.environ.get("PYTHONPATH")]))
+    on_node = {"XDG_CACHE_HOME": str(node / "cache"), "PYTHONPATH": path}
     with running_head(node, on_node, boards=2) as (address, token):
         where = ("--cluster", address, "--board", "shelf:Board", "--sampler", "random")
         ran = run("search", model, "--study", study, *where, "--trials", 5, "--json", env=token)
@@ -75,6 +117,7 @@ def test_search_and_export_on_a_separate_node_move_bytes_and_not_paths(model, st
         assert run("export", study, "--out", tmp_path / "bundle").status == 0
         assert "on 1 board" in run("resume", study, "--boards", 1, env=token).err
 
+    assert [path.read_text() for path in study.glob("trials/*/layers.json")] == ["{}"] * 5
     jobs = [json.loads(line) for line in (node / "jobs.jsonl").read_text().splitlines()]
     assert all(Path(path).is_relative_to(node) for job in jobs for path in job["paths"])
     exported = {

@@ -64,6 +64,37 @@ def test_a_board_that_has_slowed_is_found_out_by_the_reference(search, monkeypat
     assert "Lost the board a. It runs the reference engine" in caplog.text
 
 
+def test_a_board_that_comes_back_slower_is_checked_again(search, caplog):
+    jobs_since_restart = []
+
+    def restarts_during_the_third_build(job, measured):
+        if number_of(job) == 2 and not jobs_since_restart:
+            jobs_since_restart.append(None)
+            raise OSError("restarted")
+        if 0 < len(jobs_since_restart) <= 3:
+            jobs_since_restart.append(job)
+            return at_latency(measured, 50)
+        return None
+
+    summary = search(Shelf(a=Scripted(restarts_during_the_third_build)), 4)
+    assert max(result.latency_ms for result in summary.baselines.values()) < 10
+    assert "Lost the board a. It runs the reference engine" in caplog.text
+
+
+def test_a_plan_on_which_three_boards_are_lost_is_set_aside(search):
+    losses = []
+
+    def third_fells_it(job, _):
+        if number_of(job) == 2:
+            losses.append(job)
+            raise ConnectionError("no route")
+
+    summary = search(Shelf(a=Scripted(third_fells_it), b=Scripted(third_fells_it)), 5)
+    assert [(failure.trial, failure.kind) for failure in summary.failures] == [(2, "crashed")]
+    assert "no route" in summary.failures[0].message
+    assert (len(losses), summary.trials.complete) == (3, 4)
+
+
 def test_a_board_that_fails_every_plan_is_set_aside_and_no_plan_is_blamed(search):
     shelf = Shelf(good=Scripted(), bad=Scripted(lambda *_: Failure("build-failed", "No.")))
     assert search(shelf, 12).trials == dlasplit.Counts(

@@ -5,9 +5,19 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
+from dlasplit_spaces.errors import Outage
 from dlasplit_workers.board import Board
 from dlasplit_workers.cluster.runtime import joined_ray, private_ray
 from dlasplit_workers.specs import close_board, make_board
+
+
+class BoardGone(Outage):
+    """A board's process or machine died, or fell silent."""
+
+
+def shares_this_machine(board: Board) -> bool:
+    """Whether what takes this board down can take this process with it."""
+    return not getattr(board, "is_elsewhere", False)
 
 
 class Fleet(Protocol):

@@ -15,7 +15,7 @@ from dlasplit.study.contest import due_for_load
 from dlasplit.study.engines import keep_files
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.history import Attempt
-from dlasplit.study.ranking import due_for_retiming
+from dlasplit.study.ranking import RETIMINGS, due_for_retiming
 from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, Failure, Job, Load, Measurement
@@ -52,7 +52,7 @@ class Finals:
             _log.info("Built %s for the GPU, to run beside the finalists.", name)
 
         plan = Plan(layers, options, automatic=True)
-        return [Task(Job(workload=workload, plan=plan, folder=folder), finish)]
+        return [Task(Job(workload=workload, plan=plan, folder=folder), finish, "beside")]
 
     def hold(self, crew: Crew, attempts: Callable[[], Sequence[Attempt]], goal: Goal) -> None:
         while True:
@@ -66,16 +66,20 @@ class Finals:
                 return
 
     def _retiming(self, attempt: Attempt) -> Task:
-        def note(again: Measurement | None) -> None:
-            timings = (*attempt.retimings, again.timing.median_ms if again else None)
+        def note(done: Done) -> None:
+            again = done.outcome
+            latency_ms = again.timing.median_ms if isinstance(again, Measurement) else None
+            timings = (*attempt.retimings, latency_ms)
+            if done.is_set_aside:  # so that no more boards are lost on its other timings
+                timings += (None,) * (RETIMINGS - len(timings))
             retimings = {**self._notebook.notes.retimings, attempt.number: timings}
             self._notebook.amend(retimings=retimings)
 
         return self._again(attempt, None, note)
 
     def _loading(self, attempt: Attempt) -> Task:
-        def note(again: Measurement | None) -> None:
-            found = again.under_load if again else None
+        def note(done: Done) -> None:
+            found = done.outcome.under_load if isinstance(done.outcome, Measurement) else None
             self._notebook.amend(loads={**self._notebook.notes.loads, attempt.number: found})
             if found:
                 report_load(attempt, found, self._settings)
@@ -88,9 +92,7 @@ class Finals:
         )
         return self._again(attempt, load, note)
 
-    def _again(
-        self, attempt: Attempt, load: Load | None, note: Callable[[Measurement | None], None]
-    ) -> Task:
+    def _again(self, attempt: Attempt, load: Load | None, note: Callable[[Done], None]) -> Task:
         engine = self._folder.trial(attempt.number) / ENGINE_FILE
         job = Job(
             workload=self._stage.workload_of(attempt.plan),
@@ -104,12 +106,11 @@ class Finals:
         def finish(done: Done) -> None:
             if isinstance(done.outcome, Measurement):
                 shutil.rmtree(job.folder)
-                note(done.outcome)
             else:
                 how = "under load" if load else "again"
                 _log.warning(
                     "Trial %d failed to run %s: %s", attempt.number, how, done.outcome.message
                 )
-                note(None)
+            note(done)
 
-        return Task(job, finish)
+        return Task(job, finish, f"{attempt.number}-{'load' if load else 'again'}")

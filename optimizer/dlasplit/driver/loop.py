@@ -8,10 +8,11 @@ import optuna
 from dlasplit.driver.briefing import note_default_share
 from dlasplit.driver.crew import Crew, Done, Task
 from dlasplit.driver.finals import Finals, job_seed
+from dlasplit.driver.losses import Losses
 from dlasplit.driver.notebook import Notebook
 from dlasplit.driver.progress import Progress, progress, report_trial
+from dlasplit.driver.references import references_among
 from dlasplit.driver.staging import Stage
-from dlasplit.driver.watch import reference_among
 from dlasplit.results import Ending, Summary
 from dlasplit.samplers.named import sampler_for
 from dlasplit.study import ledger, openings
@@ -26,6 +27,7 @@ from dlasplit.study.history import (
     attempt_of,
     read_record,
 )
+from dlasplit.study.ranking import noise
 from dlasplit.study.reach import settled
 from dlasplit.study.settings import Opening
 from dlasplit.study.summary import no_plan, summarize
@@ -48,16 +50,25 @@ class Driver:
         self._sampler = study.sampler = sampler_for(settings, space)
         self._history = History(space)
         self._examiner = Examiner(folder.path, settings, space.graph)
-        self._crew, self._live = Crew(stage.roster), stage.roster.live
         self._notebook = Notebook(study, lambda: self._crew.unmanned_s)
+        self._losses = Losses(folder.path, self._notebook)
+        self._crew: Crew = Crew(stage.roster, self._losses)
+        self._live = stage.roster.live
         self._finals = Finals(folder, stage, self._notebook)
         self._goal = settings.goal
         # Where every build failed, the user has mended something since: begin again.
         earlier = self._attempts()
         in_vain = not any(one.figures for one in earlier)
         self._void = {one.number for one in earlier if one.record and in_vain}
+        timed_out = [a for a in earlier if openings.deserves_more_time(a, settings.where)]
+        self._void |= {attempt.number for attempt in timed_out}
+        self._timed_out = {str(attempt.baseline) for attempt in timed_out}
 
     def run(self) -> Summary:
+        with self._losses.counting():
+            return self._search()
+
+    def _search(self) -> Summary:
         passed = {number: one for number, one in self._notebook.notes.loads.items() if one}
         self._notebook.amend(ended=None, loads=passed)
         self._settle_goal()
@@ -88,9 +99,16 @@ class Driver:
         return tasks
 
     def _next_build(self) -> Task | None:
-        if self._reason_to_stop():
+        """A baseline that now has a longer timeout is built even if the budget is used up."""
+        missing = self._missing_openings()
+        if opening := next((o for o in missing if o.baseline in self._timed_out), None):
+            _log.info(
+                "The baseline %s timed out, and is built again with more time.", opening.baseline
+            )
+        elif self._reason_to_stop():
             return None
-        opening = next(iter(self._missing_openings()), None)
+        else:
+            opening = next(iter(missing), None)
         return self._build(ledger.ask(self._study, self._space, opening))
 
     def _reason_to_stop(self) -> Ending | None:
@@ -114,7 +132,12 @@ class Driver:
         folder = self._folder.trial(trial.number)
 
         def finish(done: Done) -> None:
-            record = Record(outcome=done.outcome, board=done.board, seconds=done.seconds)
+            record = Record(
+                outcome=done.outcome,
+                board=done.board,
+                seconds=done.seconds,
+                build_timeout_s=self._settings.where.build_timeout_s,
+            )
             record = self._examiner.judged(record, folder)
             record = replace(record, engine_sha256=keep_files(folder))
             with self._folder.saving(trial.number, record):
@@ -123,9 +146,8 @@ class Driver:
 
         plan = attempt_of(self._space, trial).plan
         seed = job_seed(self._settings.strategy.seed, trial.number, 0)
-        return Task(
-            Job(workload=self._stage.workload_of(plan), plan=plan, folder=folder, seed=seed), finish
-        )
+        job = Job(workload=self._stage.workload_of(plan), plan=plan, folder=folder, seed=seed)
+        return Task(job, finish, str(trial.number))
 
     def _report(self, number: int) -> None:
         self._notebook.amend()
@@ -138,14 +160,17 @@ class Driver:
         self._take_stock()
 
     def _take_stock(self) -> None:
+        speed = self._crew.watch.speed
+        while speed.corrections:
+            number, timings = speed.corrections.popitem()
+            self._notebook.amend(retimings={number: timings, **self._notebook.notes.retimings})
         attempts, now = self._attempts(), self._progress()
         best = next((one.figures for one in standings(attempts, self._goal)), None)
         self._live.post(
             finished=now.finished, total=now.total, best_latency_ms=best and best.latency_ms
         )
-        self._crew.watch.reference = reference_among(
-            attempts, self._folder, self._stage.workloads[0]
-        )
+        speed.references = references_among(attempts, self._folder, self._stage.workload_of)
+        speed.noise = noise(attempts) or 0
 
     def _conclude(self) -> Summary:
         attempts = self._attempts()

@@ -1,127 +1,80 @@
-"""Keeping a hot or slowed board's timings out of a study."""
+"""Keeping out of a study the timings of a board that is hot, or whose speed has changed."""
 
 import logging
-import shutil
 import time
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
 
-from dlasplit.driver.vetting import vetted
-from dlasplit.study.folder import StudyFolder
-from dlasplit.study.history import Attempt
+from dlasplit.driver.references import measure_and_discard
+from dlasplit.driver.speed_check import Change, SpeedCheck
 from dlasplit_spaces.errors import RunError
-from dlasplit_spaces.plan import Plan
-from dlasplit_workers.board import ENGINE_FILE, Board, Job, Measurement, Outcome, Workload
+from dlasplit_workers.board import ENGINE_FILE, Board, Job, Measurement, Outcome
 
 _log = logging.getLogger(__name__)
 
 PAUSES_S = (20, 60, 180)
 REFERENCE_EVERY_S = 600
 
-_MOST_SLOWDOWN = 1.15
-
-
-class Reference(NamedTuple):
-    """An engine whose time is known."""
-
-    workload: Workload
-    plan: Plan
-    engine: Path
-    latency_ms: float
-    board: str
-
-
-def reference_among(
-    attempts: Sequence[Attempt], folder: StudyFolder, workload: Workload
-) -> Reference | None:
-    """A baseline, since those are never pruned, and if possible one that uses both devices."""
-    for one in sorted(attempts, key=lambda one: not (one.figures and one.figures.dla_subgraphs)):
-        engine = folder.trial(one.number).absolute() / ENGINE_FILE
-        is_sound = one.measurement and not one.measurement.throttled and engine.exists()
-        if one.baseline and one.figures and one.record and is_sound:
-            return Reference(workload, one.plan, engine, one.figures.latency_ms, one.record.board)
-    return None
-
 
 class Watch:
-    """Each board calls it from its own thread."""
+    """Decides when each board's speed is checked. Each board calls it from its own thread."""
 
     def __init__(self) -> None:
-        self.reference: Reference | None = None
-        self._checked: dict[str, float] = {}
+        self.speed = SpeedCheck()
+        self._checked_at: dict[str, float] = {}
 
-    def measure(self, name: str, board: Board, job: Job) -> Outcome:
-        """The board's outcome, timed again after a pause for as long as the board seems slowed."""
-        if self._is_due(name) and name not in self._checked:  # so that no build is wasted
-            _raise_if_slow(self._slowdown(name, board, job))
-        outcome = vetted(board.measure(job), job)
+    def forget(self, name: str) -> None:
+        """Have a board checked before its next job, as after anything that may restart it."""
+        self._checked_at.pop(name, None)
+
+    def admit(self, name: str, board: Board, job: Job) -> None:
+        """Check a board that is new to this run, or back in it, before any work is wasted on it."""
+        if name not in self._checked_at and (
+            change := self._check(name, board, job, is_routine=False)
+        ):
+            raise change.error()
+
+    def confirmed(self, name: str, board: Board, job: Job, outcome: Outcome) -> Outcome:
+        """The job's outcome, timed again after a pause for as long as the board seems slowed."""
         if not isinstance(outcome, Measurement):
             return outcome
-        slowdown = self._slowdown(name, board, job) if self._is_due(name) else 1
+        is_due = time.monotonic() - self._checked_at[name] >= REFERENCE_EVERY_S
+        change = self._check(name, board, job, is_routine=True) if is_due else None
         for pause_s in PAUSES_S:
-            if not outcome.throttled and slowdown <= _MOST_SLOWDOWN:
-                return outcome
-            why = "was throttled" if outcome.throttled else _too_slow(slowdown)
+            if not (change.is_slower if change else outcome.throttled):
+                break
+            why = "was throttled" if outcome.throttled else change
             _log.warning("%s %s. It is timed again after %g s.", name, why, pause_s)
             time.sleep(pause_s)
-            engine = job.engine or job.folder / ENGINE_FILE
-            if not (again := _timed(board, job, engine if engine.exists() else None)):
-                raise RunError("It cannot run an engine that it has just run. Restart it.")
-            outcome = replace(
-                outcome,
-                timing=again.timing,
-                temperature_c=again.temperature_c,
-                throttled=again.throttled,
-                under_load=again.under_load,
-            )
-            slowdown = self._slowdown(name, board, job)
-        _raise_if_slow(slowdown)
+            outcome = _timed_again(board, job, outcome)
+            change = self._check(name, board, job, is_routine=True)
+        if change:
+            raise change.error()
         if outcome.throttled:
             _log.warning("%s is still throttled. Its timing is kept: check its cooling.", name)
         return outcome
 
-    def _is_due(self, name: str) -> bool:
-        """A board is checked as it joins, unless the reference's time is its own."""
-        if not self.reference or self.reference.board == name:
-            self._checked.setdefault(name, time.monotonic())
-        last = self._checked.get(name)
-        return last is None or time.monotonic() - last >= REFERENCE_EVERY_S
-
-    def _slowdown(self, name: str, board: Board, job: Job) -> float:
-        if not (reference := self.reference):
-            return 1
-        known = replace(job, workload=reference.workload, plan=reference.plan, load=None)
-        timed = _timed(board, known, reference.engine)
-        if not timed:
-            raise RunError("It cannot run the reference engine. Restart it.")
-        slowdown = timed.timing.median_ms / reference.latency_ms
-        if slowdown <= _MOST_SLOWDOWN:
-            self._checked[name] = time.monotonic()
-        else:
-            self._checked.pop(name, None)
-        return slowdown
+    def _check(self, name: str, board: Board, job: Job, *, is_routine: bool) -> Change | None:
+        self.forget(name)
+        if not (change := self.speed.change_of(board, job, is_routine=is_routine)):
+            self._checked_at[name] = time.monotonic()
+        return change
 
 
-def _timed(board: Board, job: Job, engine: Path | None) -> Measurement | None:
-    folder = job.folder / "watch"
-    again = replace(job, folder=folder, seed=job.seed + 1, engine=engine and engine.absolute())
-    folder.mkdir(exist_ok=True)
-    try:
-        outcome = vetted(board.measure(again), again)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-    return outcome if isinstance(outcome, Measurement) else None
-
-
-def _too_slow(slowdown: float) -> str:
-    return f"runs the reference engine {slowdown - 1:.0%} slower than it was"
-
-
-def _raise_if_slow(slowdown: float) -> None:
-    if slowdown > _MOST_SLOWDOWN:
-        raise RunError(
-            f"It {_too_slow(slowdown)}. Check its cooling and what else it runs, and that its "
-            "clocks are as they were: a restart undoes jetson_clocks."
-        )
+def _timed_again(board: Board, job: Job, first: Measurement) -> Measurement:
+    engine = (job.engine or job.folder / ENGINE_FILE).absolute()
+    repeat = replace(
+        job,
+        folder=job.folder / "cooled",
+        seed=job.seed + 1,
+        engine=engine if engine.exists() else None,
+    )
+    again = measure_and_discard(board, repeat)
+    if not isinstance(again, Measurement):
+        raise RunError("It cannot run an engine that it has just run. Restart it.")
+    return replace(
+        first,
+        timing=again.timing,
+        temperature_c=again.temperature_c,
+        throttled=again.throttled,
+        under_load=again.under_load,
+    )

@@ -64,7 +64,14 @@ class Faults:
             if one.measurement and one.number not in wrong
             for pair in atlas.seats(one.plan, one.measurement.placement).items()
         }
-        failed = [one for one in attempts if one.number in wrong or _is_puzzling(atlas, one)]
+        # A baseline that was built on a later try, as with a longer timeout, has no fault.
+        built = {attempt.baseline for attempt in attempts if attempt.measurement} - {None}
+        failed = [
+            attempt
+            for attempt in attempts
+            if attempt.number in wrong
+            or (_is_puzzling(atlas, attempt) and attempt.baseline not in built)
+        ]
         self._faults = _fewest([_fault(atlas, one, cleared) for one in failed])
         self._atlas = atlas
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dlasplit.study.baselines import baselines
 from dlasplit.study.history import Attempt
-from dlasplit.study.settings import Opening, Settings
+from dlasplit.study.settings import Opening, Settings, Where
 from dlasplit_spaces.plan import CHOICE_NAMED, Choice
 from dlasplit_spaces.space.records import SearchSpace
 
@@ -43,3 +43,13 @@ def missing(settings: Settings, space: SearchSpace, attempts: Sequence[Attempt])
             for one in attempts
         )
     ]
+
+
+def deserves_more_time(attempt: Attempt, where: Where) -> bool:
+    """Whether it is a baseline that timed out, and a build now has longer than it had."""
+    record, failure = attempt.record, attempt.failure
+    if not (attempt.baseline and record and failure and failure.kind == "timed-out"):
+        return False
+    if record.build_timeout_s is None:
+        return (where.max_build_s or where.build_timeout_s) > record.seconds
+    return where.build_timeout_s > record.build_timeout_s

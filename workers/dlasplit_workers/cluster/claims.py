@@ -1,7 +1,9 @@
 """A search's claims on the boards of a cluster. Ray grants each board to one search at a time."""
 
+import ipaddress
 import itertools
 import queue
+import socket
 import threading
 import time
 from collections.abc import Mapping
@@ -112,6 +114,18 @@ class ClusterFleet:
         return RemoteBoard(
             self._spec,
             {},
+            is_elsewhere=not _is_own_address(place.address),
             label_selector={"ray.io/node-id": place.node_id},
             resources={RESOURCE: 1} if place.is_declared else {},
         )
+
+
+def _is_own_address(address: str) -> bool:
+    """A socket can be bound only to an address of this machine. Nothing is sent."""
+    try:
+        family = socket.AF_INET6 if ipaddress.ip_address(address).version == 6 else socket.AF_INET
+        with socket.socket(family, socket.SOCK_DGRAM) as unused:
+            unused.bind((address, 0))
+    except (OSError, ValueError):
+        return False
+    return True

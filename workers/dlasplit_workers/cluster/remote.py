@@ -15,6 +15,7 @@ from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import DlasplitError, Outage, RunError
 from dlasplit_workers.board import Job, Outcome, Probe, Workload
 from dlasplit_workers.cluster.host import CHUNK_BYTES, BoardHost
+from dlasplit_workers.fleet import BoardGone
 from dlasplit_workers.release import release
 
 SILENCE_S = 120
@@ -24,14 +25,29 @@ _PING_EVERY_S = 10
 
 
 class RemoteBoard:
-    """A board held by a Ray actor. `placement` is the actor's scheduling options."""
+    """A board held by a Ray actor. `placement` is the actor's scheduling options.
 
-    def __init__(self, spec: str, environment: Mapping[str, str], **placement: Any) -> None:
+    If it is asked again after its actor was lost, it starts a new one.
+    """
+
+    def __init__(
+        self,
+        spec: str,
+        environment: Mapping[str, str],
+        is_elsewhere: bool = False,
+        **placement: Any,
+    ) -> None:
+        self.is_elsewhere = is_elsewhere
+        self._spec, self._environment, self._placement = spec, environment, placement
+        self._start()
+
+    def _start(self) -> None:
         # The further threads let `ping` and `close` in while a build runs.
         host: Any = ray.remote(BoardHost)
-        self._actor = host.options(num_cpus=0, max_concurrency=3, **placement).remote()
-        self._opened = self._actor.open.remote(spec, environment, release())
+        self._actor = host.options(num_cpus=0, max_concurrency=3, **self._placement).remote()
+        self._opened = self._actor.open.remote(self._spec, self._environment, release())
         self._loaded: Workload | None = None
+        self._is_gone = False
 
     @property
     def has_started(self) -> bool:
@@ -44,11 +60,16 @@ class RemoteBoard:
         return probe
 
     def measure(self, job: Job) -> Outcome:
-        self._load(job.workload)
-        engine = self._send(job.engine) if job.engine else None
-        load = job.load
-        if load and load.beside:
-            load = replace(load, beside=Path(self._send(load.beside)))
+        """Raises `BoardGone` only if the board went while it had the job."""
+        try:
+            self._load(job.workload)
+            engine = self._send(job.engine) if job.engine else None
+            load = job.load
+            if load and load.beside:
+                load = replace(load, beside=Path(self._send(load.beside)))
+            self._get(self._actor.ping.remote())
+        except BoardGone as error:
+            raise Outage(str(error)) from None
         call = self._actor.measure.remote(job.plan, job.seed, engine, load)
         reply: tuple[Outcome, dict[str, tuple[int, str]]] = self._get(call)
         outcome, files = reply
@@ -63,6 +84,9 @@ class RemoteBoard:
         ray.kill(self._actor)
 
     def _load(self, workload: Workload) -> None:
+        if self._is_gone:
+            ray.kill(self._actor)
+            self._start()
         if workload is not self._loaded:
             self._get(self._opened)
             self._send(workload.model)
@@ -97,8 +121,11 @@ class RemoteBoard:
                 if ping is None or ray.wait([ping], timeout=0)[0]:
                     ping, heard = self._actor.ping.remote(), time.monotonic()
             except RayError as error:
-                raise _explained(error) from None
-        raise Outage(f"It has not answered for {SILENCE_S} s.")
+                explained = _explained(error)
+                self._is_gone = isinstance(explained, BoardGone)
+                raise explained from None
+        self._is_gone = True
+        raise BoardGone(f"It has not answered for {SILENCE_S} s.")
 
 
 def _explained(error: RayError) -> DlasplitError:
@@ -110,5 +137,5 @@ def _explained(error: RayError) -> DlasplitError:
     if "No module named 'dlasplit" in str(error):
         return RunError("Its Python lacks dlasplit. Install it there.")
     if cause is None or isinstance(cause, RayError):
-        return Outage("Its process or its node is gone.")
+        return BoardGone("Its process or its node is gone.")
     return RunError(f"{cause!r}.")
