@@ -29,3 +29,8 @@ def test_a_board_that_is_set_aside_does_not_take_its_namesakes_with_it(monkeypat
         fleet.release("ubuntu", 3600)
         fleet.release("ubuntu#2", 0)
         assert set(recruited(2).values()) == {"b/2", "c/1"}
+
+
+def test_a_board_shares_the_drivers_machine_only_at_one_of_its_addresses():
+    assert claims._is_own_address("127.0.0.1")
+    assert not claims._is_own_address("192.0.2.1")  # reserved for examples
