@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dlasplit.disk import AnyPath, disk_errors
 from dlasplit.goal import Goal
+from dlasplit.names import runtime_name, sampler_name
 from dlasplit.results import Result, Summary
 from dlasplit.study.settings import DEFAULT_TRIALS, Budget, SamplerName, Strategy, Where
 from dlasplit.study.storage import new_storage
@@ -75,9 +76,9 @@ def search(
         budget=Budget(
             trials=DEFAULT_TRIALS if trials is None and time_s is None else trials, time_s=time_s
         ),
-        strategy=Strategy(sampler=sampler, seed=seed, front=front),
+        strategy=Strategy(sampler=sampler_name(sampler), seed=seed, front=front),
         start_from=start_from,
-        runtime=runtime,
+        runtime=runtime and runtime_name(runtime),
         beside=beside,
         fps=fps,
     )
@@ -149,6 +150,7 @@ def export(
     from dlasplit.study.folder import StudyFolder
     from dlasplit.study.snapshot import Snapshot
 
+    runtime = runtime and runtime_name(runtime)
     check_runtime(runtime)
     target = Path(out).expanduser()
     with disk_errors(target, then=lambda: "export again"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dlasplit.disk import AnyPath, disk_errors
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
+from dlasplit.names import rewrite_name
 from dlasplit.pages.destination import page_path
 from dlasplit.results import Summary
 from dlasplit_spaces.errors import InputError
@@ -55,6 +56,7 @@ def rewrite(
     """Write `model` to `out` with every exact rewrite but those named. `board` judges the two."""
     from dlasplit.explain.rewriting import write_rewritten
 
+    skip = [rewrite_name(name) for name in skip]
     with disk_errors(Path(out), then=lambda: "try again"):
         return write_rewritten(
             Path(model).expanduser(), Path(out).expanduser(), board, shapes, skip

@@ -6,6 +6,7 @@ from argparse import ArgumentTypeError
 import numpy as np
 import pytest
 
+import dlasplit
 from dlasplit import Goal, InputError
 from dlasplit.cli import values
 from dlasplit.cli.arguments import take_warnings
@@ -165,3 +166,12 @@ def test_a_profile_with_quoted_numbers_reads_as_one_without(capfd, tmp_path, spe
 
     plain = answers(lambda number: number)
     assert plain[0]["profile_ms"] == 0.625 and answers(spell) == plain
+
+
+def test_the_python_api_takes_names_in_any_letter_case(model, study, tmp_path):
+    names = {"board": "SIM:Orin-NX", "sampler": "Random", "runtime": "Triton", "space": "FP16"}
+    assert dlasplit.search(model, study, trials=2, **names).simulated
+    dlasplit.export(study, tmp_path / "bundle", runtime="C++")
+    assert (tmp_path / "bundle/cpp").is_dir()
+    rewriting = dlasplit.rewrite(model, tmp_path / "o.onnx", board="Sim:AGX-Orin", skip=["ALL"])
+    assert not rewriting.steps

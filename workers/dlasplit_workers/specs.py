@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
+from dlasplit_spaces.text import known_name
 from dlasplit_workers.board import Board
 from dlasplit_workers.guarded import GuardedBoard
 
@@ -17,11 +18,29 @@ def spec_or_object(
     board: str | Board, boards: int | None = None, cluster: str | None = None
 ) -> tuple[str | None, Board | None]:
     if isinstance(board, str):
+        board = board_spec(board)
         check_spec(board)
         return board, None
     if cluster or (boards or 1) > 1:
         raise InputError("A board object runs alone. For several, name it as 'module:factory'.")
     return None, board
+
+
+def board_spec(text: str) -> str:
+    """The spec of the built-in board that `text` names, or else `text`.
+
+    Case matters in a user's own `module:factory`, even where the module is called `Sim`.
+    """
+    prefix, _, rest = text.partition(":")
+    if prefix.strip().lower() != "sim":
+        return known_name(text, [LOCAL])
+    from dlasplit_workers.simulator.modules import MODULES
+
+    typed, at, version = rest.partition("@")
+    module = known_name(typed, MODULES)
+    if module not in MODULES and rest.replace(".", "_").isidentifier():
+        return text
+    return f"sim:{module}{at}{version.strip()}"
 
 
 def check_spec(spec: str) -> None:

@@ -12,6 +12,7 @@ from dlasplit.service.config import DEFAULT_MAX_UPLOAD_MB, DEFAULT_PORT
 from dlasplit.study.settings import DEFAULT_TRIALS, SamplerName
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime
+from dlasplit_workers.specs import board_spec
 
 
 class _Version(argparse.Action):
@@ -135,7 +136,7 @@ def _questions(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
         parser.add_argument(
             "--board",
             metavar="SPEC",
-            type=names.board_spec,
+            type=board_spec,
             help="as for search (default: this board if it has a DLA, else sim:agx-orin's rules)",
         )
     rewrite.add_argument("--out", metavar="FILE", required=True, help="the ONNX file to write")
@@ -196,7 +197,7 @@ def _where(parser: argparse.ArgumentParser, new: bool) -> None:
     flag(
         "--board",
         metavar="SPEC",
-        type=names.board_spec,
+        type=board_spec,
         help=f"local{' (default)' * new}, sim:agx-orin, sim:orin-nx, sim:agx-xavier, "
         "sim:xavier-nx, one with a version (sim:agx-orin@8.5), or package.module:factory",
     )

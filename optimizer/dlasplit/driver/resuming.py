@@ -9,6 +9,7 @@ import optuna
 from dlasplit.driver.loop import Driver
 from dlasplit.driver.muster import muster
 from dlasplit.driver.staging import Stage
+from dlasplit.long_steps import long_steps_reported
 from dlasplit.results import Summary
 from dlasplit.study.database import open_study
 from dlasplit.study.examiner import Examiner
@@ -25,7 +26,12 @@ _log = logging.getLogger(__name__)
 
 def take_up(folder: StudyFolder, where: Where, more: Budget, own: Board | None) -> Summary:
     """Run on `where`. If `more` sets a limit it replaces the budget, its time counted from now."""
-    with folder.driving(), logged_to(folder.path), open_study(folder) as study:
+    with (
+        folder.driving(),
+        logged_to(folder.path),
+        long_steps_reported("Opening the study and its boards"),
+        open_study(folder) as study,
+    ):
         settings, space = replace(folder.read_settings(), where=where), folder.read_space()
         settings = _with_budget(settings, study, more)
         workloads = [folder.workload(settings, form) for form in space.forms]

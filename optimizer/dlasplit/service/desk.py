@@ -22,6 +22,7 @@ from dlasplit.study.live import timed_file
 from dlasplit.study.settings import Budget, Strategy, Where, check_fps
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.model.read import external_files
+from dlasplit_spaces.samples.lists import is_list
 from dlasplit_spaces.space.definition import PRESETS
 from dlasplit_workers.board import Identity
 from dlasplit_workers.specs import check_spec
@@ -139,6 +140,10 @@ class Desk:
         for name in (*models, *asked.calib, *[asked.space] * (asked.space not in PRESETS)):
             if not self.uploads.path(asked.upload, name).exists():
                 raise InputError(f"The upload has no {name!r}. Send that file first.")
+        for name in asked.calib:
+            # A list could name any file of this machine. The command sends the files themselves.
+            if is_list(self.uploads.path(asked.upload, name)):
+                raise InputError(f"{name!r} is a list of paths. Upload the samples themselves.")
         try:
             for name in models:
                 external_files(self.uploads.path(asked.upload, name))

@@ -82,7 +82,7 @@ def main() -> None:
     """SIGTERM, as at a shutdown, ends it at once and without a verdict."""
     job = JobFolder(Path(sys.argv[1]), sys.argv[2])
     logging.getLogger("dlasplit").addHandler(timed_file(job.log))
-    logging.getLogger("dlasplit").setLevel(logging.INFO)
+    logging.getLogger("dlasplit").setLevel(logging.DEBUG)  # debug records name the long steps
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if job.log.exists():
         _log.info(STARTS_AGAIN)
