@@ -45,7 +45,7 @@ class Result:
     """It was built with placeholder INT8 ranges, so its outputs are wrong."""
 
     inferred: bool
-    """The log did not name the DLA's layers. They are those missing from the GPU's list."""
+    """TensorRT did not tell the device or precision of some node, so it was worked out."""
 
     broken_pins: tuple[str, ...]
     """The nodes that run against a rule of the space file. With any, it is never the best."""

@@ -1,15 +1,15 @@
 """Each kind of lowering on this machine's own TensorRT, with ONNX Runtime as the reference."""
 
-import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 from dlasplit import InputError
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
-from dlasplit_spaces.digest import sha256
+from dlasplit_spaces.accuracy.error import relative_error
 from dlasplit_spaces.plan import BuildOptions, Choice, Plan
 from dlasplit_spaces.versions import parse_version
-from dlasplit_workers.board import OUTPUTS_FILE, Job, Measurement, Workload
+from dlasplit_workers.board import OUTPUTS_FILE, Job, Measurement
 from dlasplit_workers.trt.board import TensorRTBoard
 from dlasplit_workers.trt.child import Children
 from dlasplit_workers.trt.stack import find_stack
@@ -31,20 +31,34 @@ def tensorrt():
     return parse_version(find_stack(Children()).tensorrt)
 
 
-@pytest.mark.parametrize("case", LOWERED)
-def test_a_lowered_node_builds_and_computes_what_the_original_does(board, tensorrt, tmp_path, case):
-    graph, model = prepared(LOWERED[case], tmp_path, tensorrt), tmp_path / "prepared.onnx"
-    feed = {"x": floats(*graph.tensors["x"].shape)}
-    write_batches(samples := tmp_path / "samples.npz", [feed])
-    workload = Workload(graph=graph, model=model, model_sha256=sha256(model), samples=samples)
-    plan = Plan(dict.fromkeys(graph.named, Choice("gpu", "fp32")), OPTIONS, automatic=True)
-    outcome = board.measure(Job(workload=workload, plan=plan, folder=tmp_path))
+def test_every_lowered_node_builds_and_computes_what_the_original_does(board, tensorrt, tmp_path):
+    """A build takes seconds however small its model is, so the cases of one opset share one."""
+    merged, feeds, expected = {}, {}, {}
+    for case, original in LOWERED.items():
+        graph = prepared(original, tmp_path, tensorrt)
+        feed = {"x": floats(*graph.tensors["x"].shape)}
+        results = onnxruntime.InferenceSession(tmp_path / "source.onnx").run(graph.outputs, feed)
+        expected |= {f"{case}/{name}": a for name, a in zip(graph.outputs, results, strict=True)}
+        feeds.setdefault(graph.opset, {})[f"{case}/x"] = feed["x"]
+        model = onnx.compose.add_prefix(onnx.load(tmp_path / "prepared.onnx"), f"{case}/")
+        if merged.setdefault(graph.opset, model) is not model:
+            merged[graph.opset].graph.MergeFrom(model.graph)
+    found = {}
+    for opset, model in merged.items():
+        found |= outputs_of(board, model, feeds[opset], tmp_path / str(opset))
+    # From Ampere on, TensorRT multiplies FP32 matrices with a mantissa of ten bits.
+    assert [name for name in expected if relative_error(found[name], expected[name]) > 2e-3] == []
+
+
+def outputs_of(board, model, feed, folder):
+    folder.mkdir()
+    write_batches(folder / "samples.npz", [feed])
+    workload = workload_of(model, folder, samples=folder / "samples.npz")
+    board.probe(workload)
+    plan = Plan(dict.fromkeys(workload.graph.named, Choice("gpu", "fp32")), OPTIONS, automatic=True)
+    outcome = board.measure(Job(workload=workload, plan=plan, folder=folder))
     assert isinstance(outcome, Measurement), outcome
-    (found,) = read_batches(tmp_path / OUTPUTS_FILE)
-    expected = onnxruntime.InferenceSession(tmp_path / "source.onnx").run(list(found), feed)
-    for ours, theirs in zip(found.values(), expected, strict=True):
-        # From Ampere on, TensorRT multiplies FP32 matrices with a mantissa of ten bits.
-        np.testing.assert_allclose(ours, theirs, rtol=1e-2, atol=5e-3)
+    return next(read_batches(folder / OUTPUTS_FILE))
 
 
 def test_the_probe_stops_a_mean_that_was_not_lowered(board, tensorrt, tmp_path):

@@ -65,7 +65,7 @@ LINEAR = {"mode": "linear"}
 LOWERED = {
     **{f"reduce {kind}": one_node(f"Reduce{kind}", [-1, 1], keepdims=0) for kind in REDUCTIONS},
     "mean of all": one_node("ReduceMean", np.array([], np.int64)),
-    "sum of all": one_node("ReduceSum", np.array([], np.int64), opset=13),
+    "sum of all": one_node("ReduceSum", np.array([], np.int64), opset=17),
     "layer norm": one_node("LayerNormalization", floats(5), floats(5), opset=17),
     "layer norm, 2 axes": one_node("LayerNormalization", floats(6, 5), axis=2, epsilon=0.1),
     "layer norm, statistics": one_node("LayerNormalization", floats(5), floats(5), outputs=3),

@@ -10,7 +10,7 @@ from dlasplit_workers.board import Identity
 from tests.model.nodes import one_node
 from tests.support.boards import Scripted
 from tests.support.commands import call
-from tests.support.models import gate, save
+from tests.support.models import as_default_export, classifier, gate, save
 from tests.support.tensorrt import double_environment
 
 
@@ -80,6 +80,12 @@ def test_a_board_of_another_release_than_the_one_asked_is_refused(tmp_path, stud
 
     with pytest.raises(InputError, match=r"prepared for .*10\.3.* --module 'TensorRT 8\.5\.2'"):
         dlasplit.search(save(block(), tmp_path), study, board=Swapped())
+
+
+def test_check_lists_each_nodes_module_and_takes_a_shape_without_a_name(tmp_path, capfd):
+    model = save(as_default_export(classifier()), tmp_path)
+    ran = call(capfd, "check", model, "--all", "--shape", "1x3x32x32")
+    assert "node_Conv_7, in block1" in ran.out and "3.1 kB" in ran.out
 
 
 def test_a_pad_of_zeros_cuts_no_subgraph(tmp_path):

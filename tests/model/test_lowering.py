@@ -127,6 +127,21 @@ def test_a_node_in_the_body_of_an_if_is_lowered_too(tmp_path):
     assert_same_outputs(graph, tmp_path)
 
 
+def test_a_node_whose_weights_lie_in_another_file_is_checked(tmp_path, caplog):
+    source = tmp_path / "source.onnx"
+    model = one_node("LayerNormalization", floats(5), floats(5))
+    onnx.save(model, source, save_as_external_data=True, size_threshold=0)
+    graph = prepare(source, tmp_path / "prepared.onnx", None, lambda: (8, 5))
+    assert "LayerNormalization" not in operators(graph) and "without a check" not in caplog.text
+
+
+def test_a_pool_loses_the_indices_that_nothing_reads(tmp_path):
+    model = one_node("MaxPool", kernel_shape=[2, 2])
+    model.graph.node[1].output.append("indices")
+    prepared(model, tmp_path)
+    assert onnx.load(tmp_path / "prepared.onnx").graph.node[1].output == ["result0"]
+
+
 def test_a_model_in_half_precision_stays_in_it(tmp_path):
     model = one_node("LayerNormalization", floats(5).astype(np.float16))
     model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT16

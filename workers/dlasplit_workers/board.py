@@ -173,7 +173,7 @@ class Measurement:
     """The nodes of each DLA subgraph."""
 
     inferred: bool = False
-    """Whether the DLA's nodes are those missing from the GPU's list, for want of their own."""
+    """Whether any node's device or precision was worked out, and not read back."""
 
     profile: tuple[Row, ...] = ()
     """In the order of execution, or empty. Profiling slows a run: the sum exceeds the latency."""

@@ -19,6 +19,7 @@ from dlasplit.explain.records import (
     Rewriting,
     Run,
     Side,
+    Verdict,
 )
 from dlasplit_spaces.text import count, some
 
@@ -53,10 +54,15 @@ def print_check(screen: Console, check: Check, every_layer: bool) -> None:
     if every_layer:
         _heading(screen, "Every node")
         places = (f"DLA {v.subgraph}" if v.dla else "GPU" for v in check.layers)
-        names = (f"{v.name}: {v.reason}" if v.reason else v.name for v in check.layers)
+        names = map(_node_line, check.layers)
         _rows(
             screen, list(zip(places, (v.op for v in check.layers), names, strict=True)), "lll", None
         )
+
+
+def _node_line(verdict: Verdict) -> str:
+    name = f"{verdict.name}, in {verdict.module}" if verdict.module else verdict.name
+    return f"{name}: {verdict.reason}" if verdict.reason else name
 
 
 def print_rewriting(screen: Console, rewriting: Rewriting) -> None:

@@ -24,6 +24,7 @@ from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.long_steps import long_steps_reported
 from dlasplit.results import NoPlanError, Result, Summary
+from dlasplit.strict_json import to_json
 from dlasplit_spaces.errors import DlasplitError, InputError
 
 _FOR_SHOWING = ("command", "json", "all")
@@ -123,7 +124,7 @@ def _show(answer: Answer, flags: dict[str, Any]) -> None:
     if page := flags.get("out" if flags["command"] in ("report", "rewrite") else "html"):
         screen.print(labelled("", "", f"Wrote {page}."))
     if "json" in flags:
-        print(json.dumps(answer or {}, default=vars), flush=True)
+        print(to_json(answer or {}, default=vars), flush=True)
 
 
 @contextmanager

@@ -212,7 +212,10 @@ def _where(parser: argparse.ArgumentParser, new: bool) -> None:
         dest="build_timeout_s",
         metavar="TIME",
         type=values.duration,
-        help=f"give a build up after this long{' (default 30m)' * new}",
+        help="stop any build after this long (default: only after 30m without progress, or 8h)"
+        if new
+        else "stop any build after this long; if that is longer than before, the baselines that "
+        "timed out are built again",
     )
 
 

@@ -32,7 +32,7 @@ class Desk:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.uploads, self.supervisor = Uploads(config), Supervisor(config)
-        self._drawing = threading.Lock()  # neither Graphviz nor Matplotlib is safe in threads
+        self._drawing = threading.Lock()  # Matplotlib is not safe in threads
 
     def job(self, name: str) -> JobFolder:
         return JobFolder.existing(self.config.root, name)

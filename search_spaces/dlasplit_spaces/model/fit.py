@@ -8,14 +8,21 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.operators import Shape, fixed_shape, input_of
 
 
-def check_fit(node: ir.Node) -> None:
-    """Raise `InputError` for a node whose weights or constants are for inputs of another size."""
+def check_reshape(node: ir.Node) -> None:
+    """ONNX's inference trusts a Reshape's target, which often has the exported size in it."""
+    source, result = fixed_shape(input_of(node, 0)), fixed_shape(node.outputs[0])
+    if node.op_type != "Reshape" or source is None or result is None:
+        return
+    if math.prod(source) != math.prod(result):
+        raise misfit(node, f"it reshapes {source} to {result}")
+
+
+def check_sizes(node: ir.Node) -> None:
+    """Raise `InputError` for a node whose window or weights are for an input of another size."""
     source, weights = fixed_shape(input_of(node, 0)), fixed_shape(input_of(node, 1))
     result = fixed_shape(node.outputs[0])
     if node.domain or source is None or result is None:
         return
-    if node.op_type == "Reshape" and math.prod(source) != math.prod(result):
-        raise misfit(node, f"it reshapes {source} to {result}")
     if "kernel_shape" in node.attributes and min(result) < 1 <= min(source):
         raise misfit(node, f"its window is larger than its input, {source}")
     if weights and (problem := _weights_problem(node, source, weights)):

@@ -6,7 +6,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 from onnxscript.optimizer import fold_constants_ir
 
-from dlasplit_spaces.model.fit import check_fit, misfit
+from dlasplit_spaces.model.fit import check_reshape, misfit
 from dlasplit_spaces.model.operators import fixed_shape, schema_of
 from dlasplit_spaces.model.read import MAX_BYTES
 
@@ -32,7 +32,7 @@ def fold(model: ir.Model) -> None:
     common.RemoveUnusedNodesPass()(model)
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     for node in model.graph:
-        check_fit(node)
+        check_reshape(node)
 
 
 def _should_fold(node: ir.Node) -> bool:

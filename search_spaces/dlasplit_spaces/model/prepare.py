@@ -38,7 +38,7 @@ def prepare(
         inputs = InputShapes(model.graph, shapes or {})
         inputs.apply()
         fold(model)
-        inputs.check_outputs()
+        inputs.check()
         changed = remove_noops(model.graph)
         quantized = any(node.op_type in QUANTIZERS for node in model.graph)
         scales = strip_quantizers(model)

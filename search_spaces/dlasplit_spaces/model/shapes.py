@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import onnx_ir as ir
 
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.model.fit import check_sizes
 from dlasplit_spaces.model.operators import fixed_shape, input_of
 from dlasplit_spaces.text import some
 
@@ -51,11 +52,15 @@ class InputShapes:
         if self._overruled:
             self._forget_exported_sizes()
 
-    def check_outputs(self) -> None:
-        """After shape inference, refuse an overruled shape whose batch the outputs do not have.
+    def check(self) -> None:
+        """After shape inference, refuse given shapes that the graph does not allow.
 
-        That is the sign of a Reshape with the exported size in it, which has mixed up the samples.
+        An output without the new batch size is the sign of a Reshape with the exported size in it,
+        which has mixed up the samples.
         """
+        if self._shapes:
+            for node in self._graph:
+                check_sizes(node)
         for given in self._overruled:
             exported, batch = self._exported[given.name], self._shapes[given][0]
             for value in self._graph.outputs:

@@ -76,7 +76,7 @@ class SimulatedBoard:
 
     def measure(self, job: Job) -> Outcome:
         build_s = 0 if job.engine else self._build_s
-        limit_s = job.workload.build_timeout_s
+        limit_s = job.workload.max_build_s or job.workload.build_timeout_s
         if self._closed.wait(min(build_s, limit_s)):
             raise RunError(f"The {self.identity} was closed before its build ended.")
         if build_s > limit_s:

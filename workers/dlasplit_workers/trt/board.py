@@ -31,12 +31,8 @@ from dlasplit_workers.board import (
     Workload,
 )
 from dlasplit_workers.locks import board_lock, timing_lock
-from dlasplit_workers.reading.layers import read_inspector
-from dlasplit_workers.reading.log import read_log, with_dla_marked
-from dlasplit_workers.reading.names import Names
-from dlasplit_workers.reading.placement import read_placement
-from dlasplit_workers.reading.rows import read_rows
-from dlasplit_workers.reading.wiring import Wiring
+from dlasplit_workers.reading.engine import read_engine
+from dlasplit_workers.reading.log import read_log
 from dlasplit_workers.trt import machine
 from dlasplit_workers.trt.child import Children
 from dlasplit_workers.trt.failures import name_failure, raise_unless_plans_fault
@@ -198,23 +194,20 @@ def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) 
     (job.folder / LAYERS_FILE).write_text(run["layers"], encoding="utf-8", errors="replace")
     with (job.folder / LOG_FILE).open(encoding="utf-8", errors="replace") as lines:
         log = read_log(lines)
-    try:
-        layers = read_inspector(run["layers"])
-    except ValueError:
-        layers = tuple(log.engine)  # the inspector does not escape every character of a name
-    if not layers and not job.engine:
+    wiring, placement, rows = read_engine(
+        job.workload.graph, job.plan.layers, owners, log, run["layers"], run["profile"]
+    )
+    if not wiring.layers and not job.engine:
         raise RunError(
             "Neither TensorRT's inspector nor its log lists the engine's layers, so the placement "
             "is unknown. Use TensorRT 8.5, 8.6 or 10.3, whose forms dlasplit knows."
         )
-    wiring = Wiring(job.workload.graph, Names(owners), with_dla_marked(layers, log))
-    placement = read_placement(wiring, log, job.plan.layers)
     return Measurement(
         timing=Timing(**run["timing"]),
         placement=placement.choices,
         subgraphs=placement.subgraphs,
         inferred=placement.inferred,
-        profile=read_rows(run["profile"], wiring, placement),
+        profile=rows,
         build_s=build_s,
         pack_ms=run["pack_ms"],
         unpack_ms=run["unpack_ms"],

@@ -1,5 +1,6 @@
 """The steps that lower a model, in their order."""
 
+import logging
 from collections.abc import Callable
 
 import onnx_ir as ir
@@ -26,6 +27,8 @@ from dlasplit_spaces.model.operators import is_standard
 from dlasplit_spaces.text import count
 from dlasplit_spaces.versions import format_version
 
+_log = logging.getLogger("dlasplit.lowering")
+
 AskVersion = Callable[[], Version | None]
 """Gives the release of TensorRT that will read the model, or `None` if that is not known.
 
@@ -42,6 +45,7 @@ def lower(model: ir.Model, tensorrt: AskVersion) -> list[ChangedNode]:
     The result has opset 17 or the model's own older one, unless a node that this release reads as
     it is needs a newer one. Raises `InputError` for nodes that this release cannot be given.
     """
+    _log.debug("Lowering the model for TensorRT")
     return _Lowering(model, tensorrt).run()
 
 

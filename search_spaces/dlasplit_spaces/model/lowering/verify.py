@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx_ir as ir
+from onnx import numpy_helper
 
 from dlasplit_spaces.accuracy.error import TOLERANCE, random_input, relative_error
 from dlasplit_spaces.errors import InputError
@@ -87,8 +88,8 @@ def _run(
         if value.const_value is None:
             graph.input.append(ir.serde.serialize_value(value))
         else:
-            graph.initializer.append(ir.serde.serialize_tensor(value.const_value))
-            graph.initializer[-1].name = value.name or ""
+            # By value, since the constant may lie in a file beside the user's model.
+            graph.initializer.append(numpy_helper.from_array(value.const_value.numpy(), value.name))
     graph.output.extend(onnx.ValueInfoProto(name=value.name) for value in outputs if value.name)
     opsets = [onnx.helper.make_opsetid("", opset)]
     model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
