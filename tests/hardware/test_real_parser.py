@@ -32,20 +32,21 @@ def tensorrt():
 
 
 def test_every_lowered_node_builds_and_computes_what_the_original_does(board, tensorrt, tmp_path):
-    """A build takes seconds however small its model is, so the cases of one opset share one."""
+    """A build takes seconds however small its model is, so the cases share builds where they can."""
     merged, feeds, expected = {}, {}, {}
     for case, original in LOWERED.items():
         graph = prepared(original, tmp_path, tensorrt)
         feed = {"x": floats(*graph.tensors["x"].shape)}
         results = onnxruntime.InferenceSession(tmp_path / "source.onnx").run(graph.outputs, feed)
         expected |= {f"{case}/{name}": a for name, a in zip(graph.outputs, results, strict=True)}
-        feeds.setdefault(graph.opset, {})[f"{case}/x"] = feed["x"]
+        build = graph.opset, *{graph.tensors[name].dtype for name in graph.outputs}
+        feeds.setdefault(build, {})[f"{case}/x"] = feed["x"]
         model = onnx.compose.add_prefix(onnx.load(tmp_path / "prepared.onnx"), f"{case}/")
-        if merged.setdefault(graph.opset, model) is not model:
-            merged[graph.opset].graph.MergeFrom(model.graph)
+        if merged.setdefault(build, model) is not model:
+            merged[build].graph.MergeFrom(model.graph)
     found = {}
-    for opset, model in merged.items():
-        found |= outputs_of(board, model, feeds[opset], tmp_path / str(opset))
+    for number, (build, model) in enumerate(merged.items()):
+        found |= outputs_of(board, model, feeds[build], tmp_path / str(number))
     # From Ampere on, TensorRT multiplies FP32 matrices with a mantissa of ten bits.
     assert [name for name in expected if relative_error(found[name], expected[name]) > 2e-3] == []
 

@@ -59,6 +59,17 @@ def test_a_node_that_only_looks_idle_stays(tmp_path, case):
     assert_same_outputs(graph, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("mask", "is_removed"), [([False] * 5, True), ([False] * 4 + [True], False)]
+)
+def test_a_mask_that_hides_nothing_is_removed(tmp_path, mask, is_removed):
+    model = one_node("Where", mask, 0.0)
+    model.graph.node[1].input[:] = ["constant0", "constant1", "before"]
+    graph = prepared(model, tmp_path)
+    assert ("it" not in graph.named) == is_removed
+    assert_same_outputs(graph, tmp_path)
+
+
 def test_an_output_keeps_its_name_when_its_node_goes(tmp_path):
     model = one_node("Pad", [0] * 8)
     model.graph.output[0].name = "result0"

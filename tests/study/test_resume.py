@@ -39,7 +39,9 @@ def test_a_killed_search_loses_no_finished_trial_and_redoes_the_rest(model, stud
     board = Scripted()
     after = dlasplit.resume(study, board=board)
 
-    assert [number_of(job) for job in board.built] == list(range(stopped.trials.complete, 9))
+    # A trial whose result was stored just before the signal is finished without a second build.
+    first = stopped.trials.complete
+    assert [number_of(job) for job in board.built] in ([*range(first, 9)], [*range(first + 1, 9)])
     assert (after.trials.complete, after.trials.failed, after.trials.interrupted) == (9, 0, 0)
     assert after.baselines["gpu-int8"] == before.baselines["gpu-int8"]
 

@@ -18,6 +18,8 @@ _IDLE_IF_SHAPE_STAYS = frozenset(
 )
 _IDLE_WITH_ONE_INPUT = frozenset({"Concat", "Max", "Mean", "Min", "Sum"})
 _NEUTRAL_OPERANDS = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
+_OPERANDS = {"Add": (0, 1), "Mul": (0, 1), "Where": (1, 2)}
+"""The inputs that a node may pass on, for the operators where that is not only the first."""
 
 
 def remove_noops(graph: ir.Graph) -> list[ChangedNode]:
@@ -42,7 +44,7 @@ def _passed_on(node: ir.Node) -> ir.Value | None:
     if node.domain or any(value.uses() or value.is_graph_output() for value in node.outputs[1:]):
         return None
     result = node.outputs[0]
-    for index in (0, 1) if node.op_type in ("Add", "Mul") else (0,):
+    for index in _OPERANDS.get(node.op_type, (0,)):
         source = input_of(node, index)
         shape = fixed_shape(source)
         if source is None or shape is None or shape != fixed_shape(result):
@@ -80,6 +82,8 @@ def _is_idle(node: ir.Node, index: int, shape: tuple[int, ...]) -> bool:
             return set(window) == {1}
         case "Resize" | "Upsample":
             return _keeps_every_pixel(node)
+        case "Where":
+            return _is_filled(node, 0, index == 1)
         case "Clip":
             return not any(node.inputs[1:]) and not attributes
         case "Dropout":
