@@ -97,14 +97,5 @@ LOWERED = {
         **LINEAR,
     ),
     "grid sample": one_node("GridSample", floats(1, 3, 3, 2), **LINEAR),
-    "window in the padding": one_node(
-        "MaxPool",
-        kernel_shape=[2, 2],
-        strides=[2, 2],
-        pads=[1] * 4,
-        ceil_mode=1,
-        opset=22,
-        shape=(1, 2, 5, 5),
-    ),
 }
 """One model for each way in which a node is lowered."""

@@ -14,6 +14,7 @@ from dlasplit_spaces.model.convert import to_graph
 from dlasplit_spaces.model.fold import QUANTIZERS, fold
 from dlasplit_spaces.model.lowering.lower import AskVersion, lower
 from dlasplit_spaces.model.noops import remove_noops
+from dlasplit_spaces.model.pools import fix_pool_sizes
 from dlasplit_spaces.model.quantizers import strip_quantizers
 from dlasplit_spaces.model.read import check_size, read_model
 from dlasplit_spaces.model.shapes import InputShapes
@@ -35,8 +36,9 @@ def prepare(
     try:
         model = read_model(source)
         _tidy(source, model)
-        inputs = InputShapes(model.graph, shapes or {})
+        inputs = InputShapes(model, shapes or {})
         inputs.apply()
+        fix_pool_sizes(model)
         fold(model)
         inputs.check()
         changed = remove_noops(model.graph)

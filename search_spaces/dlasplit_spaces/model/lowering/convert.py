@@ -156,26 +156,7 @@ def _sum(node: ir.Node, new: Replacement) -> Replacement | None:
     return new.same_operator(node.inputs[:1])
 
 
-def _pool(node: ir.Node, new: Replacement) -> Replacement | None:
-    """Round down where the extra windows of `ceil_mode` would start in the padding.
-
-    From opset 22 on such windows are left out, and TensorRT would keep them.
-    """
-    attributes = node.attributes
-    before, after = fixed_shape(node.inputs[0]), fixed_shape(node.outputs[0])
-    if not attributes.get_int("ceil_mode") or before is None or after is None:
-        return None
-    pads = np.reshape(attributes.get_ints("pads", (0, 0)), (2, -1)).sum(axis=0)
-    span = np.add(before[2:], pads) - attributes.get_ints("kernel_shape", ())
-    steps = span / attributes.get_ints("strides", (1,)) + 1
-    if tuple(np.ceil(steps)) == after[2:] or tuple(np.floor(steps)) != after[2:]:
-        return None
-    return new.same_operator(node.inputs, ["ceil_mode"])
-
-
 _SIMPLIFICATIONS: dict[str, Callable[[ir.Node, Replacement], Replacement | None]] = {
-    "AveragePool": _pool,
-    "MaxPool": _pool,
     "Pad": _pad,
     "ReduceSum": _sum,
     "Resize": _resize,
