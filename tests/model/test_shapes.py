@@ -43,6 +43,27 @@ def test_a_resize_that_keeps_the_exported_size_is_named(tmp_path, caplog):
     assert "it will still resize to the size in the file" in caplog.text
 
 
+def test_a_batch_that_a_reshape_makes_up_is_refused_though_the_output_declares_no_size(tmp_path):
+    model = baked(-1, 256)
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    with pytest.raises(InputError, match="would be 4x256"):
+        prepared(model, tmp_path, shapes={"": (1, 3, 16, 16)})
+
+
+@pytest.mark.parametrize(
+    ("model", "is_named"),
+    [
+        (one_node("Slice", [0], [6], [2], [2]), True),
+        (one_node("AveragePool", kernel_shape=[6, 5]), True),
+        (one_node("Slice", [0], [2**62], [2], [2]), False),
+        (one_node("Slice", [0], [3], [2]), False),
+    ],
+)
+def test_a_node_that_no_longer_covers_its_axis_is_named(tmp_path, caplog, model, is_named):
+    prepared(model, tmp_path, shapes={"x": (1, 4, 12, 10)})
+    assert ("it covered a whole axis" in caplog.text) == is_named
+
+
 def test_a_shape_needs_its_name_where_there_are_several_inputs(tmp_path):
     net = Sketch()
     model = net.model(net.op("Add", net.input("a", "n", 8), net.input("b", "n", 8)))

@@ -80,3 +80,15 @@ def test_a_search_keeps_a_modules_rule_and_its_pages_show_the_path(tmp_path, stu
     assert "node_Conv_7, in block1" in (tmp_path / "report.html").read_text()
     rewritten = dlasplit.rewrite(model, tmp_path / "out.onnx").after
     assert {layer.module for layer in rewritten.layers} == {"stem", "block0", "block1", "head"}
+
+
+@pytest.mark.parametrize(("op", "selected"), [("Relu", 2), ("Conv", 1)])
+def test_a_second_call_is_told_from_a_module_with_a_like_name(tmp_path, op, selected):
+    net = Sketch()
+    x = net.input("x", 1, 4, 8, 8)
+    for _ in range(2):
+        x = net.op("Relu", x) if op == "Relu" else net.conv(x, 4)
+    model = net.model(x)
+    for node, scope in zip(model.graph.node, ("part", "part_1"), strict=True):
+        node.name = f"/{scope}/{op}"
+    assert len(pinned(prepared(model, tmp_path), module="part")) == selected

@@ -32,7 +32,7 @@ def check_sizes(node: ir.Node) -> None:
 def misfit(node: ir.Node, reason: str) -> InputError:
     return InputError(
         f"Node {node.name!r} ({node.op_type}) cannot take its inputs: {reason}. "
-        "Check --shape against the size that the model was exported for."
+        "Check the export and, if you gave --shape, the size that the model was exported for."
     )
 
 

@@ -1,5 +1,6 @@
 """Finding the PyTorch module that each node was exported from."""
 
+import re
 from itertools import takewhile
 
 import onnx_ir as ir
@@ -18,7 +19,7 @@ def module_of(node: ir.Node) -> str:
     if _NAMESPACE in node.metadata_props:
         return _from_namespace(node.metadata_props[_NAMESPACE])
     if (node.name or "").startswith("/"):
-        return _from_scoped_name(node.name or "")
+        return _from_scoped_name(_name_at_first_call(node))
     return _from_neighbours(node)
 
 
@@ -31,6 +32,22 @@ def _from_namespace(namespace: str) -> str:
     """The default exporter writes `PATH: CLASS` for each enclosing module, then the operation."""
     modules = namespace.split("/")[:-1]
     return modules[-1].partition(": ")[0] if modules else ""
+
+
+def _name_at_first_call(node: ir.Node) -> str:
+    """The TorchScript exporter names a module's second call `relu_1`, as if it were another module.
+
+    It is the same one if `relu` has a node of the same name and with the same weights.
+    """
+
+    def weights(node: ir.Node) -> list[ir.Value]:
+        return [value for value in node.inputs if value is not None and value.is_initializer()]
+
+    name = node.name or ""
+    first = re.sub(r"_\d+(/[^/]*)$", r"\1", name)
+    others = (node.graph or ()) if first != name else ()
+    is_repeat = any(other.name == first and weights(other) == weights(node) for other in others)
+    return first if is_repeat else name
 
 
 def _from_scoped_name(name: str) -> str:

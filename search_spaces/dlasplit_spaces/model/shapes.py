@@ -2,13 +2,14 @@
 
 import logging
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import onnx_ir as ir
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.fit import check_sizes
-from dlasplit_spaces.model.operators import fixed_shape, input_of
+from dlasplit_spaces.model.fold import fold
+from dlasplit_spaces.model.operators import constant_of, fixed_shape, input_of
 from dlasplit_spaces.text import some
 
 _log = logging.getLogger("dlasplit.shapes")
@@ -26,8 +27,9 @@ class DynamicShapeError(InputError):
 class InputShapes:
     """Sets the shapes of a graph's inputs, and later checks that the graph has followed them."""
 
-    def __init__(self, graph: ir.Graph, shapes: Mapping[str, Sequence[int]]) -> None:
-        self._graph = graph
+    def __init__(self, model: ir.Model, shapes: Mapping[str, Sequence[int]]) -> None:
+        self._model = model
+        graph = self._graph = model.graph
         self._shapes = {_input_named(graph, name): tuple(shape) for name, shape in shapes.items()}
         if len(self._shapes) < len(shapes):
             raise InputError("--shape gives one input two shapes. Keep one.")
@@ -37,6 +39,7 @@ class InputShapes:
     def apply(self) -> None:
         """Give every input a fixed shape. A named dimension, once given, holds for all inputs."""
         named: dict[str, int] = {}
+        as_exported = self._model.clone() if self._shapes else None
         for value, shape in self._shapes.items():
             _check_shape(value, shape)
             pairs = list(zip(_dims(value), shape, strict=False))
@@ -49,7 +52,8 @@ class InputShapes:
             if value.shape is None or any(isinstance(dim, str) for dim in dims):
                 raise _dynamic(value, dims)
             value.shape = ir.Shape(dims)
-        if self._overruled:
+        if as_exported and self._overruled:
+            self._exported |= _inferred_dims(as_exported)
             self._forget_exported_sizes()
 
     def check(self) -> None:
@@ -72,6 +76,26 @@ class InputShapes:
                         f"has the sizes for {_text(exported)} built in: the output {value.name!r} "
                         f"would be {_text(shape)}. Export the model again at that size."
                     )
+        if partial := [node.name or "" for node in self._graph if self._is_now_partial(node)]:
+            _log.warning(
+                "%s covered a whole axis at the exported size, and will now cover only part of it. "
+                "Export the model again at the new size.",
+                some(partial),
+            )
+
+    def _is_now_partial(self, node: ir.Node) -> bool:
+        """Tell whether a Slice's end or a pool's window is the size that an axis used to have."""
+        source = input_of(node, 0)
+        shape, exported = fixed_shape(source), source and self._exported.get(source.name)
+        if not (self._overruled and shape and exported and len(exported) == len(shape)):
+            return False
+        limits: Iterable[tuple[int, int]] = ()
+        if node.op_type.endswith("Pool"):
+            limits = enumerate(node.attributes.get_ints("kernel_shape", ()), start=2)
+        elif node.op_type == "Slice" and (ends := constant_of(node, 2)) is not None:
+            axes = constant_of(node, 3)
+            limits = enumerate(ends) if axes is None else zip(axes, ends, strict=True)
+        return any(exported[axis] == limit < shape[axis] for axis, limit in limits)
 
     def _forget_exported_sizes(self) -> None:
         """Drop the stored shapes, and name the nodes that will keep the exported size anyway."""
@@ -93,6 +117,16 @@ class InputShapes:
                 "size should follow the input's.",
                 some(resizes),
             )
+
+
+def _inferred_dims(model: ir.Model) -> dict[str | None, _Dims]:
+    """Return the fixed shapes of a model's tensors, or none if its size was only a placeholder."""
+    try:
+        fold(model)
+    except InputError:
+        return {}
+    values = (value for node in model.graph for value in node.outputs)
+    return {value.name: _dims(value) for value in values if fixed_shape(value)}
 
 
 def _input_named(graph: ir.Graph, name: str) -> ir.Value:
