@@ -32,7 +32,7 @@ def tensorrt():
 
 
 def test_every_lowered_node_builds_and_computes_what_the_original_does(board, tensorrt, tmp_path):
-    """A build takes seconds however small its model is, so the cases share builds where they can."""
+    """A build takes seconds however small its model is, so the cases share a few builds."""
     merged, feeds, expected = {}, {}, {}
     for case, original in LOWERED.items():
         graph = prepared(original, tmp_path, tensorrt)

@@ -95,3 +95,9 @@ def test_any_measured_plan_is_a_reference_where_no_baseline_is(model, study):
     dlasplit.search(model, study, board=board, trials=5, goal=Goal(min_dla_share=0), **OPTIONS)
     with pytest.raises(RunError, match="slower"):
         dlasplit.resume(study, board=scaled(2), trials=6)
+
+
+@pytest.mark.parametrize(("factor", "is_warned"), [(1.12, True), (1.03, False)])
+def test_a_change_within_the_tolerance_gets_a_warning(stopped, caplog, factor, is_warned):
+    assert dlasplit.resume(stopped, board=scaled(factor), trials=5).trials.complete == 5
+    assert ("slower than it was" in caplog.text) == is_warned

@@ -247,3 +247,12 @@ def test_a_study_that_was_stored_unchecked_opens_and_goes_on(model, study):
     strictly(json.dumps(asdict(summary)))
     assert [failure.trial for failure in summary.failures] == [1, 2]
     assert summary.trials.complete == 2
+
+
+def test_a_profile_in_other_units_than_the_latency_is_left_out(model, study, caplog):
+    def in_microseconds(_, measured):
+        rows = tuple(replace(row, ms=1000 * row.ms) for row in measured.profile)
+        return replace(measured, profile=rows)
+
+    summary = dlasplit.search(model, study, board=Scripted(in_microseconds), trials=3)
+    assert "the times of the profile" in caplog.text and summary.best.gpu_ms is None

@@ -1,6 +1,7 @@
 """Telling whether a board still runs a study's reference engines at the speed that it did."""
 
 import itertools
+import logging
 import math
 import statistics
 from collections.abc import Sequence
@@ -10,9 +11,11 @@ from dlasplit.driver.references import TIMINGS_TO_CONFIRM, Reference
 from dlasplit_spaces.errors import RunError
 from dlasplit_workers.board import Board, Failure, Job
 
+_log = logging.getLogger(__name__)
+
 _TOLERANCE = 0.15
-_TOLERANCE_AT_OTHER_CLOCKS = 0.05
-"""Less evidence is needed where the board itself says that its clocks were locked or unlocked."""
+_SMALL_TOLERANCE = 0.05
+"""A change beyond this gets a warning. It is an error if the board says that its clocks differ."""
 
 _NOISE_MARGIN = 3
 _MOST_NOISE = 0.08
@@ -107,7 +110,14 @@ class SpeedCheck:
         for reference in itertools.islice(itertools.cycle(references), TIMINGS_TO_CONFIRM):
             reading = _read(reference, board, job, repeat=len(readings) + 1)
             is_contrary = readings and (reading.ratio > 1) != (readings[0].ratio > 1)
-            if is_contrary or not self._differs(reading):
+            tolerance = _SMALL_TOLERANCE if reading.has_other_clocks else _TOLERANCE
+            if is_contrary or not self._differs(reading, tolerance):
+                if not (is_routine or readings) and self._differs(reading, _SMALL_TOLERANCE):
+                    _log.warning(
+                        "A board %s. That is within the tolerance, but may decide between close "
+                        "plans. Check that its clocks are as they were.",
+                        Change(reading.ratio),
+                    )
                 self._doubted.update(earlier.reference.number for earlier in readings)
                 return []
             readings.append(reading)
@@ -115,8 +125,7 @@ class SpeedCheck:
                 break
         return readings
 
-    def _differs(self, reading: _Reading) -> bool:
-        tolerance = _TOLERANCE_AT_OTHER_CLOCKS if reading.has_other_clocks else _TOLERANCE
+    def _differs(self, reading: _Reading, tolerance: float) -> bool:
         by_noise = _NOISE_MARGIN * min(self.noise, _MOST_NOISE)
         return abs(math.log(reading.ratio)) > max(math.log1p(tolerance), by_noise)
 

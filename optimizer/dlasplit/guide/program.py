@@ -69,6 +69,8 @@ class Program:
         costs = np.zeros(len(self._uppers))
         for variable, factor in objective:
             costs[variable] += factor
+        if not np.isfinite([*costs, *self._factors]).all():
+            return None  # HiGHS would never return
         program = highspy.HighsLp()
         program.num_col_, program.num_row_ = len(costs), len(self._least)
         program.col_cost_ = costs

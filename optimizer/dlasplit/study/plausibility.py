@@ -30,6 +30,7 @@ LATENCY_MS = Range(1e-4, 3.6e6)
 """From a tenth of a microsecond, which is far less than a kernel's launch takes, to an hour."""
 
 _PART_MS = Range(0, LATENCY_MS.most)
+_PROFILE_OVER_LATENCY = Range(0.01, 100)  # beyond this, the two must be in different units
 _FPS = Range(1000 / LATENCY_MS.most, 1000 / LATENCY_MS.least)
 
 _OF_TIMING = {"p90_ms": LATENCY_MS, "p99_ms": LATENCY_MS, "runs": Range(1, 1e12)}
@@ -60,7 +61,7 @@ def plausible(measurement: Measurement, left_out: list[str]) -> Outcome:
     return replace(
         _within(measurement, _OF_MEASUREMENT, left_out),
         timing=_within(measurement.timing, _OF_TIMING, left_out),
-        profile=_plausible_profile(measurement.profile, left_out),
+        profile=_plausible_profile(measurement.profile, median_ms, left_out),
         under_load=load and plausible_load(load, left_out),
     )
 
@@ -88,9 +89,11 @@ def impossible_choices(measurement: Measurement) -> str | None:
     return f"{next(iter(wrong.values()))} for {some(list(wrong))}, but the DLA has no FP32."
 
 
-def _plausible_profile(rows: tuple[Row, ...], left_out: list[str]) -> tuple[Row, ...]:
-    total_ms = sum(row.ms for row in rows)
-    if all(row.ms in _PART_MS for row in rows) and (not total_ms or total_ms in LATENCY_MS):
+def _plausible_profile(
+    rows: tuple[Row, ...], latency_ms: float, left_out: list[str]
+) -> tuple[Row, ...]:
+    ratio = sum(row.ms for row in rows) / latency_ms
+    if all(row.ms in _PART_MS for row in rows) and (not ratio or ratio in _PROFILE_OVER_LATENCY):
         return rows
     left_out.append("the times of the profile")
     return ()
