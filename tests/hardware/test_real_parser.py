@@ -31,24 +31,16 @@ def tensorrt():
     return parse_version(find_stack(Children()).tensorrt)
 
 
-def test_every_lowered_node_builds_and_computes_what_the_original_does(board, tensorrt, tmp_path):
-    """A build takes seconds however small its model is, so the cases share a few builds."""
-    merged, feeds, expected = {}, {}, {}
-    for case, original in LOWERED.items():
-        graph = prepared(original, tmp_path, tensorrt)
-        feed = {"x": floats(*graph.tensors["x"].shape)}
-        results = onnxruntime.InferenceSession(tmp_path / "source.onnx").run(graph.outputs, feed)
-        expected |= {f"{case}/{name}": a for name, a in zip(graph.outputs, results, strict=True)}
-        build = graph.opset, *{graph.tensors[name].dtype for name in graph.outputs}
-        feeds.setdefault(build, {})[f"{case}/x"] = feed["x"]
-        model = onnx.compose.add_prefix(onnx.load(tmp_path / "prepared.onnx"), f"{case}/")
-        if merged.setdefault(build, model) is not model:
-            merged[build].graph.MergeFrom(model.graph)
-    found = {}
-    for number, (build, model) in enumerate(merged.items()):
-        found |= outputs_of(board, model, feeds[build], tmp_path / str(number))
-    # From Ampere on, TensorRT multiplies FP32 matrices with a mantissa of ten bits.
-    assert [name for name in expected if relative_error(found[name], expected[name]) > 2e-3] == []
+@pytest.mark.parametrize("case", LOWERED)
+def test_a_lowered_node_builds_and_computes_what_the_original_does(board, tensorrt, tmp_path, case):
+    """Each has its own build. In one model, TensorRT 8.5 fuses unrelated cases and then fails."""
+    graph = prepared(LOWERED[case], tmp_path, tensorrt)
+    feed = {"x": floats(*graph.tensors["x"].shape)}
+    expected = onnxruntime.InferenceSession(tmp_path / "source.onnx").run(graph.outputs, feed)
+    found = outputs_of(board, onnx.load(tmp_path / "prepared.onnx"), feed, tmp_path / "build")
+    for name, array in zip(graph.outputs, expected, strict=True):
+        # From Ampere on, TensorRT multiplies FP32 matrices with a mantissa of ten bits.
+        assert relative_error(found[name], array) <= 2e-3, name
 
 
 def outputs_of(board, model, feed, folder):
