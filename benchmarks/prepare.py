@@ -36,7 +36,7 @@ def main() -> None:
 
 def _write_model(path: Path, nodes: int, channels: int) -> None:
     """Residual blocks of ten nodes, of which three are shape arithmetic that folds away."""
-    from dlasplit_spaces.zoo.sketch import Sketch
+    from dlasplit_spaces.zoo.onnx_builder import Sketch
 
     net = Sketch()
     x = net.input("images", 1, channels, 32, 32)

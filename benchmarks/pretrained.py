@@ -15,7 +15,7 @@ from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 
 SEEN = (
     *("astronaut.png", "coffee.png", "motorcycle_left.png", "hubble_deep_field.jpg"),

@@ -17,8 +17,8 @@ from benchmarks.search.lab import Lab
 from benchmarks.search.large_models import large_model
 from dlasplit.goal import Goal
 from dlasplit.samplers.guided import GuidedSampler
-from dlasplit.study import ledger
-from dlasplit.study.reach import settled
+from dlasplit.selection.default_share import settled
+from dlasplit.study import store
 from dlasplit_spaces.plan import Choice
 
 _BUILDS = 16
@@ -46,7 +46,7 @@ def _time(groups: int) -> None:
                 if sampler.reason_to_stop(study):
                     stopping.append(time.perf_counter() - began)
                     break
-                trial = ledger.ask(study, board.space)
+                trial = store.ask(study, board.space)
                 proposing.append(time.perf_counter() - began)
                 lab.finish(trial)
     print(

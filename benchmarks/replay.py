@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 
 from benchmarks.exports import filled, graph_of
+from dlasplit.cost_model.prior import Prior
+from dlasplit.cost_model.shared_index import Atlas
+from dlasplit.cost_model.surrogate import Beliefs
 from dlasplit.figures import figures_of
-from dlasplit.guide.atlas import Atlas
-from dlasplit.guide.beliefs import Beliefs
-from dlasplit.guide.outlook import Outlook
-from dlasplit.guide.prior import Prior
-from dlasplit.study.history import Attempt, Record
+from dlasplit.strategy.predictor import Outlook
+from dlasplit.study.trials import Attempt, Record
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.space.build import Allowances, build_space
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import Measurement, Row, Timing
-from dlasplit_workers.reading.names import Names
+from dlasplit_workers.parsers.names import Names
 
 TABLE = "tensorrt-8.5/resnet18-b32-precision-table.jsonl"
 _BATCH = 32

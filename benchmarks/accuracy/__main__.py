@@ -8,7 +8,7 @@ from pathlib import Path
 import dlasplit
 from benchmarks import pretrained
 from benchmarks.accuracy.examined import Examined
-from dlasplit.metrics import top1
+from dlasplit.user_metric import top1
 from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host

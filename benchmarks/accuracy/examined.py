@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dlasplit import export
-from dlasplit.study.examiner import SAMPLES_FILE
+from dlasplit.selection.snapshot import Snapshot
+from dlasplit.study.accuracy import SAMPLES_FILE
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.history import Attempt
-from dlasplit.study.snapshot import Snapshot
+from dlasplit.study.trials import Attempt
 from dlasplit_spaces.accuracy.batches import joined, read_batches, write_batches
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
@@ -17,8 +17,8 @@ from dlasplit_spaces.accuracy.typed import TypedModels
 from dlasplit_spaces.plan import Choice, Device, Plan
 from dlasplit_spaces.samples.records import Arrays
 from dlasplit_workers.simulator.board import simulated_board
-from dlasplit_workers.trt.child import Children
-from dlasplit_workers.trt.stack import find_stack
+from dlasplit_workers.trt.environment import find_stack
+from dlasplit_workers.trt.subprocesses import Children
 
 _RUN_ENGINE = """
 import numpy as np

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from benchmarks.search.boards import Plain
 from benchmarks.search.optimum import best_plan
 from dlasplit.goal import Goal
-from dlasplit.study.reach import settled
+from dlasplit.selection.default_share import settled
 from dlasplit_spaces.plan import Choice, Plan
 
 

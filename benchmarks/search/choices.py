@@ -24,12 +24,12 @@ from benchmarks.search.optimum import best_plan
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.plan import Plan, RewriteName
-from dlasplit_spaces.rewrites.forms import Form, rewritten_forms
+from dlasplit_spaces.rewrites.variants import Form, rewritten_forms
 from dlasplit_spaces.runtimes import Runtime
 from dlasplit_spaces.space.definition import BuildSection
 from dlasplit_spaces.space.options import with_options
 from dlasplit_workers.simulator.engine import Engine
-from dlasplit_workers.trt.offers import offers_of
+from dlasplit_workers.trt.capabilities import offers_of
 
 _BOARDS = {"agx-orin": (8, 7), "agx-xavier": (7, 2)}
 _SEEDS = (10, 11, 12)

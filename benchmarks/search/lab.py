@@ -8,11 +8,11 @@ from benchmarks.search.boards import Plain
 from dlasplit.figures import figures_of
 from dlasplit.goal import Goal
 from dlasplit.samplers.base import PlanSampler
-from dlasplit.study import ledger
-from dlasplit.study.baselines import baselines
-from dlasplit.study.history import Attempt, Notes, Record, write_notes
-from dlasplit.study.openings import baseline_opening
-from dlasplit.study.ranking import due_for_retiming, ranked
+from dlasplit.selection.baselines import baselines
+from dlasplit.selection.ranking import due_for_retiming, ranked
+from dlasplit.setup.initial_trials import baseline_opening
+from dlasplit.study import store
+from dlasplit.study.trials import Attempt, Notes, Record, write_notes
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_spaces.space.records import Params
 
@@ -54,7 +54,7 @@ class Lab:
         for one in self.attempts:
             assert one.record
             opening = one.baseline and baseline_opening(self.space, one.baseline)
-            ledger.tell(ledger.ask(study, self.space, opening), self.space, self.goal, one.record)
+            store.tell(store.ask(study, self.space, opening), self.space, self.goal, one.record)
         return study
 
     def drive(self, sampler: PlanSampler) -> None:
@@ -62,14 +62,14 @@ class Lab:
         study = self.study(sampler)
         while not self.is_spent and not sampler.reason_to_stop(study):
             while not self.is_spent and not sampler.reason_to_stop(study):
-                self.finish(ledger.ask(study, self.space))
+                self.finish(store.ask(study, self.space))
             retimed = self._with_finalists_timed(self.attempts)
             write_notes(study, Notes(retimings={one.number: one.retimings for one in retimed}))
 
     def finish(self, trial: optuna.Trial) -> None:
         record = self.build(trial.params).record
         assert record
-        ledger.tell(trial, self.space, self.goal, record)
+        store.tell(trial, self.space, self.goal, record)
 
     def pick(self, builds: int) -> Plan | None:
         """The best of the first builds as a real search finds it: by timing the finalists again."""

@@ -4,7 +4,7 @@ import random
 
 import onnx
 
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 
 
 def large_model(groups: int, seed: int = 0) -> onnx.ModelProto:

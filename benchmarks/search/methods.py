@@ -12,7 +12,7 @@ from benchmarks.search.lab import Lab
 from dlasplit.goal import excesses, objective_ms
 from dlasplit.samplers.black_box import BlackBoxSampler
 from dlasplit.samplers.guided import GuidedSampler
-from dlasplit.study.history import Attempt
+from dlasplit.study.trials import Attempt
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.space.records import Params
 

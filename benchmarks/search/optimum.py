@@ -5,11 +5,11 @@ from itertools import product
 import numpy as np
 
 from benchmarks.search.boards import Plain
+from dlasplit.cost_model.graph import Layout
+from dlasplit.cost_model.subgraphs import by_flow
 from dlasplit.goal import Goal
-from dlasplit.guide.aim import aim_of
-from dlasplit.guide.layout import Layout
-from dlasplit.guide.solver import Solver
-from dlasplit.guide.subgraphs import by_flow
+from dlasplit.solver.goal import aim_of
+from dlasplit.solver.solve import Solver
 from dlasplit_spaces.plan import CHOICES, Plan
 
 

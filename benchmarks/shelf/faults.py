@@ -27,7 +27,7 @@ class Gremlin:
             "kill -9 of a build": lambda: self._kill(shelf.boards, "launch.py build"),
             "kill -9 of a worker's process": lambda: self._kill(shelf.boards, "ray::BoardHost"),
             "kill -9 of a worker's node": lambda: self._kill(shelf.boards, "raylet/raylet "),
-            "kill -9 of the driver": lambda: self._kill([shelf.head], "dlasplit.service.job"),
+            "kill -9 of the driver": lambda: self._kill([shelf.head], "dlasplit.service.worker"),
             "kill -9 of the service": lambda: self._kill([shelf.head], "dlasplit serve"),
             "kill -9 of the head": lambda: self._kill([shelf.head], "gcs/gcs_server "),
             "a frozen board": self._freeze,

@@ -18,7 +18,7 @@ from benchmarks.shelf.cluster import Shelf, running_shelf
 from benchmarks.shelf.faults import Gremlin
 from benchmarks.shelf.postgres import Postgres
 from dlasplit_spaces.digest import sha256
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 
 _STUDY = "/api/studies/ordeal"
 _FINISHED = """

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.model.convert import to_graph
 from dlasplit_spaces.model.fold import fold
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 
 
 class Outline(Sketch):

@@ -3,10 +3,10 @@
 These names are the public interface, with `dlasplit.boards` for a board of your own.
 """
 
-from dlasplit.api import export, resume, search, status
+from dlasplit.api.analysis import check, compare, inspect, report, rewrite
+from dlasplit.api.studies import export, resume, search, status
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.goal import Goal
-from dlasplit.questions import check, compare, inspect, report, rewrite
 from dlasplit.results import Counts, Ending, FailedTrial, Layer, NoPlanError, Result, Summary, Trade
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import Measurement
-from dlasplit_workers.reading.profile import is_usable, rebook
+from dlasplit_workers.parsers.profile import is_usable, rebook
 
 
 @dataclass(frozen=True, kw_only=True)

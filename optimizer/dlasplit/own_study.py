@@ -10,18 +10,18 @@ from pathlib import Path
 import optuna
 
 from dlasplit.disk import AnyPath
-from dlasplit.driver.staging import Request, set_up
-from dlasplit.driver.vetting import vetted
 from dlasplit.goal import Goal
-from dlasplit.samplers.named import sampler_for
-from dlasplit.study import ledger
-from dlasplit.study.baselines import baselines
-from dlasplit.study.examiner import Examiner
+from dlasplit.pool.validation import vetted
+from dlasplit.samplers.registry import sampler_for
+from dlasplit.selection.baselines import baselines
+from dlasplit.selection.default_share import settled
+from dlasplit.setup.initial_trials import baseline_opening
+from dlasplit.setup.prepare import Request, set_up
+from dlasplit.study import store
+from dlasplit.study.accuracy import Examiner
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.history import History, Record, attempt_of, read_baseline
-from dlasplit.study.openings import baseline_opening
-from dlasplit.study.reach import settled
 from dlasplit.study.settings import Budget, Strategy, Where
+from dlasplit.study.trials import History, Record, attempt_of, read_baseline
 from dlasplit_spaces.plan import Plan
 from dlasplit_workers.board import Board, Job, Outcome
 from dlasplit_workers.guarded import Hang
@@ -90,11 +90,11 @@ class Problem:
         }
         for choice in baselines(self._space, self._settings.probe):
             if choice not in present:
-                ledger.enqueue(study, baseline_opening(self._space, choice))
+                store.enqueue(study, baseline_opening(self._space, choice))
 
     def suggest(self, trial: optuna.Trial) -> Plan:
         """Suggest any rewrites and build options, and a choice for each group."""
-        return attempt_of(self._space, ledger.with_choices(trial, self._space)).plan
+        return attempt_of(self._space, store.with_choices(trial, self._space)).plan
 
     def measure(self, plan: Plan, folder: AnyPath | None = None) -> Outcome:
         """Build and time a plan on the board. Its engine and log are kept if `folder` is named."""
@@ -119,7 +119,7 @@ class Problem:
         job = self._job(self.suggest(trial), self._scratch)
         record = record or Record(outcome=vetted(outcome, job))
         goal = settled(self._settings.goal, self._space, self._history.read(trial.study))
-        value = ledger.enter(trial, self._space, goal, record)
+        value = store.enter(trial, self._space, goal, record)
         return math.nan if value is None else value
 
     def stop_when_done(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:

@@ -8,8 +8,8 @@ import dlasplit
 from dlasplit import Goal, InputError, RunError
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
 from dlasplit_spaces.calibration.cache import read_cache
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from dlasplit_spaces.zoo.scenes import write_scenes
-from dlasplit_spaces.zoo.sketch import Sketch
 from tests.support.boards import Scripted
 from tests.support.commands import call
 from tests.support.models import classifier, save

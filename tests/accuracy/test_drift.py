@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from benchmarks.exports import graph_of
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.sections import sections
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 
 
 def relative(found, expected):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from dlasplit import InputError
-from dlasplit.remote.sending import _calibration_files
+from dlasplit.client.upload import _calibration_files
 from dlasplit_spaces.samples.lists import is_list
 from dlasplit_spaces.samples.paths import cache_and_samples, sample_groups
 

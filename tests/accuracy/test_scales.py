@@ -17,7 +17,7 @@ from dlasplit_spaces.calibration.sources import calibrate
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.samples.records import Sample, Samples
 from dlasplit_spaces.space.definition import SpaceDefinition
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.models import classifier, save, workload_of
 
 IMAGES = np.random.default_rng(0).standard_normal((8, 1, 3, 16, 16), np.float32)

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from dlasplit.boards import Choice, Job, Measurement, Plan
-from dlasplit.driver.vetting import vetted
+from dlasplit.pool.validation import vetted
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
 from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, OUTPUTS_FILE
-from dlasplit_workers.fleet import open_fleet
+from dlasplit_workers.sources import open_fleet
 from tests.support.models import classifier, workload_of
 from tests.support.tensorrt import double_environment
 

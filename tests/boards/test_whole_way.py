@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from dlasplit_spaces.calibration.cache import format_cache
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from dlasplit_workers.locks import board_lock
 from tests.support.commands import call, finish, start
 from tests.support.models import classifier, save, workload_of

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from dlasplit.bundle.runtimes.named import add_files
-from dlasplit.bundle.runtimes.shipment import Shipment
+from dlasplit.bundle.runtimes.context import Shipment
+from dlasplit.bundle.runtimes.registry import add_files
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
 from dlasplit_spaces.plan import CHOICE_NAMED, BuildOptions, Plan
 from dlasplit_workers.board import Identity, Probe, Workload

@@ -8,7 +8,7 @@ import pytest
 
 from dlasplit import InputError, RunError
 from dlasplit.bundle.destination import drafted
-from dlasplit.remote.fetching import fetch_bundle
+from dlasplit.client.download import fetch_bundle
 
 CPP = {"plan.json": "1", "cpp/main.cpp": "main", "cpp/bundle.h": "core 0"}
 TRITON = {"plan.json": "2", "triton/net/1/model.plan": "engine"}

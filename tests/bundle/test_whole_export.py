@@ -12,7 +12,7 @@ import pytest
 
 import dlasplit
 from dlasplit.bundle.contents import files_in
-from dlasplit.remote.fetching import fetch_bundle
+from dlasplit.client.download import fetch_bundle
 from dlasplit_spaces.runtimes import Runtime
 from tests.support.boards import Scripted
 from tests.support.models import classifier, save

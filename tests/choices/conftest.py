@@ -1,7 +1,7 @@
 import pytest
 
 import dlasplit
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.boards import Scripted
 from tests.support.models import save
 

@@ -11,8 +11,8 @@ from benchmarks.exports import graph_of
 from dlasplit import Goal, InputError
 from dlasplit.boards import Offers
 from dlasplit_spaces.plan import CHOICE_NAMED
-from dlasplit_spaces.space.switches import INPUTS, OUTPUTS, ports
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.space.engine_parameters import INPUTS, OUTPUTS, ports
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.boards import Scripted, at_latency
 from tests.support.commands import call
 from tests.support.models import classifier, save

@@ -12,8 +12,8 @@ from benchmarks.search.large_models import large_model
 from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure, UnderLoad
 from dlasplit.pages import charts
+from dlasplit.selection.snapshot import Snapshot
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.snapshot import Snapshot
 from tests.support.boards import Scripted, number_of
 from tests.support.commands import call
 from tests.support.models import classifier, save

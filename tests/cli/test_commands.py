@@ -134,7 +134,7 @@ def test_start_up_and_a_board_import_nothing_heavy():
     heavy = {"numpy", "onnx", "optuna", "pydantic", "ray"}
     assert not loaded("dlasplit.cli.main") & heavy
     assert not loaded("dlasplit_workers.cluster.host") & (heavy | {"dlasplit"})
-    assert "ray" not in loaded("dlasplit.driver.founding")
+    assert "ray" not in loaded("dlasplit.tuner.session")
 
 
 @pytest.mark.parametrize(

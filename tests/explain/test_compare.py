@@ -5,7 +5,7 @@ import pytest
 
 import dlasplit
 from dlasplit.boards import Row
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.boards import Scripted, at_latency
 from tests.support.commands import call
 from tests.support.models import save

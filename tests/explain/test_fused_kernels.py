@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import dlasplit
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.models import save
 
 BLOCK = "/model.10/m/m.0/attn"

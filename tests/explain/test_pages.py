@@ -6,7 +6,7 @@ import pytest
 
 import dlasplit
 from dlasplit.boards import Failure
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.boards import Scripted, number_of
 from tests.support.browser import chromium, visiting
 from tests.support.commands import call

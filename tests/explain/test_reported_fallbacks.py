@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 import dlasplit
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.boards import Scripted
 from tests.support.commands import call
 from tests.support.models import save

@@ -11,8 +11,8 @@ from dlasplit_spaces.plan import BuildOptions, Choice, Plan
 from dlasplit_spaces.versions import parse_version
 from dlasplit_workers.board import OUTPUTS_FILE, Job, Measurement
 from dlasplit_workers.trt.board import TensorRTBoard
-from dlasplit_workers.trt.child import Children
-from dlasplit_workers.trt.stack import find_stack
+from dlasplit_workers.trt.environment import find_stack
+from dlasplit_workers.trt.subprocesses import Children
 from tests.model.nodes import LOWERED, floats, prepared
 from tests.support.models import gate, workload_of
 

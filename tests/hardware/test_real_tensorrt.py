@@ -11,8 +11,8 @@ import onnxruntime
 import pytest
 
 import dlasplit
-from dlasplit_workers.trt.child import Children
-from dlasplit_workers.trt.stack import find_stack
+from dlasplit_workers.trt.environment import find_stack
+from dlasplit_workers.trt.subprocesses import Children
 from tests.support.commands import run, start, wait_for
 from tests.support.models import as_default_export, resnet18, save
 

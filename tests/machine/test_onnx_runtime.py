@@ -10,7 +10,7 @@ import pytest
 
 import dlasplit
 from dlasplit_spaces import onnx_runtime
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.commands import run
 from tests.support.models import save
 

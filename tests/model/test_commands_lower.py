@@ -5,7 +5,7 @@ import pytest
 
 import dlasplit
 from dlasplit import Goal, InputError
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from dlasplit_workers.board import Identity
 from tests.model.nodes import one_node
 from tests.support.boards import Scripted

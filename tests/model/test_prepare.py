@@ -8,7 +8,7 @@ from dlasplit import InputError
 from dlasplit_spaces.model import read
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.zoo.detector import detector
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.models import classifier, real_export, save
 
 

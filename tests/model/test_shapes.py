@@ -1,7 +1,7 @@
 import pytest
 
 from dlasplit import InputError
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.model.nodes import one_node, prepared
 from tests.support.models import classifier
 

@@ -17,7 +17,7 @@ from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.rewrites.apply import rewrite_model
 from dlasplit_spaces.rewrites.catalog import Rewrite
 from dlasplit_spaces.rewrites.patch import Patch
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.commands import call
 from tests.support.models import real_export, save
 

@@ -6,7 +6,7 @@ import dlasplit
 from dlasplit import InputError
 from dlasplit_spaces.space.definition import LayerRule
 from dlasplit_spaces.space.pins import match_rules
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.model.nodes import LOWERED, one_node, prepared
 from tests.support.models import as_default_export, classifier, real_export, save
 

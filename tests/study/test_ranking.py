@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from dlasplit import Goal
 from dlasplit.boards import Measurement, Plan, Timing
 from dlasplit.figures import Figures
-from dlasplit.study.history import Attempt, Record
-from dlasplit.study.ranking import MOST_RETIMINGS, RETIMINGS, due_for_retiming, noise, ranked
+from dlasplit.selection.ranking import MOST_RETIMINGS, RETIMINGS, due_for_retiming, noise, ranked
+from dlasplit.study.trials import Attempt, Record
 
 GOAL = Goal(min_dla_share=0.5)
 

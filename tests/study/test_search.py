@@ -6,7 +6,7 @@ import pytest
 import dlasplit
 from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure, Row
-from dlasplit.study import engines
+from dlasplit.tuner import engine_files
 from dlasplit_spaces.calibration.cache import format_cache
 from tests.support.boards import Scripted, at_latency, number_of
 from tests.support.models import classifier, save, workload_of
@@ -217,7 +217,7 @@ def test_a_users_board_is_told_what_is_wrong_with_its_answer(search, study, twis
 
 
 def test_past_the_disk_budget_only_engines_that_no_goal_picks_go(search, study, monkeypatch):
-    monkeypatch.setattr(engines, "BUDGET_BYTES", 0)
+    monkeypatch.setattr(engine_files, "BUDGET_BYTES", 0)
     search(trials=24, sampler="random")
     kept = {int(path.parent.name) for path in study.glob("trials/*/model.engine")}
     assert {0, 1, 2, 3} <= kept < set(range(24))

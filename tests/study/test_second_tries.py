@@ -10,9 +10,9 @@ import pytest
 import dlasplit
 from dlasplit import Goal, RunError
 from dlasplit.boards import Failure
-from dlasplit.driver.resuming import amend
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import MAX_BUILD_S, Budget
+from dlasplit.tuner.resume import amend
 from dlasplit_spaces.errors import Outage
 from tests.support.boards import Scripted
 
@@ -105,7 +105,7 @@ def test_a_stop_or_a_fault_of_the_board_counts_against_no_plan(model, study, err
 # One interpreter forks a driver for each signal, which spares the imports.
 DRIVERS = """
 import os, sys, time
-import dlasplit, dlasplit.driver.resuming
+import dlasplit, dlasplit.tuner.resume
 from tests.support.boards import Scripted, number_of
 
 for number in map(int, sys.argv[2:]):

@@ -10,7 +10,7 @@ from onnx.numpy_helper import from_array
 
 from benchmarks.exports import filled
 from dlasplit_spaces.model.prepare import prepare
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from dlasplit_workers.board import Workload
 
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"

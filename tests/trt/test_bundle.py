@@ -7,8 +7,8 @@ import textwrap
 import onnx
 import pytest
 
-from dlasplit_spaces.zoo.sketch import Sketch
-from dlasplit_workers.trt.recipe import BUNDLE_SCRIPTS, RUNNER, recipe
+from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS, RUNNER, recipe
 from tests.support.tensorrt import python38
 
 
@@ -122,7 +122,7 @@ def test_the_loader_takes_an_output_whose_shape_depends_on_the_data(bench):
 def test_timing_goes_on_while_the_median_drifts_but_not_for_ever(bench):
     code = """
         import itertools
-        from runner.stopwatch import until_steady
+        from runner.timing import until_steady
         settling = (max(1, 2 - run / 1000) for run in itertools.count())
         print(max(until_steady(settling.__next__)) < 1.1)
         drifting = (1 + run / 1000 for run in itertools.count())

@@ -5,7 +5,7 @@ import pytest
 
 from dlasplit.doctor.checks import diagnose
 from dlasplit_spaces import onnx_runtime
-from dlasplit_workers.trt import heat, rails
+from dlasplit_workers.trt import power, thermal
 from tests.support.commands import call
 from tests.support.tensorrt import double_environment
 
@@ -54,7 +54,7 @@ def test_unreadable_rails_and_a_crashing_onnx_runtime_are_found(tmp_path, monkey
     for name, value in double_environment(tmp_path).items():
         monkeypatch.setenv(name, value)
     # The tests may run as root, who can read any file.
-    monkeypatch.setattr(rails, "unreadable", lambda root: [root / "in1_input"])
+    monkeypatch.setattr(power, "unreadable", lambda root: [root / "in1_input"])
     monkeypatch.setattr(onnx_runtime, "_TRIAL", "import os; os.abort()")
     diagnosis = diagnose(root=tmp_path)
     findings = {finding.topic: finding for finding in diagnosis.findings}
@@ -83,6 +83,6 @@ def test_heat_is_read_from_the_real_sensors_and_a_fan_is_no_throttle(tmp_path, d
     for number, (kind, reading) in enumerate(zones.items()):
         zone = f"{THERMAL}/thermal_zone{number}"
         files |= {f"{zone}/type": kind, f"{zone}/temp": reading}
-    with heat.watching_heat(machine_with(tmp_path, files)) as seen:
+    with thermal.watching_heat(machine_with(tmp_path, files)) as seen:
         pass
-    assert seen == heat.Heat(71.5, throttled)
+    assert seen == thermal.Heat(71.5, throttled)

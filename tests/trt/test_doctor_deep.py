@@ -16,13 +16,13 @@ import pytest
 from dlasplit.doctor import collect
 from dlasplit.doctor.cases import rule_cases
 from dlasplit.doctor.checks import diagnose
-from dlasplit.doctor.judge import judge
+from dlasplit.doctor.evaluate import judge
 from dlasplit.doctor.logs import shortened
 from dlasplit.doctor.privacy import Redactor
 from dlasplit.doctor.recording import Power, Step, read_report
 from dlasplit_spaces.errors import InputError, RunError
-from dlasplit_workers.reading.log import read_log
-from dlasplit_workers.trt import load
+from dlasplit_workers.parsers.log import read_log
+from dlasplit_workers.trt import contention
 from tests.support.commands import call, finish, start
 from tests.support.models import shared
 from tests.support.tensorrt import double_environment, journal
@@ -42,8 +42,8 @@ def use_double(monkeypatch, folder, only=None, **settings):
     computing = json.loads(environment["TENSORRT_DOUBLE"]) | {"computes": True}
     for name, value in (environment | {"TENSORRT_DOUBLE": json.dumps(computing)}).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(load, "LONG_S", 0.05)
-    monkeypatch.setattr(load, "SHORT_S", 0.05)
+    monkeypatch.setattr(contention, "LONG_S", 0.05)
+    monkeypatch.setattr(contention, "SHORT_S", 0.05)
     if only is not None:
         every = collect.experiments
         monkeypatch.setattr(

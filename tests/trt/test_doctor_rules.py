@@ -8,7 +8,7 @@ import onnx_ir as ir
 import pytest
 
 from dlasplit.doctor.cases import rule_cases
-from dlasplit.doctor.judge_rules import judge_rules
+from dlasplit.doctor.evaluate_rules import judge_rules
 from dlasplit.doctor.recording import CaseRecord, LayerAnswer
 from dlasplit_spaces.dla.layer import Layer
 from dlasplit_spaces.dla.rules import refusals

@@ -2,7 +2,7 @@ import pytest
 
 from dlasplit_spaces.calibration.cache import read_cache
 from dlasplit_spaces.plan import Choice
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 from tests.support.models import real_export
 from tests.support.tensorrt import python38
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from dlasplit_spaces.errors import RunError
-from dlasplit_workers.trt.child import Children
-from dlasplit_workers.trt.stack import PYTHON_VARIABLE, find_stack
+from dlasplit_workers.trt.environment import PYTHON_VARIABLE, find_stack
+from dlasplit_workers.trt.subprocesses import Children
 from tests.support.commands import call
 from tests.support.models import classifier, save
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from dlasplit.boards import Failure, Load, Offers, Port
-from dlasplit_workers.trt import load, rails
-from dlasplit_workers.trt.recipe import RUNNER
+from dlasplit_workers.trt import contention, power
+from dlasplit_workers.trt.plan_json import RUNNER
 from tests.support.models import classifier
 
 # Offsets by the formats' definitions, which the loader knows only through strides.
@@ -39,8 +39,8 @@ with Engine(sys.argv[1], scales={"images": scale}) as engine:
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(load, "SHORT_S", 0.2)
-    monkeypatch.setattr(load, "LONG_S", 0.1)
+    monkeypatch.setattr(contention, "SHORT_S", 0.2)
+    monkeypatch.setattr(contention, "LONG_S", 0.1)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_the_loader_takes_its_scales_from_the_plan_or_refuses_floats(bench):
 
 
 def test_a_load_runs_both_engines_and_then_both_cores(bench, brief, monkeypatch):
-    monkeypatch.setattr(rails, "mean_watts", lambda seconds: 12.0)
+    monkeypatch.setattr(power, "mean_watts", lambda seconds: 12.0)
     bench.measure()
     other = bench.last.folder / "model.engine"
     bench.measure(plan := bench.plan("dla:int8"), dla_core=1)

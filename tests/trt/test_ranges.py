@@ -1,5 +1,5 @@
 from dlasplit_spaces.plan import Choice
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 
 
 def test_tensors_that_the_parser_adds_get_derived_ranges(bench):

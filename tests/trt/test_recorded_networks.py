@@ -7,7 +7,7 @@ import sys
 import onnx
 import pytest
 
-from dlasplit_workers.trt.recipe import RUNNER
+from dlasplit_workers.trt.plan_json import RUNNER
 from tests.support.models import shared
 
 TRACE = """

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dlasplit.bundle.runtimes.named import add_files
-from dlasplit.bundle.runtimes.shipment import Shipment, engine_name
+from dlasplit.bundle.runtimes.context import Shipment, engine_name
+from dlasplit.bundle.runtimes.registry import add_files
 from dlasplit.goal import Goal
 from dlasplit.results import Result
+from dlasplit.selection.snapshot import Snapshot
 from dlasplit.strict_json import to_json
-from dlasplit.study.examiner import Examiner
-from dlasplit.study.history import Attempt
-from dlasplit.study.snapshot import Snapshot
+from dlasplit.study.accuracy import Examiner
+from dlasplit.study.trials import Attempt
 from dlasplit_spaces.accuracy import drift
 from dlasplit_spaces.accuracy.sections import sections
 from dlasplit_spaces.calibration.cache import format_cache
@@ -30,7 +30,7 @@ from dlasplit_workers.board import (
     TIMING_CACHE_FILE,
     Workload,
 )
-from dlasplit_workers.trt.recipe import BUNDLE_SCRIPTS, recipe
+from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS, recipe
 
 FORMAT = 1
 """Of the manifest and the folder's layout. `plan.json` has a number of its own."""

@@ -8,10 +8,10 @@ from dlasplit.bundle.contents import fill
 from dlasplit.bundle.destination import drafted
 from dlasplit.goal import Goal, excesses
 from dlasplit.results import Result, has_unchecked_int8
-from dlasplit.study.contest import is_late
-from dlasplit.study.history import Attempt
-from dlasplit.study.snapshot import Snapshot
-from dlasplit.study.summary import no_plan, result_of
+from dlasplit.selection.snapshot import Snapshot
+from dlasplit.selection.summary import no_plan, result_of
+from dlasplit.selection.under_load import is_late
+from dlasplit.study.trials import Attempt
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import REACH, Runtime
 from dlasplit_workers.locks import between_timings

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-from dlasplit import api, questions
+from dlasplit.api import analysis, studies
 from dlasplit.disk import disk_errors
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
@@ -35,8 +35,8 @@ def perform(command: str, flags: dict[str, Any]) -> Answer:
     elif goal and "trial" in flags:
         raise InputError("--trial and the goal flags both pick a plan. Give one or the other.")
     if "server" in flags and "study" in flags:
-        from dlasplit.remote.client import Client
-        from dlasplit.remote.commands import RemoteStudy
+        from dlasplit.client.commands import RemoteStudy
+        from dlasplit.client.http import Client
 
         study = RemoteStudy(Client(flags.pop("server")), flags.pop("study"))
         answer: Answer = getattr(study, command)(**flags)
@@ -54,17 +54,17 @@ def _export(
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=lambda: "export again"):
         goal = replace(folder.read_settings().goal, **changes) if changes else None
-    return api.export(study, out, trial=trial, goal=goal, runtime=runtime)
+    return studies.export(study, out, trial=trial, goal=goal, runtime=runtime)
 
 
 def _stop(study: str) -> Summary | None:
-    from dlasplit import control
+    from dlasplit.api import control
 
-    return api.status(study) if control.stop(study) else None
+    return studies.status(study) if control.stop(study) else None
 
 
 def _logs(**flags: Any) -> Iterator[str]:
-    from dlasplit import control
+    from dlasplit.api import control
 
     return control.logs(**flags)
 
@@ -82,17 +82,17 @@ def _doctor(**flags: Any) -> Diagnosis:
 
 
 _COMMANDS: Mapping[str, Callable[..., Answer]] = {
-    "search": api.search,
-    "resume": api.resume,
-    "status": api.status,
+    "search": studies.search,
+    "resume": studies.resume,
+    "status": studies.status,
     "stop": _stop,
     "logs": _logs,
     "export": _export,
-    "report": questions.report,
-    "check": questions.check,
-    "rewrite": questions.rewrite,
-    "inspect": questions.inspect,
-    "compare": questions.compare,
+    "report": analysis.report,
+    "check": analysis.check,
+    "rewrite": analysis.rewrite,
+    "inspect": analysis.inspect,
+    "compare": analysis.compare,
     "serve": _serve,
     "doctor": _doctor,
 }

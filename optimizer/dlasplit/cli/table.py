@@ -8,7 +8,7 @@ from rich.table import Table
 
 from dlasplit.cli.terminal import labelled
 from dlasplit.explain import wording
-from dlasplit.explain.remarks import TIMING_ONLY, load_table, remarks, summary_rows
+from dlasplit.explain.study_notes import TIMING_ONLY, load_table, remarks, summary_rows
 from dlasplit.results import Result, Summary
 
 

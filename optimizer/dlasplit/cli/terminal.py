@@ -18,7 +18,7 @@ from dlasplit_spaces.steps import current_step
 from dlasplit_spaces.text import spoken
 
 if TYPE_CHECKING:
-    from dlasplit.driver.progress import Progress
+    from dlasplit.tuner.progress import Progress
 
 _BAR_WIDTH = 12
 

@@ -16,9 +16,9 @@ from dlasplit.doctor.versions import versions
 from dlasplit_spaces import onnx_runtime
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_spaces.text import amount, count
-from dlasplit_workers.trt import heat, machine, rails
-from dlasplit_workers.trt.child import Children
-from dlasplit_workers.trt.stack import Stack, find_stack
+from dlasplit_workers.trt import machine, power, thermal
+from dlasplit_workers.trt.environment import Stack, find_stack
+from dlasplit_workers.trt.subprocesses import Children
 
 _LEAST_FREE, _AMPLE_FREE = 10**9, 5 * 10**9
 _HOT_C = 85
@@ -105,11 +105,11 @@ def _onnx_runtime() -> Iterator[Finding]:
 
 
 def _rails(root: Path) -> Iterator[Finding]:
-    if unreadable := rails.unreadable(root):
+    if unreadable := power.unreadable(root):
         found = f"this user may not read {count(len(unreadable), 'file')} of the power sensors"
-        yield Finding("Rails", "warning", found, rails.UNREADABLE_REMEDY)
-    elif readings := rails.sensors(root):
-        yield Finding("Rails", "ok", f"{rails.module_watts(readings):.1f} W now")
+        yield Finding("Rails", "warning", found, power.UNREADABLE_REMEDY)
+    elif readings := power.sensors(root):
+        yield Finding("Rails", "ok", f"{power.module_watts(readings):.1f} W now")
 
 
 def _dla_cores(stack: Stack, root: Path) -> Finding:
@@ -159,7 +159,7 @@ def _clocks(root: Path) -> Finding:
 
 
 def _heat(root: Path) -> Finding:
-    degrees, is_throttled = heat.temperature_c(root), heat.is_throttled(root)
+    degrees, is_throttled = thermal.temperature_c(root), thermal.is_throttled(root)
     found = "no sensor can be read" if degrees is None else f"{degrees:.0f} \u00b0C"
     if is_throttled or (degrees or 0) >= _HOT_C:
         if is_throttled:
@@ -184,7 +184,7 @@ def _head(server: str | None) -> Finding:
     listed = ", ".join(f"{name} {number}" for name, number in own.items())
     if not server:
         return Finding("Versions", "unknown", listed, "Give --server to compare with the head's.")
-    from dlasplit.remote.client import Client
+    from dlasplit.client.http import Client
 
     try:
         theirs = Client(server, needs_token=False).json("GET", "/health")

@@ -38,12 +38,12 @@ from dlasplit_spaces.model.convert import to_graph
 from dlasplit_spaces.samples.records import Arrays, Sample, Samples
 from dlasplit_workers.board import Failure, Load, Workload
 from dlasplit_workers.locks import timing_lock
-from dlasplit_workers.reading.log import read_log
-from dlasplit_workers.trt import load, machine, rails
-from dlasplit_workers.trt.child import Children
+from dlasplit_workers.parsers.log import read_log
+from dlasplit_workers.trt import contention, machine, power
+from dlasplit_workers.trt.environment import Stack
 from dlasplit_workers.trt.failures import last_words
-from dlasplit_workers.trt.recipe import io_scales, node_entry, recipe
-from dlasplit_workers.trt.stack import Stack
+from dlasplit_workers.trt.plan_json import io_scales, node_entry, recipe
+from dlasplit_workers.trt.subprocesses import Children
 
 BUDGET_S = 540.0
 """Leaves a minute of the ten for starting up and for the plain checks."""
@@ -84,7 +84,7 @@ class Collector:
 
     def collect(self) -> Recording:
         board = self._machine()
-        power = Power(rails=rails.sensors(self._root), unreadable=len(rails.unreadable(self._root)))
+        reading = Power(rails=power.sensors(self._root), unreadable=len(power.unreadable(self._root)))
         cases, case_steps = self._ask_cases()
         planned = list(experiments(board.dla))
         # The cores and the load need one engine, and matter more than the later engines do.
@@ -99,7 +99,7 @@ class Collector:
             engines=tuple(engines),
             other_cores=other_cores,
             load=loaded,
-            power=power,
+            power=reading,
             reference_error=self._reference_error,
             seconds=round(time.monotonic() - self._start, 1),
             budget_s=BUDGET_S,
@@ -230,7 +230,7 @@ class Collector:
 
         start = time.monotonic()
         with timing_lock():
-            loaded = load.under_load(
+            loaded = contention.under_load(
                 loop, dict(self._working.request), Load(), self._stack.dla_cores
             )
         seconds = round(time.monotonic() - start, 1)

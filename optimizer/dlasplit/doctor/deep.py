@@ -7,13 +7,13 @@ from pathlib import Path
 
 from dlasplit.disk import disk_errors
 from dlasplit.doctor.collect import Collector
-from dlasplit.doctor.judge import judge
+from dlasplit.doctor.evaluate import judge
 from dlasplit.doctor.recording import Report, write_report
 from dlasplit.doctor.records import Finding
 from dlasplit_workers.locks import board_lock
 from dlasplit_workers.release import release
-from dlasplit_workers.trt.child import Children
-from dlasplit_workers.trt.stack import Stack
+from dlasplit_workers.trt.environment import Stack
+from dlasplit_workers.trt.subprocesses import Children
 
 _log = logging.getLogger("dlasplit.doctor")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dlasplit_workers.reading.lines import message
+from dlasplit_workers.parsers.lines import message
 
 _WANTED_LINES = 400
 _MOST_LINES = 3000  # against a process that repeats a warning without end

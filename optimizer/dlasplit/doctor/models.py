@@ -19,7 +19,7 @@ from dlasplit_spaces.plan import (
     Precision,
     TacticSource,
 )
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 
 SCOPE = "/net"
 """Every node's name starts with this, which tells it from a path in a log."""

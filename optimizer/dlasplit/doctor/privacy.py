@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from dlasplit.doctor.models import SCOPE
-from dlasplit_workers.trt.recipe import RUNNER
+from dlasplit_workers.trt.plan_json import RUNNER
 
 # An absolute path. The names of our own nodes look like one, and have to stay.
 _PATH = re.compile(rf"(?<!\w)(?!{SCOPE}[._]\d+/)/[\w.~+@-][^\s\"',;:()\[\]]*")

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dlasplit.goal import Goal, at_most, objective_ms
-from dlasplit.study.baselines import baseline_name
-from dlasplit.study.contest import standings
-from dlasplit.study.history import Attempt
+from dlasplit.selection.baselines import baseline_name
+from dlasplit.selection.under_load import standings
+from dlasplit.study.trials import Attempt
 
 _KEPT, _OUTSIDE, _BEST, _FAILED = "#2f6fb3", "#9aa3ad", "#c2410c", "#b91c1c"
 _OBJECTIVES = {"latency": "latency", "transfer": "transfer time", "gpu-time": "GPU time"}

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dlasplit.explain import wording
-from dlasplit.explain.anatomy import Anatomy
-from dlasplit.explain.members import Members, names_of
+from dlasplit.explain.inspect.classify import Anatomy
+from dlasplit.explain.inspect.members import Members, names_of
 from dlasplit.explain.records import Run
 from dlasplit.pages.page import drawings, timelines, write_page
 from dlasplit.pages.picture import Placed, Seat
 from dlasplit_spaces.graph.partition import crossings
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
 from dlasplit_spaces.plan import Precision
-from dlasplit_workers.reading.names import Names, copy_named
-from dlasplit_workers.reading.placement import ERASABLE
+from dlasplit_workers.parsers.names import Names, copy_named
+from dlasplit_workers.parsers.placement import ERASABLE
 
 _MOST_SHOWN = 8
 _UNSAID = "the files give no reason"

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dlasplit.explain import wording
-from dlasplit.explain.judge import judgement_of
-from dlasplit.explain.remarks import load_table, remarks, summary_rows
+from dlasplit.explain.check.dla_support import judgement_of
+from dlasplit.explain.study_notes import load_table, remarks, summary_rows
 from dlasplit.pages import charts
 from dlasplit.pages.page import drawings, timelines, write_page
 from dlasplit.pages.picture import Placed, Seat
-from dlasplit.study.baselines import baseline_name
-from dlasplit.study.contest import fastest_baselines
-from dlasplit.study.history import Attempt
-from dlasplit.study.snapshot import Snapshot
+from dlasplit.selection.baselines import baseline_name
+from dlasplit.selection.snapshot import Snapshot
+from dlasplit.selection.under_load import fastest_baselines
+from dlasplit.study.trials import Attempt
 from dlasplit_spaces.graph.partition import crossings
 
 

@@ -11,7 +11,7 @@ from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import FrozenTrial
 
 from dlasplit.results import Ending
-from dlasplit.study.history import Attempt, History
+from dlasplit.study.trials import Attempt, History
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 Point = tuple[str, ...]

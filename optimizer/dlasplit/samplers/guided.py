@@ -6,10 +6,10 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from dlasplit.goal import Goal
-from dlasplit.guide.advice import Advice, Adviser
 from dlasplit.results import Ending
 from dlasplit.samplers.base import PlanSampler, Point
-from dlasplit.study.history import read_baseline, write_prediction
+from dlasplit.strategy.proposer import Advice, Adviser
+from dlasplit.study.trials import read_baseline, write_prediction
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.records import Params, SearchSpace
 

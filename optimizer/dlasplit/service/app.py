@@ -15,15 +15,15 @@ from starlette.requests import ClientDisconnect
 
 from dlasplit.doctor.versions import versions
 from dlasplit.results import NoPlanError
+from dlasplit.service.auth import COOKIE, Guard, cookie_for, is_token
 from dlasplit.service.boards import Census
 from dlasplit.service.config import Config
-from dlasplit.service.desk import Desk
-from dlasplit.service.guard import COOKIE, Guard, cookie_for, is_token
-from dlasplit.service.jobs import NoSuchStudy
-from dlasplit.service.messages import Health, SignIn
+from dlasplit.service.job_store import NoSuchStudy
 from dlasplit.service.routes import REFUSALS, api
+from dlasplit.service.schemas import Health, SignIn
+from dlasplit.service.studies import Desk
 from dlasplit.service.uploads import TooLarge
-from dlasplit.study.stored import dump
+from dlasplit.study.serialization import dump
 from dlasplit_spaces.errors import DlasplitError, InputError
 
 _WEB = Path(__file__).with_name("web")

@@ -9,10 +9,10 @@ import threading
 from typing import Any
 
 from dlasplit.service.config import Config
-from dlasplit.service.jobs import JobFolder
-from dlasplit.service.messages import Boards, BoardState
-from dlasplit.study.live import Live
-from dlasplit_workers.cluster import census
+from dlasplit.service.job_store import JobFolder
+from dlasplit.service.schemas import Boards, BoardState
+from dlasplit.study.status import Live
+from dlasplit_workers.cluster import monitor
 
 _SILENCE_S = 30
 
@@ -24,7 +24,7 @@ class Census:
 
     def run(self, is_over: threading.Event) -> None:
         while self._config.cluster and not is_over.is_set():
-            command = [sys.executable, "-m", census.__name__, self._config.cluster]
+            command = [sys.executable, "-m", monitor.__name__, self._config.cluster]
             with subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,

@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from dlasplit.remote.access import TOKEN_VARIABLE, checked_token
+from dlasplit.protocol import TOKEN_VARIABLE, checked_token
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.text import read_text
 from dlasplit_workers.specs import LOCAL

@@ -11,12 +11,11 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.security import HTTPBearer
 
-from dlasplit.control import LogPiece
-from dlasplit.remote.access import WARNINGS_HEADER
+from dlasplit.api.control import LogPiece
+from dlasplit.protocol import WARNINGS_HEADER
 from dlasplit.results import Summary
-from dlasplit.service.desk import Desk
-from dlasplit.service.jobs import JobFolder
-from dlasplit.service.messages import (
+from dlasplit.service.job_store import JobFolder
+from dlasplit.service.schemas import (
     NAME_PATTERN,
     UPLOAD_PATTERN,
     Boards,
@@ -28,6 +27,7 @@ from dlasplit.service.messages import (
     Upload,
     Whole,
 )
+from dlasplit.service.studies import Desk
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Refusal, "description": meaning}

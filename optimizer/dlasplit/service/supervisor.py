@@ -8,11 +8,11 @@ import threading
 import time
 from dataclasses import dataclass
 
-from dlasplit.remote.access import TOKEN_VARIABLE
-from dlasplit.service import job as job_process
+from dlasplit.protocol import TOKEN_VARIABLE
+from dlasplit.service import worker
 from dlasplit.service.config import Config
-from dlasplit.service.jobs import JobFolder, Verdict
-from dlasplit.study.live import Live
+from dlasplit.service.job_store import JobFolder, Verdict
+from dlasplit.study.status import Live
 from dlasplit_spaces.errors import DlasplitError
 
 _log = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ class Supervisor:
                 return False
             self._children.append(
                 subprocess.Popen(
-                    [sys.executable, "-m", job_process.__name__, str(job.root), job.name],
+                    [sys.executable, "-m", worker.__name__, str(job.root), job.name],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -100,8 +100,8 @@ class Supervisor:
 
     def _environment(self) -> dict[str, str]:
         given = {
-            job_process.CLUSTER_VARIABLE: self._config.cluster or "",
-            job_process.STORAGE_VARIABLE: self._config.storage or "",
+            worker.CLUSTER_VARIABLE: self._config.cluster or "",
+            worker.STORAGE_VARIABLE: self._config.storage or "",
         }
         inherited = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
         return _RAY | inherited | given

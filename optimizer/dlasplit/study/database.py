@@ -14,7 +14,7 @@ from sqlalchemy import event
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.storage import Storage
+from dlasplit.study.server import Storage
 from dlasplit_spaces.errors import InputError, Outage
 
 STUDY_NAME = "dlasplit"

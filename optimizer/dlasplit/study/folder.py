@@ -13,12 +13,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from dlasplit.study.examiner import EXPECTED_FILE, SAMPLES_FILE
-from dlasplit.study.history import Record
-from dlasplit.study.live import BULLETIN_FILE, LOG_FILE, STOP_FILE
+from dlasplit.study.accuracy import EXPECTED_FILE, SAMPLES_FILE
+from dlasplit.study.serialization import read_record_file, write_record_file
+from dlasplit.study.server import Storage
 from dlasplit.study.settings import Settings
-from dlasplit.study.storage import Storage
-from dlasplit.study.stored import read_record_file, write_record_file
+from dlasplit.study.status import BULLETIN_FILE, LOG_FILE, STOP_FILE
+from dlasplit.study.trials import Record
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.space.records import SearchSpace

@@ -15,7 +15,7 @@ from dlasplit_spaces.model.modules import module_metadata
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.rewrites.catalog import REWRITES, Rewrite
 from dlasplit_spaces.rewrites.patch import Patch, View
-from dlasplit_spaces.rewrites.proof import patch_error
+from dlasplit_spaces.rewrites.verify import patch_error
 from dlasplit_spaces.space.pins import strictest
 from dlasplit_spaces.space.records import Pin
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dlasplit_spaces.dla.late import odd_group_width
+from dlasplit_spaces.dla.known_build_failures import odd_group_width
 from dlasplit_spaces.graph.records import Node
 from dlasplit_spaces.rewrites.patch import Array, Patch, View
 

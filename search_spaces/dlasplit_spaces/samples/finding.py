@@ -10,7 +10,6 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.samples import arrays, images
 from dlasplit_spaces.samples.kinds import ARRAY_ENDINGS, IMAGE_ENDINGS
-from dlasplit_spaces.samples.paths import holds_samples as holds_samples
 from dlasplit_spaces.samples.paths import sample_groups
 from dlasplit_spaces.samples.records import Samples
 from dlasplit_spaces.space.definition import ImageSection

@@ -8,8 +8,8 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.plan import BuildOptions, IoFormat, IoType, Offers
 from dlasplit_spaces.runtimes import REACH, Reach, Runtime
 from dlasplit_spaces.space.definition import BuildSection
+from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS, PLAIN
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_spaces.space.switches import INPUTS, OPTIONS, OUTPUTS, PLAIN
 
 _Item = TypeVar("_Item", bound=str)
 

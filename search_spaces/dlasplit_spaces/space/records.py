@@ -16,7 +16,7 @@ from dlasplit_spaces.plan import (
     Plan,
     Precision,
 )
-from dlasplit_spaces.space.switches import (
+from dlasplit_spaces.space.engine_parameters import (
     INPUTS,
     OUTPUTS,
     PLAIN,

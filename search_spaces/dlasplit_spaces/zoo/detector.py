@@ -9,7 +9,7 @@ from pathlib import Path
 
 import onnx
 
-from dlasplit_spaces.zoo.sketch import Sketch
+from dlasplit_spaces.zoo.onnx_builder import Sketch
 
 SIZE = 512
 CLASSES = 20

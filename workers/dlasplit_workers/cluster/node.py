@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dlasplit_spaces.errors import DlasplitError, InputError, Outage
-from dlasplit_workers.cluster.nodes import NAME_LABEL, RESOURCE
+from dlasplit_workers.cluster.discovery import NAME_LABEL, RESOURCE
 from dlasplit_workers.cluster.runtime import (
     LOOPBACK,
     QUIET,

@@ -15,8 +15,8 @@ from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import DlasplitError, Outage, RunError
 from dlasplit_workers.board import Job, Outcome, Probe, Workload
 from dlasplit_workers.cluster.host import CHUNK_BYTES, BoardHost
-from dlasplit_workers.fleet import BoardGone
 from dlasplit_workers.release import release
+from dlasplit_workers.sources import BoardGone
 
 SILENCE_S = 120
 """Ray notices a node that is gone, but not a process that is stuck on a living one."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Container, Mapping
 
-from dlasplit_spaces.dla.late import is_huge_convolution, is_reshape_beside_slice
+from dlasplit_spaces.dla.known_build_failures import is_huge_convolution, is_reshape_beside_slice
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.table import ALWAYS_FP16
 from dlasplit_spaces.dla.targets import Target

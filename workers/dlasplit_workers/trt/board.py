@@ -31,17 +31,17 @@ from dlasplit_workers.board import (
     Workload,
 )
 from dlasplit_workers.locks import board_lock, timing_lock
-from dlasplit_workers.reading.engine import read_engine
-from dlasplit_workers.reading.log import read_log
+from dlasplit_workers.parsers.engine import read_engine
+from dlasplit_workers.parsers.log import read_log
 from dlasplit_workers.trt import machine
-from dlasplit_workers.trt.child import Children
+from dlasplit_workers.trt.capabilities import offers_of
+from dlasplit_workers.trt.contention import under_load
+from dlasplit_workers.trt.environment import Stack, describe, find_stack
 from dlasplit_workers.trt.failures import name_failure, raise_unless_plans_fault
-from dlasplit_workers.trt.heat import watching_heat
-from dlasplit_workers.trt.load import under_load
-from dlasplit_workers.trt.offers import offers_of
+from dlasplit_workers.trt.plan_json import io_scales, recipe
 from dlasplit_workers.trt.probe import probe_model
-from dlasplit_workers.trt.recipe import io_scales, recipe
-from dlasplit_workers.trt.stack import Stack, describe, find_stack
+from dlasplit_workers.trt.subprocesses import Children
+from dlasplit_workers.trt.thermal import watching_heat
 from dlasplit_workers.trt.timing_cache import TimingCache
 
 RUN_TIMEOUT_S = 300

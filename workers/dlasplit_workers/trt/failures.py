@@ -11,8 +11,8 @@ from typing import Literal
 from dlasplit_spaces.errors import InputError, Outage, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import Failure
-from dlasplit_workers.reading.log import read_log
-from dlasplit_workers.trt.child import Ending
+from dlasplit_workers.parsers.log import read_log
+from dlasplit_workers.trt.subprocesses import Ending
 
 _OUT_OF_MEMORY = re.compile(
     r"out[ _]?of[ _]?memory|bad_alloc|could not be allocated|NvMapMemAlloc.*error 12", re.IGNORECASE

@@ -7,10 +7,10 @@ from pathlib import Path
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import LOG_FILE, Workload
-from dlasplit_workers.trt.child import Children
+from dlasplit_workers.trt.environment import START_TIMEOUT_S, Stack
 from dlasplit_workers.trt.failures import last_words, raise_unless_plans_fault
-from dlasplit_workers.trt.recipe import node_entry
-from dlasplit_workers.trt.stack import START_TIMEOUT_S, Stack
+from dlasplit_workers.trt.plan_json import node_entry
+from dlasplit_workers.trt.subprocesses import Children
 
 
 def probe_model(children: Children, stack: Stack, workload: Workload) -> Mapping[str, str]:

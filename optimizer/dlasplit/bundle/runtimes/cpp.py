@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
-from dlasplit.bundle.runtimes.advice import Advice
+from dlasplit.bundle.runtimes.context import Shipment
+from dlasplit.bundle.runtimes.instructions import Advice
 from dlasplit.bundle.runtimes.literals import c_string
-from dlasplit.bundle.runtimes.shipment import Shipment
-from dlasplit_workers.trt.recipe import io_scales
+from dlasplit_workers.trt.plan_json import io_scales
 
 _SOURCES = Path(__file__).with_name("sources") / "cpp"
 

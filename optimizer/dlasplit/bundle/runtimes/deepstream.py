@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from dlasplit.bundle.runtimes.advice import Advice, quoted
+from dlasplit.bundle.runtimes.context import Shipment
 from dlasplit.bundle.runtimes.deepstream_input import Keys, input_keys
+from dlasplit.bundle.runtimes.instructions import Advice, quoted
 from dlasplit.bundle.runtimes.layers import typed_choices, unreached
 from dlasplit.bundle.runtimes.literals import key_file_item
-from dlasplit.bundle.runtimes.shipment import Shipment
 from dlasplit_spaces.plan import BuildOptions
 from dlasplit_workers.board import CALIBRATION_FILE
 

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from dlasplit.bundle.runtimes.shipment import Shipment
+from dlasplit.bundle.runtimes.context import Shipment
 from dlasplit_spaces.space.definition import ImageSection
 
 Keys = dict[str, int | str]

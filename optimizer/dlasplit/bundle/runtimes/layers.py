@@ -4,8 +4,8 @@ TensorRT names one layer after each node. A node's further layers have names tha
 version, so only build_engine.py, which traces them in the parsed network, reaches those.
 """
 
-from dlasplit.bundle.runtimes.advice import quoted
-from dlasplit.bundle.runtimes.shipment import Shipment
+from dlasplit.bundle.runtimes.context import Shipment
+from dlasplit.bundle.runtimes.instructions import quoted
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.plan import Choice
 

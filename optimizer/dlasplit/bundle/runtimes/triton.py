@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from dlasplit.bundle.runtimes.advice import Advice
+from dlasplit.bundle.runtimes.context import Shipment
+from dlasplit.bundle.runtimes.instructions import Advice
 from dlasplit.bundle.runtimes.literals import c_string
-from dlasplit.bundle.runtimes.shipment import Shipment
 
 _TYPES = {
     "float32": "TYPE_FP32",

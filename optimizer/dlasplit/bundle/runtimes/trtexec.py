@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import get_args
 
-from dlasplit.bundle.runtimes.advice import Advice, quoted
+from dlasplit.bundle.runtimes.context import Shipment, engine_name
+from dlasplit.bundle.runtimes.instructions import Advice, quoted
 from dlasplit.bundle.runtimes.layers import typed_choices, unreached
-from dlasplit.bundle.runtimes.shipment import Shipment, engine_name
 from dlasplit_spaces.plan import TacticSource
 from dlasplit_workers.board import CALIBRATION_FILE, TIMING_CACHE_FILE
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import onnx
 
-from dlasplit.bundle.runtimes.advice import Advice
-from dlasplit.bundle.runtimes.shipment import Shipment, engine_name
+from dlasplit.bundle.runtimes.context import Shipment, engine_name
+from dlasplit.bundle.runtimes.instructions import Advice
 from dlasplit.bundle.runtimes.sources import add_header
 from dlasplit.strict_json import to_json
 

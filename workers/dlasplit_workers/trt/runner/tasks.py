@@ -9,7 +9,7 @@ from typing import Any, Callable
 import numpy as np
 import tensorrt as trt
 
-from . import build_engine, doctor, pacing, stopwatch
+from . import build_engine, doctor, pacing, timing
 from .build_engine import BuildError, Layer, Network, ParseError
 from .load_engine import Cuda, Engine, EngineError
 from .logger import Logger
@@ -111,7 +111,7 @@ def run(
     with _loaded(**engine) as loaded:
         if samples:
             _answer(loaded, samples, outputs)
-        return {**_timed(loaded, profile), **stopwatch.packing(loaded, ports)}
+        return {**_timed(loaded, profile), **timing.packing(loaded, ports)}
 
 
 def loop(
@@ -119,7 +119,7 @@ def loop(
 ) -> dict[str, Any]:
     """Run an engine during each span, whose ends are in seconds after the cue."""
     with _loaded(**engine) as loaded:
-        stopwatch.feed(loaded)
+        timing.feed(loaded)
         if (start := pacing.await_cue(Path(ready), Path(cue))) is None:
             return {"spans": []}
         return {"spans": [pacing.play(loaded, start + a, start + b, fps) for a, b in spans]}
@@ -138,10 +138,10 @@ def _loaded(engine: str, dla_core: int = 0, scales: dict[str, float] | None = No
 
 
 def _timed(engine: Engine, profile: bool) -> dict[str, Any]:
-    stopwatch.feed(engine)
-    timing = stopwatch.latency(engine)
-    rows = stopwatch.profile(engine) if profile else []
-    return {"timing": timing, "profile": rows, "layers": _layers(engine)}
+    timing.feed(engine)
+    latency = timing.latency(engine)
+    rows = timing.profile(engine) if profile else []
+    return {"timing": latency, "profile": rows, "layers": _layers(engine)}
 
 
 def _layers(engine: Engine) -> str:

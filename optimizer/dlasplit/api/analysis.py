@@ -1,0 +1,135 @@
+"""The actions that need no search. As in `api`, their imports are inside them."""
+
+import gc
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from dlasplit.disk import AnyPath, disk_errors
+from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
+from dlasplit.names import rewrite_name
+from dlasplit.pages.destination import page_path
+from dlasplit.results import Summary
+from dlasplit_spaces.errors import InputError
+from dlasplit_workers.board import Board
+
+_log = logging.getLogger(__name__)
+
+
+def check(
+    model: AnyPath,
+    *,
+    board: str | Board | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    html: AnyPath | None = None,
+) -> Check:
+    """Say which nodes of an ONNX `model` the DLA can take, and what keeps the others off it.
+
+    With no `board`, this machine is asked if it has a DLA, and otherwise AGX Orin's rules answer.
+    """
+    from dlasplit.explain.check.dla_support import Judge
+    from dlasplit.explain.check.verdicts import check_model
+    from dlasplit.explain.models import prepared
+
+    with disk_errors(Path(html or model), then=lambda: "try again"):
+        page = page_path(html) if html else None
+        judge = Judge(board)
+        with prepared(model, shapes, judge.tensorrt) as workload:
+            found = check_model(Path(model).name, workload, judge.judge(workload))
+        if page:
+            from dlasplit.pages.of_check import write_check
+
+            write_check(page, found, workload.graph)
+    return found
+
+
+def rewrite(
+    model: AnyPath,
+    out: AnyPath,
+    *,
+    board: str | Board | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    skip: Sequence[str] = (),
+) -> Rewriting:
+    """Write `model` to `out` with every exact rewrite but those named. `board` judges the two."""
+    from dlasplit.explain.check.rewriting import write_rewritten
+
+    skip = [rewrite_name(name) for name in skip]
+    with disk_errors(Path(out), then=lambda: "try again"):
+        return write_rewritten(
+            Path(model).expanduser(), Path(out).expanduser(), board, shapes, skip
+        )
+
+
+def inspect(
+    files: AnyPath | Sequence[AnyPath],
+    *,
+    model: AnyPath | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    html: AnyPath | None = None,
+) -> Inspection:
+    """Read TensorRT's logs, profiles and layer lists or, on a board, an engine."""
+    from dlasplit.explain.inspect.classify import Anatomy
+    from dlasplit.explain.inspect.members import is_of, members_of
+    from dlasplit.explain.inspect.runs import run_of
+    from dlasplit.explain.inspect.sources import read_sources
+
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    if not paths:
+        raise InputError("There is nothing to inspect. Name a file.")
+    with disk_errors(Path(html or paths[0]), then=lambda: "try again"), _uncollected():
+        page = page_path(html) if html else None
+        anatomies, graph = [Anatomy(source) for source in read_sources(paths)], None
+        if model:
+            from dlasplit.explain.models import prepared
+
+            with prepared(model, shapes) as workload:
+                graph = workload.graph
+        runs = []
+        for anatomy in anatomies:
+            fits = graph and is_of(graph, anatomy)
+            if graph and not fits:
+                where = anatomy.source.files[0]
+                _log.warning("%s names layers that %s lacks. Is it of that model?", where, model)
+            members = members_of(graph, anatomy) if graph and fits else None
+            runs.append((run_of(anatomy, members), anatomy, members))
+        if page:
+            from dlasplit.pages.of_runs import write_runs
+
+            write_runs(page, runs, graph)
+    return Inspection(**vars(runs[-1][0]), runs=tuple(run for run, _, _ in runs))
+
+
+def report(study: AnyPath, out: AnyPath) -> Summary:
+    """Write one self-contained page about a study, which may be running."""
+    from dlasplit.pages.of_study import write_study
+    from dlasplit.selection.snapshot import Snapshot
+    from dlasplit.study.folder import StudyFolder
+
+    with disk_errors(Path(out), then=lambda: "try again"):
+        page, snapshot = page_path(out), Snapshot.of(StudyFolder(study))
+        write_study(page, snapshot)
+    return snapshot.summary()
+
+
+def compare(a: AnyPath, b: AnyPath) -> Comparison:
+    """Name what is behind the difference between two studies' best plans, or two profiles."""
+    from dlasplit.explain.compare.differences import compare_subjects
+    from dlasplit.explain.compare.inputs import subjects_at
+
+    with disk_errors(Path(a), then=lambda: "try again"):
+        return compare_subjects(*subjects_at(Path(a).expanduser(), Path(b).expanduser()))
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A large log's records hold no cycles, and looking for some takes a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -1,0 +1,157 @@
+"""The actions on a study. Each tells of its progress through the logger `dlasplit`.
+
+They raise `InputError` for what the caller gave, and `RunError` for what went wrong later.
+Their imports are inside them, so that `import dlasplit` and `dlasplit --help` are quick.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dlasplit.disk import AnyPath, disk_errors
+from dlasplit.goal import Goal
+from dlasplit.names import runtime_name, sampler_name
+from dlasplit.results import Result, Summary
+from dlasplit.study.server import new_storage
+from dlasplit.study.settings import DEFAULT_TRIALS, Budget, SamplerName, Strategy, Where
+from dlasplit_spaces.runtimes import Runtime, check_runtime
+from dlasplit_workers.board import Board
+from dlasplit_workers.specs import LOCAL, spec_or_object
+
+
+def search(
+    model: AnyPath,
+    study: AnyPath,
+    *,
+    board: str | Board = LOCAL,
+    boards: int | None = None,
+    cluster: str | None = None,
+    module: str | None = None,
+    dla_core: int = 0,
+    build_timeout_s: float | None = None,
+    storage: str | None = None,
+    space: AnyPath = "default",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    calib: AnyPath | Sequence[AnyPath] | None = None,
+    timing_only: bool = False,
+    runtime: Runtime | None = None,
+    goal: Goal | None = None,
+    beside: AnyPath | None = None,
+    fps: float | None = None,
+    trials: int | None = None,
+    time_s: float | None = None,
+    sampler: SamplerName = "guided",
+    seed: int = 0,
+    front: bool = False,
+    start_from: AnyPath | None = None,
+) -> Summary:
+    """Search the placements of an ONNX `model`, keeping all that is learned in the folder `study`.
+
+    The arguments are the flags of `dlasplit search`, with `runtime` for `--for`. `board` may also
+    be a board object, which then runs alone, in this process, and is the caller's to close. With
+    neither `trials` nor `time_s`, the budget is 40 trials. `build_timeout_s` limits each whole
+    build. Without it, a build is stopped once it has shown no progress for 30 minutes.
+
+    Raises `NoPlanError` if no plan keeps the goal's limits.
+    """
+    from dlasplit.setup.prepare import Request
+    from dlasplit.study.folder import StudyFolder
+    from dlasplit.tuner.session import found
+
+    spec, own = spec_or_object(board, boards, cluster)
+    request = Request(
+        model=model,
+        space=space,
+        shapes=shapes,
+        calib=calib,
+        timing_only=timing_only,
+        goal=goal or Goal(),
+        where=Where(
+            board=spec,
+            boards=boards,
+            cluster=cluster,
+            module=module,
+            dla_core=dla_core,
+        ).with_build_timeout(build_timeout_s),
+        budget=Budget(
+            trials=DEFAULT_TRIALS if trials is None and time_s is None else trials, time_s=time_s
+        ),
+        strategy=Strategy(sampler=sampler_name(sampler), seed=seed, front=front),
+        start_from=start_from,
+        runtime=runtime and runtime_name(runtime),
+        beside=beside,
+        fps=fps,
+    )
+    folder = StudyFolder(study)
+    with disk_errors(folder.path, then=folder.next_step):
+        server = new_storage(storage, folder.path.absolute().name) if storage else None
+        return found(folder, request, own, server)
+
+
+def resume(
+    study: AnyPath,
+    *,
+    trials: int | None = None,
+    time_s: float | None = None,
+    board: str | Board | None = None,
+    boards: int | None = None,
+    cluster: str | None = None,
+    build_timeout_s: float | None = None,
+) -> Summary:
+    """Go on with a study, building its unfinished trials first.
+
+    `trials` is the study's new total, and `time_s` counts from now. Either replaces the whole
+    earlier budget. Naming `board` or `cluster` replaces the earlier `boards` and `cluster`.
+    The boards must have the identity of those that the study began on.
+    """
+    from dlasplit.study.folder import StudyFolder
+    from dlasplit.tuner.resume import take_up
+
+    folder = StudyFolder(study)
+    with disk_errors(folder.path, then=folder.next_step):
+        where, own = folder.read_settings().where, None
+        if board is not None:
+            spec, own = spec_or_object(board, boards, cluster)
+            where = replace(where, board=spec)
+        if board is not None or cluster is not None:
+            where = replace(where, boards=None, cluster=cluster)
+        if boards is not None:
+            where = replace(where, boards=boards)
+        where = where.with_build_timeout(build_timeout_s)
+        return take_up(folder, where, Budget(trials=trials, time_s=time_s), own)
+
+
+def status(study: AnyPath) -> Summary:
+    """What a study has found so far. It may be running."""
+    from dlasplit.selection.snapshot import Snapshot
+    from dlasplit.study.folder import StudyFolder
+
+    folder = StudyFolder(study)
+    with disk_errors(folder.path, then=lambda: "try again"):
+        return Snapshot.of(folder).summary()
+
+
+def export(
+    study: AnyPath,
+    out: AnyPath,
+    *,
+    trial: int | None = None,
+    goal: Goal | None = None,
+    runtime: Runtime | None = None,
+) -> Result:
+    """Write a bundle to the folder `out`: of the best plan, the best under `goal`, or `trial`.
+
+    `goal` replaces the study's whole goal. To change one limit, start from `status(study).goal`.
+    `runtime` is the flag `--for`: by default, the one that was searched for.
+
+    Raises `NoPlanError` if no measured plan keeps the limits.
+    """
+    from dlasplit.bundle.export import export_trial
+    from dlasplit.selection.snapshot import Snapshot
+    from dlasplit.study.folder import StudyFolder
+
+    runtime = runtime and runtime_name(runtime)
+    check_runtime(runtime)
+    target = Path(out).expanduser()
+    with disk_errors(target, then=lambda: "export again"):
+        return export_trial(Snapshot.of(StudyFolder(study)), target, trial, goal, runtime)

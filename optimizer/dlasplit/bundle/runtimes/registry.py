@@ -1,0 +1,42 @@
+"""The writer of each runtime's files."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from dlasplit.bundle.runtimes import cpp, deepstream, triton, trtexec, ultralytics
+from dlasplit.bundle.runtimes.context import Shipment
+from dlasplit.bundle.runtimes.instructions import Advice
+from dlasplit_spaces.runtimes import Runtime, check_takes_model
+
+_WRITERS: Mapping[Runtime, Callable[[Shipment, Path], Advice]] = {
+    "cpp": cpp.write,
+    "deepstream": deepstream.write,
+    "triton": triton.write,
+    "trtexec": trtexec.write,
+    "ultralytics": ultralytics.write,
+}
+
+_TIMING_ONLY = "This is for timing only: the INT8 ranges are placeholders, and the outputs wrong."
+
+_log = logging.getLogger(__name__)
+
+
+def add_files(runtime: Runtime, shipment: Shipment) -> str:
+    """Gives what to tell the user once the bundle is in its place."""
+    if runtime == "python":
+        return "The bundle's load_engine.py runs the engine from Python."
+    check_takes_model(runtime, shipment.workload.graph)
+    folder = shipment.bundle / runtime
+    folder.mkdir()
+    advice = _WRITERS[runtime](shipment, folder)
+    for warning in advice.warnings:
+        _log.warning("%s", warning)
+    whole = replace(
+        advice,
+        warnings=[*[_TIMING_ONLY] * shipment.timing_only, *advice.warnings],
+        renewal=advice.renewal or [shipment.rebuilding],
+    )
+    (folder / "README.md").write_text(whole.page(f"The engine in {runtime}"), encoding="utf-8")
+    return f"Next, in the bundle's folder on the board: {' && '.join(advice.commands)}"

@@ -1,0 +1,59 @@
+"""Downloading a bundle, and checking it against its manifest."""
+
+import json
+import logging
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from dlasplit.bundle.contents import MANIFEST, hashes_of
+from dlasplit.bundle.destination import drafted
+from dlasplit.client.http import Client
+from dlasplit.protocol import WARNINGS_HEADER
+from dlasplit.results import Result
+from dlasplit.study.serialization import load
+from dlasplit_spaces.errors import RunError
+
+_log = logging.getLogger(__name__)
+
+
+def fetch_bundle(client: Client, path: str, asked: Mapping[str, Any], out: Path) -> Result:
+    answer = client.ask("GET", path, params=asked, stream=True)
+    with drafted(out) as draft, tempfile.TemporaryFile(dir=draft) as file:
+        try:
+            for chunk in answer.iter_content(2**20):
+                file.write(chunk)
+            zipfile.ZipFile(file).extractall(draft)
+        except (requests.RequestException, zipfile.BadZipFile) as error:
+            raise RunError("The download broke off. Export again.") from error
+        manifest = _checked_manifest(draft)
+        plan = json.loads((draft / "plan.json").read_bytes())
+    for warning in json.loads(answer.headers.get(WARNINGS_HEADER, "[]")):
+        _log.warning("%s", warning)
+    layers = [
+        dict(
+            zip(
+                ("name", "device", "precision"),
+                (one["name"], *one["actual"].split(":")),
+                strict=True,
+            )
+        )
+        for one in plan["layers"]
+    ]
+    return load(Result, manifest["result"] | {"layers": layers})
+
+
+def _checked_manifest(bundle: Path) -> dict[str, Any]:
+    """The manifest, if it lists the very files that came with it. Its paths are never opened."""
+    hashes = hashes_of(bundle)
+    if hashes.pop(MANIFEST, None):
+        with suppress(ValueError, LookupError, TypeError):
+            manifest: dict[str, Any] = json.loads((bundle / MANIFEST).read_bytes())
+            if manifest["sha256"] == hashes:
+                return manifest
+    raise RunError("The bundle was damaged on its way. Export again.")

@@ -1,0 +1,1 @@
+"""The commands `check` and `rewrite`, which say what the DLA can take of a model."""

@@ -1,0 +1,97 @@
+"""What the DLA takes of a model, and what keeps the rest off it."""
+
+from collections.abc import Mapping, Sequence
+
+from dlasplit.explain.check.cautions import cautions_of
+from dlasplit.explain.check.dla_support import Judgement
+from dlasplit.explain.check.suggested_rewrites import cures_of
+from dlasplit.explain.records import Border, Cause, Check, Verdict
+from dlasplit.explain.wording import rule_of
+from dlasplit_spaces.dla.rules import Refusal
+from dlasplit_spaces.dla.table import ELEMENTWISE, PRODUCTS
+from dlasplit_spaces.graph.partition import Crossing, crossings, dla_subgraphs
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_workers.board import Workload
+
+_READ_CONSTANT_LAYERS = (*ELEMENTWISE, *PRODUCTS, "PRelu", "Concat")
+
+
+def check_model(model: str, workload: Workload, judgement: Judgement) -> Check:
+    graph, refused = workload.graph, judgement.refusals
+    cures = cures_of(workload, judgement) if refused else {}
+    on_dla = graph.named.keys() - refused.keys()
+    subgraphs = dla_subgraphs(graph, on_dla)
+    numbers = {name: number for number, names in enumerate(subgraphs, 1) for name in names}
+    crossed = crossings(graph, on_dla)
+    verdicts = (
+        Verdict(
+            name=node.name,
+            op=node.op,
+            dla=node.name in on_dla,
+            reason=refused[node.name].reason if node.name in refused else None,
+            fix=refused[node.name].fix if node.name in refused else None,
+            subgraph=numbers.get(node.name),
+            rewrite=cures.get(node.name),
+            module=node.module or None,
+        )
+        for node in graph.nodes
+    )
+    return Check(
+        model=model,
+        board=judgement.board,
+        by_rules=judgement.by_rules,
+        dla_subgraphs=len(subgraphs),
+        max_subgraphs=judgement.probe.max_subgraphs,
+        dla_share=graph.share(graph.named[name] for name in on_dla),
+        layers=tuple(verdicts),
+        causes=_causes(graph, refused, crossed, cures),
+        borders=tuple(
+            Border(name=c.tensor, direction=c.direction, bytes=graph.tensors[c.tensor].size or None)
+            for c in crossed
+        ),
+        cautions=cautions_of(graph, judgement),
+        constants=_constants(graph),
+    )
+
+
+def _causes(
+    graph: Graph,
+    refused: Mapping[str, Refusal],
+    crossed: Sequence[Crossing],
+    cures: Mapping[str, str],
+) -> tuple[Cause, ...]:
+    """By the larger of their part in the arithmetic and their part in the crossing bytes."""
+    rules = {name: (rule_of(refusal.reason), refusal.fix) for name, refusal in refused.items()}
+    grouped: dict[tuple[str, str | None], list[str]] = {}
+    for name, rule in rules.items():
+        grouped.setdefault(rule, []).append(name)
+    sizes = dict.fromkeys(grouped, 0)
+    for crossing in crossed:
+        for rule in {rules[name] for name in crossing.off_dla}:
+            sizes[rule] += graph.tensors[crossing.tensor].size
+    causes = [
+        Cause(
+            reason=refused[names[0]].reason,
+            fix=refused[names[0]].fix,
+            layers=tuple(names),
+            share=graph.share(graph.named[name] for name in names),
+            bytes=sizes[rule],
+            rewrites=tuple(sorted({cures[name] for name in names if name in cures})),
+        )
+        for rule, names in grouped.items()
+    ]
+    all_bytes = sum(graph.tensors[crossing.tensor].size for crossing in crossed) or 1
+
+    def weight(cause: Cause) -> tuple[float, int]:
+        return max(cause.share or 0, (cause.bytes or 0) / all_bytes), len(cause.layers)
+
+    return tuple(sorted(causes, key=weight, reverse=True))
+
+
+def _constants(graph: Graph) -> dict[str, tuple[str, ...]]:
+    readers: dict[str, tuple[str, ...]] = {}
+    for node in graph.nodes:
+        for name in dict.fromkeys(node.inputs if node.op in _READ_CONSTANT_LAYERS else ()):
+            if name and graph.tensors[name].constant:
+                readers[name] = (*readers.get(name, ()), node.name)
+    return readers

@@ -1,0 +1,1 @@
+"""The command `compare`, which names the layers behind a difference in latency."""

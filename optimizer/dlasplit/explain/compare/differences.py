@@ -1,0 +1,134 @@
+"""Which layers and copies are behind the difference between two engines."""
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+
+from dlasplit.explain.compare.inputs import Subject, counterparts
+from dlasplit.explain.records import Change, Comparison, SharedPlan
+from dlasplit.selection.baselines import baseline_name
+from dlasplit.selection.snapshot import Snapshot
+from dlasplit_spaces.dla.known_build_failures import odd_group_width
+from dlasplit_spaces.plan import Plan
+from dlasplit_spaces.text import count
+from dlasplit_workers.board import Row
+from dlasplit_workers.parsers.names import copy_named, parts
+
+_Pair = tuple[list[Row], list[Row]]
+
+
+def compare_subjects(a: Subject, b: Subject) -> Comparison:
+    by_tensor = bool(a.study and b.study)
+    has_rows = bool(a.rows and b.rows)
+    layers = _matched_layers(a.rows, b.rows) if has_rows else []
+    copies = _matched_copies(a.rows, b.rows, by_tensor) if has_rows else []
+    return Comparison(
+        a=a.side,
+        b=b.side,
+        identity={
+            key: (value, b.identity[key])
+            for key, value in a.identity.items()
+            if b.identity.get(key, value) != value
+        },
+        layers=_changes(layers),
+        reformats=_changes(copies),
+        shared_plans=tuple(_shared_plans(a.study, b.study)) if a.study and b.study else (),
+        notes=tuple(_notes(a, b, layers)),
+    )
+
+
+def _is_copy(row: Row) -> bool:
+    return row.kind in ("transfer", "reformat")
+
+
+def _matched_layers(a: Sequence[Row], b: Sequence[Row]) -> list[_Pair]:
+    """Rows belong together if they share a node, since two builds may fuse differently."""
+    leader: dict[str, str] = {}
+
+    def key(row: Row) -> str:
+        """In another export, a row's name may be that of another node."""
+        return row.nodes[0] if row.nodes else row.name
+
+    def find(name: str) -> str:
+        while leader.setdefault(name, name) != name:
+            leader[name] = name = leader[leader[name]]
+        return name
+
+    rows = [(side, row) for side, own in enumerate((a, b)) for row in own if not _is_copy(row)]
+    for _, row in rows:
+        for node in row.nodes:
+            leader[find(node)] = find(key(row))
+    pairs: dict[str, _Pair] = {}
+    for side, row in rows:
+        pairs.setdefault(find(key(row)), ([], []))[side].append(row)
+    return list(pairs.values())
+
+
+def _matched_copies(a: Sequence[Row], b: Sequence[Row], by_tensor: bool) -> list[_Pair]:
+    def key(row: Row) -> Hashable:
+        if by_tensor and row.tensor:
+            return row.tensor
+        copy = copy_named(row.name)
+        return (copy.side, copy.number, *parts(copy.layer)[:1]) if copy else row.name
+
+    pairs: dict[Hashable, _Pair] = {}
+    for side, rows in enumerate((a, b)):
+        for row in filter(_is_copy, rows):
+            pairs.setdefault(key(row), ([], []))[side].append(row)
+    return list(pairs.values())
+
+
+def _changes(pairs: Sequence[_Pair]) -> tuple[Change, ...]:
+    changes = []
+    for a, b in pairs:
+        a_ms, b_ms = (sum(row.ms for row in rows) if rows else None for rows in (a, b))
+        kind_a, kind_b = ("+".join(sorted({r.kind for r in rows}, reverse=True)) for rows in (a, b))
+        fewest = min(filter(None, (b, a)), key=len)
+        more = f" and {count(len(fewest) - 1, 'more row')}" * (len(fewest) > 1)
+        changes.append(
+            Change(
+                name=max(fewest, key=lambda row: row.ms).name + more,
+                kind_a=kind_a or None,
+                kind_b=kind_b or None,
+                a_ms=a_ms,
+                b_ms=b_ms,
+                delta_ms=(b_ms or 0) - (a_ms or 0),
+            )
+        )
+    return tuple(sorted(changes, key=lambda change: -abs(change.delta_ms)))
+
+
+def _shared_plans(a: Snapshot, b: Snapshot) -> Iterator[SharedPlan]:
+    def key(plan: Plan) -> Hashable:
+        return plan.automatic, plan.options, frozenset(plan.layers.items())
+
+    theirs = {key(trial.plan): trial for trial in b.attempts if trial.figures}
+    by_form = {trial.plan.rewrites: trial.plan for trial in a.attempts}
+    names = {rewrites: counterparts(a, b, plan) for rewrites, plan in by_form.items()}
+    for ours in a.attempts:
+        twin = theirs.get(key(names[ours.plan.rewrites].translate(ours.plan)))
+        if ours.figures and twin and twin.figures:
+            numbers = f"trials {ours.number}, {twin.number}"
+            name = baseline_name(ours.baseline) if ours.baseline else numbers
+            yield SharedPlan(name=name, a_ms=ours.figures.latency_ms, b_ms=twin.figures.latency_ms)
+
+
+def _notes(a: Subject, b: Subject, layers: Sequence[_Pair]) -> Iterator[str]:
+    if a.side.simulated != b.side.simulated:
+        yield "One side is simulated and the other measured, so their difference says little."
+    for letter, subject in ("A", a), ("B", b):
+        yield from (f"{letter}: {note}" for note in subject.notes)
+        if not subject.rows:
+            yield f"{subject.side.source} has no whole profile, so no layer can be named."
+    if layers and not any(ours and theirs for ours, theirs in layers):
+        yield "The two have no layer in common. Are they of one model?"
+    if a.study and b.study and a.plan != b.plan:
+        yield "The two plans differ. `search --start-from` measures one study's best in another."
+    versions = [tuple(map(int, re.findall(r"\d+", s.identity.get("TensorRT", "")))) for s in (a, b)]
+    if b.study and b.plan and versions[0] and versions[0] < (8, 6) <= versions[1]:
+        graph = b.study.space.form_of(b.plan).graph
+        on_gpu = (graph.named[name] for row in b.rows if row.kind == "gpu" for name in row.nodes)
+        if odd := sum(bool(odd_group_width(graph, node)) for node in on_gpu):
+            yield (
+                f"The GPU runs {count(odd, 'grouped convolution')} of a width that is reported to "
+                "be slower from TensorRT 8.6 on. See `dlasplit check`."
+            )

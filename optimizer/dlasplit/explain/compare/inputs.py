@@ -1,0 +1,129 @@
+"""One side of a comparison: a study's best plan, or the last run in a file."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dlasplit.changes import changes_in
+from dlasplit.explain.inspect.classify import Anatomy
+from dlasplit.explain.inspect.runs import run_of
+from dlasplit.explain.inspect.sources import read_sources
+from dlasplit.explain.records import Side
+from dlasplit.selection.snapshot import Snapshot
+from dlasplit.study.folder import StudyFolder
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.graph.matching import Counterparts
+from dlasplit_spaces.plan import BuildOptions, Plan
+from dlasplit_workers.board import Row
+from dlasplit_workers.parsers.names import old_members, parts
+
+_FACTS = {
+    "tensorrt": "TensorRT",
+    "device": "module",
+    "power_mode": "power mode",
+    "multiprocessors": "SMs",
+    "gpu_clock": "GPU clock",
+    "precision": "precision",
+    "dla_core": "DLA core",
+    "cuda_graph": "CUDA graph",
+    "model": "model",
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    side: Side
+    identity: Mapping[str, str]
+    rows: tuple[Row, ...]
+    study: Snapshot | None = None
+    plan: Plan | None = None
+    notes: tuple[str, ...] = ()
+
+
+def subjects_at(a: Path, b: Path) -> tuple[Subject, Subject]:
+    """Where the second study has measured the first one's best plan, that plan is on both sides.
+
+    Of two studies, the first is given in the names of the second, which may be of another export.
+    """
+    first = _study(Snapshot.of(StudyFolder(a)), None) if a.is_dir() else _file(a)
+    if not b.is_dir():
+        return first, _file(b)
+    second = Snapshot.of(StudyFolder(b))
+    if first.study and first.plan:
+        names = counterparts(first.study, second, first.plan)
+        rows = tuple(_renamed(row, names) for row in first.rows)
+        first = replace(first, rows=rows, plan=names.translate(first.plan))
+    return first, _study(second, first.plan)
+
+
+def counterparts(old: Snapshot, new: Snapshot, plan: Plan) -> Counterparts:
+    """Match the graph that a plan of `old` is for with the graph that has its rewrites in `new`."""
+    return Counterparts(old.space.form_of(plan).graph, new.space.form_of(plan).graph)
+
+
+def _renamed(row: Row, names: Counterparts) -> Row:
+    nodes = tuple(names.nodes[name] for name in row.nodes if name in names.nodes)
+    return replace(
+        row, nodes=nodes, tensor=row.tensor and names.tensors.get(row.tensor, row.tensor)
+    )
+
+
+def _study(study: Snapshot, wanted: Plan | None) -> Subject:
+    path = study.folder.path
+    best = study.foremost()
+    if not best or not best.figures:
+        raise InputError(f"The study {path} has measured no plan. Resume it first.")
+    attempt = next((one for one in study.attempts if one.figures and one.plan == wanted), best)
+    assert attempt.figures
+    own = f"Its own best plan is trial {best.number}, at {best.figures.latency_ms:.3f} ms."
+    notes = () if attempt is best else (f"The same plan is shown on both sides. {own}",)
+    settings, probe, plan = study.settings, study.settings.probe, attempt.plan
+    identity = {
+        "module": probe.identity.module,
+        "TensorRT": probe.identity.tensorrt,
+        "power mode": probe.identity.power_mode,
+        "clocks": {True: "locked", False: "not locked", None: "unknown"}[probe.clocks_locked],
+        "DLA core": str(settings.where.dla_core),
+        "model": settings.model_name,
+        "model hash": settings.model_sha256[:12],
+        "goal": str(settings.goal),
+        "changes": "; ".join(changes_in(plan.rewrites, plan.options, BuildOptions())) or "none",
+    }
+    side = Side(
+        source=str(path),
+        trial=attempt.number,
+        simulated=probe.identity.simulated,
+        latency_ms=attempt.figures.latency_ms,
+        profile_ms=None,
+        dla_subgraphs=attempt.figures.dla_subgraphs,
+    )
+    return Subject(side, identity, attempt.steps, study, attempt.plan, notes)
+
+
+def _file(path: Path) -> Subject:
+    sources = read_sources([path])
+    timed = [source for source in sources if source.profile or "latency_ms" in source.figures]
+    if not timed:
+        raise InputError(
+            f"{path} holds no timing. Give a profile, as `trtexec --exportProfile` writes it."
+        )
+    anatomy = Anatomy(timed[-1])
+    run, facts = run_of(anatomy, None), anatomy.source.facts
+    side = Side(
+        source=str(path),
+        trial=None,
+        simulated=False,
+        latency_ms=run.latency_ms,
+        profile_ms=run.profile_ms,
+        dla_subgraphs=run.dla_subgraphs,
+    )
+    rows = () if run.profile_ms is None else tuple(map(_with_nodes, anatomy.rows))
+    identity = {_FACTS[key]: facts[key] or "none" for key in _FACTS if key in facts}
+    return Subject(side, identity, rows, notes=run.notes)
+
+
+def _with_nodes(row: Row) -> Row:
+    """TensorRT 10 numbers the kernels of a fused group, and differently in each build."""
+    name = re.sub(r"_myl\d+_\d+$", "", row.name)
+    return replace(row, nodes=tuple(old_members(name) or parts(name)))

@@ -1,0 +1,1 @@
+"""The command `inspect`, which reads TensorRT's logs, profiles and engines."""

@@ -1,0 +1,32 @@
+"""An engine file, loaded and timed by this machine's TensorRT."""
+
+import logging
+from pathlib import Path
+
+from dlasplit_spaces.errors import RunError
+from dlasplit_workers.parsers.exports import LayerList, read_exports
+from dlasplit_workers.parsers.trtexec import Profile, Trace
+from dlasplit_workers.trt.inspect_engine import load_and_time
+
+_log = logging.getLogger(__name__)
+
+
+def look_at_engine(path: Path) -> tuple[Trace, LayerList | None, Profile | None]:
+    _log.debug("Timing %s", path.name)
+    try:
+        identity, run = load_and_time(path)
+    except RunError as error:
+        raise RunError(
+            f"{path} is an engine, which only the kind of board that built it can open. "
+            f"Elsewhere, give its build log. {error}"
+        ) from error
+    facts = {"tensorrt": identity.tensorrt, "device": identity.module}
+    trace = Trace(facts=facts | {"power_mode": identity.power_mode})
+    lists = (one for one in read_exports(run["layers"]) if isinstance(one, LayerList))
+    layers = next((one for one in lists if one.layers), None)
+    if not run["timing"]:
+        _log.warning("%s was not timed: its inputs have open shapes.", path)
+        return trace, layers, None
+    trace.figures["latency_ms"] = run["timing"]["median_ms"]
+    rows = [(name, ms) for name, ms in run["profile"]]
+    return trace, layers, Profile(rows, is_whole=True) if rows else None

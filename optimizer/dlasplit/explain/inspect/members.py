@@ -1,0 +1,186 @@
+"""The ONNX nodes of each DLA subgraph that a run tells of."""
+
+import re
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dlasplit.explain.inspect.classify import Anatomy
+from dlasplit_spaces.dla.rules import refusals
+from dlasplit_spaces.dla.targets import MOST_ABLE
+from dlasplit_spaces.graph.partition import dla_subgraphs
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.plan import Precision
+from dlasplit_workers.parsers.names import (
+    Names,
+    copy_named,
+    is_foreign,
+    is_unnamed_kernel,
+    kernel_spelling,
+    old_members,
+    parts,
+)
+from dlasplit_workers.parsers.placement import ERASABLE, read_placement
+from dlasplit_workers.parsers.wiring import Wiring
+
+_KEEPS_NAME = re.compile(
+    r"(/.*/|/|node_|)(Conv|Relu|Gemm|MaxPool|Sigmoid)(_\d+)?$|node_conv2d(_\d+)?$"
+)
+"""Nodes that neither folding nor the builder does away with."""
+
+
+@dataclass(frozen=True)
+class Members:
+    """All the other nodes are on the GPU."""
+
+    subgraphs: Mapping[str, tuple[str, ...]]
+    inferred: bool
+    precisions: Mapping[str, Precision] = field(default_factory=dict)
+
+
+def names_of(graph: Graph) -> Names:
+    """The parser names a node that has no name after its first output."""
+    owners = {f"node_of_{node.outputs[0]}": node.name for node in graph.nodes if node.outputs}
+    return Names(owners | {name: name for name in graph.named})
+
+
+def is_of(graph: Graph, anatomy: Anatomy) -> bool:
+    """Whether the model has nodes of the names that the run's layers bear, if it names any."""
+    log, names = anatomy.log, names_of(graph)
+    layers = [*anatomy.source.names, *log.dla_layers, *log.gpu_layers]
+    layers = [name for name in layers if not anatomy.is_copy(name) and not is_unnamed_kernel(name)]
+    inside = (name for block in log.dla_blocks.values() for name in block)
+    plain = {part for name in (*layers, *inside) for part in parts(name) if _KEEPS_NAME.match(part)}
+    known = {*graph.named, *map(kernel_spelling, graph.named)}
+    if 10 * len(plain - known) > len(plain):
+        return False
+    if layers:
+        return 4 * sum(bool(names.nodes_in(name)) for name in layers) >= len(layers)
+    return not log.moved or any(map(names.nodes_in, log.moved))
+
+
+def members_of(graph: Graph, anatomy: Anatomy) -> Members | None:
+    """`None` where the run says too little of the placement to go by."""
+    log, names, found = anatomy.log, names_of(graph), anatomy.subgraphs
+    if anatomy.layers and found.is_all and found.how == "told":
+        placement = read_placement(Wiring(graph, names, anatomy.layers), log)
+        precisions = {
+            name: choice.precision
+            for name, choice in placement.choices.items()
+            if name not in placement.precision_inferred
+        }
+        subgraphs = dict(zip(found.names, placement.subgraphs, strict=False))
+        return Members(subgraphs, placement.dla_inferred, precisions)
+    if found.is_all and all(map(old_members, found.names)):
+        return Members(
+            {name: names.nodes_in(", ".join(old_members(name))) for name in found.names}, False
+        )
+    elsewhere = [*log.gpu_layers, *log.moved]
+    elsewhere += [
+        n for n in anatomy.source.names if not anatomy.is_copy(n) and n not in found.names
+    ]
+    on_gpu = {node for name in elsewhere for node in names.nodes_in(name)}
+    if found.is_all:
+        on_gpu |= _in_fused_groups(graph, names, anatomy)
+        ends = [names.nodes_in(name) for name in found.names]
+        subgraphs_found = _between(graph, ends, on_gpu)
+        if not anatomy.is_out_of_order:
+            subgraphs_found = _before_their_readers(graph, ends, subgraphs_found)
+        if any(map(is_unnamed_kernel, anatomy.source.names)):
+            subgraphs_found = _without_doubtful(graph, names, found.names, subgraphs_found)
+        return Members(dict(zip(found.names, subgraphs_found, strict=True)), True)
+    if not log.fallbacks or log.errors_survived is None:
+        return None
+    pieces = dla_subgraphs(graph, graph.named.keys() - on_gpu)
+    return Members({"...".join(dict.fromkeys((p[0], p[-1]))): p for p in pieces}, True)
+
+
+def _in_fused_groups(graph: Graph, names: Names, anatomy: Anatomy) -> set[str]:
+    """The two ends of each fused GPU group, and the nodes on the paths between them.
+
+    On TensorRT 10 a group has no row of its own, and only the copies around it bear its name.
+    """
+    layers = {copy.layer if (copy := copy_named(row)) else row for row in anatomy.source.names}
+    found: set[str] = set()
+    for group in filter(is_foreign, layers - set(anatomy.subgraphs.names)):
+        ends = names.nodes_in(group)
+        found |= {*ends, *(_descendants(graph, ends) & _ancestors(graph, ends))}
+    return found
+
+
+def _before_their_readers(
+    graph: Graph, ends: Sequence[Sequence[str]], subgraphs: Sequence[Sequence[str]]
+) -> list[tuple[str, ...]]:
+    """Move each node up to the first subgraph that needs its result.
+
+    A late subgraph can be named after an early Split, of which it runs only one slice. The nodes
+    between its two ends are then not all its own.
+    """
+    home = {node: number for number, nodes in enumerate(subgraphs) for node in nodes}
+    named = {node for nodes in ends for node in nodes}
+    for number, nodes in enumerate(ends):
+        for node in (_ancestors(graph, nodes) & home.keys()) - named:
+            home[node] = min(home[node], number)
+    return [tuple(name for name in graph.named if home.get(name) == n) for n in range(len(ends))]
+
+
+def _without_doubtful(
+    graph: Graph, names: Names, labels: Sequence[str], subgraphs: Sequence[Sequence[str]]
+) -> list[tuple[str, ...]]:
+    """Where some kernels name no node, not all that the GPU's rows leave out is on the DLA.
+
+    A subgraph then loses the nodes before its first layer or behind its last, and those that the
+    rules refuse.
+    """
+    refused = refusals(graph, MOST_ABLE).keys()
+    kept = []
+    for label, nodes in zip(labels, subgraphs, strict=True):
+        first, last = names.nodes_in(label.split("...")[0]), names.nodes_in(label.split("...")[-1])
+        outside = _ancestors(graph, first[:1]) | _descendants(graph, last[-1:]) | refused
+        kept.append(tuple(node for node in nodes if node not in outside or node in first + last))
+    return kept
+
+
+def _descendants(graph: Graph, names: Container[str]) -> set[str]:
+    """The nodes that depend on any of those named."""
+    found: set[str] = set()
+    for node in graph.nodes:
+        if node.name in names or node.name in found:
+            found.update(reader.name for t in node.outputs for reader in graph.readers[t])
+    return found
+
+
+def _ancestors(graph: Graph, names: Container[str]) -> set[str]:
+    """The nodes on which any of those named depends."""
+    found: set[str] = set()
+    for node in reversed(graph.nodes):
+        if node.name in names or node.name in found:
+            found.update(graph.producer[t].name for t in node.inputs if t in graph.producer)
+    return found
+
+
+def _between(
+    graph: Graph, ends: Sequence[Sequence[str]], on_gpu: set[str]
+) -> list[tuple[str, ...]]:
+    """Share out the nodes that the GPU does not have, given those that name each subgraph."""
+    place = {node.name: at for at, node in enumerate(graph.nodes)}
+    home = {name: number for number, names in enumerate(ends) for name in names}
+    spans = [
+        (min(places), max(places), number)
+        for number, names in enumerate(ends)
+        if (places := [place[name] for name in names])
+    ]
+    left = [node for node in graph.nodes if node.name not in home and node.name not in on_gpu]
+    for node in left:
+        inside = [span for span in spans if span[0] < place[node.name] < span[1]]
+        sources = (graph.producer.get(tensor) for tensor in graph.activations(node))
+        before = [home[source.name] for source in sources if source and source.name in home]
+        if inside and (before or node.op not in ERASABLE):
+            home[node.name] = max([*before, max(inside)[2]])
+        elif before and node.op not in ERASABLE:
+            home[node.name] = max(before)
+    for node in reversed(left):
+        readers = (reader.name for tensor in node.outputs for reader in graph.readers[tensor])
+        after = [home[name] for name in readers if name in home]
+        if node.name not in home and after and node.op not in ERASABLE:
+            home[node.name] = min(after)
+    return [tuple(name for name in graph.named if home.get(name) == n) for n in range(len(ends))]

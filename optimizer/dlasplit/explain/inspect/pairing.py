@@ -1,0 +1,125 @@
+"""Which files tell of the same run."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+
+from dlasplit_workers.parsers.exports import LayerList
+from dlasplit_workers.parsers.log import BuildLog
+from dlasplit_workers.parsers.names import old_members
+from dlasplit_workers.parsers.trtexec import Profile
+
+_MOST_CANDIDATES = 50
+
+
+@dataclass
+class Source:
+    """All that is known of one run, from one file or several."""
+
+    files: list[str]
+    log: BuildLog | None = None
+    profile: Profile | None = None
+    layers: LayerList | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
+
+    is_assumed: bool = False
+    """Its files were joined because nothing spoke against it."""
+
+    @property
+    def names(self) -> list[str]:
+        """The engine's layers in the order of execution, as far as any file lists them."""
+        if self.profile:
+            return [name for name, _ in self.profile.rows]
+        return [layer.name for layer in self.layers.layers] if self.layers else []
+
+
+class _Fit(IntEnum):
+    NONE = 0
+    POSSIBLE = 1
+    AGREES = 2
+    EXPORTED = 3
+
+
+def add_runs(runs: list[Source], sources: Sequence[Source]) -> None:
+    """Join each of one file's sources to the earlier run that it completes best, or append it."""
+    earlier = runs[: -_MOST_CANDIDATES - 1 : -1]
+    for source in sources:
+        fits = [_fit(run, source) for run in earlier]
+        if best := max(fits, default=_Fit.NONE):
+            run = earlier.pop(fits.index(best))
+            _join(run, source)
+            run.is_assumed |= best == _Fit.POSSIBLE
+        else:
+            runs.append(source)
+
+
+def _fit(a: Source, b: Source) -> _Fit:
+    if _are_two_runs(a, b):
+        return _Fit.NONE
+    ours, theirs = _named(a), _named(b)
+    if ours and theirs and 2 * len(ours & theirs) <= min(len(ours), len(theirs)):
+        return _Fit.NONE
+    if _contradicts(a, b) or _contradicts(b, a):
+        return _Fit.NONE
+    if _exported(a, b) or _exported(b, a):
+        return _Fit.EXPORTED
+    are_timed = "latency_ms" in a.figures and "latency_ms" in b.figures
+    return _Fit.AGREES if (ours and theirs) or are_timed else _Fit.POSSIBLE
+
+
+def _are_two_runs(a: Source, b: Source) -> bool:
+    if _is_build(a) and _is_build(b):
+        return True
+    if any(source.log and source.log.trace.verdict == "failed" for source in (a, b)):
+        return True
+    if len({source.facts["tensorrt"] for source in (a, b) if "tensorrt" in source.facts}) > 1:
+        return True
+    # A JSON file may repeat what its own log prints. Two of a kind are two runs.
+    of_a_kind = bool(a.log) == bool(b.log) or len(a.files) > 1
+    are_timed = "latency_ms" in a.figures and "latency_ms" in b.figures
+    return of_a_kind and bool(are_timed or (a.profile and b.profile) or (a.layers and b.layers))
+
+
+def _contradicts(a: Source, b: Source) -> bool:
+    """By their times, or by names that only TensorRT 7 gives. Profiling slows a run, but little."""
+    if not a.facts.get("tensorrt", "7").startswith("7") and any(map(old_members, b.names)):
+        return True
+    is_times_file = bool(b.figures) and not (b.log or b.profile or b.layers)
+    if not (latency_ms := a.figures.get("latency_ms")):
+        return is_times_file and bool(a.log)
+    if is_times_file:
+        return abs(b.figures["latency_ms"] / latency_ms - 1) > 0.02
+    if b.profile and b.profile.is_whole:
+        return not 0.8 < sum(ms for _, ms in b.profile.rows) / latency_ms < 2
+    return False
+
+
+def _exported(a: Source, b: Source) -> bool:
+    command = (a.log and a.log.trace.command) or ""
+    written = {Path(path).name for path in re.findall(r"--export\w+=(\S+)", command)}
+    return any(Path(file).name in written for file in b.files)
+
+
+def _is_build(source: Source) -> bool:
+    log = source.log
+    return bool(log and (log.lists or log.fallbacks or source.facts.get("model")))
+
+
+def _named(source: Source) -> set[str]:
+    log = source.log or BuildLog()
+    return {*source.names, *log.gpu_layers, *(n for n in log.dla_layers if n.startswith("{"))}
+
+
+def _join(into: Source, other: Source) -> None:
+    """A log's figures are trtexec's own, and a JSON file has more digits and details than a log."""
+    logged, exported = (other, into) if other.log and not into.log else (into, other)
+    into.files = list(dict.fromkeys(into.files + other.files))
+    into.log = other.log if _is_build(other) else into.log or other.log
+    into.profile = exported.profile or logged.profile
+    lists = [one for one in (exported.layers, logged.layers) if one]
+    into.layers = max(lists, key=lambda one: bool(one.layers[0].kind), default=None)
+    into.figures = exported.figures | logged.figures
+    into.facts = {key: value for s in (exported, logged) for key, value in s.facts.items() if value}

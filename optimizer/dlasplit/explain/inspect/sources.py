@@ -1,0 +1,116 @@
+"""From the files that a user names to the runs that they tell of."""
+
+import io
+import itertools
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from dlasplit.disk import AnyPath
+from dlasplit.explain.inspect.pairing import Source, add_runs
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.steps import step
+from dlasplit_workers.parsers.exports import KEYS, LayerList, Times, read_exports
+from dlasplit_workers.parsers.lines import message, text_lines, unpacked
+from dlasplit_workers.parsers.log import read_logs
+from dlasplit_workers.parsers.trtexec import Profile
+
+_HEAD = 1_000_000
+_MOST_JSON = 200_000_000
+_ENGINE_ENDINGS = (".engine", ".plan", ".trt")
+_OTHER_FILES = {
+    b"TRT-": "is a calibration cache, which tells nothing of placement. `search --calib` takes it",
+    b"\x08": "looks like an ONNX model. Give it to `dlasplit check`, or here as --model",
+    b"PK\x03\x04": "is a zip archive. Unpack it first",
+    b"\xfd7zXZ": "is compressed with xz. Unpack it first",
+    b"version https://git-lfs": "is a Git LFS pointer, not the file. Run `git lfs pull`",
+}
+
+
+def read_sources(paths: Sequence[AnyPath]) -> list[Source]:
+    """Files that complete each other, such as a log and its profile, make one run."""
+    runs: list[Source] = []
+    for path in paths:
+        sources = _read(Path(path).expanduser())
+        add_runs(runs, [source for source in sources if source.log])
+        add_runs(runs, [source for source in sources if not source.log])
+    return runs
+
+
+def _read(path: Path) -> list[Source]:
+    try:
+        with _opened(path) as file:
+            head = file.peek(64)[:64]
+            if _is_engine(path, head):
+                from dlasplit.explain.inspect.engines import look_at_engine
+
+                trace, layers, profile = look_at_engine(path)
+                return [Source([str(path)], None, profile, layers, trace.figures, trace.facts)]
+            with (
+                nullcontext() if file.isatty() else step(f"Reading {path.name}", "line") as reading
+            ):
+                lines = reading.counting(text_lines(file)) if reading else text_lines(file)
+                sources = list(_read_text(str(path), lines))
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"Cannot read {path}: {cause}. Check the path.") from error
+    if sources:
+        return sources
+    if not head:
+        raise InputError(f"{path} is empty. Save the log again, with `> build.log 2>&1`.")
+    problem = next((text for start, text in _OTHER_FILES.items() if head.startswith(start)), None)
+    raise InputError(
+        f"{path} {problem}."
+        if problem
+        else f"{path} tells of no TensorRT build or run. Give a build log, trtexec's profile, "
+        "layer or times JSON, or an engine."
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedReader]:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name files, or give a study to `dlasplit report`.")
+    is_pasted = str(path) == "-"
+    with open(sys.stdin.fileno() if is_pasted else path, "rb", closefd=not is_pasted) as file:
+        yield unpacked(file)
+
+
+def _is_engine(path: Path, head: bytes) -> bool:
+    return head.startswith((b"ftrt", b"ptrt")) or (bool(head) and path.suffix in _ENGINE_ENDINGS)
+
+
+def _read_text(file: str, lines: Iterator[str]) -> Iterator[Source]:
+    """A pasted text may hold both a log and JSON."""
+    head = _joined(lines, _HEAD)
+    if not KEYS.search(head):
+        yield from _logs(file, itertools.chain(io.StringIO(head), lines))
+        return
+    text = head + _joined(lines, _MOST_JSON)
+    if next(lines, None):
+        raise InputError(f"{file} is over {_MOST_JSON // 10**6} MB of JSON. Check the path.")
+    if any(message(line[:200])[0] for line in io.StringIO(head)):
+        yield from _logs(file, io.StringIO(text))
+    for export in read_exports(text):
+        if isinstance(export, Times):
+            yield Source([file], figures=export.figures)
+        elif isinstance(export, Profile):
+            yield Source([file], profile=export)
+        elif export.layers:
+            yield Source([file], layers=export)
+
+
+def _logs(file: str, lines: Iterable[str]) -> Iterator[Source]:
+    for log in read_logs(lines):
+        trace = log.trace
+        profile = trace.profile if trace.profile and trace.profile.rows else None
+        layers = LayerList(tuple(log.engine), not log.is_engine_open) if log.engine else None
+        yield Source([file], log, profile, layers, trace.figures, trace.facts)
+
+
+def _joined(lines: Iterator[str], enough: int) -> str:
+    text = io.StringIO()
+    while text.tell() < enough and text.write(next(lines, "")):
+        pass
+    return text.getvalue()

@@ -1,0 +1,1 @@
+"""The boards of a running search: admitting them, scheduling jobs and checking answers."""

@@ -1,0 +1,1 @@
+"""Choosing the best plan among the trials that a study has measured."""

@@ -1,0 +1,169 @@
+"""From a study's trials to what is told about it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from dlasplit.goal import Goal, excesses
+from dlasplit.results import Counts, Ending, FailedTrial, Layer, NoPlanError, Result, Summary, Trade
+from dlasplit.selection.baselines import baseline_name
+from dlasplit.selection.default_share import settled
+from dlasplit.selection.ranking import noise
+from dlasplit.selection.under_load import (
+    gains_nothing,
+    is_late,
+    nearest,
+    rewritten_for_gpu,
+    standings,
+)
+from dlasplit.study.settings import Settings
+from dlasplit.study.trials import Attempt
+from dlasplit_spaces.space.records import SearchSpace
+
+_RUINED = 0.2
+_LEAST_FREED = 0.1
+_MOST_PAID_PER_MS_FREED = 5
+
+
+def summarize(
+    settings: Settings,
+    space: SearchSpace,
+    attempts: Sequence[Attempt],
+    *,
+    ended: Ending | None = None,
+    driven: bool = False,
+) -> Summary:
+    goal = settled(settings.goal, space, attempts)
+    order = standings(attempts, goal)
+    closest = None if order else nearest(attempts, goal)
+    best = result_of(order[0], settings) if order else None
+    baselines = {
+        baseline_name(one.baseline): result_of(one, settings)
+        for one in attempts
+        if one.baseline and one.figures
+    }
+    if (on_gpu := rewritten_for_gpu(attempts)) and not (best and best.trial == on_gpu.number):
+        baselines["gpu-rewritten"] = result_of(on_gpu, settings)
+    failures = tuple(
+        FailedTrial(trial=one.number, kind=failure.kind, message=failure.message)
+        for one in attempts
+        if (failure := one.failure)
+    )
+    unfinished = sum(not one.record for one in attempts)
+    return Summary(
+        simulated=settings.probe.identity.simulated,
+        board=settings.probe.identity,
+        goal=goal,
+        trials=Counts(
+            complete=len(attempts) - len(failures) - unfinished,
+            failed=len(failures),
+            running=unfinished if driven else 0,
+            interrupted=0 if driven else unfinished,
+        ),
+        best=best,
+        baselines=baselines,
+        trade=_trade(best, baselines, goal) if best else None,
+        closest=result_of(closest, settings) if closest else None,
+        noise=noise(attempts),
+        failures=failures,
+        ended=ended,
+        beside=settings.beside.name if settings.beside else None,
+        fps=settings.fps,
+    )
+
+
+def result_of(attempt: Attempt, settings: Settings) -> Result:
+    measurement, figures = attempt.measurement, attempt.figures
+    assert measurement and figures
+    timing = measurement.timing
+    scale = figures.latency_ms / timing.median_ms
+    choices = {*attempt.plan.layers.values(), *measurement.placement.values()}
+    return Result(
+        trial=attempt.number,
+        simulated=settings.probe.identity.simulated,
+        latency_ms=figures.latency_ms,
+        latency_p90_ms=timing.p90_ms and timing.p90_ms * scale,
+        latency_p99_ms=timing.p99_ms and timing.p99_ms * scale,
+        transfer_ms=figures.transfer_ms,
+        gpu_ms=figures.gpu_ms,
+        dla_share=figures.dla_share,
+        drift=figures.drift,
+        metric_drop=figures.metric_drop,
+        dla_subgraphs=figures.dla_subgraphs,
+        predicted_latency_ms=attempt.prediction.latency_ms if attempt.prediction else None,
+        timings=len(attempt.timings_ms),
+        timing_only=settings.timing_only and any(c.precision == "int8" for c in choices),
+        inferred=measurement.inferred,
+        broken_pins=attempt.broken_pins,
+        rewrites=attempt.plan.rewrites,
+        options=attempt.plan.options,
+        pack_ms=measurement.pack_ms,
+        unpack_ms=measurement.unpack_ms,
+        under_load=attempt.under_load,
+        layers=tuple(Layer(name, *measurement.placement[name]) for name in attempt.plan.layers),
+    )
+
+
+def no_plan(summary: Summary, attempts: Sequence[Attempt]) -> NoPlanError:
+    """The error for a study whose every plan breaks a limit. It names limits that can be kept."""
+    closest = nearest(attempts, summary.goal)
+    if closest and closest.figures:
+        flags = " ".join(_looser_flags(summary.goal, closest))
+        advice = "Under load, the limit on latency is on the p99. " * is_late(closest, summary.goal)
+        advice += f"The closest is trial {closest.number}: to take it, give `{flags}` to export."
+        advice += " Its outputs are probably wrong." * ((closest.figures.drift or 0) > _RUINED)
+    elif broken := [one.broken_pins[0] for one in attempts if one.broken_pins]:
+        advice = f"None keeps the space file's rules, such as that for {broken[-1]!r}."
+    else:
+        advice = "None has been measured."
+    may_go_on = not summary.ended or summary.ended.reason in ("trials", "time")
+    return NoPlanError(
+        f"No plan meets the goal ({summary.goal}). {advice} "
+        f"Or {'resume with more --trials, or ' * may_go_on}start a new study with looser limits.",
+        summary,
+    )
+
+
+def _looser_flags(goal: Goal, attempt: Attempt) -> list[str]:
+    figures = attempt.figures
+    assert figures
+    if attempt.under_load:
+        figures = replace(figures, latency_ms=attempt.under_load.latency_p99_ms)
+    gpu_ms = figures.latency_ms if figures.gpu_ms is None else figures.gpu_ms
+    flags = {
+        "dla_share": f"--min-dla-share {int(figures.dla_share * 1000) / 1000:g}",
+        "latency_ms": f"--max-latency {figures.latency_ms * 1.005:.3g}",
+        "gpu_ms": f"--max-gpu-time {gpu_ms * 1.005:.3g}",
+        "dla_subgraphs": f"--max-subgraphs {figures.dla_subgraphs}",
+        "drift": f"--max-drift {(figures.drift or 0) * 1.005:.3g}",
+        "metric_drop": f"--max-metric-drop {(figures.metric_drop or 0) * 1.005:.3g}",
+    }
+    return [flags[name] for name, excess in excesses(goal, figures).items() if excess > 0]
+
+
+def _trade(best: Result, baselines: Mapping[str, Result], goal: Goal) -> Trade | None:
+    """An engine that is too inaccurate is no alternative, as long as there is another."""
+    on_gpu = [name for name in baselines if name.startswith("gpu-")]
+    if not on_gpu:
+        return None
+
+    def order(result: Result) -> tuple[bool, float]:
+        errors = (result.drift, goal.max_drift), (result.metric_drop, goal.max_metric_drop)
+        is_wrong = any(error and most is not None and error > most for error, most in errors)
+        return is_wrong, result.latency_ms
+
+    name = min(on_gpu, key=lambda name: order(baselines[name]))
+    gpu_only_ms = baselines[name].latency_ms
+    freed_ms = None if best.gpu_ms is None else gpu_only_ms - best.gpu_ms
+    most_freed_ms = gpu_only_ms if freed_ms is None else freed_ms
+    paid_ms = best.latency_ms - gpu_only_ms
+    is_bad = most_freed_ms < max(_LEAST_FREED * gpu_only_ms, paid_ms / _MOST_PAID_PER_MS_FREED)
+    ours, theirs = best.under_load, baselines[name].under_load
+    if ours and theirs and ours.beside_kept is not None:
+        is_slower = ours.latency_p99_ms > theirs.latency_p99_ms
+        is_bad = (is_bad and is_slower) or gains_nothing(ours, theirs)
+    return Trade(
+        baseline=name,
+        slowdown=best.latency_ms / gpu_only_ms,
+        gpu_freed_ms=freed_ms,
+        stay_on_gpu=best.dla_subgraphs > 0 and is_bad,
+    )

@@ -1,0 +1,1 @@
+"""Preparing a search: the model, its variants, its boards and its search space."""

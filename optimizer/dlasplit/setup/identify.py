@@ -1,0 +1,73 @@
+"""Finding out what the boards are before the user's model is ready to be sent to them."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+
+from dlasplit.pool.opening import muster
+from dlasplit.study.settings import Where
+from dlasplit.study.status import Live
+from dlasplit_spaces.digest import sha256
+from dlasplit_spaces.dla.targets import Version
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.model.prepare import prepare
+from dlasplit_spaces.versions import parse_version
+from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_workers.board import Board, Identity, Probe, Workload
+from dlasplit_workers.locks import between_timings
+
+_log = logging.getLogger(__name__)
+
+
+def identify(where: Where, own: Board | None, live: Live | None = None) -> Probe:
+    """Open the boards, probe them with one convolution that any TensorRT reads, and close them."""
+    _log.debug("Asking which TensorRT will read the model")
+    net = Sketch()
+    with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
+        source, model = Path(folder, "source.onnx"), Path(folder, "model.onnx")
+        onnx.save(net.model(net.conv(net.input("x", 1, 8, 8, 8), 8)), source)
+        workload = Workload(graph=prepare(source, model), model=model, model_sha256=sha256(model))
+        boards = where if where.cluster else replace(where, boards=None)
+        with muster(boards, own, workload, live) as (_, probe):
+            return probe
+
+
+class TensorRTVersion:
+    """The release of TensorRT on a search's boards, which are asked only if a model needs it."""
+
+    def __init__(self, where: Where, own: Board | None, live: Live | None) -> None:
+        self._where, self._own, self._live = where, own, live
+        self._identity: Identity | None = None
+        self._lock = ExitStack()
+
+    @contextmanager
+    def between_timings(self) -> Iterator[None]:
+        """Hold the lock of that name, except while `get` waits for a board.
+
+        Another search may hold that board until it can have the lock for itself.
+        """
+        with self._lock:
+            self._lock.enter_context(between_timings())
+            yield
+
+    def get(self) -> Version | None:
+        """Return the release. Call it inside `between_timings`."""
+        if self._identity is None:
+            self._lock.close()
+            self._identity = identify(self._where, self._own, self._live).identity
+            self._lock.enter_context(between_timings())
+        return parse_version(self._identity.tensorrt)
+
+    def check(self, identity: Identity) -> None:
+        """Refuse boards with another release than the one that the model was lowered for."""
+        asked = self._identity
+        if asked and parse_version(asked.tensorrt) != parse_version(identity.tensorrt):
+            raise InputError(
+                f"The model was prepared for {asked}, and the boards that are free now are "
+                f"{identity}. Choose one kind, as with --module 'TensorRT {identity.tensorrt}'."
+            )

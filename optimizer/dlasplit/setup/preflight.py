@@ -1,0 +1,106 @@
+"""What is said, and what is refused, before the first build."""
+
+import logging
+
+from dlasplit.changes import preparation_notes
+from dlasplit.results import Ending, NoPlanError
+from dlasplit.selection.default_share import DEFAULT_SHARE, settled
+from dlasplit.selection.summary import summarize
+from dlasplit.study.settings import Settings
+from dlasplit_spaces.space.build import unranged
+from dlasplit_spaces.space.records import SearchSpace
+from dlasplit_spaces.text import count, some
+
+_log = logging.getLogger(__name__)
+
+_FEW_SAMPLES = 8
+
+
+def check_reachable(settings: Settings, space: SearchSpace) -> None:
+    """Refuse the limits that no build is needed to rule out."""
+    if why := _unreachable(settings, space):
+        raise NoPlanError(why, summarize(settings, space, [], ended=Ending("unreachable", why)))
+
+
+def brief(settings: Settings, space: SearchSpace) -> None:
+    graph, probe = space.graph, settings.probe
+    for note in preparation_notes(graph):
+        _log.info("%s", note)
+    _log.info(
+        "%s: %s in %s. The DLA may take %s, with %.1f%% of the arithmetic.",
+        settings.model_name,
+        count(len(graph.nodes), "node"),
+        count(len(space.groups), "group"),
+        count(len(space.dla_nodes), "node"),
+        100 * _most_share(space),
+    )
+    for form in space.rewritten:
+        now, before = len(settings.probe_of(form).refusals), len(probe.refusals)
+        gain = f" The DLA then refuses {count(now, 'node')}, not {before}." * (now < before)
+        _log.info("Also searching it as rewritten by %s.%s", ", ".join(form.rewrites), gain)
+    if not probe.dla_cores:
+        _log.warning("%s has no DLA core, so only precisions are searched.", probe.identity)
+    elif probe.chip == "orin" and space.dla_nodes and not _has_int8(space):
+        _log.warning(
+            "A search without INT8 is of little use on Orin, whose DLA is up to 14 times slower "
+            "in FP16. Allow it with --calib, or with --timing-only to compare speeds alone."
+        )
+    if settings.timing_only and _has_int8(space):
+        _log.warning("INT8 engines will have placeholder ranges: right timings, wrong outputs.")
+    elif settings.scales and _has_int8(space):
+        bare = {t: None for node in graph.nodes for t in unranged(graph, node, settings.scales)}
+        if floats := [name for name in bare if graph.tensors[name].is_float]:
+            _log.warning("No INT8 scale for %s. Their layers stay out of INT8.", some(floats, 12))
+        if not settings.samples:
+            _log.warning("Accuracy is unchecked: there are scales, but --calib gave no samples.")
+    if 0 < len(set(settings.samples)) < _FEW_SAMPLES:
+        _log.warning("So few samples say little about accuracy. Give --calib a few dozen or more.")
+    unfixed = [name for name in graph.outputs if graph.tensors[name].shape is None]
+    if settings.samples and unfixed:
+        _log.warning(
+            "The shape of %s depends on the data, and any change of it counts as drift 1. "
+            "Cut the model before that, or gate on a --metric with a large --max-drift.",
+            some(unfixed),
+        )
+    if space.overflowing:
+        _log.warning(
+            "Values in %s are too large for FP16, so FP32 takes its place.", some(space.overflowing)
+        )
+
+
+def note_default_share(share: float | None) -> None:
+    """Say so where the default DLA share has dropped."""
+    if share is not None and share < DEFAULT_SHARE:
+        _log.warning(
+            "The DLA can take %.1f%% of this model's arithmetic, so the least share is that, "
+            "not %.0f%%.",
+            100 * share,
+            100 * DEFAULT_SHARE,
+        )
+
+
+def _most_share(form: SearchSpace) -> float:
+    return form.graph.share(form.graph.named[name] for name in form.dla_nodes)
+
+
+def _has_int8(space: SearchSpace) -> bool:
+    return any(choice.precision == "int8" for group in space.groups for choice in group.choices)
+
+
+def _unreachable(settings: Settings, space: SearchSpace) -> str | None:
+    goal = settings.goal
+    if not settings.probe.dla_cores and goal.min_dla_share != 0:
+        return (
+            f"{settings.probe.identity} has no DLA core, so nothing can be split off. "
+            "Give --min-dla-share 0 to search precisions alone."
+        )
+    share = settled(goal, space).min_dla_share or 0
+    most = max(map(_most_share, space.forms))
+    if share > most:
+        return (
+            f"The DLA may take {most:.1%} of the model's arithmetic at most, not {share:.1%}. "
+            f"Give --min-dla-share {int(most * 1000) / 1000:g} or less."
+        )
+    if share and goal.max_subgraphs == 0:
+        return "A DLA share needs a subgraph. Give --min-dla-share 0, or raise --max-subgraphs."
+    return None

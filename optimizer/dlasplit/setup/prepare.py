@@ -1,0 +1,175 @@
+"""From what the user gives to a model on its boards, with a space to search."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from dlasplit.disk import AnyPath, write_whole
+from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
+from dlasplit.pool.opening import muster
+from dlasplit.pool.pool import Roster
+from dlasplit.selection.snapshot import Snapshot
+from dlasplit.setup.identify import TensorRTVersion
+from dlasplit.setup.preflight import brief, check_reachable
+from dlasplit.setup.spaces import survey, with_harms
+from dlasplit.setup.variants import Subject, prepare_beside, prepare_subjects
+from dlasplit.setup.warm_start import leaders_of, starts
+from dlasplit.study.accuracy import SAMPLES_FILE, Examiner
+from dlasplit.study.folder import StudyFolder
+from dlasplit.study.settings import Budget, Settings, Strategy, Where, check_fps
+from dlasplit.study.status import Live
+from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.calibration.sources import float_tensors
+from dlasplit_spaces.digest import sha256
+from dlasplit_spaces.errors import InputError, RunError
+from dlasplit_spaces.plan import Plan
+from dlasplit_spaces.runtimes import Runtime, check_runtime, check_takes_model
+from dlasplit_spaces.samples.paths import holds_samples
+from dlasplit_spaces.space.file import load_definition
+from dlasplit_spaces.space.options import io_reach, with_options
+from dlasplit_spaces.space.records import SearchSpace
+from dlasplit_workers.board import CALIBRATION_FILE, Board, Workload
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    model: AnyPath
+    space: AnyPath
+    shapes: Mapping[str, Sequence[int]] | None
+    calib: AnyPath | Sequence[AnyPath] | None
+    timing_only: bool
+    goal: Goal
+    where: Where
+    budget: Budget
+    strategy: Strategy
+    start_from: AnyPath | None = None
+    runtime: Runtime | None = None
+    beside: AnyPath | None = None
+    fps: float | None = None
+
+    def __post_init__(self) -> None:
+        check_runtime(self.runtime)
+        check_fps(self.fps)
+
+
+class Stage(NamedTuple):
+    """A model on its boards."""
+
+    workloads: Sequence[Workload]
+    """One for each of the space's forms."""
+
+    roster: Roster
+    space: SearchSpace
+    settings: Settings
+
+    def workload_of(self, plan: Plan) -> Workload:
+        return self.workloads[self.space.form_of(plan).number]
+
+
+@contextmanager
+def set_up(
+    request: Request, own: Board | None, folder: StudyFolder, live: Live | None = None
+) -> Iterator[Stage]:
+    """Every file of the user's is checked before a board is opened, since that is slow."""
+    definition = load_definition(
+        request.space if isinstance(request.space, str) else Path(request.space)
+    )
+    io_reach(definition.build, request.runtime)
+    given = [request.calib] if isinstance(request.calib, str | os.PathLike) else request.calib
+    paths = [Path(path).expanduser() for path in given or ()]
+    goal = _with_drift_limit(request.goal, has_samples=any(map(holds_samples, paths)))
+    if request.fps and not goal.max_latency_ms:
+        goal = replace(goal, max_latency_ms=1000 / request.fps)
+    earlier = Snapshot.of(StudyFolder(request.start_from)) if request.start_from else None
+    tensorrt = TensorRTVersion(request.where, own, live)
+    with tensorrt.between_timings():
+        other = Path(request.beside).expanduser() if request.beside else None
+        beside = prepare_beside(other, folder, tensorrt.get) if other else None
+        model, shapes = Path(request.model).expanduser(), request.shapes or {}
+        subjects = prepare_subjects(model, shapes, definition, paths, folder, tensorrt.get)
+    workload, unseen = _workload(request, subjects[0]), subjects[0].calibration.unseen
+    check_takes_model(request.runtime, workload.graph)
+    leaders = leaders_of(earlier, workload.graph) if earlier else []
+    _log.debug("Probing the boards")
+    with muster(request.where, own, workload, live) as (roster, probe):
+        tensorrt.check(probe.identity)
+        surveyed = survey(subjects, workload, probe, roster, definition)
+        space = with_options(surveyed[0].space, definition.build, probe.offers, request.runtime)
+        space = space.with_forms([one.space for one in surveyed[1:]])
+        settings = Settings(
+            model_name=model.name,
+            model_sha256=workload.model_sha256,
+            goal=goal,
+            where=request.where,
+            budget=request.budget,
+            strategy=request.strategy,
+            timing_only=workload.timing_only,
+            probe=probe,
+            scales=workload.scales,
+            samples=tuple(sample.name for sample in unseen.filled()) if unseen else (),
+            insists_on_accuracy=bool(request.goal.max_drift or request.goal.metric),
+            images=definition.images.model_dump(mode="json") if definition.images else None,
+            starts=starts(earlier, leaders, space) if earlier else (),
+            rewritten=tuple(one.record for one in surveyed[1:]),
+            runtime=request.runtime,
+            beside=beside,
+            fps=request.fps,
+        )
+        _check_load(settings, folder, roster)
+        Examiner(folder.path, settings, workload.graph).check()
+        check_reachable(settings, space)
+        brief(settings, space)
+        if workload.scales:
+            cache = format_cache(workload.scales, probe.identity.tensorrt)
+            write_whole(folder.path / CALIBRATION_FILE, cache)
+        workloads = [one.workload for one in surveyed]
+        if workload.samples and request.strategy.sampler == "guided":
+            space = with_harms(space, workloads)
+        yield Stage(workloads, roster, space, settings)
+
+
+def _workload(request: Request, subject: Subject) -> Workload:
+    """Where every tensor gets a scale, none needs a placeholder."""
+    (model, graph, *_), calibration = subject
+    floats = set(float_tensors(graph))
+    return Workload(
+        graph=graph,
+        model=model.absolute(),
+        model_sha256=sha256(model),
+        scales=calibration.scales,
+        timing_only=request.timing_only and not floats <= calibration.scales.keys(),
+        dla_core=request.where.dla_core,
+        build_timeout_s=request.where.build_timeout_s,
+        max_build_s=request.where.max_build_s,
+        samples=model.with_name(SAMPLES_FILE).absolute() if calibration.unseen else None,
+    )
+
+
+def _check_load(settings: Settings, folder: StudyFolder, roster: Roster) -> None:
+    if settings.has_load and not settings.probe.runs_loads:
+        raise InputError(
+            f"{settings.probe.identity} cannot run an engine under a load. "
+            "Leave --beside and --fps out, or have the board answer a job's `load`."
+        )
+    if settings.beside:
+        try:
+            roster.probe(folder.beside_workload(settings))
+        except RunError as error:
+            raise type(error)(f"For --beside: {error}") from error
+
+
+def _with_drift_limit(goal: Goal, *, has_samples: bool) -> Goal:
+    if has_samples:
+        return replace(goal, max_drift=goal.max_drift or DEFAULT_MAX_DRIFT)
+    if goal.max_drift or goal.metric:
+        raise InputError(
+            "A limit on accuracy needs samples to measure it on. "
+            "Give --calib a folder of images, or .npy or .npz files."
+        )
+    return goal

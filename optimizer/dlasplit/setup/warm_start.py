@@ -1,0 +1,60 @@
+"""What a search takes over from the study that `--start-from` names."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dlasplit.selection.ranking import FINALISTS
+from dlasplit.selection.snapshot import Snapshot
+from dlasplit.setup.initial_trials import carried_over
+from dlasplit.study.settings import Opening
+from dlasplit.study.trials import Attempt
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.graph.matching import Counterparts
+from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.space.records import SearchSpace
+from dlasplit_spaces.text import some
+
+_log = logging.getLogger(__name__)
+
+_LEAST_SHARED = 0.5
+"""A model that shares less of its arithmetic with a study's is taken for another network."""
+
+
+def leaders_of(earlier: Snapshot, graph: Graph) -> list[Attempt]:
+    """Return the earlier study's best trials, provided that it searched this network."""
+    path, leaders = earlier.folder.path, earlier.leaders()[:FINALISTS]
+    if not leaders:
+        raise InputError(f"The study {path} has measured no plan to start from. Resume it first.")
+    known = set(Counterparts(earlier.space.graph, graph).nodes.values())
+    new = [name for name in graph.named if name not in known]
+    if graph.share(graph.named[name] for name in known) < _LEAST_SHARED:
+        raise InputError(
+            f"The study {path} is of another model: it lacks {some(new)}. "
+            "Start from a study of this model, or leave --start-from out."
+        )
+    if new:
+        _log.warning("The study %s lacks %s, which start on the GPU.", path, some(new))
+    numbers = ", ".join(str(leader.number) for leader in leaders)
+    _log.info("The first builds repeat the best of %s: trials %s.", path, numbers)
+    return leaders
+
+
+def starts(
+    earlier: Snapshot, leaders: Sequence[Attempt], space: SearchSpace
+) -> tuple[Opening, ...]:
+    """Return the leaders' plans as points of `space`, whose nodes may have other names."""
+    renamed = []
+    for leader in leaders:
+        old, new = (forms.form_of(leader.plan).graph for forms in (earlier.space, space))
+        attempt = replace(leader, plan=Counterparts(old, new).translate(leader.plan))
+        wanted, found = attempt.plan, space.plan(carried_over([attempt], space)[0].params)
+        is_whole = (found.rewrites, found.options) == (wanted.rewrites, wanted.options)
+        if not is_whole and not leader.baseline:
+            _log.warning(
+                "Trial %d had rewrites or build options that this search lacks, and starts without "
+                "them. To keep them, give that study's --for and --space.",
+                leader.number,
+            )
+        renamed.append(attempt)
+    return carried_over(renamed, space)

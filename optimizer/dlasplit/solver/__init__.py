@@ -1,0 +1,1 @@
+"""Finding the best plan under known costs, as a mixed-integer linear program (MILP)."""

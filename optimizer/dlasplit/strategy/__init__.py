@@ -1,0 +1,1 @@
+"""Choosing the next plan to build, by Thompson sampling and expected improvement."""

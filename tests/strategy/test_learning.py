@@ -1,0 +1,145 @@
+"""What the cost model makes of the profiles that boards really give."""
+
+import statistics
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks import replay
+from benchmarks.search.boards import AWKWARD, Plain
+from benchmarks.search.lab import Lab
+from dlasplit import Goal
+from dlasplit.boards import Row
+from dlasplit.cost_model.prior import Prior
+from dlasplit.cost_model.profiler_correction import fit_anchor
+from dlasplit.cost_model.shared_index import Atlas
+from dlasplit.cost_model.surrogate import Beliefs
+from dlasplit.strategy.predictor import Outlook
+from tests.support.models import SHARED_DATA, shared
+
+
+def fused(rows):
+    """Every two GPU layers in a row become one kernel."""
+    joined = []
+    for at, row in enumerate(rows):
+        if at % 2 and row.kind == joined[-1].kind == "gpu":
+            last = joined.pop()
+            row = replace(row, ms=last.ms + row.ms, nodes=last.nodes + row.nodes)
+        joined.append(row)
+    return joined
+
+
+def split(rows):
+    """Each node has a kernel of its own."""
+    return [
+        replace(row, ms=row.ms / len(parts), nodes=nodes)
+        for row in rows
+        for parts in [[(n,) for n in row.nodes] if row.kind == "gpu" else [row.nodes]]
+        for nodes in parts
+    ]
+
+
+def booked_late(rows):
+    """A DLA row holds the time to submit, and the next copy the wait."""
+    booked, owed_ms = [], 0
+    for row in rows:
+        if row.kind == "dla":
+            row, owed_ms = replace(row, ms=0.01), row.ms - 0.01
+        elif row.kind == "transfer" and owed_ms:
+            row, owed_ms = replace(row, ms=row.ms + owed_ms), 0
+        booked.append(row)
+    return booked
+
+
+def launched(row):
+    if row.kind != "dla":
+        return [row]
+    return [Row("launch", 0.05, "dla"), replace(row, ms=row.ms - 0.05)]
+
+
+PROFILES = {
+    "plain": list,
+    "a row for each launch": lambda rows: [part for row in rows for part in launched(row)],
+    "no time on the DLA": lambda rows: [replace(r, ms=r.ms * (r.kind != "dla")) for r in rows],
+    "fused": fused,
+    "split": split,
+    "booked late": booked_late,
+    "nameless": lambda rows: [replace(row, nodes=(), tensor=None) for row in rows],
+    "overstated": lambda rows: [replace(row, ms=1.25 * row.ms + 0.02) for row in rows],
+    "spiked": lambda rows: [
+        replace(r, ms=r.ms * (9 if at == len(rows) // 2 else 1)) for at, r in enumerate(rows)
+    ],
+    "all zero": lambda rows: [replace(row, ms=0) for row in rows],
+}
+
+
+def stretches(space, count, seed):
+    """Plans with one stretch of the model on the DLA."""
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        first, last = sorted(rng.choice(len(space.groups) + 1, 2, replace=False))
+        yield {
+            group.name: str(group.choices[-1]) if first <= at < last else "gpu:int8"
+            for at, group in enumerate(space.groups)
+        }
+
+
+def errors_after_eight(board):
+    """On unseen plans, relative and in the forecast's own standard deviations."""
+    lab, atlas = Lab(board, Goal(), seed=0, builds=8), Atlas(board.space)
+    for params in stretches(board.space, 4, seed=0):
+        lab.build(params)
+    beliefs = Beliefs(atlas, Prior(atlas), lab.attempts, np.random.default_rng(0))
+    outlook = Outlook(beliefs, atlas.layouts[0])
+    pairs = []
+    for params in stretches(board.space, 30, seed=1):
+        forecast = np.log(outlook.forecast(outlook.grants.expect(params)).ms["latency"])
+        error = abs(forecast.mean() - np.log(board.truth(board.space.plan(params)).latency_ms))
+        pairs.append((error, error / forecast.std()))
+    return np.median(pairs, axis=0)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_unseen_plans_are_predicted_whatever_the_profile_is_like(graph, profile):
+    class Board(Plain):
+        def measure(self, plan, seed):
+            plain = super().measure(plan, seed)
+            return replace(plain, profile=tuple(PROFILES[profile](plain.profile)))
+
+    error, in_deviations = errors_after_eight(Board("agx-xavier", graph))
+    assert (
+        error < {"spiked": 0.05, "all zero": 0.12, "no time on the DLA": 0.12}.get(profile, 0.025)
+        and 0.2 < in_deviations < 2
+    )
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_and_on_boards_that_the_model_cannot_express(graph, kind):
+    error, in_deviations = errors_after_eight(AWKWARD[kind]("agx-xavier", graph))
+    assert error < (0.12 if kind == "No profile" else 0.04) and in_deviations < 2
+
+
+def test_the_profilers_own_cost_is_found_and_taken_out():
+    def engine(rows, ms):
+        return rows * ms, [Row("layer", 1.1 * ms + 0.004, "gpu")] * rows
+
+    anchor = fit_anchor([engine(100, 0.01), engine(5, 0.2), engine(40, 0.02), engine(90, 0.008)])
+    assert anchor.true_ms(Row("layer", 1.1 * 0.015 + 0.004, "gpu")) == pytest.approx(
+        0.015, rel=0.02
+    )
+
+
+def test_one_wild_profile_does_not_bend_the_anchor():
+    engines = [(1.0, [Row("a", 0.52, "gpu"), Row("b", ms, "dla")]) for ms in (0.52, 0.53, 0.51, 5)]
+    anchor = fit_anchor(engines)
+    assert anchor.noise < 0.02 and anchor.true_ms(Row("b", 0.52, "dla")) == pytest.approx(
+        0.5, rel=0.05
+    )
+
+
+def test_real_timings_are_predicted_within_two_percent_after_eight():
+    shared(replay.TABLE)
+    space, attempts = replay.recorded_study(SHARED_DATA)
+    errors = [error for seed in range(10) for error in replay.errors(space, attempts, 8, seed)]
+    assert statistics.median(errors) < 0.02

@@ -1,0 +1,114 @@
+"""Running the runner's tasks in child processes, which may crash or hang."""
+
+import contextlib
+import json
+import os
+import subprocess
+import tempfile
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dlasplit_spaces.errors import RunError
+from dlasplit_workers.deadline import Deadline, Overrun
+from dlasplit_workers.trt.plan_json import RUNNER
+
+# Ray limits its workers to one thread, and a PYTHONHOME of ours would break another Python.
+_NOT_INHERITED = ("OMP_NUM_THREADS", "PYTHONHOME")
+_POLL_S = 0.25
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a child ended."""
+
+    reply: dict[str, Any] | None
+    status: int
+    """The exit status, or minus the signal."""
+
+    overrun: Overrun | None = None
+    """Why it was stopped, if it ran out of time."""
+
+    log_start: int = 0
+    """Where this child's output begins in the log, in bytes."""
+
+    @property
+    def timed_out(self) -> bool:
+        return self.overrun is not None
+
+
+class Children:
+    """Runs children until it is closed, which any thread may do at any time."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+
+    def run(
+        self,
+        python: str,
+        task: str,
+        request: dict[str, Any],
+        log: Path,
+        timeout_s: float,
+        max_s: float | None = None,
+    ) -> Ending:
+        """Run one task to its end, adding its output to `log`.
+
+        With `max_s`, the task may take that long, and `timeout_s` counts from its last output.
+        """
+        with tempfile.TemporaryDirectory(prefix="child-", dir=log.parent) as folder:
+            request_file, reply_file = Path(folder, "request.json"), Path(folder, "reply.json")
+            request_file.write_text(json.dumps(request))
+            command = [python, str(RUNNER / "launch.py"), task, str(request_file), str(reply_file)]
+            start = log.stat().st_size if log.exists() else 0
+            # The child dies with the thread that starts it, so this thread must do the waiting.
+            child = self._start(command, log)
+            try:
+                overrun = _wait(child, Deadline(timeout_s, max_s, lambda: log.stat().st_size))
+            finally:
+                self._end(child)
+            self._check_open()
+            try:
+                # A whole reply counts even if TensorRT then crashed on its way out.
+                return Ending(json.loads(reply_file.read_text()), child.returncode, None, start)
+            except (FileNotFoundError, ValueError):
+                return Ending(None, child.returncode, overrun, start)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for child in self._running:
+                child.kill()
+
+    def _start(self, command: list[str], log: Path) -> subprocess.Popen[bytes]:
+        environment = {k: v for k, v in os.environ.items() if k not in _NOT_INHERITED}
+        with self._lock, log.open("ab") as output:
+            self._check_open()
+            # Nothing is written to its input: it exits when that closes.
+            child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment
+            )
+            self._running.add(child)
+        return child
+
+    def _end(self, child: subprocess.Popen[bytes]) -> None:
+        with self._lock:
+            self._running.discard(child)
+        child.kill()
+        child.communicate()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RunError("The board was closed before its work ended.")
+
+
+def _wait(child: subprocess.Popen[bytes], deadline: Deadline) -> Overrun | None:
+    """Wait until the child ends or is overdue."""
+    while not (overrun := deadline.overrun()):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(_POLL_S)
+            return None
+    return overrun
