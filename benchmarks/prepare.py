@@ -36,9 +36,9 @@ def main() -> None:
 
 def _write_model(path: Path, nodes: int, channels: int) -> None:
     """Residual blocks of ten nodes, of which three are shape arithmetic that folds away."""
-    from dlasplit_spaces.zoo.onnx_builder import Sketch
+    from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("images", 1, channels, 32, 32)
     for block in range(nodes // 10):
         net.scope = f"/block{block}"
@@ -53,13 +53,13 @@ def _prepare(source: Path) -> None:
     from dlasplit_spaces.dla.rules import refusals
     from dlasplit_spaces.dla.targets import Target
     from dlasplit_spaces.model.prepare import prepare
-    from dlasplit_spaces.space.build import Allowances, build_space
+    from dlasplit_spaces.space.build import Restrictions, build_space
     from dlasplit_spaces.space.file import load_definition
 
     imported = time.perf_counter()
     graph = prepare(source, source.with_name("prepared.onnx"))
     refused = {name: one.reason for name, one in refusals(graph, Target("orin", (10, 3))).items()}
-    allowed = Allowances(
+    allowed = Restrictions(
         refusals=refused, precisions=("fp16", "int8"), max_subgraphs=16, ranged=graph.tensors
     )
     build_space(graph, load_definition("default"), allowed)

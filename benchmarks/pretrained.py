@@ -15,7 +15,7 @@ from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 SEEN = (
     *("astronaut.png", "coffee.png", "motorcycle_left.png", "hubble_deep_field.jpg"),
@@ -27,7 +27,7 @@ FRESH = ("chelsea.png", "rocket.jpg", "camera.png", "retina.jpg", "gravel.png", 
 def resnet18(batch: int) -> onnx.ModelProto:
     weights, net = (
         load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")),
-        Sketch(),
+        OnnxBuilder(),
     )
 
     def conv(x: str, name: str, norm: str, stride: int = 1) -> str:
@@ -41,7 +41,7 @@ def resnet18(batch: int) -> onnx.ModelProto:
     net.scope = "/stem"
     x = conv(net.input("images", batch, 3, 224, 224), "conv1", "bn1", stride=2)
     x = net.max_pool(net.op("Relu", x), 3, stride=2)
-    for block in (f"layer{stage}.{index}" for stage in range(1, 5) for index in range(2)):
+    for block in (f"layer{context}.{index}" for context in range(1, 5) for index in range(2)):
         net.scope = f"/{block}"
         shrinks = f"{block}.downsample.0.weight" in weights
         y = net.op("Relu", conv(x, f"{block}.conv1", f"{block}.bn1", 1 + shrinks))

@@ -17,7 +17,7 @@ from benchmarks.search.lab import Lab
 from benchmarks.search.large_models import large_model
 from dlasplit.goal import Goal
 from dlasplit.samplers.guided import GuidedSampler
-from dlasplit.selection.default_share import settled
+from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.study import store
 from dlasplit_spaces.plan import Choice
 
@@ -38,7 +38,7 @@ def _time(groups: int) -> None:
         board = Plain(name, graph)
         on_gpu_ms = board.truth(board.space.automatic_plan(Choice("gpu", "int8"))).latency_ms
         for goal in Goal(), Goal(minimize="gpu-time", max_latency_ms=1.5 * on_gpu_ms):
-            lab = Lab(board, settled(goal, board.space), seed=0, builds=_BUILDS)
+            lab = Lab(board, resolve_defaults(goal, board.space), seed=0, builds=_BUILDS)
             sampler = GuidedSampler(board.space, lab.goal, seed=0)
             study = lab.study(sampler)
             while not lab.is_spent:

@@ -16,13 +16,13 @@ import numpy as np
 
 from benchmarks.exports import filled, graph_of
 from dlasplit.cost_model.prior import Prior
-from dlasplit.cost_model.shared_index import Atlas
-from dlasplit.cost_model.surrogate import Beliefs
+from dlasplit.cost_model.shared_index import SharedIndex
+from dlasplit.cost_model.surrogate import Surrogate
 from dlasplit.figures import figures_of
-from dlasplit.strategy.predictor import Outlook
-from dlasplit.study.trials import Attempt, Record
+from dlasplit.strategy.predictor import Predictor
+from dlasplit.study.trials import BuildRecord, TrialView
 from dlasplit_spaces.plan import Choice
-from dlasplit_spaces.space.build import Allowances, build_space
+from dlasplit_spaces.space.build import Restrictions, build_space
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import Measurement, Row, Timing
@@ -34,34 +34,34 @@ _SPLITS = 50
 
 
 def main() -> None:
-    space, attempts = recorded_study(Path(sys.argv[1] if sys.argv[1:] else "../shared/data"))
+    space, trials = recorded_study(Path(sys.argv[1] if sys.argv[1:] else "../shared/data"))
     print("| Engines seen | Median error | 90th percentile | Worst median |\n|---|---|---|---|")
     for seen in (2, 4, 8, 16):
-        splits = [errors(space, attempts, seen, seed) for seed in range(_SPLITS)]
+        splits = [errors(space, trials, seen, seed) for seed in range(_SPLITS)]
         median, high = np.quantile(np.concatenate(splits), [0.5, 0.9])
         print(f"| {seen} | {median:.1%} | {high:.1%} | {max(map(statistics.median, splits)):.1%} |")
 
 
-def errors(space: SearchSpace, attempts: Sequence[Attempt], seen: int, seed: int) -> list[float]:
+def errors(space: SearchSpace, trials: Sequence[TrialView], seen: int, seed: int) -> list[float]:
     """The relative errors on all other plans, each known only by its request."""
-    shuffled = random.Random(seed).sample(attempts, len(attempts))
-    atlas = Atlas(space)
-    beliefs = Beliefs(atlas, Prior(atlas), shuffled[:seen], np.random.default_rng(seed))
-    outlook = Outlook(beliefs, atlas.layouts[0])
-    forecasts = (outlook.forecast(outlook.grants.expect(one.params)) for one in shuffled[seen:])
+    shuffled = random.Random(seed).sample(trials, len(trials))
+    index = SharedIndex(space)
+    surrogate = Surrogate(index, Prior(index), shuffled[:seen], np.random.default_rng(seed))
+    predictor = Predictor(surrogate, index.layouts[0])
+    forecasts = (predictor.forecast(predictor.grants.expect(one.params)) for one in shuffled[seen:])
     return [
         abs(float(np.median(forecast.ms["latency"])) / one.timings_ms[0] - 1)
         for forecast, one in zip(forecasts, shuffled[seen:], strict=True)
     ]
 
 
-def recorded_study(data: Path) -> tuple[SearchSpace, list[Attempt]]:
+def recorded_study(data: Path) -> tuple[SearchSpace, list[TrialView]]:
     model = filled(data / "models/resnet18.skeleton")
     del model.graph.value_info[:]
     for end in (*model.graph.input, *model.graph.output):
         end.type.tensor_type.shape.dim[0].dim_value = _BATCH
     graph = graph_of(model)
-    allowed = Allowances(
+    allowed = Restrictions(
         refusals=dict.fromkeys(graph.named, "there is no DLA"),
         precisions=("fp16", "int8"),
         max_subgraphs=0,
@@ -69,10 +69,10 @@ def recorded_study(data: Path) -> tuple[SearchSpace, list[Attempt]]:
     )
     space = build_space(graph, load_definition("default"), allowed)
     lines = (data / TABLE).read_text().splitlines()
-    return space, [_attempt(space, at, json.loads(line)) for at, line in enumerate(lines)]
+    return space, [_trial(space, at, json.loads(line)) for at, line in enumerate(lines)]
 
 
-def _attempt(space: SearchSpace, number: int, engine: Mapping[str, Any]) -> Attempt:
+def _trial(space: SearchSpace, number: int, engine: Mapping[str, Any]) -> TrialView:
     graph, stages = space.graph, tuple(engine["int8_stages"])
     layers = {n: Choice("gpu", "int8" if n.startswith(stages) else "fp16") for n in graph.named}
     params = space.params(layers)
@@ -93,11 +93,11 @@ def _attempt(space: SearchSpace, number: int, engine: Mapping[str, Any]) -> Atte
     measurement = Measurement(
         timing=Timing(median_ms=engine["median_ms"]), placement=plan.layers, profile=tuple(rows)
     )
-    return Attempt(
+    return TrialView(
         number=number,
         params=params,
         plan=plan,
-        record=Record(outcome=measurement),
+        record=BuildRecord(outcome=measurement),
         figures=figures_of(graph, measurement),
     )
 

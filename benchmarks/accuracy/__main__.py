@@ -65,7 +65,7 @@ def _report(study: Examined, fresh: Sequence[Arrays]) -> None:
     print("| Plan | INT8 nodes | Latency, ms | Summed harms | Typed model | Drift |", flush=True)
     print("|---|---|---|---|---|---|")
     names = {one.trial: name for name, one in summary.baselines.items()}
-    for one in study.study.attempts:
+    for one in study.study.trials:
         if one.measurement and one.figures:
             placement = one.measurement.placement
             name = names.get(one.number, f"trial {one.number}")
@@ -75,7 +75,7 @@ def _report(study: Examined, fresh: Sequence[Arrays]) -> None:
                 f"| {one.figures.latency_ms:.3f} | {study.summed_drift(placement):.4f} "
                 f"| {study.typed_drift(placement):.4f} | {one.figures.drift:.4f} |"
             )
-    outputs = study.outputs(study.study.attempts[summary.best.trial], fresh)
+    outputs = study.outputs(study.study.trials[summary.best.trial], fresh)
     expected = study.on_host({}, fresh)
     print(
         f"\nThe best plan on fresh images: drift {drift(outputs, expected):.4f}, "
@@ -87,7 +87,7 @@ def _report(study: Examined, fresh: Sequence[Arrays]) -> None:
 def _against_lifting(study: Examined) -> None:
     """The simple plans get the devices of the best one, which is more than they could know."""
     assert study.summary.best
-    best = study.study.attempts[study.summary.best.trial].plan
+    best = study.study.trials[study.summary.best.trial].plan
     print(f"Free of noise, it takes {study.true_ms(best):.4f} ms.")
     devices = [best.layers[group.name].device for group in study.study.space.groups]
     for name, plan in study.lifted(devices):

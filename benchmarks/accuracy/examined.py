@@ -9,7 +9,7 @@ from dlasplit import export
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.study.accuracy import SAMPLES_FILE
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.trials import Attempt
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.accuracy.batches import joined, read_batches, write_batches
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
@@ -17,8 +17,8 @@ from dlasplit_spaces.accuracy.typed import TypedModels
 from dlasplit_spaces.plan import Choice, Device, Plan
 from dlasplit_spaces.samples.records import Arrays
 from dlasplit_workers.simulator.board import simulated_board
-from dlasplit_workers.trt.environment import find_stack
-from dlasplit_workers.trt.subprocesses import Children
+from dlasplit_workers.trt.environment import find_environment
+from dlasplit_workers.trt.subprocesses import ChildRunner
 
 _RUN_ENGINE = """
 import numpy as np
@@ -50,15 +50,15 @@ class Examined:
         harms = self.study.space.harms.items()
         return math.hypot(*(getattr(harm, placement[name].precision, 0) for name, harm in harms))
 
-    def outputs(self, attempt: Attempt, batches: Sequence[Arrays]) -> Arrays:
+    def outputs(self, trial: TrialView, batches: Sequence[Arrays]) -> Arrays:
         """Those of the very engine, where there is one."""
-        assert attempt.measurement
+        assert trial.measurement
         if self.summary.simulated:
-            return self.on_host(attempt.measurement.placement, batches)
+            return self.on_host(trial.measurement.placement, batches)
         bundle = self.study.folder.path.with_name("bundle")
-        export(self.study.folder.path, bundle, trial=attempt.number)
+        export(self.study.folder.path, bundle, trial=trial.number)
         write_batches(bundle / "fresh.npz", batches)
-        python = find_stack(Children()).python
+        python = find_environment(ChildRunner()).python
         subprocess.run([python, "-c", _RUN_ENGINE], cwd=bundle, check=True)
         return joined(list(read_batches(bundle / "answers.npz")))
 

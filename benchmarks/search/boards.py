@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Plan
-from dlasplit_spaces.space.build import Allowances, build_space
+from dlasplit_spaces.space.build import Restrictions, build_space
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_workers.board import Measurement, Workload
 from dlasplit_workers.simulator.board import simulated_board
@@ -38,7 +38,7 @@ class Plain:
         workload = Workload(graph=graph, model=Path(), model_sha256="", timing_only=True)
         self.probe, self.costs = board.probe(workload), board.costs(workload)
         self.target = board.target
-        allowed = Allowances(
+        allowed = Restrictions(
             refusals=self.probe.refusals,
             precisions=self.probe.precisions,
             max_subgraphs=self.probe.max_subgraphs,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from benchmarks.search.boards import Plain
 from benchmarks.search.optimum import best_plan
 from dlasplit.goal import Goal
-from dlasplit.selection.default_share import settled
+from dlasplit.selection.default_share import resolve_defaults
 from dlasplit_spaces.plan import Choice, Plan
 
 
@@ -32,7 +32,7 @@ def goals(board: Plain) -> list[Goal]:
     limit_ms = (board.truth(freest).latency_ms + board.truth(on_gpu).latency_ms) / 2
     limit_ms = max(limit_ms, 1.05 * board.truth(on_gpu).latency_ms)
     asked = Goal(), Goal(minimize="gpu-time", max_latency_ms=limit_ms)
-    return [settled(goal, board.space) for goal in asked]
+    return [resolve_defaults(goal, board.space) for goal in asked]
 
 
 def cost_of(board: Plain, goal: Goal, plan: Plan | None) -> Cost:

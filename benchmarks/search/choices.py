@@ -24,7 +24,7 @@ from benchmarks.search.optimum import best_plan
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.plan import Plan, RewriteName
-from dlasplit_spaces.rewrites.variants import Form, rewritten_forms
+from dlasplit_spaces.rewrites.variants import ModelVariant, rewritten_variants
 from dlasplit_spaces.runtimes import Runtime
 from dlasplit_spaces.space.definition import BuildSection
 from dlasplit_spaces.space.options import with_options
@@ -36,18 +36,18 @@ _SEEDS = (10, 11, 12)
 _BUILDS = 20
 _NOISE = 1.02
 
-Forms = Sequence[tuple[tuple[str, ...], Graph]]
+Variants = Sequence[tuple[tuple[str, ...], Graph]]
 
 
 class Open(Plain):
     """It has all of a real board's options. The level and the SRAM do nothing, and waste builds."""
 
-    def __init__(self, name: str, forms: Forms, runtime: Runtime | None) -> None:
-        super().__init__(name, forms[0][1])
-        self._boards = {rewrites: Plain(name, graph) for rewrites, graph in forms}
+    def __init__(self, name: str, variants: Variants, runtime: Runtime | None) -> None:
+        super().__init__(name, variants[0][1])
+        self._boards = {rewrites: Plain(name, graph) for rewrites, graph in variants}
         offers = offers_of(self.target, _BOARDS[name], has_dla=True)
         others = [replace(board.space, rewrites=names) for names, board in self._boards.items()]
-        self.space = with_options(self.space, BuildSection(), offers, runtime).with_forms(
+        self.space = with_options(self.space, BuildSection(), offers, runtime).with_variants(
             others[1:]
         )
 
@@ -65,24 +65,26 @@ class Run(NamedTuple):
     """The pick's true cost over the optimum without these choices, by the builds allowed."""
 
 
-def forms_of(model: onnx.ModelProto) -> Forms:
+def variants_of(model: onnx.ModelProto) -> Variants:
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, source := Path(folder, "source.onnx"))
-        own = Form(source.with_stem("model"), prepare(source, source.with_stem("model")), (), {})
+        own = ModelVariant(
+            source.with_stem("model"), prepare(source, source.with_stem("model")), (), {}
+        )
         return [
             (one.rewrites, one.graph)
-            for one in (own, *rewritten_forms(own, get_args(RewriteName), Path(folder)))
+            for one in (own, *rewritten_variants(own, get_args(RewriteName), Path(folder)))
         ]
 
 
 def _search(setting: tuple[Path, str]) -> list[Run]:
     path, name = setting
-    forms = forms_of(filled(path))
-    plain = Plain(name, forms[0][1])
+    variants = variants_of(filled(path))
+    plain = Plain(name, variants[0][1])
     boards = {
         "Off": plain,
-        "On": Open(name, forms, None),
-        "On, --for cpp": Open(name, forms, "cpp"),
+        "On": Open(name, variants, None),
+        "On, --for cpp": Open(name, variants, "cpp"),
     }
     runs = []
     for goal in goals(plain):
@@ -94,7 +96,7 @@ def _search(setting: tuple[Path, str]) -> list[Run]:
                     n: cost_of(board, goal, lab.pick(n)).score(optimum_ms) for n in (8, 12, 20)
                 }
                 runs.append(
-                    Run((path.stem, name, goal.minimize, seed), choices, len(lab.attempts), scores)
+                    Run((path.stem, name, goal.minimize, seed), choices, len(lab.trials), scores)
                 )
     return runs
 

@@ -10,9 +10,9 @@ from dlasplit.goal import Goal
 from dlasplit.samplers.base import PlanSampler
 from dlasplit.selection.baselines import baselines
 from dlasplit.selection.ranking import due_for_retiming, ranked
-from dlasplit.setup.initial_trials import baseline_opening
+from dlasplit.setup.initial_trials import baseline_trial
 from dlasplit.study import store
-from dlasplit.study.trials import Attempt, Notes, Record, write_notes
+from dlasplit.study.trials import BuildRecord, StudyState, TrialView, write_state
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_spaces.space.records import Params
 
@@ -22,39 +22,41 @@ class Lab:
 
     def __init__(self, board: Plain, goal: Goal, seed: int, builds: int) -> None:
         self.board, self.space, self.goal, self.seed = board, board.space, goal, seed
-        self.attempts: list[Attempt] = []
+        self.trials: list[TrialView] = []
         self._builds = builds
         for choice in baselines(self.space, board.probe):
             self.build(self.space.params(self.space.automatic_plan(choice).layers), choice)
 
     @property
     def is_spent(self) -> bool:
-        return len(self.attempts) >= self._builds
+        return len(self.trials) >= self._builds
 
-    def build(self, params: Params, baseline: Choice | None = None) -> Attempt:
+    def build(self, params: Params, baseline: Choice | None = None) -> TrialView:
         plan = self.space.automatic_plan(baseline) if baseline else self.space.plan(params)
-        number = len(self.attempts)
+        number = len(self.trials)
         measurement = self.board.measure(plan, self._seed(number, 0))
-        self.attempts.append(
-            Attempt(
+        self.trials.append(
+            TrialView(
                 number=number,
                 params=params,
                 plan=plan,
                 baseline=baseline,
-                record=Record(outcome=measurement),
-                figures=figures_of(self.space.form_of(plan).graph, measurement),
+                record=BuildRecord(outcome=measurement),
+                figures=figures_of(self.space.variant_of(plan).graph, measurement),
             )
         )
-        return self.attempts[-1]
+        return self.trials[-1]
 
     def study(self, sampler: PlanSampler) -> optuna.Study:
         """An Optuna study that holds the baselines."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         study = optuna.create_study(sampler=sampler)
-        for one in self.attempts:
+        for one in self.trials:
             assert one.record
-            opening = one.baseline and baseline_opening(self.space, one.baseline)
-            store.tell(store.ask(study, self.space, opening), self.space, self.goal, one.record)
+            initial_trial = one.baseline and baseline_trial(self.space, one.baseline)
+            store.tell(
+                store.ask(study, self.space, initial_trial), self.space, self.goal, one.record
+            )
         return study
 
     def drive(self, sampler: PlanSampler) -> None:
@@ -63,8 +65,8 @@ class Lab:
         while not self.is_spent and not sampler.reason_to_stop(study):
             while not self.is_spent and not sampler.reason_to_stop(study):
                 self.finish(store.ask(study, self.space))
-            retimed = self._with_finalists_timed(self.attempts)
-            write_notes(study, Notes(retimings={one.number: one.retimings for one in retimed}))
+            retimed = self._with_finalists_timed(self.trials)
+            write_state(study, StudyState(retimings={one.number: one.retimings for one in retimed}))
 
     def finish(self, trial: optuna.Trial) -> None:
         record = self.build(trial.params).record
@@ -73,17 +75,17 @@ class Lab:
 
     def pick(self, builds: int) -> Plan | None:
         """The best of the first builds as a real search finds it: by timing the finalists again."""
-        order = ranked(self._with_finalists_timed(self.attempts[:builds]), self.goal)
+        order = ranked(self._with_finalists_timed(self.trials[:builds]), self.goal)
         return order[0].plan if order else None
 
-    def _with_finalists_timed(self, attempts: list[Attempt]) -> list[Attempt]:
-        attempts = list(attempts)
-        while due := due_for_retiming(attempts, self.goal):
+    def _with_finalists_timed(self, trials: list[TrialView]) -> list[TrialView]:
+        trials = list(trials)
+        while due := due_for_retiming(trials, self.goal):
             for one in due:
                 seed = self._seed(one.number, len(one.retimings) + 1)
                 ms = self.board.measure(one.plan, seed).timing.median_ms
-                attempts[one.number] = one.retimed((*one.retimings, ms))
-        return attempts
+                trials[one.number] = one.retimed((*one.retimings, ms))
+        return trials
 
     def _seed(self, number: int, timing: int) -> int:
         graph = self.space.graph

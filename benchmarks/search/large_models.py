@@ -4,18 +4,18 @@ import random
 
 import onnx
 
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 
 def large_model(groups: int, seed: int = 0) -> onnx.ModelProto:
     """At least that many groups. Few have twins, which makes the cost model as large as it gets."""
-    rng, net = random.Random(seed), Sketch()
-    x, width, made, stage = net.input("images", 1, 3, 512, 512), 0, 0, -1
+    rng, net = random.Random(seed), OnnxBuilder()
+    x, width, made, context = net.input("images", 1, 3, 512, 512), 0, 0, -1
     while made < groups:
         net.scope = f"/block{made}"
         inner, kernel = rng.randrange(16, 97), rng.choice((1, 3, 3, 5))
-        if stage < 4 * made // groups:
-            stage, width = stage + 1, width + 32
+        if context < 4 * made // groups:
+            context, width = context + 1, width + 32
             x, made = net.op("Relu", net.conv(x, width, 3, stride=2)), made + 1
         elif (kind := rng.random()) < 0.6:
             y = net.conv(net.op("Relu", net.conv(x, inner, kernel)), width, 1)

@@ -9,10 +9,10 @@ import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
 
 from benchmarks.search.lab import Lab
-from dlasplit.goal import excesses, objective_ms
+from dlasplit.goal import constraint_violations, objective_ms
 from dlasplit.samplers.black_box import BlackBoxSampler
 from dlasplit.samplers.guided import GuidedSampler
-from dlasplit.study.trials import Attempt
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.space.records import Params
 
@@ -42,10 +42,10 @@ def single_cuts(lab: Lab) -> None:
     count = len(lab.space.groups)
     sides: list[Callable[[int], range]] = [range, lambda size: range(count - size, count)]
 
-    def build(params: Params) -> Attempt | None:
+    def build(params: Params) -> TrialView | None:
         if not lab.is_spent and _is_worth_building(lab, params):
             return lab.build(params)
-        return next((one for one in lab.attempts if one.params == params), None)
+        return next((one for one in lab.trials if one.params == params), None)
 
     def bisect(side: Callable[[int], range]) -> Iterator[None]:
         low, high = 0, count
@@ -74,18 +74,18 @@ def tpe_over_cuts(lab: Lab) -> None:
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=lab.seed))
     count, rng = len(lab.space.groups), random.Random(lab.seed)
     ends: dict[str, BaseDistribution] = dict.fromkeys("abcd", IntDistribution(0, count))
-    for one in lab.attempts:
+    for one in lab.trials:
         whole = count if one.baseline and one.baseline.device == "dla" else 0
         if one.baseline and one.baseline.precision == "int8":
             study.enqueue_trial({"a": 0, "b": whole, "c": whole, "d": whole})
             _tell(lab, study.ask(ends), one)
-    while not lab.is_spent and len(study.trials) < 2 * len(lab.attempts) + 100:
+    while not lab.is_spent and len(study.trials) < 2 * len(lab.trials) + 100:
         trial = study.ask(ends)
         a, b, c, d = sorted(trial.params.values())
         params = _split(lab, {*range(a, b), *range(c, d)})
         if _is_worth_building(lab, params):
             _tell(lab, trial, lab.build(params))
-        elif known := next((one for one in lab.attempts if one.params == params), None):
+        elif known := next((one for one in lab.trials if one.params == params), None):
             _tell(lab, trial, known)
             end = rng.choice(list(ends))  # or it would ask for its best plan for ever
             moved = min(count, max(0, trial.params[end] + rng.randint(-6, 6)))
@@ -113,15 +113,15 @@ def _share(lab: Lab, params: Params) -> float:
 
 
 def _is_worth_building(lab: Lab, params: Params) -> bool:
-    is_new = all(one.params != params for one in lab.attempts)
+    is_new = all(one.params != params for one in lab.trials)
     return is_new and _share(lab, params) >= (lab.goal.min_dla_share or 0)
 
 
-def _tell(lab: Lab, trial: optuna.Trial, attempt: Attempt) -> None:
-    assert attempt.figures
-    for name, excess in excesses(lab.goal, attempt.figures).items():
+def _tell(lab: Lab, trial: optuna.Trial, built: TrialView) -> None:
+    assert built.figures
+    for name, excess in constraint_violations(lab.goal, built.figures).items():
         trial.set_constraint(name, excess)
-    trial.study.tell(trial, objective_ms(lab.goal, attempt.figures))
+    trial.study.tell(trial, objective_ms(lab.goal, built.figures))
 
 
 METHODS: Mapping[str, Callable[[Lab], None]] = {

@@ -5,17 +5,17 @@ from itertools import product
 import numpy as np
 
 from benchmarks.search.boards import Plain
-from dlasplit.cost_model.graph import Layout
+from dlasplit.cost_model.graph import CostGraph
 from dlasplit.cost_model.subgraphs import by_flow
 from dlasplit.goal import Goal
-from dlasplit.solver.goal import aim_of
+from dlasplit.solver.goal import solver_goal
 from dlasplit.solver.solve import Solver
 from dlasplit_spaces.plan import CHOICES, Plan
 
 
 def true_solver(board: Plain) -> tuple[Solver, list[list[int]]]:
     """A solver that knows the board's costs, and the choices that its builder grants."""
-    layout, costs = Layout(board.space), board.costs
+    layout, costs = CostGraph(board.space), board.costs
     ms, options = np.zeros(layout.size), []
     for at, (group, nodes) in enumerate(zip(board.space.groups, layout.nodes, strict=True)):
         granted = {costs.granted(tuple(nodes), choice) for choice in group.choices}
@@ -36,7 +36,7 @@ def true_solver(board: Plain) -> tuple[Solver, list[list[int]]]:
 
 def best_plan(board: Plain, goal: Goal) -> Plan:
     solver, options = true_solver(board)
-    seating = solver.exactly(aim_of(goal, board.space), options, gap=1e-4, nodes=10**6)
-    assert seating
-    groups = zip(board.space.groups, seating, strict=True)
+    assignment = solver.exactly(solver_goal(goal, board.space), options, gap=1e-4, nodes=10**6)
+    assert assignment
+    groups = zip(board.space.groups, assignment, strict=True)
     return Plan({name: CHOICES[choice] for group, choice in groups for name in group.nodes})

@@ -71,7 +71,7 @@ def run_all(setting: Setting) -> list[Run]:
                     objective=goal.minimize,
                     method=method,
                     seed=seed,
-                    builds=len(lab.attempts),
+                    builds=len(lab.trials),
                     scores={builds: cost.score(optimum_ms) for builds, cost in costs.items()},
                     over_limit={builds: cost.over_limit for builds, cost in costs.items()},
                 )
@@ -81,5 +81,5 @@ def run_all(setting: Setting) -> list[Run]:
 
 def _kept(lab: Lab, goal: Goal) -> list[Cost]:
     least = goal.min_dla_share or 0
-    plans = (one.plan for one in lab.attempts if one.figures and one.figures.dla_share >= least)
+    plans = (one.plan for one in lab.trials if one.figures and one.figures.dla_share >= least)
     return [cost for plan in plans if (cost := cost_of(lab.board, goal, plan)).over_limit <= 1]

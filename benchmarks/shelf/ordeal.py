@@ -18,7 +18,7 @@ from benchmarks.shelf.cluster import Shelf, running_shelf
 from benchmarks.shelf.faults import Gremlin
 from benchmarks.shelf.postgres import Postgres
 from dlasplit_spaces.digest import sha256
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 _STUDY = "/api/studies/ordeal"
 _FINISHED = """
@@ -103,7 +103,7 @@ def ordeal(
 
 
 def _model(folder: Path) -> Path:
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("images", 1, 3, 32, 32)
     for _ in range(8):
         x = net.op("Relu", net.conv(x, 32, 3))

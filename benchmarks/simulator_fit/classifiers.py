@@ -27,10 +27,10 @@ _INCEPTIONS = (
 def resnet(depth: int, shape: Shape, *, head: bool = True) -> Graph:
     net = Outline()
     x = net.max_pool(net.relu_conv(net.input("images", *shape), 64, 7, 2), 3, 2)
-    for stage, blocks in enumerate(_RESNET_BLOCKS[depth]):
-        width = 64 << stage
+    for context, blocks in enumerate(_RESNET_BLOCKS[depth]):
+        width = 64 << context
         for block in range(blocks):
-            stride = 2 if stage and not block else 1
+            stride = 2 if context and not block else 1
             if depth < 50:
                 y = net.conv(net.relu_conv(x, width, 3, stride), width, 3)
             else:
@@ -62,9 +62,9 @@ def googlenet(shape: Shape) -> Graph:
     x = net.max_pool(net.relu_conv(net.input("images", *shape), 64, 7, 2), 3, 2)
     x = net.relu_conv(net.relu_conv(net.op("LRN", x, size=5), 64), 192, 3)
     x = net.op("LRN", x, size=5)
-    for stage in _INCEPTIONS:
+    for context in _INCEPTIONS:
         x = net.max_pool(x, 3, 2)
-        for one, to_three, three, to_five, five, pooled in stage:
+        for one, to_three, three, to_five, five, pooled in context:
             x = net.concat(
                 net.relu_conv(x, one),
                 net.relu_conv(net.relu_conv(x, to_three), three, 3),

@@ -7,10 +7,10 @@ import onnx_ir as ir
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.model.convert import to_graph
 from dlasplit_spaces.model.fold import fold
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 
-class Outline(Sketch):
+class Outline(OnnxBuilder):
     """A sketch whose weights are inputs until their shapes have been inferred from."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import Measurement
-from dlasplit_workers.parsers.profile import is_usable, rebook
+from dlasplit_workers.parsers.profile import is_usable, reattribute_dla_time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ def figures_of(graph: Graph, measurement: Measurement) -> Figures:
     """Profiling slows a run, so the profile only divides up the latency that was timed without."""
     latency_ms = measurement.timing.median_ms
     on_dla = [node for node in graph.nodes if measurement.placement[node.name].device == "dla"]
-    rows = rebook(measurement.profile)
+    rows = reattribute_dla_time(measurement.profile)
     transfer_ms = gpu_ms = None
     if not on_dla:
         transfer_ms, gpu_ms = 0.0, latency_ms

@@ -111,10 +111,10 @@ def warn_of_percentages(max_drift: float | None, max_metric_drop: float | None) 
 
 def objective_ms(goal: Goal, figures: Figures) -> float:
     parts = {"transfer": figures.transfer_ms, "gpu-time": figures.gpu_ms}
-    return at_most(parts.get(goal.minimize), figures)
+    return or_latency(parts.get(goal.minimize), figures)
 
 
-def excesses(goal: Goal, figures: Figures) -> dict[str, float]:
+def constraint_violations(goal: Goal, figures: Figures) -> dict[str, float]:
     """How far each limit is broken, as a fraction. One that is kept has 0 or less."""
     over = {}
     if goal.min_dla_share:
@@ -122,7 +122,7 @@ def excesses(goal: Goal, figures: Figures) -> dict[str, float]:
     if goal.max_latency_ms:
         over["latency_ms"] = figures.latency_ms / goal.max_latency_ms - 1
     if goal.max_gpu_time_ms:
-        over["gpu_ms"] = at_most(figures.gpu_ms, figures) / goal.max_gpu_time_ms - 1
+        over["gpu_ms"] = or_latency(figures.gpu_ms, figures) / goal.max_gpu_time_ms - 1
     if goal.max_subgraphs is not None:
         over["dla_subgraphs"] = (figures.dla_subgraphs + 1) / (goal.max_subgraphs + 1) - 1
     if goal.max_drift and figures.drift is not None:
@@ -132,6 +132,6 @@ def excesses(goal: Goal, figures: Figures) -> dict[str, float]:
     return over
 
 
-def at_most(part_ms: float | None, figures: Figures) -> float:
+def or_latency(part_ms: float | None, figures: Figures) -> float:
     """A part of the latency or, where no profile tells it, the whole."""
     return figures.latency_ms if part_ms is None else part_ms

@@ -11,17 +11,17 @@ import optuna
 
 from dlasplit.disk import AnyPath
 from dlasplit.goal import Goal
-from dlasplit.pool.validation import vetted
+from dlasplit.pool.validation import validate_outcome
 from dlasplit.samplers.registry import sampler_for
 from dlasplit.selection.baselines import baselines
-from dlasplit.selection.default_share import settled
-from dlasplit.setup.initial_trials import baseline_opening
-from dlasplit.setup.prepare import Request, set_up
+from dlasplit.selection.default_share import resolve_defaults
+from dlasplit.setup.initial_trials import baseline_trial
+from dlasplit.setup.prepare import SearchRequest, prepare_search
 from dlasplit.study import store
-from dlasplit.study.accuracy import Examiner
+from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.settings import Budget, Strategy, Where
-from dlasplit.study.trials import History, Record, attempt_of, read_baseline
+from dlasplit.study.settings import BoardSettings, Budget, SamplerSettings
+from dlasplit.study.trials import BuildRecord, TrialReader, read_baseline, view_of
 from dlasplit_spaces.plan import Plan
 from dlasplit_workers.board import Board, Job, Outcome
 from dlasplit_workers.guarded import Hang
@@ -51,29 +51,29 @@ class Problem:
         front: bool = False,
     ) -> None:
         spec, own = spec_or_object(board)
-        request = Request(
+        request = SearchRequest(
             model=model,
             space=space,
             shapes=shapes,
             calib=calib,
             timing_only=timing_only,
             goal=goal or Goal(),
-            where=Where(board=spec, dla_core=dla_core),
+            where=BoardSettings(board=spec, dla_core=dla_core),
             budget=Budget(),
-            strategy=Strategy(sampler="guided", seed=seed, front=front),
+            strategy=SamplerSettings(sampler="guided", seed=seed, front=front),
         )
         with ExitStack() as stack:
             self._scratch = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="dlasplit-"))
             )
-            stage = stack.enter_context(set_up(request, own, StudyFolder(self._scratch)))
+            context = stack.enter_context(prepare_search(request, own, StudyFolder(self._scratch)))
             self._held = stack.pop_all()
-        self._stage, self._space, self._settings = stage, stage.space, stage.settings
-        (self._board,) = stage.roster.arrivals().values()
+        self._context, self._space, self._settings = context, context.space, context.settings
+        (self._board,) = context.pool.take_new_boards().values()
         self._seeds = itertools.count(seed << 20)
-        self._examiner = Examiner(self._scratch, self._settings, self._space.graph)
-        self._records: list[Record] = []
-        self._history = History(self._space)
+        self._checker = AccuracyChecker(self._scratch, self._settings, self._space.graph)
+        self._records: list[BuildRecord] = []
+        self._reader = TrialReader(self._space)
         self._sampler = sampler_for(self._settings, self._space)
 
     @property
@@ -86,15 +86,15 @@ class Problem:
         queued = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.WAITING])
         present = {
             *map(read_baseline, queued),
-            *(one.baseline for one in self._history.read(study)),
+            *(one.baseline for one in self._reader.read(study)),
         }
         for choice in baselines(self._space, self._settings.probe):
             if choice not in present:
-                store.enqueue(study, baseline_opening(self._space, choice))
+                store.enqueue(study, baseline_trial(self._space, choice))
 
     def suggest(self, trial: optuna.Trial) -> Plan:
         """Suggest any rewrites and build options, and a choice for each group."""
-        return attempt_of(self._space, store.with_choices(trial, self._space)).plan
+        return view_of(self._space, store.with_choices(trial, self._space)).plan
 
     def measure(self, plan: Plan, folder: AnyPath | None = None) -> Outcome:
         """Build and time a plan on the board. Its engine and log are kept if `folder` is named."""
@@ -102,10 +102,10 @@ class Problem:
             job = self._job(plan, Path(folder or scratch).absolute())
             job.folder.mkdir(parents=True, exist_ok=True)
             try:
-                record = Record(outcome=vetted(self._board.measure(job), job))
+                record = BuildRecord(outcome=validate_outcome(self._board.measure(job), job))
             except Hang as hang:
-                record = Record(outcome=hang.as_failure())
-            self._records.append(self._examiner.judged(record, job.folder))
+                record = BuildRecord(outcome=hang.as_failure())
+            self._records.append(self._checker.with_accuracy(record, job.folder))
         return self._records[-1].outcome
 
     def report(self, trial: optuna.Trial, outcome: Outcome) -> float:
@@ -117,8 +117,8 @@ class Problem:
         """
         record = next((one for one in self._records if one.outcome is outcome), None)
         job = self._job(self.suggest(trial), self._scratch)
-        record = record or Record(outcome=vetted(outcome, job))
-        goal = settled(self._settings.goal, self._space, self._history.read(trial.study))
+        record = record or BuildRecord(outcome=validate_outcome(outcome, job))
+        goal = resolve_defaults(self._settings.goal, self._space, self._reader.read(trial.study))
         value = store.enter(trial, self._space, goal, record)
         return math.nan if value is None else value
 
@@ -139,5 +139,8 @@ class Problem:
 
     def _job(self, plan: Plan, folder: Path) -> Job:
         return Job(
-            workload=self._stage.workload_of(plan), plan=plan, folder=folder, seed=next(self._seeds)
+            workload=self._context.workload_of(plan),
+            plan=plan,
+            folder=folder,
+            seed=next(self._seeds),
         )

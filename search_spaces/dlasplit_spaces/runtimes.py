@@ -11,7 +11,7 @@ from dlasplit_spaces.text import some, suggestion
 Runtime = Literal["python", "cpp", "trtexec", "deepstream", "triton", "ultralytics"]
 
 
-class Reach(NamedTuple):
+class IoSupport(NamedTuple):
     """What a runtime takes beside the model's own types in plain order."""
 
     formats: tuple[IoFormat, ...] = ()
@@ -21,14 +21,14 @@ class Reach(NamedTuple):
         return all(one.format in self.formats and one.type in self.types for one in options.io)
 
 
-_ALL = Reach(get_args(IoFormat), get_args(IoType))
-_HALF = Reach(("linear",), ("fp16",))
+_ALL = IoSupport(get_args(IoFormat), get_args(IoType))
+_HALF = IoSupport(("linear",), ("fp16",))
 
-REACH: Mapping[Runtime, Reach] = {
+REACH: Mapping[Runtime, IoSupport] = {
     "python": _ALL,
     "cpp": _ALL,
     "trtexec": _ALL,
-    "deepstream": Reach(),
+    "deepstream": IoSupport(),
     "triton": _HALF,
     "ultralytics": _HALF,
 }

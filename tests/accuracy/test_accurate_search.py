@@ -8,7 +8,7 @@ import dlasplit
 from dlasplit import Goal, InputError, RunError
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
 from dlasplit_spaces.calibration.cache import read_cache
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_spaces.zoo.scenes import write_scenes
 from tests.support.boards import Scripted
 from tests.support.commands import call
@@ -44,7 +44,7 @@ def with_outputs(change):
 
 def detector():
     """Boxes and scores in one output, on a grid that the DLA can take."""
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.silu(net.conv(net.input("images", 1, 3, 64, 64), 32, 3, stride=2))
     x = net.silu(net.conv(x, 32, 3))
     boxes = net.op("Mul", net.op("Sigmoid", net.conv(x, 4)), net.constant(640.0))
@@ -72,7 +72,7 @@ def test_a_tight_limit_gives_a_mixed_plan(search, model, images, tmp_path):
 
 
 def test_fp32_takes_the_place_of_an_fp16_that_would_overflow(search, caplog):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Relu", net.conv(net.input("images", 1, 3, 32, 32), 64, 3))
     x = net.op("Relu", net.conv(x, 64, 3))
     large = net.op("Transpose", net.op("Mul", net.op("Flatten", x), net.constant(1e6)))
@@ -102,7 +102,7 @@ def test_a_limit_that_the_user_set_is_never_left_unchecked(search):
 
 
 def test_qdq_ranges_that_stand_for_a_dropped_activation_are_noticed(search):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Mul", net.conv(net.input("images", 1, 3, 8, 8), 4), net.constant(50.0))
     step = net.constant(0.3 / 255)
     model = net.model(net.op("DequantizeLinear", net.op("QuantizeLinear", x, step), step))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from benchmarks.exports import graph_of
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.sections import sections
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 
 def relative(found, expected):
@@ -59,7 +59,7 @@ def test_a_short_list_of_boxes_is_cut_into_bands_too():
 
 
 def test_what_a_concat_joined_is_judged_apart_whatever_its_size():
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("x", 1, 4, 50)
     graph = graph_of(
         net.model(net.op("Transpose", net.concat(x, net.op("Sigmoid", x)), perm=[0, 2, 1]))

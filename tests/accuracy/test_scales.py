@@ -17,7 +17,7 @@ from dlasplit_spaces.calibration.sources import calibrate
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.samples.records import Sample, Samples
 from dlasplit_spaces.space.definition import SpaceDefinition
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.models import classifier, save, workload_of
 
 IMAGES = np.random.default_rng(0).standard_normal((8, 1, 3, 16, 16), np.float32)
@@ -30,7 +30,7 @@ def outputs(model):
 
 @pytest.fixture
 def branching(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("images", 1, 3, 16, 16)
     a, b, c = (net.conv(x, 8) for _ in range(3))
     joined = net.concat(net.max_pool(net.op("Relu", a), 3, 1), net.op("Add", b, c))
@@ -73,7 +73,7 @@ def test_scales_come_from_the_samples_that_are_not_kept_for_checking(
 
 @pytest.mark.parametrize("shape", [(1, 20, 1, 1), (2, 8, 64, 64)])
 def test_the_limit_is_the_percentile_of_all_samples_however_their_ranges_grow(tmp_path, shape):
-    net = Sketch()
+    net = OnnxBuilder()
     workload = workload_of(net.model(net.op("Neg", net.input("images", *shape))), tmp_path)
     rng = np.random.default_rng(0)
     arrays = [rng.standard_normal(shape, np.float32) * 1.3**n for n in range(24)]
@@ -93,7 +93,7 @@ def test_a_cache_overrules_the_samples_which_fill_its_gaps(branching, tmp_path):
 
 
 def test_a_typed_model_rounds_as_its_plan_says(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("images", 1, 3, 16, 16)
     workload = workload_of(net.model(net.op("Abs", net.op("Mul", x, net.constant(3e4)))), tmp_path)
     typed = TypedModels(workload.model, workload.graph, {"images": 0.5, "/Abs_output_0": 100})
@@ -173,7 +173,7 @@ def test_qdq_nodes_give_way_to_scales(tmp_path, options):
 @pytest.mark.parametrize("clip", [None, (0, 6), (0, 1), (-1, 1)])
 @pytest.mark.parametrize("op", ["Mul", "Concat", "MaxPool"])
 def test_an_activation_that_the_quantizer_dropped_comes_back(tmp_path, op, clip):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.conv(net.conv(net.input("images", 1, 3, 16, 16), 8), 8)
     x = {
         "Mul": lambda: net.op("Mul", x, net.conv(x, 8)),

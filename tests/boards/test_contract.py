@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from dlasplit.boards import Choice, Job, Measurement, Plan
-from dlasplit.pool.validation import vetted
+from dlasplit.pool.validation import validate_outcome
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
 from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, OUTPUTS_FILE
-from dlasplit_workers.sources import open_fleet
+from dlasplit_workers.sources import open_boards
 from tests.support.models import classifier, workload_of
 from tests.support.tensorrt import double_environment
 
@@ -30,9 +30,9 @@ def board(request, tmp_path_factory):
     private = {"DLASPLIT_LOCK_DIR": str(machine), "XDG_CACHE_HOME": str(machine)}
     with (
         mock.patch.dict(os.environ, double_environment(machine) | private),
-        open_fleet(spec, 2 if in_ray else 1) as fleet,
+        open_boards(spec, 2 if in_ray else 1) as source,
     ):
-        yield next(iter(fleet.recruit().values()))
+        yield next(iter(source.acquire().values()))
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_a_probe_names_the_board_and_what_its_dla_refuses(board, workload):
 
 def test_a_gpu_plan_has_no_dla_part(board, job):
     measured = board.measure(asked := job(lambda _: GPU))
-    assert vetted(measured, asked) == measured
+    assert validate_outcome(measured, asked) == measured
     assert measured.subgraphs == () and {c.device for c in measured.placement.values()} == {"gpu"}
     assert {row.kind for row in measured.profile} <= {"gpu", "reformat"}
     assert 0 < measured.timing.median_ms <= measured.timing.p90_ms <= measured.timing.p99_ms

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from dlasplit_spaces.calibration.cache import format_cache
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.locks import board_lock
 from tests.support.commands import call, finish, start
 from tests.support.models import classifier, save, workload_of
@@ -83,7 +83,7 @@ def test_the_loader_verifies_an_engine_against_the_sample(
     """The double fills every output with its first input value, which is what this model does."""
     python = python38() if old_python else sys.executable
     machine(python=python)
-    net = Sketch()
+    net = OnnxBuilder()
     mean = net.constant(np.full((1, 1, 1, 1), 1.0))
     model = save(net.model(net.op("Conv", net.input("x", 1, 1, 4, 4), mean)), tmp_path)
     np.save(tmp_path / "x.npy", np.arange(1.0, 5)[:, None, None, None] * np.ones((1, 4, 4)))

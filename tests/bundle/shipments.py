@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dlasplit.bundle.runtimes.context import Shipment
+from dlasplit.bundle.runtimes.context import ExportContext
 from dlasplit.bundle.runtimes.registry import add_files
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
 from dlasplit_spaces.plan import CHOICE_NAMED, BuildOptions, Plan
@@ -59,13 +59,13 @@ def ship(
         "timing_only": False,
         "images": None,
     }
-    shipment = Shipment(bundle=bundle, **fields | changes)
+    context = ExportContext(bundle=bundle, **fields | changes)
     bundle.mkdir(exist_ok=True)
     for name in files:
         (bundle / name).write_text(name)
-    if shipment.engine:
-        (bundle / shipment.engine).write_bytes(ENGINE)
-    add_files(runtime, shipment)
+    if context.engine:
+        (bundle / context.engine).write_bytes(ENGINE)
+    add_files(runtime, context)
     return bundle / runtime
 
 

@@ -1,14 +1,14 @@
 import pytest
 
 import dlasplit
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted
 from tests.support.models import save
 
 
 def gated(blocks=4):
     """Each block has a HardSwish, which the DLA refuses. Its output keeps four dimensions."""
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("images", 1, 3, 64, 64)
     for block in range(blocks):
         net.scope = f"/block{block}"

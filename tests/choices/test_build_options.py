@@ -12,7 +12,7 @@ from dlasplit import Goal, InputError
 from dlasplit.boards import Offers
 from dlasplit_spaces.plan import CHOICE_NAMED
 from dlasplit_spaces.space.engine_parameters import INPUTS, OUTPUTS, ports
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted, at_latency
 from tests.support.commands import call
 from tests.support.models import classifier, save
@@ -128,7 +128,7 @@ def test_sparsity_is_tried_only_where_the_weights_and_the_chip_allow(search, mod
 
 
 def test_a_model_that_the_runtime_cannot_take_is_refused_before_any_build(search, study, tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     model = save(net.model(net.op("ReduceSum", net.input("x", 1, 3, 8, 8), keepdims=0)), tmp_path)
     for runtime, words in {"ultralytics": "takes 'x'", "triton": "without dimensions"}.items():
         with pytest.raises(InputError, match=words):

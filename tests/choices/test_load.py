@@ -76,7 +76,7 @@ def test_the_charts_star_the_plan_that_won_under_load(search, study, other, monk
     board = faring(lambda engine: (10 / engine.timing.median_ms, 0.9))
     summary = search(board, space=PLACEMENT, beside=other)
     monkeypatch.setattr(charts, "_svg", lambda axes: axes)
-    axes = charts.progress(Snapshot.of(StudyFolder(study)).attempts, summary.goal)
+    axes = charts.progress(Snapshot.of(StudyFolder(study)).trials, summary.goal)
     (star,) = (one for one in axes.collections if one.get_label() == "best")
     assert star.get_offsets()[0, 0] == summary.best.trial
 

@@ -15,7 +15,7 @@ from dlasplit.boards import Failure
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.study.folder import StudyFolder
 from dlasplit_spaces.calibration.cache import format_cache, read_cache
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted, at_latency
 from tests.support.models import save
 
@@ -93,7 +93,7 @@ def test_new_nodes_keep_the_pins_of_those_that_they_replace(search):
 
 
 def pooled(folder):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("GlobalAveragePool", net.conv(net.input("images", 1, 3, 16, 16), 16))
     return save(net.model(net.dense(net.op("Flatten", x), 10)), folder)
 
@@ -139,7 +139,7 @@ def test_new_tensors_are_calibrated_and_the_drift_is_against_the_users_model(
 
 
 def test_the_default_share_is_what_any_form_can_reach(search, tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.conv(net.input("images", 1, 8, 16, 16), 8)
     y = net.op("ConvTranspose", x, net.weights(8, 64, 4, 4), strides=[2, 2], pads=[1] * 4)
     summary = search(model=save(net.model(y), tmp_path))
@@ -180,7 +180,7 @@ def test_the_trade_is_against_the_gpu_with_its_own_rewrite(search, study, tmp_pa
     def is_padded_on_gpu(plan):
         return plan.rewrites == ("groups",) and {*map(str, plan.layers.values())} == {"gpu:int8"}
 
-    net, board = Sketch(), Scripted(quick)
+    net, board = OnnxBuilder(), Scripted(quick)
     x = net.conv(net.conv(net.input("images", 1, 3, 32, 32), 48), 48, 3, groups=2)
     summary = search(board, model=save(net.model(net.conv(x, 8)), tmp_path))
     assert [is_padded_on_gpu(job.plan) for job in board.built].count(True) == 1

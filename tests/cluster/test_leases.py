@@ -13,7 +13,7 @@ def test_a_board_that_is_set_aside_does_not_take_its_namesakes_with_it(monkeypat
     def recruited(count):
         found, deadline = {}, time.monotonic() + 20
         while len(found) < count and time.monotonic() < deadline:
-            found |= fleet.recruit()
+            found |= source.acquire()
             time.sleep(0.05)
         return {name: board.at for name, board in found.items()}
 
@@ -23,11 +23,11 @@ def test_a_board_that_is_set_aside_does_not_take_its_namesakes_with_it(monkeypat
     nodes = [node(1, "a"), node(1, "b")]
     monkeypatch.setattr(leases.ray, "nodes", lambda: nodes)
     monkeypatch.setattr(leases, "RemoteBoard", board)
-    with closing(leases.ClusterFleet("local", None)) as fleet:
+    with closing(leases.ClusterFleet("local", None)) as source:
         assert recruited(2) == {"ubuntu": "a/1", "ubuntu#2": "b/1"}
         nodes[1:] = [node(2, "b"), node(1, "c")]
-        fleet.release("ubuntu", 3600)
-        fleet.release("ubuntu#2", 0)
+        source.release("ubuntu", 3600)
+        source.release("ubuntu#2", 0)
         assert set(recruited(2).values()) == {"b/2", "c/1"}
 
 

@@ -262,8 +262,8 @@ def test_every_rule_refuses_one_of_these_layers(monkeypatch):
     idle = set(RULES)
 
     def watched(rule):
-        def check(judged):
-            if reason := rule.check(judged):
+        def check(layer):
+            if reason := rule.check(layer):
                 idle.discard(rule)
             return reason
 

@@ -1,7 +1,7 @@
 import pytest
 
 import dlasplit
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted
 from tests.support.commands import call
 from tests.support.models import save
@@ -13,7 +13,7 @@ def checked(tmp_path):
     """Check a model of one input, `build(net, x)`."""
 
     def check(build, shape=(1, 48, 32, 32), **options):
-        net = Sketch()
+        net = OnnxBuilder()
         return dlasplit.check(
             save(net.model(build(net, net.input("x", *shape))), tmp_path), **options
         )

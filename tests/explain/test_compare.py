@@ -5,7 +5,7 @@ import pytest
 
 import dlasplit
 from dlasplit.boards import Row
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted, at_latency
 from tests.support.commands import call
 from tests.support.models import save
@@ -69,7 +69,7 @@ def test_plans_in_a_precision_that_is_not_on_offer_take_the_nearest(model, study
 
 
 def test_another_models_study_is_refused_before_anything_is_made(tmp_path, study, before):
-    net = Sketch()
+    net = OnnxBuilder()
     other = save(net.model(net.conv(net.input("x", 1, 3, 8, 8), 8)), tmp_path)
     with pytest.raises(dlasplit.InputError, match="another model"):
         dlasplit.search(other, study, board=Scripted(), start_from=before)

@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 import dlasplit
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.models import save
 
 BLOCK = "/model.10/m/m.0/attn"
 
 
 def test_a_matmul_under_its_kernels_name_is_on_the_gpu(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     net.scope = "/model.0/conv"
     x = net.conv(net.input("x", 1, 3, 64, 64), 16, 3)
     net.scope = BLOCK
@@ -31,7 +31,7 @@ def test_a_matmul_under_its_kernels_name_is_on_the_gpu(tmp_path):
 
 def chain(folder, first=1):
     """Nodes as PyTorch's new exporter names them. The DLA's rules accept all but the Erf."""
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Relu", net.op("Erf", net.conv(net.input("x", 1, 8, 8, 8), 8)))
     x = net.conv(net.op("Tanh", net.op("Abs", net.op("Sigmoid", net.conv(x, 8)))), 8)
     model = net.model(x)
@@ -75,7 +75,7 @@ def test_an_export_that_numbers_its_nodes_otherwise_is_not_taken_for_the_model(t
 
 
 def test_a_late_subgraph_that_is_named_after_an_early_split_does_not_take_all_between(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     kept, x = net.split(net.conv(net.input("x", 1, 8, 8, 8), 8), [4, 4])
     x = net.op("Relu", net.conv(x, 4))
     model = save(net.model(net.conv(net.concat(kept, net.op("MatMul", x, x)), 8)), tmp_path)

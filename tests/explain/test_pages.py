@@ -6,7 +6,7 @@ import pytest
 
 import dlasplit
 from dlasplit.boards import Failure
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted, number_of
 from tests.support.browser import chromium, visiting
 from tests.support.commands import call
@@ -64,7 +64,7 @@ def test_a_study_whose_every_build_failed_has_a_page(browser, model, study, tmp_
 
 
 def test_a_thousand_nodes_are_drawn_at_a_size_to_read_and_can_be_found(browser, tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("x", 1, 4, 8, 8)
     for block in range(250):
         net.scope = f"/block{block}"

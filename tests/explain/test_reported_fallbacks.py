@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 import dlasplit
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted
 from tests.support.commands import call
 from tests.support.models import save
@@ -21,7 +21,7 @@ def messages(check):
 
 @pytest.mark.parametrize("board", [XAVIER, "sim:xavier-nx"])
 def test_twelve_pieces_all_stay_on_xavier(tmp_path, board):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("x", 1, 8, 16, 16)
     for _ in range(11):
         x = net.op("Softplus", net.conv(x, 8, 3))
@@ -31,7 +31,7 @@ def test_twelve_pieces_all_stay_on_xavier(tmp_path, board):
 
 @pytest.fixture
 def pow_div_by_number(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Pow", net.conv(net.input("x", 1, 8, 16, 16), 8, 3), net.constant(2.0))
     x = net.op("Div", net.conv(x, 8, 3), net.constant(1.5))
     return save(net.model(net.conv(x, 8, 3)), tmp_path)
@@ -54,7 +54,7 @@ def test_a_board_that_accepts_pow_and_div_is_believed_with_a_caution(pow_div_by_
 
 
 def input_mean(folder, kernel=3):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Transpose", net.input("x", 1, 32, 32, 3), perm=[0, 3, 1, 2])
     x = net.op("Div", net.op("Sub", x, net.constant(MEAN[None])), net.constant(STD[None]))
     net.channels[x] = 3
@@ -77,7 +77,7 @@ def test_a_shift_is_not_folded_into_a_convolution_that_pads(tmp_path, kernel, ad
 
 @pytest.mark.parametrize(("shape", "fits_weights"), [((3,), True), ((3, 1), False)])
 def test_only_a_scale_by_channel_is_folded_into_weights(tmp_path, shape, fits_weights):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Div", net.input("x", 1, 3, 3, 3), net.constant(STD.reshape(shape)))
     model = net.model(net.conv(net.op("Transpose", x, perm=[0, 3, 1, 2]), 8))
     advice = messages(dlasplit.check(save(model, tmp_path), board=XAVIER))["/Div",]
@@ -85,13 +85,13 @@ def test_only_a_scale_by_channel_is_folded_into_weights(tmp_path, shape, fits_we
 
 
 def test_a_sub_within_the_network_is_no_normalization(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Sub", net.conv(net.input("x", 1, 3, 16, 16), 3), net.constant(MEAN))
     assert dlasplit.check(save(net.model(net.conv(x, 8)), tmp_path), board=XAVIER).cautions == ()
 
 
 def test_a_qdq_file_is_said_to_be_refused_as_it_is(tmp_path, capfd):
-    net = Sketch()
+    net = OnnxBuilder()
 
     def quantized(tensor, scale):
         settings = net.constant(scale), "zero"
@@ -111,7 +111,7 @@ def test_a_qdq_file_is_said_to_be_refused_as_it_is(tmp_path, capfd):
 
 
 def test_a_file_with_qdq_on_its_weights_alone_is_refused_too(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     weights = net.op("DequantizeLinear", "packed", net.constant(0.01))
     model = net.model(net.op("Conv", net.input("x", 1, 8, 16, 16), weights))
     packed = numpy_helper.from_array(np.ones((8, 8, 1, 1), np.int8), "packed")

@@ -8,9 +8,9 @@ import json
 from pathlib import Path
 
 import pytest
-
-from dlasplit.doctor import judge_rules
 from dlasplit.doctor.judge import judge
+
+from dlasplit.doctor import evaluate_rules
 from dlasplit.doctor.recording import read_report
 from dlasplit_spaces.errors import InputError
 
@@ -20,7 +20,7 @@ DOUBLE = FOLDER / "doctor-1-double.json"
 
 def verdicts(findings):
     """Wording may change, and so may the rule table, which such files are there to correct."""
-    return [(f.topic, f.state) for f in findings if f.topic != judge_rules.TOPIC]
+    return [(f.topic, f.state) for f in findings if f.topic != evaluate_rules.TOPIC]
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("doctor-*.json")), ids=lambda path: path.name)
@@ -28,7 +28,7 @@ def test_a_saved_report_replays_to_its_findings(path):
     report = read_report(path)
     replayed = judge(report.recording)
     assert verdicts(replayed) == verdicts(report.findings)
-    has_rules = any(finding.topic == judge_rules.TOPIC for finding in replayed)
+    has_rules = any(finding.topic == evaluate_rules.TOPIC for finding in replayed)
     assert has_rules == bool(report.recording.machine.dla_cores)
 
 

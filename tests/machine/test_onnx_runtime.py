@@ -10,7 +10,7 @@ import pytest
 
 import dlasplit
 from dlasplit_spaces import onnx_runtime
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.commands import run
 from tests.support.models import save
 
@@ -54,7 +54,7 @@ def with_an_abort(folder):
 @pytest.fixture
 def dense_model(tmp_path):
     """A model with a layer that is rewritten for the DLA, which ONNX Runtime has to prove."""
-    net = Sketch()
+    net = OnnxBuilder()
     pooled = net.op("GlobalAveragePool", net.conv(net.input("x", 1, 3, 16, 16), 4))
     np.save(tmp_path / "samples.npy", np.random.default_rng(0).random((8, 3, 16, 16), np.float32))
     return save(net.model(pooled), tmp_path)

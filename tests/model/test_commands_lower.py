@@ -5,7 +5,7 @@ import pytest
 
 import dlasplit
 from dlasplit import Goal, InputError
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.board import Identity
 from tests.model.nodes import one_node
 from tests.support.boards import Scripted
@@ -15,7 +15,7 @@ from tests.support.tensorrt import double_environment
 
 
 def block():
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Gelu", net.conv(net.input("x", 1, 8, 16, 16), 8, 3))
     model = net.model(net.conv(net.op("LayerNormalization", x, net.weights(16)), 8, 3))
     model.opset_import[0].version = 20
@@ -89,7 +89,7 @@ def test_check_lists_each_nodes_module_and_takes_a_shape_without_a_name(tmp_path
 
 
 def test_a_pad_of_zeros_cuts_no_subgraph(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Pad", net.conv(net.input("x", 1, 8, 16, 16), 8, 3), net.constant([0] * 8))
     checked = dlasplit.check(save(net.model(net.conv(x, 8, 3)), tmp_path))
     assert (checked.dla_subgraphs, [layer.op for layer in checked.layers]) == (1, ["Conv"] * 2)

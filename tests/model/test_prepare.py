@@ -8,7 +8,7 @@ from dlasplit import InputError
 from dlasplit_spaces.model import read
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.zoo.detector import detector
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.models import classifier, real_export, save
 
 
@@ -30,7 +30,7 @@ def test_counts_the_arithmetic_of_convolutions_and_dense_layers(tmp_path):
 
 
 def test_folds_shape_arithmetic_and_computed_weights_without_changing_the_result(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("x", "batch", 4, 8, 8)
     weights = net.op("Mul", net.weights(4, 4, 1, 1), net.constant(2.0))
     y = net.op("Conv", x, weights)
@@ -59,7 +59,7 @@ def test_gives_unnamed_and_repeated_nodes_names_of_their_own(tmp_path):
 
 
 def test_a_named_dimension_given_once_holds_for_every_input(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     a, b = net.input("a", "n", 8), net.input("b", "n", 8)
     graph = prepared(net.model(net.op("Add", a, b), net.op("Mul", a, b)), tmp_path, {"a": (3, 8)})
     assert [graph.tensors[name].shape for name in (*graph.inputs, *graph.outputs)] == [(3, 8)] * 4

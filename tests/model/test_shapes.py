@@ -1,14 +1,14 @@
 import pytest
 
 from dlasplit import InputError
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.model.nodes import one_node, prepared
 from tests.support.models import classifier
 
 
 def baked(*target):
     """A convolution and a Reshape whose target was written for one image of 8x8."""
-    net = Sketch()
+    net = OnnxBuilder()
     model = net.model(net.reshape(net.conv(net.input("x", 1, 3, 8, 8), 4), *target))
     model.graph.output[0].type.tensor_type.shape.dim.add(dim_value=1)
     return model
@@ -65,7 +65,7 @@ def test_a_node_that_no_longer_covers_its_axis_is_named(tmp_path, caplog, model,
 
 
 def test_a_shape_needs_its_name_where_there_are_several_inputs(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     model = net.model(net.op("Add", net.input("a", "n", 8), net.input("b", "n", 8)))
     with pytest.raises(InputError, match=r"inputs are 'a', 'b'\. Name one"):
         prepared(model, tmp_path, shapes={"": (1, 8)})

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dlasplit_spaces.zoo.onnx_builder import Sketch
-from dlasplit_workers.parsers.layers import EngineLayer, Port
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
+from dlasplit_workers.parsers.layers import EngineLayer, LayerPort
 from dlasplit_workers.parsers.log import BuildLog
 from dlasplit_workers.parsers.names import Names
 from dlasplit_workers.parsers.placement import read_placement
@@ -57,7 +57,7 @@ COPIED, INNER = f"Reformatted Input Tensor 0 to {GROUP}", "__myln_k_arg__bb1_4"
 
 @pytest.fixture(scope="module")
 def graph(tmp_path_factory):
-    net = Sketch()
+    net = OnnxBuilder()
     net.scope = "/m.0"
     x = net.conv(net.input("x", 1, 8, 8, 8), 8)
     x = net.op("Mul", net.op("Softmax", net.op("MatMul", x, x)), net.constant(2.0))
@@ -65,15 +65,17 @@ def graph(tmp_path_factory):
 
 
 def out(node, precision):
-    return Port(f"{node}_output_0", precision)
+    return LayerPort(f"{node}_output_0", precision)
 
 
 def engine(*group):
     """Two INT8 subgraphs on the DLA, with a fused group between them."""
     copy = f"Reformatting CopyNode for Input Tensor 0 to {GROUP}"
     return [
-        EngineLayer(f"{{ForeignNode[{CONV}]}}", "DLA", (Port("x", "int8"),), (out(CONV, "int8"),)),
-        EngineLayer(copy, "Reformat", (out(CONV, "int8"),), (Port(COPIED, "fp16"),)),
+        EngineLayer(
+            f"{{ForeignNode[{CONV}]}}", "DLA", (LayerPort("x", "int8"),), (out(CONV, "int8"),)
+        ),
+        EngineLayer(copy, "Reformat", (out(CONV, "int8"),), (LayerPort(COPIED, "fp16"),)),
         *group,
         EngineLayer(f"{{ForeignNode[{LAST}]}}", "DLA", (out(MUL, "int8"),), (out(LAST, "int8"),)),
     ]
@@ -82,14 +84,14 @@ def engine(*group):
 GEMM = EngineLayer(
     "/m_0/MatMul_myl2_0",
     "gemm",
-    (Port("__mye34_alpha", "fp32"), Port(COPIED, "fp16")),
-    (Port(INNER, "fp16"),),
+    (LayerPort("__mye34_alpha", "fp32"), LayerPort(COPIED, "fp16")),
+    (LayerPort(INNER, "fp16"),),
 )
 BLOCKS = BuildLog({f"{{ForeignNode[{node}]}}": {node: "int8"} for node in (CONV, LAST)})
 
 
 def generated(result=None, metadata="", source="fp16"):
-    ports = (Port(INNER, source),), (result or out(MUL, "fp16"),)
+    ports = (LayerPort(INNER, source),), (result or out(MUL, "fp16"),)
     return EngineLayer("__myl_MaxSubExpSumDivMul_myl2_1", "kgen", *ports, metadata)
 
 
@@ -108,8 +110,8 @@ def read(graph, layers, log=BLOCKS, rows=None):
     [
         generated(metadata=f"[ONNX Layer: {SOFTMAX}]\x1f[ONNX Layer: {MUL} | a note]"),
         generated(),
-        generated(Port("/m_0/Mul_output_0", "fp16")),
-        generated(Port("made up", "fp16")),
+        generated(LayerPort("/m_0/Mul_output_0", "fp16")),
+        generated(LayerPort("made up", "fp16")),
     ],
     ids=["metadata", "tensor", "respelled-tensor", "copy"],
 )
@@ -127,18 +129,18 @@ def test_a_node_that_no_kernel_names_is_inferred_in_a_group_of_two_precisions(gr
 
 
 def test_a_precision_that_is_handed_on_from_a_neighbour_is_inferred(graph):
-    placement, _ = read(graph, engine(EngineLayer(MATMUL, "gemm", (Port(COPIED, "fp16"),))))
+    placement, _ = read(graph, engine(EngineLayer(MATMUL, "gemm", (LayerPort(COPIED, "fp16"),))))
     assert placement.precision_inferred == {SOFTMAX, MUL} and placement.inferred
 
 
 def test_the_kernel_that_bears_a_nodes_name_gives_its_precision(graph):
-    ports = (Port(COPIED, "fp32"),), (Port("__myln_k_arg__bb1_3", "fp16"),)
+    ports = (LayerPort(COPIED, "fp32"),), (LayerPort("__myln_k_arg__bb1_3", "fp16"),)
     cast = EngineLayer("__myl_Cast_myl2_0", "kgen", *ports, f"[ONNX Layer: {MATMUL}]")
     placement, _ = read(graph, engine(cast, GEMM, generated()))
     assert placement.choices[MATMUL].precision == "fp16"
 
 
 def test_a_profiles_kernels_are_found_in_a_log_that_lists_only_their_group(graph):
-    group = EngineLayer(GROUP, "Myelin", (Port(COPIED, "fp16"),), (out(MUL, "fp16"),))
+    group = EngineLayer(GROUP, "Myelin", (LayerPort(COPIED, "fp16"),), (out(MUL, "fp16"),))
     _, rows = read(graph, engine(group), rows=[GEMM.name, generated().name])
     assert rows == [(MATMUL,), (MATMUL, SOFTMAX, MUL)]

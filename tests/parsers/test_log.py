@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dlasplit_workers.parsers.layers import EngineLayer, Port, read_inspector
+from dlasplit_workers.parsers.layers import EngineLayer, LayerPort, read_inspector
 from dlasplit_workers.parsers.log import read_log, with_dla_marked
 from dlasplit_workers.parsers.names import Names
 from tests.support.models import shared
@@ -33,8 +33,8 @@ def test_errors_are_collected():
 )
 def test_an_engine_layers_tensors_are_read_in_both_forms(tensors):
     (layer,) = read_log([f"Layer(DLA): {{ForeignNode[n]}}, Tactic: 0x03, {tensors}"]).engine
-    assert layer.inputs == (Port("a", "fp16", (1, 3, 4, 4)), Port("b (x)", None))
-    assert layer.outputs == (Port("c", "int8"),)
+    assert layer.inputs == (LayerPort("a", "fp16", (1, 3, 4, 4)), LayerPort("b (x)", None))
+    assert layer.outputs == (LayerPort("c", "int8"),)
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"Layers": ["names only"]}', '{"Layers": [{}]}'])

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from dlasplit_spaces.plan import Choice
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.parsers.fallbacks import Fallback
-from dlasplit_workers.parsers.layers import EngineLayer, Port, read_inspector
+from dlasplit_workers.parsers.layers import EngineLayer, LayerPort, read_inspector
 from dlasplit_workers.parsers.log import BuildLog, read_log
 from dlasplit_workers.parsers.names import Names
 from dlasplit_workers.parsers.placement import read_placement
@@ -24,7 +24,7 @@ def rows_of(wiring, placement):
 
 
 def layer(name, kind, inputs, outputs, precision="fp16"):
-    ports = (tuple(Port(tensor, precision) for tensor in side) for side in (inputs, outputs))
+    ports = (tuple(LayerPort(tensor, precision) for tensor in side) for side in (inputs, outputs))
     return EngineLayer(name, kind, *ports)
 
 
@@ -52,7 +52,7 @@ def test_the_published_orin_log_reads_back_as_two_subgraphs(resnet50, blocks):
 
 
 def test_a_published_inspector_file_reads_back_without_its_log(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     net.scope = "/c1"
     x = net.conv(net.input("in_0", 1, 16, 64, 64), 32)
     net.scope = ""
@@ -68,7 +68,7 @@ def test_a_published_inspector_file_reads_back_without_its_log(tmp_path):
 @pytest.fixture
 def branches(tmp_path):
     """In ONNX order: Conv, Sin, Relu, Exp, Transpose, Sigmoid, Neg, Concat."""
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("x", 1, 8, 8, 8)
     left, right = net.conv(x, 8), net.op("Sin", x)
     left, right = net.op("Relu", left), net.op("Exp", right)

@@ -17,7 +17,7 @@ from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.rewrites.apply import rewrite_model
 from dlasplit_spaces.rewrites.catalog import Rewrite
 from dlasplit_spaces.rewrites.patch import Patch
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.commands import call
 from tests.support.models import real_export, save
 
@@ -32,7 +32,7 @@ def activated(net, x, how):
 
 def rewritten(shape, build, name):
     """Asserts that `name` applies, and that the model computes what it did. Gives its graph."""
-    net = Sketch()
+    net = OnnxBuilder()
     results = build(net, net.input("x", *shape))
     with tempfile.TemporaryDirectory() as folder:
         source = save(net.model(*([results] if isinstance(results, str) else results)), folder)
@@ -237,7 +237,7 @@ def test_a_wrong_rewrite_is_refused_though_the_models_output_would_hide_it(tmp_p
         patch.op("Abs", node.inputs[0], out=node.outputs[0])
         return patch if node.op == "Neg" else None
 
-    net = Sketch()
+    net = OnnxBuilder()
     y = net.op("Neg", net.input("x", 1, 4))
     graph = prepare(save(net.model(net.op("Mul", y, y)), tmp_path), tmp_path / "m.onnx")
     assert rewrite_model(tmp_path / "m.onnx", graph, [Rewrite("wrong", wrong)]) == (graph, [])
@@ -258,14 +258,14 @@ def test_the_command_writes_the_model_that_check_promised(capfd, model, tmp_path
 
 @pytest.mark.parametrize(("width", "cure"), [(80, "division"), (8400, None)])
 def test_check_names_no_rewrite_whose_result_is_refused_too(width, cure, tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     model = net.model(net.op("Div", net.input("x", 1, 4, 1, width), net.weights(1)))
     (layer,) = dlasplit.check(save(model, tmp_path), board="sim:agx-xavier").layers
     assert (layer.dla, layer.rewrite) == (False, cure)
 
 
 def test_check_names_no_rewrite_that_only_moves_a_cut(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     y = net.dense(net.op("Flatten", net.input("x", 1, 4, 1, 1)), 3)
     model = net.model(net.op("Add", y, net.input("z", 1, 3)))
     layers = dlasplit.check(save(model, tmp_path)).layers
@@ -273,7 +273,7 @@ def test_check_names_no_rewrite_that_only_moves_a_cut(tmp_path):
 
 
 def test_check_names_a_rewrite_that_another_opens_the_way_for(tmp_path):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("ReduceMean", net.input("x", 1, 4, 9, 9), axes=[2, 3], keepdims=0)
     x = net.op("Sigmoid", net.op("Gemm", x, net.weights(4, 3)))
     model = net.model(net.op("Unsqueeze", x, net.constant([2, 3])))

@@ -6,7 +6,7 @@ import dlasplit
 from dlasplit import InputError
 from dlasplit_spaces.space.definition import LayerRule
 from dlasplit_spaces.space.pins import match_rules
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.model.nodes import LOWERED, one_node, prepared
 from tests.support.models import as_default_export, classifier, real_export, save
 
@@ -57,7 +57,7 @@ def test_both_of_pytorchs_exporters_give_one_rule_the_same_layers(tmp_path):
 def test_a_wrong_module_is_an_error_with_the_nearest(tmp_path):
     with pytest.raises(InputError, match=r"'blok1' matches no module\. Did you mean 'block1'"):
         pinned(prepared(as_default_export(classifier()), tmp_path), module="blok1")
-    net = Sketch()
+    net = OnnxBuilder()
     with pytest.raises(InputError, match="does not say which PyTorch modules"):
         pinned(prepared(net.model(net.op("Relu", net.input("x", 4))), tmp_path), module="a")
 
@@ -84,7 +84,7 @@ def test_a_search_keeps_a_modules_rule_and_its_pages_show_the_path(tmp_path, stu
 
 @pytest.mark.parametrize(("op", "selected"), [("Relu", 2), ("Conv", 1)])
 def test_a_second_call_is_told_from_a_module_with_a_like_name(tmp_path, op, selected):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("x", 1, 4, 8, 8)
     for _ in range(2):
         x = net.op("Relu", x) if op == "Relu" else net.conv(x, 4)

@@ -2,7 +2,7 @@ import pytest
 
 from dlasplit import InputError
 from dlasplit_spaces.plan import Choice
-from dlasplit_spaces.space.build import Allowances, build_space
+from dlasplit_spaces.space.build import Restrictions, build_space
 from dlasplit_spaces.space.file import load_definition
 from tests.support.models import classifier, workload_of
 
@@ -18,7 +18,7 @@ def graph(tmp_path_factory):
 def space_of(graph, tmp_path):
     def make(text="version: 1", *, preset=None, encoding="utf-8", ranged=graph.tensors):
         (tmp_path / "space.yaml").write_bytes(text.encode(encoding))
-        allowed = Allowances(
+        allowed = Restrictions(
             refusals={POOL: "it is a mean"},
             precisions=("fp32", "fp16", "int8"),
             max_subgraphs=16,

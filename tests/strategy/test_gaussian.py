@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dlasplit.cost_model.gaussian import Belief, Mixtures
+from dlasplit.cost_model.gaussian import LinearObservations, StructuredGaussian
 
 ITEMS, SHAPES, CAUSES = 9, 4, 3
 
@@ -17,7 +17,7 @@ def covariance(belief):
 @given(st.integers(0, 10**6))
 def test_the_quick_updates_agree_with_the_textbooks_dense_ones(seed):
     rng = np.random.default_rng(seed)
-    prior = Belief(
+    prior = StructuredGaussian(
         mean=rng.normal(size=ITEMS),
         gain=np.ones(ITEMS),
         own_sd=rng.uniform(0.1, 1, ITEMS),
@@ -37,5 +37,5 @@ def test_the_quick_updates_agree_with_the_textbooks_dense_ones(seed):
     items, weights, surprises = np.array([0, 2, 3, 7]), rng.random((2, 4)), rng.normal(size=(2, 1))
     dense = weights @ np.eye(ITEMS)[items]
     expected = np.linalg.solve(information + dense.T @ dense / 0.1, dense.T @ surprises / 0.1)
-    moved, _ = Mixtures(after, items, weights).explain(surprises, np.full(2, 0.1))
+    moved, _ = LinearObservations(after, items, weights).explain(surprises, np.full(2, 0.1))
     assert moved == pytest.approx(expected)

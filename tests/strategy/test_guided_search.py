@@ -14,7 +14,7 @@ from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure
 from dlasplit.samplers.guided import GuidedSampler
 from dlasplit.study import store
-from dlasplit.study.trials import attempt_of
+from dlasplit.study.trials import view_of
 from tests.support.boards import Scripted, number_of
 from tests.support.models import save
 
@@ -158,7 +158,7 @@ def test_boards_that_are_free_together_get_different_plans(board):
     study = Lab(board, goal, seed=0, builds=20).study(sampler)
     plans = []
     while not sampler.reason_to_stop(study) and len(plans) < 4:
-        plans.append(attempt_of(board.space, store.ask(study, board.space)).plan)
+        plans.append(view_of(board.space, store.ask(study, board.space)).plan)
     times = sorted(board.truth(plan).gpu_ms for plan in plans)
     assert len(times) == 4 and all(b > 1.01 * a for a, b in pairwise(times))
 
@@ -175,7 +175,7 @@ def test_a_board_stays_idle_rather_than_build_much_the_same_plan(board):
 def test_the_front_leaves_a_good_plan_under_any_latency_limit(board):
     lab = Lab(board, goals(board)[0], seed=0, builds=16)
     lab.drive(GuidedSampler(board.space, lab.goal, seed=0, front=True))
-    built = [board.truth(one.plan) for one in lab.attempts]
+    built = [board.truth(one.plan) for one in lab.trials]
     on_gpu_ms = min(one.latency_ms for one in built)
     for slowdown in (1.2, 1.4, 1.6, 2, 3):
         limit_ms = slowdown * on_gpu_ms

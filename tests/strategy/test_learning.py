@@ -12,10 +12,10 @@ from benchmarks.search.lab import Lab
 from dlasplit import Goal
 from dlasplit.boards import Row
 from dlasplit.cost_model.prior import Prior
-from dlasplit.cost_model.profiler_correction import fit_anchor
-from dlasplit.cost_model.shared_index import Atlas
-from dlasplit.cost_model.surrogate import Beliefs
-from dlasplit.strategy.predictor import Outlook
+from dlasplit.cost_model.profiler_correction import fit_profiler_correction
+from dlasplit.cost_model.shared_index import SharedIndex
+from dlasplit.cost_model.surrogate import Surrogate
+from dlasplit.strategy.predictor import Predictor
 from tests.support.models import SHARED_DATA, shared
 
 
@@ -87,14 +87,14 @@ def stretches(space, count, seed):
 
 def errors_after_eight(board):
     """On unseen plans, relative and in the forecast's own standard deviations."""
-    lab, atlas = Lab(board, Goal(), seed=0, builds=8), Atlas(board.space)
+    lab, index = Lab(board, Goal(), seed=0, builds=8), SharedIndex(board.space)
     for params in stretches(board.space, 4, seed=0):
         lab.build(params)
-    beliefs = Beliefs(atlas, Prior(atlas), lab.attempts, np.random.default_rng(0))
-    outlook = Outlook(beliefs, atlas.layouts[0])
+    surrogate = Surrogate(index, Prior(index), lab.trials, np.random.default_rng(0))
+    predictor = Predictor(surrogate, index.layouts[0])
     pairs = []
     for params in stretches(board.space, 30, seed=1):
-        forecast = np.log(outlook.forecast(outlook.grants.expect(params)).ms["latency"])
+        forecast = np.log(predictor.forecast(predictor.grants.expect(params)).ms["latency"])
         error = abs(forecast.mean() - np.log(board.truth(board.space.plan(params)).latency_ms))
         pairs.append((error, error / forecast.std()))
     return np.median(pairs, axis=0)
@@ -124,7 +124,9 @@ def test_the_profilers_own_cost_is_found_and_taken_out():
     def engine(rows, ms):
         return rows * ms, [Row("layer", 1.1 * ms + 0.004, "gpu")] * rows
 
-    anchor = fit_anchor([engine(100, 0.01), engine(5, 0.2), engine(40, 0.02), engine(90, 0.008)])
+    anchor = fit_profiler_correction(
+        [engine(100, 0.01), engine(5, 0.2), engine(40, 0.02), engine(90, 0.008)]
+    )
     assert anchor.true_ms(Row("layer", 1.1 * 0.015 + 0.004, "gpu")) == pytest.approx(
         0.015, rel=0.02
     )
@@ -132,7 +134,7 @@ def test_the_profilers_own_cost_is_found_and_taken_out():
 
 def test_one_wild_profile_does_not_bend_the_anchor():
     engines = [(1.0, [Row("a", 0.52, "gpu"), Row("b", ms, "dla")]) for ms in (0.52, 0.53, 0.51, 5)]
-    anchor = fit_anchor(engines)
+    anchor = fit_profiler_correction(engines)
     assert anchor.noise < 0.02 and anchor.true_ms(Row("b", 0.52, "dla")) == pytest.approx(
         0.5, rel=0.05
     )
@@ -140,6 +142,6 @@ def test_one_wild_profile_does_not_bend_the_anchor():
 
 def test_real_timings_are_predicted_within_two_percent_after_eight():
     shared(replay.TABLE)
-    space, attempts = replay.recorded_study(SHARED_DATA)
-    errors = [error for seed in range(10) for error in replay.errors(space, attempts, 8, seed)]
+    space, trials = replay.recorded_study(SHARED_DATA)
+    errors = [error for seed in range(10) for error in replay.errors(space, trials, 8, seed)]
     assert statistics.median(errors) < 0.02

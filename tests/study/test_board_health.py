@@ -18,19 +18,19 @@ SEARCH = {"timing_only": True, "sampler": "random"}
 class Shelf:
     """Boards that come back once they have rested."""
 
-    is_open, is_expecting = True, False
+    is_elastic, is_expecting = True, False
 
     def __init__(self, **boards):
         self.boards, self.due, self.rests = boards, dict.fromkeys(boards, 0), []
 
-    def recruit(self):
+    def acquire(self):
         names = [name for name, at in self.due.items() if at <= time.monotonic()]
         self.due = {name: at for name, at in self.due.items() if name not in names}
         return {name: self.boards[name] for name in names}
 
-    def release(self, name, rest_s):
-        self.rests.append((name, rest_s))
-        self.due[name] = time.monotonic() + rest_s
+    def release(self, name, backoff_s):
+        self.rests.append((name, backoff_s))
+        self.due[name] = time.monotonic() + backoff_s
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def search(model, study, monkeypatch):
     monkeypatch.setattr(throttle, "PAUSES_S", (0, 0))
 
     def on(shelf, trials):
-        monkeypatch.setattr(opening, "open_fleet", lambda *_: nullcontext(shelf))
+        monkeypatch.setattr(opening, "open_boards", lambda *_: nullcontext(shelf))
         return dlasplit.search(model, study, trials=trials, **SEARCH)
 
     return on
@@ -140,7 +140,7 @@ def test_a_new_study_waits_for_the_module_that_it_was_asked_for(model, study, mo
     other = Scripted(identity=Identity(module="Orin NX", tensorrt="10.3.0"))
     shelf = Shelf(nx=other, agx=Scripted())
     shelf.due["agx"] = time.monotonic() + 2
-    monkeypatch.setattr(opening, "open_fleet", lambda *_: nullcontext(shelf))
+    monkeypatch.setattr(opening, "open_boards", lambda *_: nullcontext(shelf))
     assert "AGX" in dlasplit.search(model, study, module="agx", trials=2, **SEARCH).board.module
     assert not other.built
 

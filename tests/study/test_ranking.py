@@ -6,54 +6,54 @@ from dlasplit import Goal
 from dlasplit.boards import Measurement, Plan, Timing
 from dlasplit.figures import Figures
 from dlasplit.selection.ranking import MOST_RETIMINGS, RETIMINGS, due_for_retiming, noise, ranked
-from dlasplit.study.trials import Attempt, Record
+from dlasplit.study.trials import BuildRecord, TrialView
 
 GOAL = Goal(min_dla_share=0.5)
 
 
-def attempt(number, latency_ms, transfer_ms=0.0, share=1.0, again=()):
+def trial(number, latency_ms, transfer_ms=0.0, share=1.0, again=()):
     figures = Figures(
         latency_ms=latency_ms, transfer_ms=transfer_ms, gpu_ms=1, dla_share=share, dla_subgraphs=1
     )
-    record = Record(outcome=Measurement(timing=Timing(median_ms=latency_ms), placement={}))
-    first = Attempt(number=number, params={}, plan=Plan({}), record=record, figures=figures)
+    record = BuildRecord(outcome=Measurement(timing=Timing(median_ms=latency_ms), placement={}))
+    first = TrialView(number=number, params={}, plan=Plan({}), record=record, figures=figures)
     return first.retimed(again)
 
 
-def order(*attempts):
-    return [one.number for one in ranked(attempts, GOAL)]
+def order(*trials):
+    return [one.number for one in ranked(trials, GOAL)]
 
 
 def test_within_the_noise_less_transfer_wins_and_beyond_it_does_not():
-    rivals = attempt(1, 10.1, transfer_ms=0.5), attempt(2, 11, transfer_ms=0.1)
-    assert order(attempt(0, 10, transfer_ms=2, again=(9.8, 10.2)), *rivals) == [1, 0, 2]
-    assert order(attempt(0, 10, transfer_ms=2, again=(9.99, 10.01)), *rivals) == [0, 1, 2]
+    rivals = trial(1, 10.1, transfer_ms=0.5), trial(2, 11, transfer_ms=0.1)
+    assert order(trial(0, 10, transfer_ms=2, again=(9.8, 10.2)), *rivals) == [1, 0, 2]
+    assert order(trial(0, 10, transfer_ms=2, again=(9.99, 10.01)), *rivals) == [0, 1, 2]
 
 
 def test_a_plan_exactly_on_a_limit_keeps_it():
-    assert order(attempt(0, 1, share=0.499), attempt(1, 2, share=0.5)) == [1]
+    assert order(trial(0, 1, share=0.499), trial(1, 2, share=0.5)) == [1]
 
 
 @given(st.lists(st.floats(1, 2), min_size=1, max_size=12), st.randoms(use_true_random=False))
 def test_retiming_ends_and_leaves_a_leader_that_was_timed_again(latencies, rng):
-    attempts = [attempt(number, ms, rng.random()) for number, ms in enumerate(latencies)]
-    for _ in range(RETIMINGS * len(attempts)):
-        for one in due_for_retiming(attempts, GOAL):
-            attempts[one.number] = one.retimed((*one.retimings, rng.uniform(1, 2)))
-    assert not due_for_retiming(attempts, GOAL)
-    assert len(ranked(attempts, GOAL)[0].retimings) == RETIMINGS
+    trials = [trial(number, ms, rng.random()) for number, ms in enumerate(latencies)]
+    for _ in range(RETIMINGS * len(trials)):
+        for one in due_for_retiming(trials, GOAL):
+            trials[one.number] = one.retimed((*one.retimings, rng.uniform(1, 2)))
+    assert not due_for_retiming(trials, GOAL)
+    assert len(ranked(trials, GOAL)[0].retimings) == RETIMINGS
 
 
 def test_one_disturbed_timing_does_not_count_as_noise():
-    steady = [attempt(number, 10, again=(10.1, 9.9)) for number in range(2)]
-    assert noise([*steady, attempt(2, 10, again=(10.1, 25))]) == pytest.approx(0.01, rel=0.1)
+    steady = [trial(number, 10, again=(10.1, 9.9)) for number in range(2)]
+    assert noise([*steady, trial(2, 10, again=(10.1, 25))]) == pytest.approx(0.01, rel=0.1)
 
 
 @pytest.mark.parametrize(("first_ms", "true_ms", "winner"), [(10.1, 9.9, 1), (9.9, 10.1, 0)])
 def test_a_plan_at_the_edge_of_a_limit_is_timed_until_it_is_clear(first_ms, true_ms, winner):
     goal = Goal(minimize="transfer", min_dla_share=0, max_latency_ms=10)
-    attempts = [attempt(0, 8, transfer_ms=2, again=(7.9, 8.1)), attempt(1, first_ms, transfer_ms=1)]
-    while due := due_for_retiming(attempts, goal):
-        attempts[1] = due[0].retimed((*due[0].retimings, true_ms))
-    assert ranked(attempts, goal)[0].number == winner
-    assert RETIMINGS < len(attempts[1].retimings) <= MOST_RETIMINGS
+    trials = [trial(0, 8, transfer_ms=2, again=(7.9, 8.1)), trial(1, first_ms, transfer_ms=1)]
+    while due := due_for_retiming(trials, goal):
+        trials[1] = due[0].retimed((*due[0].retimings, true_ms))
+    assert ranked(trials, goal)[0].number == winner
+    assert RETIMINGS < len(trials[1].retimings) <= MOST_RETIMINGS

@@ -12,7 +12,7 @@ from dlasplit import Goal, RunError
 from dlasplit.boards import Failure
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import MAX_BUILD_S, Budget
-from dlasplit.tuner.resume import amend
+from dlasplit.tuner.resume import update_settings
 from dlasplit_spaces.errors import Outage
 from tests.support.boards import Scripted
 
@@ -40,7 +40,9 @@ def test_only_the_default_timeout_gives_way_to_progress(model, study):
     board = Scripted()
     dlasplit.search(model, study, board=board, trials=1, **OPTIONS)
     dlasplit.resume(study, board=board, trials=2)
-    amend(StudyFolder(study), Budget(trials=3), build_timeout_s=1800)  # as the service does
+    update_settings(
+        StudyFolder(study), Budget(trials=3), build_timeout_s=1800
+    )  # as the service does
     dlasplit.resume(study, board=board)
     limits = [(job.workload.build_timeout_s, job.workload.max_build_s) for job in board.built]
     assert limits == [(1800, MAX_BUILD_S), (1800, MAX_BUILD_S), (1800, None)]

@@ -10,7 +10,7 @@ from onnx.numpy_helper import from_array
 
 from benchmarks.exports import filled
 from dlasplit_spaces.model.prepare import prepare
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.board import Workload
 
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -31,7 +31,7 @@ def real_export(name):
 
 def classifier(blocks=2, size=64, batch=1):
     """A little ResNet. The DLA takes all of it but the global pool and the Flatten."""
-    net = Sketch()
+    net = OnnxBuilder()
     net.scope = "/stem"
     x = net.op("Relu", net.conv(net.input("images", batch, 3, size, size), 64, 3, stride=2))
     for block in range(blocks):
@@ -44,7 +44,7 @@ def classifier(blocks=2, size=64, batch=1):
 
 def resnet18(batch=1):
     """ResNet-18 as PyTorch exports it, with seeded noise for weights."""
-    net = Sketch()
+    net = OnnxBuilder()
     net.scope = "/stem"
     x = net.conv(net.input("images", batch, 3, 224, 224), 64, 7, stride=2)
     x = net.max_pool(net.op("Relu", x), 3, stride=2)
@@ -79,7 +79,7 @@ def as_default_export(model, first_number=0):
 
 def gate():
     """A squeeze-and-excitation gate in opset 18. A mean over all axes would still broadcast."""
-    net = Sketch()
+    net = OnnxBuilder()
     y = net.conv(net.input("x", 1, 8, 16, 16), 8, 3)
     model = net.model(
         net.op("Mul", y, net.op("Sigmoid", net.op("ReduceMean", y, net.constant([-1, -2]))))

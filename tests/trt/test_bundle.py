@@ -7,8 +7,8 @@ import textwrap
 import onnx
 import pytest
 
-from dlasplit_spaces.zoo.onnx_builder import Sketch
-from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS, RUNNER, recipe
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
+from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS, RUNNER, plan_json
 from tests.support.tensorrt import python38
 
 
@@ -18,7 +18,7 @@ def bundle(bench, plan, **changes):
     folder = bench.last.folder
     for file in (*BUNDLE_SCRIPTS, bench.workload.model):
         shutil.copy(file, folder)
-    (folder / "plan.json").write_text(json.dumps(recipe(bench.last.workload, plan)))
+    (folder / "plan.json").write_text(json.dumps(plan_json(bench.last.workload, plan)))
     return folder
 
 
@@ -47,7 +47,7 @@ def test_the_script_marks_an_engine_with_placeholder_ranges(bench):
     folder = bundle(bench, bench.plan("gpu:int8"), scales={}, timing_only=True)
     assert "outputs are wrong" in python(folder, "build_engine.py").stderr
     assert (folder / "rebuilt-timing-only.engine").exists()
-    assert not recipe(bench.last.workload, bench.plan("gpu:fp16"))["timing_only"]
+    assert not plan_json(bench.last.workload, bench.plan("gpu:fp16"))["timing_only"]
 
 
 def test_the_script_refuses_clearly(bench):
@@ -107,7 +107,7 @@ def test_the_loader_refuses_clearly(bench):
 
 
 def test_the_loader_takes_an_output_whose_shape_depends_on_the_data(bench):
-    net = Sketch()
+    net = OnnxBuilder()
     model = net.model(net.op("NonZero", net.op("Relu", net.input("x", 1, 4))))
     model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.INT64
     bench.load(model)

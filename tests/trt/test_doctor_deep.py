@@ -16,7 +16,7 @@ import pytest
 from dlasplit.doctor import collect
 from dlasplit.doctor.cases import rule_cases
 from dlasplit.doctor.checks import diagnose
-from dlasplit.doctor.evaluate import judge
+from dlasplit.doctor.evaluate import evaluate
 from dlasplit.doctor.logs import shortened
 from dlasplit.doctor.privacy import Redactor
 from dlasplit.doctor.recording import Power, Step, read_report
@@ -96,7 +96,7 @@ def test_a_sound_board_passes_every_part_and_each_finding_has_its_meaning(whole_
 def test_the_file_replays_to_the_findings_that_were_shown(whole_run):
     folder, diagnosis = whole_run
     report = read_report(folder / "doctor.json")
-    assert judge(report.recording) == report.findings
+    assert evaluate(report.recording) == report.findings
     assert report.findings == diagnosis.findings[-len(report.findings) :]
 
 
@@ -234,7 +234,7 @@ def changed(recording, name, step, **changes):
         replace(e, **{step: replace(getattr(e, step), **changes)}) if e.name == name else e
         for e in recording.engines
     ]
-    return by_topic(judge(replace(recording, engines=tuple(engines))))
+    return by_topic(evaluate(replace(recording, engines=tuple(engines))))
 
 
 def test_each_broken_assumption_in_a_recording_is_found(recording):
@@ -259,15 +259,15 @@ def test_each_broken_assumption_in_a_recording_is_found(recording):
 
 
 def test_cores_rails_and_the_limit_are_judged_from_a_recording(recording):
-    def judged(topic, **changes):
-        return by_topic(judge(replace(recording, **changes)))[topic]
+    def evaluated(topic, **changes):
+        return by_topic(evaluate(replace(recording, **changes)))[topic]
 
     wrong = replace(recording.other_cores[1], drift=1.0)
-    assert judged("DLA core 1", other_cores={1: wrong}).state == "fault"
-    assert judged("DLA core 1", other_cores={1: Step(error="it hung.")}).state == "fault"
+    assert evaluated("DLA core 1", other_cores={1: wrong}).state == "fault"
+    assert evaluated("DLA core 1", other_cores={1: Step(error="it hung.")}).state == "fault"
     one_core = Step(reply=recording.load.reply | {"both_cores_fps": None})
-    assert judged("Under load", load=one_core).state == "warning"
-    assert judged("Power", power=Power(rails={"VDD_IN": 6000.0})).state == "warning"
-    assert "may not read" in judged("Power", power=Power(unreadable=3)).found
+    assert evaluated("Under load", load=one_core).state == "warning"
+    assert evaluated("Power", power=Power(rails={"VDD_IN": 6000.0})).state == "warning"
+    assert "may not read" in evaluated("Power", power=Power(unreadable=3)).found
     old_xavier = replace(recording.machine, chip="xavier", tensorrt="8.2.1")
-    assert "over 8 subgraphs" in judged("Subgraph limit", machine=old_xavier).meaning
+    assert "over 8 subgraphs" in evaluated("Subgraph limit", machine=old_xavier).meaning

@@ -8,9 +8,9 @@ import onnx_ir as ir
 import pytest
 
 from dlasplit.doctor.cases import rule_cases
-from dlasplit.doctor.evaluate_rules import judge_rules
+from dlasplit.doctor.evaluate_rules import evaluate_rules
 from dlasplit.doctor.recording import CaseRecord, LayerAnswer
-from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.table import RULES, SUPPORTED
 from dlasplit_spaces.dla.targets import Target
@@ -38,7 +38,7 @@ def reached(cases):
             passed = []
             for place, rule in enumerate(RULES):
                 if node.op in rule.ops and rule.applies(target, case.precision):
-                    if rule.check(Layer(case.graph, node)):
+                    if rule.check(NodeView(case.graph, node)):
                         refusing.add(place)
                         break
                     passed.append(place)
@@ -59,7 +59,7 @@ def test_every_rule_is_the_reason_why_some_case_is_refused(cases, reached):
     refusing, _ = reached
     # No model reaches the rule on a pool's indices: an earlier rule refuses all integers.
     graph = next(case.graph for case in cases if case.name == "MaxPool with indices")
-    pool = Layer(graph, graph.nodes[0])
+    pool = NodeView(graph, graph.nodes[0])
     unreached = [rule for at, rule in enumerate(RULES) if at not in refusing]
     reasons = ["MaxPool" in rule.ops and rule.check(pool) for rule in unreached]
     assert reasons in ([], ["the DLA gives no indices"]), unreached
@@ -96,7 +96,7 @@ def answered_as_the_table_says(case):
 
 
 def test_a_board_that_agrees_with_the_table_gives_one_finding(cases):
-    (finding,) = judge_rules([answered_as_the_table_says(case) for case in cases], ORIN)
+    (finding,) = evaluate_rules([answered_as_the_table_says(case) for case in cases], ORIN)
     assert finding.state == "ok" and f"in {len(cases)} of {len(cases)} cases" in finding.found
 
 
@@ -107,7 +107,7 @@ def test_each_way_to_disagree_names_its_cases_and_their_reasons(cases):
         "Mish": {"layers": None, "error": "No importer."},
     }
     answered = [replace(answered_as_the_table_says(c), **changes.get(c.name, {})) for c in cases]
-    summary, accepted, refused, unasked = judge_rules(answered, ORIN)
+    summary, accepted, refused, unasked = evaluate_rules(answered, ORIN)
     assert summary.state == "warning" and f"{len(cases) - 3} of {len(cases) - 1}" in summary.found
     assert "Conv with stride 9 (the table: stride 9, the limit is 8)" in accepted.found
     assert "Tanh (TensorRT: Not here.)" in refused.found and "TensorRT refuses" in refused.found

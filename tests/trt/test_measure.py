@@ -2,7 +2,7 @@ import pytest
 
 from dlasplit_spaces.calibration.cache import read_cache
 from dlasplit_spaces.plan import Choice
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.models import real_export
 from tests.support.tensorrt import python38
 
@@ -98,7 +98,7 @@ def test_a_layer_that_the_builder_moves_is_reported_where_it_went(bench):
 
 
 def test_subgraphs_over_the_cap_are_reported_on_the_gpu(bench):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("x", 1, 8, 8, 8)
     for _ in range(18):
         x = net.op("Sin", net.conv(x, 8))
@@ -126,7 +126,7 @@ def test_a_log_without_blocks_gives_the_same_placement_marked_as_inferred(bench)
 @pytest.mark.parametrize("fault", [None, "unescaped"])
 def test_awkward_names_stay_text(bench, fault):
     bench.use(fault=fault)
-    net = Sketch()
+    net = OnnxBuilder()
     a, b = net.split(net.conv(net.input("x", 1, 8, 8, 8), 8), [4, 4])
     model = net.model(net.op("Add", net.op("Relu", net.conv(a, 4)), net.op("Sigmoid", b)))
     names = ['$(id) "ü", [1]', "s", "a + b", "a", "s_0", "b...a"]

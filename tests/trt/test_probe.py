@@ -6,7 +6,7 @@ import pytest
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.errors import InputError, RunError
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.trt import environment
 from dlasplit_workers.trt.probe import check_shapes
 from tests.support.models import gate
@@ -23,7 +23,7 @@ def test_a_probe_names_the_board_and_gives_the_rule_tables_reasons(bench):
 
 
 def test_tensorrt_overrules_the_table_and_constants_block_nothing(bench):
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op("Add", net.conv(net.input("x", 1, 8, 32, 32), 8), net.constant([1.0]))
     bench.load(net.model(net.max_pool(net.op("Tanh", x), 9, 1)))
     assert set(refusals(bench.workload.graph, Target("orin", (10, 3)))) == {"/MaxPool"}
@@ -67,7 +67,7 @@ def test_a_core_that_does_not_exist_is_refused(bench, cores, core, advice):
 
 
 def test_a_model_that_tensorrt_cannot_parse_is_bad_input(bench):
-    net = Sketch()
+    net = OnnxBuilder()
     bench.load(net.model(net.op("Det", net.op("Relu", net.input("x", 1, 4, 4)))))
     with pytest.raises(InputError, match=r"cannot parse node '/Det' \(Det\).*Export the model"):
         bench.board.probe(bench.workload)

@@ -1,10 +1,10 @@
 from dlasplit_spaces.plan import Choice
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 
 def test_tensors_that_the_parser_adds_get_derived_ranges(bench):
     bench.use(version="8.5")
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.op(
         "Gemm", net.input("x", 1, 2), net.constant([[1.0, -7], [0, 2]]), net.constant([3.0, -5])
     )

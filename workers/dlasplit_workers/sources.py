@@ -20,47 +20,49 @@ def shares_this_machine(board: Board) -> bool:
     return not getattr(board, "is_elsewhere", False)
 
 
-class Fleet(Protocol):
+class BoardSource(Protocol):
     """Where a search gets its boards. No call waits."""
 
-    is_open: bool
+    is_elastic: bool
     """Whether boards may join later, or come back."""
 
     is_expecting: bool
     """Whether one has been asked for, and has not come yet."""
 
-    def recruit(self) -> Mapping[str, Board]:
+    def acquire(self) -> Mapping[str, Board]:
         """The boards that have become the search's since the last call, by name."""
         ...
 
-    def release(self, name: str, rest_s: float) -> None:
+    def release(self, name: str, backoff_s: float) -> None:
         """Give a board up, and do not ask for it again for so long."""
         ...
 
 
-class FixedFleet:
-    is_open = is_expecting = False
+class FixedBoards:
+    is_elastic = is_expecting = False
 
     def __init__(self, boards: Mapping[str, Board]) -> None:
         self._boards = boards
 
-    def recruit(self) -> Mapping[str, Board]:
+    def acquire(self) -> Mapping[str, Board]:
         boards, self._boards = self._boards, {}
         return boards
 
-    def release(self, name: str, rest_s: float) -> None:
+    def release(self, name: str, backoff_s: float) -> None:
         pass
 
 
 @contextmanager
-def open_fleet(spec: str, count: int | None = None, cluster: str | None = None) -> Iterator[Fleet]:
+def open_boards(
+    spec: str, count: int | None = None, cluster: str | None = None
+) -> Iterator[BoardSource]:
     """A cluster's boards, several under a private Ray, or one with no Ray at all."""
     if cluster:
         with joined_ray(cluster):
-            from dlasplit_workers.cluster.leases import ClusterFleet
+            from dlasplit_workers.cluster.leases import ClusterBoards
 
-            with closing(ClusterFleet(spec, count)) as fleet:
-                yield fleet
+            with closing(ClusterBoards(spec, count)) as source:
+                yield source
         return
     boards: Mapping[str, Board]
     with ExitStack() as stack:
@@ -74,4 +76,4 @@ def open_fleet(spec: str, count: int | None = None, cluster: str | None = None) 
             boards = {spec: make_board(spec)}
         for board in boards.values():
             stack.callback(close_board, board)
-        yield FixedFleet(boards)
+        yield FixedBoards(boards)

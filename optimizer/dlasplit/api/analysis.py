@@ -29,13 +29,13 @@ def check(
 
     With no `board`, this machine is asked if it has a DLA, and otherwise AGX Orin's rules answer.
     """
-    from dlasplit.explain.check.dla_support import Judge
+    from dlasplit.explain.check.dla_support import DlaSupportChecker
     from dlasplit.explain.check.verdicts import check_model
     from dlasplit.explain.models import prepared
 
     with disk_errors(Path(html or model), then=lambda: "try again"):
         page = page_path(html) if html else None
-        judge = Judge(board)
+        judge = DlaSupportChecker(board)
         with prepared(model, shapes, judge.tensorrt) as workload:
             found = check_model(Path(model).name, workload, judge.judge(workload))
         if page:
@@ -71,7 +71,7 @@ def inspect(
     html: AnyPath | None = None,
 ) -> Inspection:
     """Read TensorRT's logs, profiles and layer lists or, on a board, an engine."""
-    from dlasplit.explain.inspect.classify import Anatomy
+    from dlasplit.explain.inspect.classify import ClassifiedRun
     from dlasplit.explain.inspect.members import is_of, members_of
     from dlasplit.explain.inspect.runs import run_of
     from dlasplit.explain.inspect.sources import read_sources
@@ -81,20 +81,20 @@ def inspect(
         raise InputError("There is nothing to inspect. Name a file.")
     with disk_errors(Path(html or paths[0]), then=lambda: "try again"), _uncollected():
         page = page_path(html) if html else None
-        anatomies, graph = [Anatomy(source) for source in read_sources(paths)], None
+        classified_runs, graph = [ClassifiedRun(source) for source in read_sources(paths)], None
         if model:
             from dlasplit.explain.models import prepared
 
             with prepared(model, shapes) as workload:
                 graph = workload.graph
         runs = []
-        for anatomy in anatomies:
-            fits = graph and is_of(graph, anatomy)
+        for classified in classified_runs:
+            fits = graph and is_of(graph, classified)
             if graph and not fits:
-                where = anatomy.source.files[0]
+                where = classified.source.files[0]
                 _log.warning("%s names layers that %s lacks. Is it of that model?", where, model)
-            members = members_of(graph, anatomy) if graph and fits else None
-            runs.append((run_of(anatomy, members), anatomy, members))
+            members = members_of(graph, classified) if graph and fits else None
+            runs.append((run_of(classified, members), classified, members))
         if page:
             from dlasplit.pages.of_runs import write_runs
 
@@ -116,11 +116,11 @@ def report(study: AnyPath, out: AnyPath) -> Summary:
 
 def compare(a: AnyPath, b: AnyPath) -> Comparison:
     """Name what is behind the difference between two studies' best plans, or two profiles."""
-    from dlasplit.explain.compare.differences import compare_subjects
-    from dlasplit.explain.compare.inputs import subjects_at
+    from dlasplit.explain.compare.differences import compare_engines
+    from dlasplit.explain.compare.inputs import engines_at
 
     with disk_errors(Path(a), then=lambda: "try again"):
-        return compare_subjects(*subjects_at(Path(a).expanduser(), Path(b).expanduser()))
+        return compare_engines(*engines_at(Path(a).expanduser(), Path(b).expanduser()))
 
 
 @contextmanager

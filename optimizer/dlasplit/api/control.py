@@ -43,7 +43,7 @@ def logs(study: AnyPath, trial: int | None = None, follow: bool = False) -> Iter
     with disk_errors(folder.path, then=lambda: "try again"):
         if not folder.is_driven():
             folder.read_settings()
-        path = folder.path / status.LOG_FILE if trial is None else trial_log(folder, trial)
+        path = folder.path / status.SEARCH_LOG_FILE if trial is None else trial_log(folder, trial)
         while True:
             is_going_on = follow and folder.is_driven()
             piece = read_piece(path, start)

@@ -12,8 +12,14 @@ from dlasplit.disk import AnyPath, disk_errors
 from dlasplit.goal import Goal
 from dlasplit.names import runtime_name, sampler_name
 from dlasplit.results import Result, Summary
-from dlasplit.study.server import new_storage
-from dlasplit.study.settings import DEFAULT_TRIALS, Budget, SamplerName, Strategy, Where
+from dlasplit.study.server import new_server
+from dlasplit.study.settings import (
+    DEFAULT_TRIALS,
+    BoardSettings,
+    Budget,
+    SamplerName,
+    SamplerSettings,
+)
 from dlasplit_spaces.runtimes import Runtime, check_runtime
 from dlasplit_workers.board import Board
 from dlasplit_workers.specs import LOCAL, spec_or_object
@@ -54,19 +60,19 @@ def search(
 
     Raises `NoPlanError` if no plan keeps the goal's limits.
     """
-    from dlasplit.setup.prepare import Request
+    from dlasplit.setup.prepare import SearchRequest
     from dlasplit.study.folder import StudyFolder
-    from dlasplit.tuner.session import found
+    from dlasplit.tuner.session import create_study
 
     spec, own = spec_or_object(board, boards, cluster)
-    request = Request(
+    request = SearchRequest(
         model=model,
         space=space,
         shapes=shapes,
         calib=calib,
         timing_only=timing_only,
         goal=goal or Goal(),
-        where=Where(
+        where=BoardSettings(
             board=spec,
             boards=boards,
             cluster=cluster,
@@ -76,7 +82,7 @@ def search(
         budget=Budget(
             trials=DEFAULT_TRIALS if trials is None and time_s is None else trials, time_s=time_s
         ),
-        strategy=Strategy(sampler=sampler_name(sampler), seed=seed, front=front),
+        strategy=SamplerSettings(sampler=sampler_name(sampler), seed=seed, front=front),
         start_from=start_from,
         runtime=runtime and runtime_name(runtime),
         beside=beside,
@@ -84,8 +90,8 @@ def search(
     )
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):
-        server = new_storage(storage, folder.path.absolute().name) if storage else None
-        return found(folder, request, own, server)
+        server = new_server(storage, folder.path.absolute().name) if storage else None
+        return create_study(folder, request, own, server)
 
 
 def resume(
@@ -105,7 +111,7 @@ def resume(
     The boards must have the identity of those that the study began on.
     """
     from dlasplit.study.folder import StudyFolder
-    from dlasplit.tuner.resume import take_up
+    from dlasplit.tuner.resume import resume_study
 
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):
@@ -118,7 +124,7 @@ def resume(
         if boards is not None:
             where = replace(where, boards=boards)
         where = where.with_build_timeout(build_timeout_s)
-        return take_up(folder, where, Budget(trials=trials, time_s=time_s), own)
+        return resume_study(folder, where, Budget(trials=trials, time_s=time_s), own)
 
 
 def status(study: AnyPath) -> Summary:

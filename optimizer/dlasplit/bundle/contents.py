@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dlasplit.bundle.runtimes.context import Shipment, engine_name
+from dlasplit.bundle.runtimes.context import ExportContext, engine_name
 from dlasplit.bundle.runtimes.registry import add_files
 from dlasplit.goal import Goal
 from dlasplit.results import Result
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.strict_json import to_json
-from dlasplit.study.accuracy import Examiner
-from dlasplit.study.trials import Attempt
+from dlasplit.study.accuracy import AccuracyChecker
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.accuracy import drift
 from dlasplit_spaces.accuracy.sections import sections
 from dlasplit_spaces.calibration.cache import format_cache
@@ -30,7 +30,7 @@ from dlasplit_workers.board import (
     TIMING_CACHE_FILE,
     Workload,
 )
-from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS, recipe
+from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS, plan_json
 
 FORMAT = 1
 """Of the manifest and the folder's layout. `plan.json` has a number of its own."""
@@ -46,16 +46,16 @@ _log = logging.getLogger(__name__)
 def fill(
     out: Path,
     study: Snapshot,
-    attempt: Attempt,
+    trial: TrialView,
     result: Result,
     goal: Goal,
     runtime: Runtime | None,
 ) -> str | None:
     """Gives the runtime's next step."""
-    settings, source = study.settings, study.folder.trial(attempt.number)
-    workload = study.workload_of(attempt.plan)
+    settings, source = study.settings, study.folder.trial(trial.number)
+    workload = study.workload_of(trial.plan)
     _copy_checked(workload.model, out / "model.onnx", workload.model_sha256)
-    engine = _copy_engine(out, source, attempt, result)
+    engine = _copy_engine(out, source, trial, result)
     for name in (LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE):
         if (source / name).exists():
             shutil.copyfile(source / name, out / name)
@@ -66,23 +66,23 @@ def fill(
         (out / CALIBRATION_FILE).write_text(cache, encoding="utf-8")
     if settings.images:
         _write_json(out / "preprocessing.json", {"format": FORMAT, **settings.images})
-    _add_sample(out, study, attempt)
-    _write_json(out / "plan.json", _plan(workload, attempt, result))
+    _add_sample(out, study, trial)
+    _write_json(out / "plan.json", _plan(workload, trial, result))
     next_step = None
     if runtime:
-        assert attempt.measurement
-        shipment = Shipment(
+        assert trial.measurement
+        context = ExportContext(
             bundle=out,
             model_name=settings.model_name,
             engine=engine,
             workload=workload,
-            probe=settings.probe_of(study.space.form_of(attempt.plan)),
-            plan=attempt.plan,
-            placement=attempt.measurement.placement,
+            probe=settings.probe_of(study.space.variant_of(trial.plan)),
+            plan=trial.plan,
+            placement=trial.measurement.placement,
             timing_only=result.timing_only,
             images=settings.images,
         )
-        next_step = add_files(runtime, shipment)
+        next_step = add_files(runtime, context)
     figures = {name: value for name, value in asdict(result).items() if name != "layers"}
     manifest = {
         "format": FORMAT,
@@ -112,14 +112,14 @@ def hashes_of(bundle: Path) -> dict[str, str]:
     return {name.as_posix(): sha256(bundle / name) for name in files_in(bundle)}
 
 
-def _copy_engine(out: Path, source: Path, attempt: Attempt, result: Result) -> str | None:
+def _copy_engine(out: Path, source: Path, trial: TrialView, result: Result) -> str | None:
     """The engine's name in the bundle, if there is one to copy."""
     if result.timing_only:
         _log.warning(
             "This plan was timed with placeholder INT8 ranges, and is not usable: "
             "its outputs are wrong. Search again with --calib for one to deploy."
         )
-    measured_sha256 = attempt.record and attempt.record.engine_sha256
+    measured_sha256 = trial.record and trial.record.engine_sha256
     if not measured_sha256 or not (source / ENGINE_FILE).exists():
         why = "The study no longer has this engine" if measured_sha256 else "The board left none"
         _log.warning(
@@ -132,11 +132,13 @@ def _copy_engine(out: Path, source: Path, attempt: Attempt, result: Result) -> s
     return name
 
 
-def _add_sample(out: Path, study: Snapshot, attempt: Attempt) -> None:
+def _add_sample(out: Path, study: Snapshot, trial: TrialView) -> None:
     """A rebuilt engine has other kernels and rounds otherwise, so it may drift twice as far."""
-    if not attempt.record or (measured := attempt.record.first_batch_drift) is None:
+    if not trial.record or (measured := trial.record.first_batch_drift) is None:
         return
-    inputs, expected = Examiner(study.folder.path, study.settings, study.space.graph).first_batch()
+    inputs, expected = AccuracyChecker(
+        study.folder.path, study.settings, study.space.graph
+    ).first_batch()
     arrays: dict[str, Any] = {f"input/{name}": array for name, array in inputs.items()}
     arrays |= {f"expected/{name}": array for name, array in expected.items()}
     arrays |= {f"sections/{name}": cuts for name, cuts in sections(study.space.graph).items()}
@@ -145,8 +147,8 @@ def _add_sample(out: Path, study: Snapshot, attempt: Attempt) -> None:
     shutil.copyfile(drift.__file__, out / "drift.py")
 
 
-def _plan(workload: Workload, attempt: Attempt, result: Result) -> dict[str, Any]:
-    plan = recipe(workload, attempt.plan)
+def _plan(workload: Workload, trial: TrialView, result: Result) -> dict[str, Any]:
+    plan = plan_json(workload, trial.plan)
     actual = {layer.name: f"{layer.device}:{layer.precision}" for layer in result.layers}
     for layer in plan["layers"]:
         layer["actual"] = actual[layer["name"]]

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from dlasplit.bundle.contents import fill
 from dlasplit.bundle.destination import drafted
-from dlasplit.goal import Goal, excesses
+from dlasplit.goal import Goal, constraint_violations
 from dlasplit.results import Result, has_unchecked_int8
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.selection.summary import no_plan, result_of
-from dlasplit.selection.under_load import is_late
-from dlasplit.study.trials import Attempt
+from dlasplit.selection.under_load import misses_deadline
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import REACH, Runtime
 from dlasplit_workers.locks import between_timings
@@ -31,24 +31,24 @@ def export_trial(
     summary = study.summary(goal)
     if number is None:
         if not summary.best:
-            raise no_plan(summary, study.attempts)
+            raise no_plan(summary, study.trials)
         number = summary.best.trial
-    attempt = _measured(study, number)
-    if runtime and not REACH[runtime].takes(attempt.plan.options):
+    trial = _measured(study, number)
+    if runtime and not REACH[runtime].takes(trial.plan.options):
         raise InputError(
-            f"Trial {number} has I/O that {runtime} cannot take: {_ports(attempt)}. "
+            f"Trial {number} has I/O that {runtime} cannot take: {_ports(trial)}. "
             "Leave --trial out for the best plan that it can."
         )
-    result = result_of(attempt, study.settings)
+    result = result_of(trial, study.settings)
     with between_timings(), drafted(out) as draft:
-        next_step = fill(draft, study, attempt, result, summary.goal, runtime)
-    assert attempt.figures
-    over = max(excesses(summary.goal, attempt.figures).values(), default=0)
-    if attempt.broken_pins or over > 0 or is_late(attempt, summary.goal):
+        next_step = fill(draft, study, trial, result, summary.goal, runtime)
+    assert trial.figures
+    over = max(constraint_violations(summary.goal, trial.figures).values(), default=0)
+    if trial.broken_pins or over > 0 or misses_deadline(trial, summary.goal):
         _log.warning("Trial %d is outside the study's limits.", number)
-    if attempt.plan.options.io:
-        _log.warning("Its I/O is not the model's own: %s. See plan.json.", _ports(attempt))
-    if study.settings.has_load and not attempt.under_load:
+    if trial.plan.options.io:
+        _log.warning("Its I/O is not the model's own: %s. See plan.json.", _ports(trial))
+    if study.settings.has_load and not trial.under_load:
         _log.warning("Trial %d has not run under the study's load.", number)
     if has_unchecked_int8(result):
         _log.warning(
@@ -65,19 +65,19 @@ def _within_reach(study: Snapshot, goal: Goal | None, runtime: Runtime) -> Snaps
     takes, best = REACH[runtime].takes, study.summary(goal).best
     if best and not takes(best.options):
         _log.warning("Passing over trial %d, whose I/O %s cannot take.", best.trial, runtime)
-    return replace(study, attempts=[one for one in study.attempts if takes(one.plan.options)])
+    return replace(study, trials=[one for one in study.trials if takes(one.plan.options)])
 
 
-def _ports(attempt: Attempt) -> str:
-    return ", ".join(f"{port.tensor!r} is {port}" for port in attempt.plan.options.io)
+def _ports(trial: TrialView) -> str:
+    return ", ".join(f"{port.tensor!r} is {port}" for port in trial.plan.options.io)
 
 
-def _measured(study: Snapshot, number: int) -> Attempt:
-    attempt = next((one for one in study.attempts if one.number == number), None)
-    if attempt and attempt.figures:
-        return attempt
-    if not attempt:
-        why = f"The study has no trial {number}: it has {len(study.attempts)}, counted from 0"
+def _measured(study: Snapshot, number: int) -> TrialView:
+    trial = next((one for one in study.trials if one.number == number), None)
+    if trial and trial.figures:
+        return trial
+    if not trial:
+        why = f"The study has no trial {number}: it has {len(study.trials)}, counted from 0"
     else:
-        why = f"Trial {number} {'failed' if attempt.record else 'has not finished'}"
+        why = f"Trial {number} {'failed' if trial.record else 'has not finished'}"
     raise InputError(f"{why}. Give another --trial, or none for the best.")

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from dlasplit.cli.terminal import labelled
 from dlasplit.explain import wording
-from dlasplit.explain.study_notes import TIMING_ONLY, load_table, remarks, summary_rows
+from dlasplit.explain.study_notes import TIMING_ONLY, load_table, study_notes, summary_rows
 from dlasplit.results import Result, Summary
 
 
@@ -27,7 +27,7 @@ def print_summary(screen: Console, summary: Summary) -> None:
         heads = (head.replace(" ", "\n") for head in loads.heads)
         screen.print(_grid(heads, loads.rows), soft_wrap=False)
     failures = (f"Trial {one.trial}, {one.kind}: {one.message}" for one in summary.failures[-3:])
-    for line in (*remarks(summary), *failures):
+    for line in (*study_notes(summary), *failures):
         screen.print(labelled("", "", line))
 
 

@@ -4,25 +4,27 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dlasplit.cost_model.graph import ON_DLA, Layout, Seating
+from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph
 from dlasplit_workers.board import Measurement, Row
 from dlasplit_workers.parsers.profile import is_usable, waiting_copy
 
 
-class Reading(NamedTuple):
+class RowAttribution(NamedTuple):
     """Rows whose times add up to those of the items. With no row, the items took no time."""
 
     items: tuple[int, ...]
     rows: tuple[Row, ...]
 
 
-def read_profile(layout: Layout, seating: Seating, measurement: Measurement) -> list[Reading]:
+def read_profile(
+    layout: CostGraph, assignment: Assignment, measurement: Measurement
+) -> list[RowAttribution]:
     """Rows that share an item are joined. So are the rows and the items that nothing names."""
     rows = measurement.profile
     if not is_usable(rows, has_dla=bool(measurement.subgraphs)):
         return []
-    named = list(_named_items(layout, seating, measurement))
-    unseen = set(layout.items(seating, 0).tolist()).difference(*named)
+    named = list(_named_items(layout, assignment, measurement))
+    unseen = set(layout.items(assignment, 0).tolist()).difference(*named)
     nameless = [at for at, items in enumerate(named) if not items and rows[at].ms > 0]
     for at in nameless:
         named[at] = {item for item in unseen if _could_be_in(rows[at], item, layout)}
@@ -32,16 +34,16 @@ def read_profile(layout: Layout, seating: Seating, measurement: Measurement) -> 
         named[copy] = named[copy] | named[subgraph]
 
     firsts = (layout.group_of.get(names[0]) for names in measurement.subgraphs if names)
-    launched = Counter(layout.layer(at, seating[at]) for at in firsts if at is not None)
-    readings = [Reading((item,), ()) for item in sorted(unseen.difference(*named))]
+    launched = Counter(layout.layer(at, assignment[at]) for at in firsts if at is not None)
+    readings = [RowAttribution((item,), ()) for item in sorted(unseen.difference(*named))]
     for some in _overlapping(named):
         items = sorted(set().union(*(named[at] for at in some)))
         launches = [layout.launch] * sum(launched[item] for item in items)
-        readings.append(Reading((*items, *launches), tuple(rows[at] for at in some)))
+        readings.append(RowAttribution((*items, *launches), tuple(rows[at] for at in some)))
     return readings
 
 
-def _could_be_in(row: Row, item: int, layout: Layout) -> bool:
+def _could_be_in(row: Row, item: int, layout: CostGraph) -> bool:
     if not layout.parts["gpu-time"][item]:
         return row.kind == "dla"
     return row.kind == "gpu" if layout.is_layer(item) else row.kind in ("transfer", "reformat")
@@ -57,13 +59,15 @@ def _companion(at: int, rows: Sequence[Row], named: Sequence[set[int]]) -> int:
     return min(range(len(rows)), key=distance)
 
 
-def _named_items(layout: Layout, seating: Seating, measurement: Measurement) -> Iterator[set[int]]:
+def _named_items(
+    layout: CostGraph, assignment: Assignment, measurement: Measurement
+) -> Iterator[set[int]]:
     copies: dict[str | None, set[int]] = defaultdict(set)
     inside: dict[int, set[int]] = defaultdict(set)  # the DLA changes precision in no row of its own
-    for at, written, read in layout.conversions(seating):
+    for at, written, read in layout.conversions(assignment):
         link, item = layout.links[at], layout.conversion(at, written, read)
         if ON_DLA[written] and ON_DLA[read]:
-            inside[next(group for group in link.readers if seating[group] == read)].add(item)
+            inside[next(group for group in link.readers if assignment[group] == read)].add(item)
         else:
             copies[link.tensor].add(item)
     subgraphs = iter(measurement.subgraphs)
@@ -76,8 +80,8 @@ def _named_items(layout: Layout, seating: Seating, measurement: Measurement) -> 
             continue
         listed = next(subgraphs) if row.kind == "dla" and is_paired else ()
         groups = {layout.group_of[name] for name in row.nodes or listed if name in layout.group_of}
-        here = [group for group in groups if ON_DLA[seating[group]] == (row.kind == "dla")]
-        layers = {layout.layer(group, seating[group]) for group in here}
+        here = [group for group in groups if ON_DLA[assignment[group]] == (row.kind == "dla")]
+        layers = {layout.layer(group, assignment[group]) for group in here}
         yield layers.union(*(inside[group] for group in here))
 
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dlasplit.cost_model.graph import ON_DLA, Floats, Indices, Layout
-from dlasplit.cost_model.observations import Evidence, Total
+from dlasplit.cost_model.graph import ON_DLA, CostGraph, Floats, Indices
+from dlasplit.cost_model.observations import Observations, SumObservation
 from dlasplit.cost_model.posterior import CostModel
-from dlasplit.cost_model.shared_index import Atlas, Seats
-from dlasplit.study.trials import Attempt
+from dlasplit.cost_model.shared_index import SharedAssignment, SharedIndex
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import CHOICES
 
 _LEAST = 1e-6
@@ -26,10 +26,10 @@ class _HostPrior:
     shape_spread = 0.8
     causes = 2
 
-    def __init__(self, atlas: Atlas) -> None:
+    def __init__(self, index: SharedIndex) -> None:
         harms = {
             number: layout.space.harms[group.name]
-            for layout, numbers in atlas.groups.items()
+            for layout, numbers in index.groups.items()
             for number, group in zip(numbers, layout.space.groups, strict=True)
         }.values()
         self.squares = np.array([getattr(h, c.precision, 0) ** 2 for h in harms for c in CHOICES])
@@ -42,33 +42,35 @@ class _HostPrior:
         return np.log(np.maximum(self.squares, _LEAST**2)), self._slopes
 
 
-class Harms:
+class DriftModel:
     def __init__(
-        self, atlas: Atlas, attempts: Sequence[Attempt], rng: np.random.Generator, boards: int
+        self, index: SharedIndex, trials: Sequence[TrialView], rng: np.random.Generator, boards: int
     ) -> None:
-        self._atlas, prior = atlas, _HostPrior(atlas)
+        self._index, prior = index, _HostPrior(index)
         measured = [
-            (one.number, atlas.seats(one.plan, one.measurement.placement), one.figures.drift)
-            for one in attempts
+            (one.number, index.seats(one.plan, one.measurement.placement), one.figures.drift)
+            for one in trials
             if one.measurement and one.figures and one.figures.drift
         ]
         ratios = {
-            number: drift / np.sqrt(prior.squares[_items(seating)].sum() + 0.002**2)
-            for number, seating, drift in measured
+            number: drift / np.sqrt(prior.squares[_items(assignment)].sum() + 0.002**2)
+            for number, assignment, drift in measured
         }
-        on_gpu = {n for n, seating, _ in measured if not any(ON_DLA[c] for c in seating.values())}
+        on_gpu = {
+            n for n, assignment, _ in measured if not any(ON_DLA[c] for c in assignment.values())
+        }
         usual = max([1, *(ratios[number] for number in on_gpu)])
 
         self.wrong = {number for number, ratio in ratios.items() if ratio > _UNEXPLAINED * usual}
         """The trials in which the DLA has computed something else."""
 
         totals = [
-            Total(_items(seating), np.ones(len(seating)), drift**2, 0.1**2)
-            for number, seating, drift in measured
+            SumObservation(_items(assignment), np.ones(len(assignment)), drift**2, 0.1**2)
+            for number, assignment, drift in measured
             if number not in self.wrong
         ]
         none, every = np.zeros(len(prior.squares)), np.ones(len(prior.squares))
-        evidence = Evidence(
+        evidence = Observations(
             log_ms=none,
             precision=none,
             totals=totals,
@@ -80,12 +82,12 @@ class Harms:
         self.squares = model.median_ms
         self.factors = model.draw(rng, boards)
 
-    def items_of(self, layout: Layout) -> Indices:
+    def items_of(self, layout: CostGraph) -> Indices:
         """Where a form's layer items are among `squares`."""
-        groups, width = self._atlas.groups[layout], len(CHOICES)
+        groups, width = self._index.groups[layout], len(CHOICES)
         return np.array([group * width + choice for group in groups for choice in range(width)])
 
-    def drift(self, seats: Seats) -> Floats:
+    def drift(self, seats: SharedAssignment) -> Floats:
         items = _items(seats)
         squares = self.squares[items]
         return np.asarray(
@@ -93,5 +95,5 @@ class Harms:
         )
 
 
-def _items(seats: Seats) -> Indices:
+def _items(seats: SharedAssignment) -> Indices:
     return np.array([group * len(CHOICES) + choice for group, choice in seats.items()])

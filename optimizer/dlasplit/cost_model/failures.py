@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlasplit.cost_model.graph import Layout
-from dlasplit.cost_model.shared_index import Atlas, Seats
-from dlasplit.solver.formulation import Options
-from dlasplit.study.trials import Attempt
+from dlasplit.cost_model.graph import CostGraph
+from dlasplit.cost_model.shared_index import SharedAssignment, SharedIndex
+from dlasplit.solver.formulation import Domains
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import CHOICES
 
-_FLUKE = 0.1
+SPURIOUS_FAILURE_PROB = 0.1
 """The chance that a failure has nothing to do with its plan."""
 
 _CERTAIN = 0.7
@@ -43,53 +43,54 @@ class _Fault(NamedTuple):
     @property
     def chance_real(self) -> float:
         """The more suspects are cleared, the likelier that it was a fluke."""
-        left = len(self.groups) / self.among if self.is_single else _FLUKE
-        return left / (left + _FLUKE**self.failures)
+        left = len(self.groups) / self.among if self.is_single else SPURIOUS_FAILURE_PROB
+        return left / (left + SPURIOUS_FAILURE_PROB**self.failures)
 
     @property
     def is_certain(self) -> bool:
         return len(self.groups) == 1 and self.chance_real > _CERTAIN
 
-    def risk(self, seats: Seats) -> float:
+    def risk(self, seats: SharedAssignment) -> float:
         part = fmean(seats.get(one.group) in one.choices for one in self.suspects)
         return self.chance_real * (part if self.is_single else part**4)
 
 
-class Faults:
-    def __init__(self, atlas: Atlas, attempts: Sequence[Attempt], wrong: Container[int]) -> None:
+class FailureModel:
+    def __init__(
+        self, index: SharedIndex, trials: Sequence[TrialView], wrong: Container[int]
+    ) -> None:
         """The trials in `wrong` were built, but their outputs make them failures all the same."""
         cleared = {
             pair
-            for one in attempts
+            for one in trials
             if one.measurement and one.number not in wrong
-            for pair in atlas.seats(one.plan, one.measurement.placement).items()
+            for pair in index.seats(one.plan, one.measurement.placement).items()
         }
         # A baseline that was built on a later try, as with a longer timeout, has no fault.
-        built = {attempt.baseline for attempt in attempts if attempt.measurement} - {None}
+        built = {trial.baseline for trial in trials if trial.measurement} - {None}
         failed = [
-            attempt
-            for attempt in attempts
-            if attempt.number in wrong
-            or (_is_puzzling(atlas, attempt) and attempt.baseline not in built)
+            trial
+            for trial in trials
+            if trial.number in wrong or (_is_puzzling(index, trial) and trial.baseline not in built)
         ]
-        self._faults = _fewest([_fault(atlas, one, cleared) for one in failed])
-        self._atlas = atlas
+        self._faults = _fewest([_fault(index, one, cleared) for one in failed])
+        self._index = index
 
     @property
     def are_open(self) -> bool:
         return not all(fault.is_certain for fault in self._faults)
 
     @property
-    def culprits(self) -> list[str]:
+    def failing_groups(self) -> list[str]:
         groups = {fault.groups[0] for fault in self._faults if fault.is_certain}
-        return [self._atlas.names[group] for group in sorted(groups)]
+        return [self._index.names[group] for group in sorted(groups)]
 
-    def chance_to_build(self, seats: Seats) -> float:
+    def chance_to_build(self, seats: SharedAssignment) -> float:
         return math.prod(1 - fault.risk(seats) for fault in self._faults)
 
     def avoiding(
-        self, layout: Layout, options: Options, rng: np.random.Generator | None = None
-    ) -> Options:
+        self, layout: CostGraph, options: Domains, rng: np.random.Generator | None = None
+    ) -> Domains:
         """The options less those known to fail. Given `rng`, less half of the suspects too.
 
         A plan with the other half then either clears that half or convicts it.
@@ -106,36 +107,36 @@ class Faults:
         pairs = {(one.group, choice) for one in barred for choice in one.choices}
         return [
             [choice for choice in some if (group, choice) not in pairs] or some
-            for group, some in zip(self._atlas.groups[layout], options, strict=True)
+            for group, some in zip(self._index.groups[layout], options, strict=True)
         ]
 
 
-def _is_puzzling(atlas: Atlas, attempt: Attempt) -> bool:
+def _is_puzzling(index: SharedIndex, trial: TrialView) -> bool:
     """A baseline has FP16 even where that is known to overflow, which a plan never has."""
-    if not (failure := attempt.failure):
+    if not (failure := trial.failure):
         return False
-    return not (failure.kind == "not-finite" and attempt.baseline and atlas.space.overflowing)
+    return not (failure.kind == "not-finite" and trial.baseline and index.space.overflowing)
 
 
-def _fault(atlas: Atlas, attempt: Attempt, cleared: set[tuple[int, int]]) -> _Fault:
+def _fault(index: SharedIndex, trial: TrialView, cleared: set[tuple[int, int]]) -> _Fault:
     """The suspects are what no good engine has had, among the groups that the builder blamed."""
-    engine, failure, layout = attempt.measurement, attempt.failure, atlas.layout_of(attempt.plan)
-    seating = atlas.seats(
-        attempt.plan, engine.placement if engine else layout.space.plan(attempt.params).layers
+    engine, failure, layout = trial.measurement, trial.failure, index.layout_of(trial.plan)
+    assignment = index.seats(
+        trial.plan, engine.placement if engine else layout.space.plan(trial.params).layers
     )
     names = failure.nodes if failure else ()
-    blamed = {atlas.groups[layout][layout.group_of[n]] for n in names if n in layout.group_of}
-    for groups in (blamed, set(seating)):
+    blamed = {index.groups[layout][layout.group_of[n]] for n in names if n in layout.group_of}
+    for groups in (blamed, set(assignment)):
         if suspects := frozenset(
             _Suspect(group, choices)
             for group in groups
-            for choices in _generalized(seating[group])
+            for choices in _generalized(assignment[group])
             if all((group, choice) not in cleared for choice in choices)
         ):
             return _Fault(suspects, is_single=True, among=len(groups))
-    on_dla = [group for group, choice in seating.items() if CHOICES[choice].device == "dla"]
-    together = blamed or on_dla or set(seating)
-    suspects = frozenset(_Suspect(group, _generalized(seating[group])[0]) for group in together)
+    on_dla = [group for group, choice in assignment.items() if CHOICES[choice].device == "dla"]
+    together = blamed or on_dla or set(assignment)
+    suspects = frozenset(_Suspect(group, _generalized(assignment[group])[0]) for group in together)
     return _Fault(suspects, is_single=False, among=len(together))
 
 

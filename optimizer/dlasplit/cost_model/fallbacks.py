@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from dlasplit.cost_model.graph import ON_DLA, Layout, Seating
-from dlasplit.cost_model.shared_index import Atlas
-from dlasplit.study.trials import Attempt
+from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph
+from dlasplit.cost_model.shared_index import SharedIndex
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import CHOICES
 from dlasplit_spaces.space.records import Params
 
@@ -15,16 +15,16 @@ _Answers = Mapping[int, Counter[int]]
 _HOPE = 0.4
 
 
-class Grants:
+class FallbackModel:
     """A request is expected to fare as it mostly has. One that was never made is taken on trust.
 
     A baseline asks nothing of any one layer, so what it did not get may yet be had by asking.
     """
 
-    def __init__(self, atlas: Atlas, layout: Layout, attempts: Sequence[Attempt]) -> None:
+    def __init__(self, index: SharedIndex, layout: CostGraph, trials: Sequence[TrialView]) -> None:
         self._layout = layout
-        every = _answers(atlas, layout, attempts)
-        explicit = _answers(atlas, layout, [one for one in attempts if not one.baseline])
+        every = _answers(index, layout, trials)
+        explicit = _answers(index, layout, [one for one in trials if not one.baseline])
         self._granted: list[dict[int, int]] = []
         self._requests: list[dict[int, int]] = []
         self._hopes: list[set[int]] = []
@@ -50,33 +50,33 @@ class Grants:
         pairs = zip(self._requests, self._hopes, strict=True)
         return [sorted({*sure, *(hopes if hopeful else ())}) for sure, hopes in pairs]
 
-    def chance_granted(self, seating: Seating) -> float:
-        pairs = zip(seating, self._hopes, strict=True)
+    def chance_granted(self, assignment: Assignment) -> float:
+        pairs = zip(assignment, self._hopes, strict=True)
         return _HOPE if any(choice in hopes for choice, hopes in pairs) else 1
 
-    def request(self, seating: Seating) -> Params:
+    def request(self, assignment: Assignment) -> Params:
         """What to ask for. A request that is refused is never made where another will do."""
         space = self._layout.space
-        groups = zip(space.groups, self._requests, seating, strict=True)
+        groups = zip(space.groups, self._requests, assignment, strict=True)
         return space.params({group.name: CHOICES[asks.get(c, c)] for group, asks, c in groups})
 
-    def expect(self, params: Params) -> Seating:
-        asked = self._layout.seating(self._layout.space.plan(params).layers)
+    def expect(self, params: Params) -> Assignment:
+        asked = self._layout.assignment(self._layout.space.plan(params).layers)
         return tuple(granted[c] for granted, c in zip(self._granted, asked, strict=True))
 
 
-def _answers(atlas: Atlas, layout: Layout, attempts: Sequence[Attempt]) -> list[_Answers]:
+def _answers(index: SharedIndex, layout: CostGraph, trials: Sequence[TrialView]) -> list[_Answers]:
     answers: dict[int, _Answers] = defaultdict(lambda: defaultdict(Counter))
-    for attempt in attempts:
-        if not (engine := attempt.measurement):
+    for trial in trials:
+        if not (engine := trial.measurement):
             continue
         is_full = len(engine.subgraphs) >= layout.space.max_subgraphs
-        granted = atlas.seats(attempt.plan, engine.placement)
-        for group, asked in atlas.seats(attempt.plan, attempt.plan.layers).items():
+        granted = index.seats(trial.plan, engine.placement)
+        for group, asked in index.seats(trial.plan, trial.plan.layers).items():
             # Past the cap on subgraphs, the builder moves layers that it would otherwise take.
             if not (is_full and ON_DLA[asked] and not ON_DLA[granted[group]]):
                 answers[group][asked][granted[group]] += 1
-    return [answers[group] for group in atlas.groups[layout]]
+    return [answers[group] for group in index.groups[layout]]
 
 
 def _expected(asked: int, answers: _Answers) -> int:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.graph.fusion import POINTWISE, SHUFFLES
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
 
@@ -36,14 +36,14 @@ class Work(NamedTuple):
 
 
 def work_of(graph: Graph, nodes: Sequence[Node]) -> Work:
-    main = Layer(graph, max(nodes, key=lambda node: node.macs))
+    main = NodeView(graph, max(nodes, key=lambda node: node.macs))
     kind = _kind(main)
     macs = sum(node.macs for node in nodes)
     read = {name for node in nodes for name in graph.activations(node)}
     written = {name for node in nodes for name in node.outputs}
 
     def elements(some: Sequence[Node]) -> int:
-        return sum(max(t.size for t in Layer(graph, node).tensors) for node in some)
+        return sum(max(t.size for t in NodeView(graph, node).tensors) for node in some)
 
     others = [node for node in nodes if not node.macs and node.op not in _CHEAP | _MOVES]
     return Work(
@@ -69,7 +69,7 @@ def stored(tensor: Tensor) -> float:
     return tensor.size * _filled(shape[1], (8, 16, 32))
 
 
-def _kind(main: Layer) -> str:
+def _kind(main: NodeView) -> str:
     op = main.node.op
     if op == "Conv" and main.node.macs:
         return "conv" if main.groups == 1 else "grouped" if main.shape(1)[1] > 1 else "depthwise"
@@ -84,7 +84,7 @@ def _kind(main: Layer) -> str:
     return op if op in _MOVES | {"Concat", "Transpose", "Softmax", "ConvTranspose"} else "other"
 
 
-def _padding(conv: Layer) -> float:
+def _padding(conv: NodeView) -> float:
     outputs, inputs = conv.shape(1)[:2]
     if inputs * conv.groups <= 4:  # an image's pixels are packed side by side
         inputs *= conv.kernel[-1]

@@ -13,7 +13,7 @@ from dlasplit.cost_model.graph import Floats, Indices
 
 
 @dataclass(frozen=True, kw_only=True)
-class Belief:
+class StructuredGaussian:
     """An item is `mean + gain * (slopes[shape] @ root @ w + shape_sd[shape] * u) + own_sd * e`.
 
     All of `w`, `u` and `e` are standard normal. The causes are `causes + root @ w`.
@@ -28,7 +28,7 @@ class Belief:
     causes: Floats
     root: Floats
 
-    def given(self, precision: Floats, values: Floats) -> "Belief":
+    def given(self, precision: Floats, values: Floats) -> "StructuredGaussian":
         """A prior, after seeing each item's value with a precision, which is 0 for one unseen."""
         shapes, seen = len(self.shape_sd), precision > 0
         surprise = np.where(seen, values - self.mean, 0)
@@ -59,10 +59,10 @@ class Belief:
         return self.gain[:, None] * of_shape[self.shape_of] + self.own_sd[:, None] * e
 
 
-class Mixtures:
+class LinearObservations:
     """Linear mixtures of some items, with a row of `weights` for each mixture."""
 
-    def __init__(self, belief: Belief, items: Indices, weights: Floats) -> None:
+    def __init__(self, belief: StructuredGaussian, items: Indices, weights: Floats) -> None:
         self._belief, self._items, self._weights = belief, items, weights
         self._shapes, shape_of = np.unique(belief.shape_of[items], return_inverse=True)
         by_shape = np.zeros((len(self._shapes), len(weights)))

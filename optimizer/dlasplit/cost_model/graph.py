@@ -16,7 +16,7 @@ from dlasplit_spaces.space.records import SearchSpace
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-Seating = tuple[int, ...]
+Assignment = tuple[int, ...]
 """Where each group really runs, as an index into `CHOICES`."""
 
 Part = Literal["latency", "gpu-time", "transfer"]
@@ -27,7 +27,7 @@ _OUTSIDE = CHOICES.index(Choice("gpu", "fp32"))
 _WIDTH = len(CHOICES)
 
 
-class Link(NamedTuple):
+class Edge(NamedTuple):
     """A tensor that leaves its group."""
 
     tensor: str
@@ -35,7 +35,7 @@ class Link(NamedTuple):
     readers: tuple[int, ...]
 
 
-class Layout:
+class CostGraph:
     def __init__(self, space: SearchSpace) -> None:
         self.space = space
         graph = space.graph
@@ -56,8 +56,8 @@ class Layout:
     def layer(self, group: int, choice: int) -> int:
         return group * _WIDTH + choice
 
-    def layers(self, seating: Seating) -> list[int]:
-        return [self.layer(group, choice) for group, choice in enumerate(seating)]
+    def layers(self, assignment: Assignment) -> list[int]:
+        return [self.layer(group, choice) for group, choice in enumerate(assignment)]
 
     def is_layer(self, item: int) -> bool:
         return item < self._first_conversion
@@ -65,23 +65,23 @@ class Layout:
     def conversion(self, link: int, written: int, read: int) -> int:
         return self._first_conversion + (link * _WIDTH + written) * _WIDTH + read
 
-    def seating(self, placement: Mapping[str, Choice]) -> Seating:
+    def assignment(self, placement: Mapping[str, Choice]) -> Assignment:
         """A group that the builder has split counts as where most of its arithmetic is."""
         return tuple(CHOICES.index(placement[name]) for name in self._mains)
 
-    def conversions(self, seating: Seating) -> list[tuple[int, int, int]]:
+    def conversions(self, assignment: Assignment) -> list[tuple[int, int, int]]:
         """Each link with its two choices. It is paid once, however many groups read it."""
-        seats = (*seating, _OUTSIDE)
+        seats = (*assignment, _OUTSIDE)
         return [
             (at, seats[link.writer], read)
             for at, link in enumerate(self.links)
             for read in sorted({seats[reader] for reader in link.readers} - {seats[link.writer]})
         ]
 
-    def items(self, seating: Seating, subgraphs: int) -> Indices:
+    def items(self, assignment: Assignment, subgraphs: int) -> Indices:
         """All that an engine pays for, with the launch once for each subgraph."""
-        conversions = [self.conversion(*one) for one in self.conversions(seating)]
-        return np.array(self.layers(seating) + conversions + [self.launch] * subgraphs)
+        conversions = [self.conversion(*one) for one in self.conversions(assignment)]
+        return np.array(self.layers(assignment) + conversions + [self.launch] * subgraphs)
 
     def dla_ends(self) -> list[int]:
         """The conversions that the DLA's own formats spare the model's inputs and outputs."""
@@ -95,13 +95,13 @@ class Layout:
                     ends.append(self.conversion(at, choice, _OUTSIDE))
         return ends
 
-    def share(self, seating: Seating) -> float:
-        return float(self.shares @ np.take(ON_DLA, seating))
+    def share(self, assignment: Assignment) -> float:
+        return float(self.shares @ np.take(ON_DLA, assignment))
 
     def with_outside(self, options: Sequence[Sequence[int]]) -> list[Sequence[int]]:
         return [*options, [_OUTSIDE]]
 
-    def _links(self) -> list[Link]:
+    def _links(self) -> list[Edge]:
         graph, links = self.space.graph, []
         for tensor in (*graph.inputs, *graph.producer):
             node = graph.producer.get(tensor)
@@ -110,7 +110,7 @@ class Layout:
             if tensor in graph.outputs:
                 readers.add(self.outside)
             if others := sorted(readers - {writer}):
-                links.append(Link(tensor, writer, tuple(others)))
+                links.append(Edge(tensor, writer, tuple(others)))
         return links
 
     def _parts(self) -> Mapping[Part, Floats]:

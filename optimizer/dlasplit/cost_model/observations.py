@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlasplit.cost_model.attribution import Reading
-from dlasplit.cost_model.graph import Floats, Indices, Seating
+from dlasplit.cost_model.attribution import RowAttribution
+from dlasplit.cost_model.graph import Assignment, Floats, Indices
 from dlasplit.cost_model.prior import Prior
-from dlasplit.cost_model.profiler_correction import Anchor, fit_anchor
+from dlasplit.cost_model.profiler_correction import ProfilerCorrection, fit_profiler_correction
 
 _FIRST_ROW_NOISE = 0.02
 _FIRST_TWIN_SPREAD = 0.04
@@ -21,18 +21,18 @@ _LEAST_SPREAD = 0.005
 _MEDIAN_GAP = 0.954  # between two draws of a standard normal number
 
 
-class Engine(NamedTuple):
+class MeasuredEngine(NamedTuple):
     """A measured engine, in the cost model's terms."""
 
-    seating: Seating
+    assignment: Assignment
     subgraphs: int
     items: Indices
-    readings: Sequence[Reading]
+    readings: Sequence[RowAttribution]
     timings_ms: Sequence[float]
     """The first is from when it was profiled."""
 
 
-class Total(NamedTuple):
+class SumObservation(NamedTuple):
     """The time of some items together, with the variance of its logarithm."""
 
     items: Indices
@@ -42,12 +42,12 @@ class Total(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evidence:
+class Observations:
     log_ms: Floats
     precision: Floats
     """For each item that has had a row to itself. The precision of the others is 0."""
 
-    totals: Sequence[Total]
+    totals: Sequence[SumObservation]
     """Rows of several items, then the engines' latencies."""
 
     paid: Floats
@@ -57,9 +57,9 @@ class Evidence:
     noise: float
 
 
-def weigh(prior: Prior, engines: Sequence[Engine]) -> Evidence:
+def collect_observations(prior: Prior, engines: Sequence[MeasuredEngine]) -> Observations:
     profiled = [one for one in engines if one.readings]
-    anchor = fit_anchor(
+    anchor = fit_profiler_correction(
         [(one.timings_ms[0], [r for some in one.readings for r in some.rows]) for one in profiled]
     )
     samples = _samples(profiled, anchor)
@@ -79,11 +79,11 @@ def weigh(prior: Prior, engines: Sequence[Engine]) -> Evidence:
         if len(items) == 1:
             log_ms[items[0]], precision[items[0]] = math.log(ms), 1 / variance
         else:
-            totals.append(Total(np.array(items), np.ones(len(items)), ms, variance))
+            totals.append(SumObservation(np.array(items), np.ones(len(items)), ms, variance))
     for one in engines:
         ms, variance = statistics.median(one.timings_ms), anchor.noise**2 / len(one.timings_ms)
-        totals.append(Total(one.items, paid[one.items], ms, variance))
-    return Evidence(
+        totals.append(SumObservation(one.items, paid[one.items], ms, variance))
+    return Observations(
         log_ms=log_ms,
         precision=precision,
         totals=totals,
@@ -93,13 +93,15 @@ def weigh(prior: Prior, engines: Sequence[Engine]) -> Evidence:
     )
 
 
-class _Sample(NamedTuple):
+class _TermTiming(NamedTuple):
     ms: float
     doubt: float
     """The variance of its logarithm, beyond the noise of any row."""
 
 
-def _samples(engines: Sequence[Engine], anchor: Anchor) -> dict[tuple[int, ...], list[_Sample]]:
+def _samples(
+    engines: Sequence[MeasuredEngine], anchor: ProfilerCorrection
+) -> dict[tuple[int, ...], list[_TermTiming]]:
     samples = defaultdict(list)
     for engine in engines:
         times = [sum(map(anchor.true_ms, reading.rows)) for reading in engine.readings]
@@ -108,14 +110,14 @@ def _samples(engines: Sequence[Engine], anchor: Anchor) -> dict[tuple[int, ...],
         for reading, ms in zip(engine.readings, times, strict=True):
             unsure_ms = anchor.overhead_ms * len(reading.rows) / 5
             if ms <= unsure_ms:
-                samples[reading.items].append(_Sample(0, 0))
+                samples[reading.items].append(_TermTiming(0, 0))
             else:
                 unsure_ms += excess_ms * (ms > excess_ms / 2)
-                samples[reading.items].append(_Sample(ms, (unsure_ms / ms) ** 2))
+                samples[reading.items].append(_TermTiming(ms, (unsure_ms / ms) ** 2))
     return samples
 
 
-def _pooled(samples: Sequence[_Sample], noise: float) -> tuple[float, float]:
+def _pooled(samples: Sequence[_TermTiming], noise: float) -> tuple[float, float]:
     """A weighted mean of those near the median. Of two far apart the lesser counts."""
     middle = statistics.median_low(sample.ms for sample in samples)
     near = [
@@ -127,7 +129,7 @@ def _pooled(samples: Sequence[_Sample], noise: float) -> tuple[float, float]:
     return math.exp(sum(value * weight for value, weight in near) / precision), 1 / precision
 
 
-def _chance_paid(prior: Prior, samples: dict[tuple[int, ...], list[_Sample]]) -> Floats:
+def _chance_paid(prior: Prior, samples: dict[tuple[int, ...], list[_TermTiming]]) -> Floats:
     """By an item's own record, or else by its twins', or else by that of its kind."""
     seen, paid = np.zeros((2, len(prior.shape_of)))
     for items, some in samples.items():

@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dlasplit.cost_model.gaussian import Belief, Mixtures
+from dlasplit.cost_model.gaussian import LinearObservations, StructuredGaussian
 from dlasplit.cost_model.graph import Floats, Indices
-from dlasplit.cost_model.observations import Evidence, Total
+from dlasplit.cost_model.observations import Observations, SumObservation
 
 _MISFITS = np.array([0.002, 0.01, 0.02, 0.04, 0.08, 0.16])
 _TAILS = 4  # the degrees of freedom of Student's t
@@ -38,8 +38,8 @@ class _Fit(NamedTuple):
 class _Posterior(NamedTuple):
     """The Gaussian that a step has solved."""
 
-    belief: Belief
-    mixtures: Mixtures
+    belief: StructuredGaussian
+    mixtures: LinearObservations
     variances: Floats
     misfit: float
 
@@ -50,7 +50,7 @@ class CostModel:
     Each step also weighs outliers down, and finds how well the board's times add up at all.
     """
 
-    def __init__(self, prior: Prior, evidence: Evidence) -> None:
+    def __init__(self, prior: Prior, evidence: Observations) -> None:
         totals = sorted(evidence.totals, key=lambda total: -total.ms)[:_MOST_TOTALS]
         causes = np.zeros(prior.causes)
         base, _ = prior.around(causes)
@@ -76,11 +76,11 @@ class CostModel:
 
 
 def _step(
-    prior: Prior, evidence: Evidence, totals: Sequence[Total], fit: _Fit
+    prior: Prior, evidence: Observations, totals: Sequence[SumObservation], fit: _Fit
 ) -> tuple[_Fit, _Posterior]:
     """Linearize at an estimate, and solve: first for the items seen alone, then for the totals."""
     base, slopes = prior.around(fit.causes)
-    belief = Belief(
+    belief = StructuredGaussian(
         mean=base[prior.shape_of],
         gain=np.ones(len(prior.shape_of)),
         own_sd=np.full(len(prior.shape_of), evidence.twin_spread),
@@ -92,7 +92,7 @@ def _step(
     ).given(evidence.precision, evidence.log_ms)
 
     items, shares, missed = _linearized(totals, fit.log_ms)
-    mixtures = Mixtures(belief, items, shares)
+    mixtures = LinearObservations(belief, items, shares)
     surprises = missed + mixtures.of(fit.log_ms - belief.mean)
     noises = np.array([total.variance for total in totals])
     misfit = _likeliest_misfit(mixtures.covariance, noises, fit.trust, surprises)
@@ -110,7 +110,7 @@ def _step(
     return _Fit(log_ms, causes, shape_sd, trust), _Posterior(belief, mixtures, variances, misfit)
 
 
-def _linearized(totals: Sequence[Total], log_ms: Floats) -> tuple[Indices, Floats, Floats]:
+def _linearized(totals: Sequence[SumObservation], log_ms: Floats) -> tuple[Indices, Floats, Floats]:
     """The items in the totals, their shares in each total, and how far each total is missed."""
     items = np.unique(np.concatenate([np.empty(0, np.intp), *(total.items for total in totals)]))
     ms = np.zeros((len(totals), len(items)))

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dlasplit.cost_model.features import Work, stored, work_of
-from dlasplit.cost_model.graph import Floats, Layout
-from dlasplit.cost_model.shared_index import Atlas
+from dlasplit.cost_model.graph import CostGraph, Floats
+from dlasplit.cost_model.shared_index import SharedIndex
 from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, CHOICES, Choice
 
@@ -59,10 +59,10 @@ class _Shape(NamedTuple):
 class Prior:
     shape_spread = 0.2
 
-    def __init__(self, atlas: Atlas) -> None:
+    def __init__(self, index: SharedIndex) -> None:
         keys: dict[int, Hashable] = {}
         shapes: dict[Hashable, _Shape] = {}
-        for layout, items in atlas.items.items():
+        for layout, items in index.items.items():
             keys.update(zip(items.tolist(), _shape_keys(layout, shapes), strict=True))
 
         number = {key: at for at, key in enumerate(shapes)}
@@ -99,7 +99,7 @@ class Prior:
         return np.log(total_ms) - slopes @ on_rates, np.hstack([slopes, self._likeness])
 
 
-def _shape_keys(layout: Layout, shapes: dict[Hashable, _Shape]) -> list[Hashable]:
+def _shape_keys(layout: CostGraph, shapes: dict[Hashable, _Shape]) -> list[Hashable]:
     """Each item's key in `shapes`, to which the new ones are added."""
     graph, keys = layout.space.graph, list[Hashable]()
     for nodes in layout.nodes:

@@ -17,7 +17,7 @@ _OUTLIER = 2.5  # in standard deviations
 
 
 @dataclass(frozen=True)
-class Anchor:
+class ProfilerCorrection:
     """A row's true time is its profiled time, less an overhead, times its device's scale."""
 
     gpu_scale: float = 1
@@ -31,10 +31,10 @@ class Anchor:
         return max(0, scale * row.ms - self.overhead_ms * (row.ms > 0))
 
 
-def fit_anchor(engines: Sequence[_Engine]) -> Anchor:
+def fit_profiler_correction(engines: Sequence[_Engine]) -> ProfilerCorrection:
     """A robust ridge regression of each engine's latency on its rows' sums and number."""
     if not engines:
-        return Anchor()
+        return ProfilerCorrection()
     engines = _without_the_wildest(engines)
     times = [[row.ms for row in rows if row.ms > 0] for _, rows in engines]
     most_overhead_ms = float(np.median([min(some) for some in times]))
@@ -58,7 +58,7 @@ def fit_anchor(engines: Sequence[_Engine]) -> Anchor:
         weights = 1 / np.maximum(1, np.abs(errors) / (_OUTLIER * noise)) ** 3
     scale, dla_extra, overhead_ms = map(float, fitted)
     overhead_ms = min(max(overhead_ms, 0), scale * most_overhead_ms)
-    return Anchor(scale, scale + dla_extra, overhead_ms, float(noise))
+    return ProfilerCorrection(scale, scale + dla_extra, overhead_ms, float(noise))
 
 
 def _without_the_wildest(engines: Sequence[_Engine]) -> list[_Engine]:

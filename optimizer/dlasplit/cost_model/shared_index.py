@@ -4,24 +4,24 @@ from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
-from dlasplit.cost_model.graph import Indices, Layout, Seating
+from dlasplit.cost_model.graph import Assignment, CostGraph, Indices
 from dlasplit_spaces.plan import CHOICES, Choice, Plan
 from dlasplit_spaces.space.records import SearchSpace
 
-Seats = Mapping[int, int]
+SharedAssignment = Mapping[int, int]
 """A seating, by the groups' shared numbers."""
 
 
-class Atlas:
+class SharedIndex:
     """A group or tensor that a rewrite has left alone has the same number in both forms."""
 
     def __init__(self, space: SearchSpace) -> None:
         self.space = space
-        self.layouts = [Layout(form) for form in space.forms]
+        self.layouts = [CostGraph(variant) for variant in space.variants]
         groups: dict[Hashable, int] = {}
         items: dict[Hashable, int] = {}
-        self.groups: dict[Layout, list[int]] = {}
-        self.items: dict[Layout, Indices] = {}
+        self.groups: dict[CostGraph, list[int]] = {}
+        self.items: dict[CostGraph, Indices] = {}
         for layout in self.layouts:
             keys = [tuple((n.name, n.inputs, n.macs) for n in nodes) for nodes in layout.nodes]
             own = self.groups[layout] = _numbered(keys, groups)
@@ -37,16 +37,16 @@ class Atlas:
             for number, group in zip(self.groups[layout], layout.space.groups, strict=True)
         }
 
-    def layout_of(self, plan: Plan) -> Layout:
-        return self.layouts[self.space.form_of(plan).number]
+    def layout_of(self, plan: Plan) -> CostGraph:
+        return self.layouts[self.space.variant_of(plan).number]
 
-    def shared(self, layout: Layout, seating: Seating) -> Seats:
-        return dict(zip(self.groups[layout], seating, strict=True))
+    def shared(self, layout: CostGraph, assignment: Assignment) -> SharedAssignment:
+        return dict(zip(self.groups[layout], assignment, strict=True))
 
-    def seats(self, plan: Plan, placement: Mapping[str, Choice]) -> Seats:
+    def seats(self, plan: Plan, placement: Mapping[str, Choice]) -> SharedAssignment:
         """Of a plan's own choices, or of those that its engine got."""
         layout = self.layout_of(plan)
-        return self.shared(layout, layout.seating(placement))
+        return self.shared(layout, layout.assignment(placement))
 
 
 def _numbered(keys: Iterable[Hashable], known: dict[Hashable, int]) -> list[int]:

@@ -17,8 +17,8 @@ from dlasplit_spaces import onnx_runtime
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_spaces.text import amount, count
 from dlasplit_workers.trt import machine, power, thermal
-from dlasplit_workers.trt.environment import Stack, find_stack
-from dlasplit_workers.trt.subprocesses import Children
+from dlasplit_workers.trt.environment import Environment, find_environment
+from dlasplit_workers.trt.subprocesses import ChildRunner
 
 _LEAST_FREE, _AMPLE_FREE = 10**9, 5 * 10**9
 _HOT_C = 85
@@ -62,7 +62,7 @@ def _report_path(out: AnyPath, deep: bool) -> Path:
     return path
 
 
-def _deep(stack: Stack | None, root: Path, report: Path | None) -> Sequence[Finding]:
+def _deep(stack: Environment | None, root: Path, report: Path | None) -> Sequence[Finding]:
     if missing := [name for name in _DEEP_NEEDS if not find_spec(name)]:
         found = f"they need {', '.join(missing)}, which a cluster's board is installed without"
         fix = "Install dlasplit in full from its clone, as the README shows, and run that copy."
@@ -78,10 +78,10 @@ def _deep(stack: Stack | None, root: Path, report: Path | None) -> Sequence[Find
     return [Finding("Deep checks", "fault", f"skipped: {found}", fix, meaning)]
 
 
-def _tensorrt(root: Path) -> tuple[Stack | None, list[Finding]]:
+def _tensorrt(root: Path) -> tuple[Environment | None, list[Finding]]:
     try:
-        with contextlib.closing(Children()) as children:
-            stack = find_stack(children)
+        with contextlib.closing(ChildRunner()) as children:
+            stack = find_environment(children)
     except RunError as error:
         found, _, fix = str(error).partition(". ")
         return None, [
@@ -112,7 +112,7 @@ def _rails(root: Path) -> Iterator[Finding]:
         yield Finding("Rails", "ok", f"{power.module_watts(readings):.1f} W now")
 
 
-def _dla_cores(stack: Stack, root: Path) -> Finding:
+def _dla_cores(stack: Environment, root: Path) -> Finding:
     """The module's name tells whether there should be any, and a container may hide that too."""
     module, topic = machine.module(root), "DLA cores"
     version = tuple(map(int, re.findall(r"\d+", stack.tensorrt)[:2]))

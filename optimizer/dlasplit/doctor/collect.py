@@ -40,10 +40,10 @@ from dlasplit_workers.board import Failure, Load, Workload
 from dlasplit_workers.locks import timing_lock
 from dlasplit_workers.parsers.log import read_log
 from dlasplit_workers.trt import contention, machine, power
-from dlasplit_workers.trt.environment import Stack
+from dlasplit_workers.trt.environment import Environment
 from dlasplit_workers.trt.failures import last_words
-from dlasplit_workers.trt.plan_json import io_scales, node_entry, recipe
-from dlasplit_workers.trt.subprocesses import Children
+from dlasplit_workers.trt.plan_json import io_scales, node_entry, plan_json
+from dlasplit_workers.trt.subprocesses import ChildRunner
 
 BUDGET_S = 540.0
 """Leaves a minute of the ten for starting up and for the plain checks."""
@@ -75,7 +75,7 @@ class _Built:
 class Collector:
     """Runs every step in a process of its own, in `folder`, until the budget is spent."""
 
-    def __init__(self, children: Children, stack: Stack, folder: Path, root: Path) -> None:
+    def __init__(self, children: ChildRunner, stack: Environment, folder: Path, root: Path) -> None:
         self._children, self._stack, self._folder, self._root = children, stack, folder, root
         self._redact = Redactor(folder, Path(stack.python).parent)
         self._start = time.monotonic()
@@ -84,7 +84,9 @@ class Collector:
 
     def collect(self) -> Recording:
         board = self._machine()
-        reading = Power(rails=power.sensors(self._root), unreadable=len(power.unreadable(self._root)))
+        reading = Power(
+            rails=power.sensors(self._root), unreadable=len(power.unreadable(self._root))
+        )
         cases, case_steps = self._ask_cases()
         planned = list(experiments(board.dla))
         # The cores and the load need one engine, and matter more than the later engines do.
@@ -180,7 +182,7 @@ class Collector:
         np.savez(samples, **keyed)
         request = {
             "model": str(model),
-            "plan": recipe(workload, plan),
+            "plan": plan_json(workload, plan),
             "engine": str(engine),
             "timing_cache": str(self._folder / "timing.cache"),
         }

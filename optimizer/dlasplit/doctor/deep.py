@@ -7,27 +7,27 @@ from pathlib import Path
 
 from dlasplit.disk import disk_errors
 from dlasplit.doctor.collect import Collector
-from dlasplit.doctor.evaluate import judge
+from dlasplit.doctor.evaluate import evaluate
 from dlasplit.doctor.recording import Report, write_report
 from dlasplit.doctor.records import Finding
 from dlasplit_workers.locks import board_lock
 from dlasplit_workers.release import release
-from dlasplit_workers.trt.environment import Stack
-from dlasplit_workers.trt.subprocesses import Children
+from dlasplit_workers.trt.environment import Environment
+from dlasplit_workers.trt.subprocesses import ChildRunner
 
 _log = logging.getLogger("dlasplit.doctor")
 
 
-def examine(stack: Stack, root: Path, out: Path | None) -> tuple[Finding, ...]:
+def examine(stack: Environment, root: Path, out: Path | None) -> tuple[Finding, ...]:
     """Waits for any search's trial on this machine to end, and holds the board meanwhile."""
     with (
         disk_errors(Path(tempfile.gettempdir()), lambda: "run doctor again"),
         board_lock(),
         tempfile.TemporaryDirectory(prefix="dlasplit-") as folder,
-        contextlib.closing(Children()) as children,
+        contextlib.closing(ChildRunner()) as children,
     ):
         recording = Collector(children, stack, Path(folder), root).collect()
-    findings = judge(recording)
+    findings = evaluate(recording)
     if out:
         report = Report(format=1, dlasplit=release(), findings=findings, recording=recording)
         findings += _save(report, out)

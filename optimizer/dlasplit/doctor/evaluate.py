@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from dlasplit.doctor.evaluate_engines import is_accurate, judge_engine
-from dlasplit.doctor.evaluate_rules import judge_rules
+from dlasplit.doctor.evaluate_engines import evaluate_engine, is_accurate
+from dlasplit.doctor.evaluate_rules import evaluate_rules
 from dlasplit.doctor.recording import EngineRecord, Recording, Step
 from dlasplit.doctor.records import PLEASE_REPORT, Finding
 from dlasplit_spaces.text import count
@@ -12,17 +12,19 @@ from dlasplit_workers.trt.power import module_watts
 _PLAUSIBLE_WATTS = (1, 150)
 
 
-def judge(recording: Recording) -> tuple[Finding, ...]:
+def evaluate(recording: Recording) -> tuple[Finding, ...]:
     """The findings, by today's rule table and parsers, however old the recording is."""
     machine = recording.machine
-    findings = [*judge_rules(recording.cases, machine.dla)] if machine.dla else [_no_dla(recording)]
+    findings = (
+        [*evaluate_rules(recording.cases, machine.dla)] if machine.dla else [_no_dla(recording)]
+    )
     if recording.reference_error:
         meaning = "A search cannot calibrate or measure drift here, so it is for timing only."
         fix = "Mend that, then run `doctor --deep` again."
         findings.append(Finding("Reference", "fault", recording.reference_error, fix, meaning))
     for engine in recording.engines:
         try:
-            findings += judge_engine(engine, machine)
+            findings += evaluate_engine(engine, machine)
         except Exception as error:  # a form that no parser foresaw is what this command looks for
             found = f"dlasplit cannot read what TensorRT says of this engine ({error!r})"
             meaning = "A search would stop at such an engine."

@@ -21,7 +21,7 @@ _VECTOR_WIDTHS = {"chw16": 16, "chw32": 32, "dla_hwc4": 4}
 _AVOID_FORMAT = "Leave this format out of `io_formats` in the space file."
 
 
-def judge_engine(engine: EngineRecord, machine: Machine) -> Iterator[Finding]:
+def evaluate_engine(engine: EngineRecord, machine: Machine) -> Iterator[Finding]:
     """The findings on one engine. One for which time ran out has none."""
     if engine.build.error or engine.run.error:
         yield _failure(engine)

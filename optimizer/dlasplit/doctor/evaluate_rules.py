@@ -11,7 +11,7 @@ from dlasplit_spaces.text import count, some
 TOPIC = "DLA rules"
 
 
-def judge_rules(cases: Sequence[CaseRecord], dla: Target) -> Iterator[Finding]:
+def evaluate_rules(cases: Sequence[CaseRecord], dla: Target) -> Iterator[Finding]:
     """One finding for the cases that agree, and one for each way in which the others do not."""
     agreed, too_strict, too_lax, unasked = 0, [], [], []
     for case in cases:

@@ -19,7 +19,7 @@ from dlasplit_spaces.plan import (
     Precision,
     TacticSource,
 )
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 SCOPE = "/net"
 """Every node's name starts with this, which tells it from a path in a log."""
@@ -90,7 +90,7 @@ def _by_part(choices: list[Choice]) -> dict[str, Choice]:
 
 def _three_parts() -> onnx.ModelProto:
     """Every layer suits every DLA, and the convolutions are alike so that they are timed once."""
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("images", 1, 32, 64, 64)
     for part in range(3):
         net.scope = f"{SCOPE}.{part}"
@@ -102,14 +102,14 @@ def _three_parts() -> onnx.ModelProto:
 
 def _one_convolution() -> onnx.ModelProto:
     """No size fills a vector or a padded row, so that any wrong stride garbles the output."""
-    net = Sketch()
+    net = OnnxBuilder()
     net.scope = f"{SCOPE}.0"
     return net.model(net.conv(net.input("images", 2, 3, 9, 21), 40, 3))
 
 
 def _pieces(count: int) -> onnx.ModelProto:
     """Convolutions for the DLA, each followed by an operator that only the GPU has."""
-    net = Sketch()
+    net = OnnxBuilder()
     x = net.input("images", 1, 16, 16, 16)
     for piece in range(count):
         net.scope = f"{SCOPE}.{2 * piece}"

@@ -58,7 +58,7 @@ def load_table(summary: Summary) -> LoadTable | None:
     )
 
 
-def remarks(summary: Summary) -> Iterator[str]:
+def study_notes(summary: Summary) -> Iterator[str]:
     if any(result.timing_only for result in summary_rows(summary).values()):
         yield TIMING_ONLY
     if best := summary.best:

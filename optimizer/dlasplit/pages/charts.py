@@ -11,26 +11,26 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dlasplit.goal import Goal, at_most, objective_ms
+from dlasplit.goal import Goal, objective_ms, or_latency
 from dlasplit.selection.baselines import baseline_name
-from dlasplit.selection.under_load import standings
-from dlasplit.study.trials import Attempt
+from dlasplit.selection.under_load import rank_under_load
+from dlasplit.study.trials import TrialView
 
 _KEPT, _OUTSIDE, _BEST, _FAILED = "#2f6fb3", "#9aa3ad", "#c2410c", "#b91c1c"
 _OBJECTIVES = {"latency": "latency", "transfer": "transfer time", "gpu-time": "GPU time"}
 
 
-def trade_off(attempts: Sequence[Attempt], goal: Goal) -> str:
+def trade_off(trials: Sequence[TrialView], goal: Goal) -> str:
     """Latency against GPU time."""
     axes = _axes("GPU time (ms)", "latency (ms)")
     points = {
-        one.number: (at_most(one.figures.gpu_ms, one.figures), one.figures.latency_ms)
-        for one in attempts
+        one.number: (or_latency(one.figures.gpu_ms, one.figures), one.figures.latency_ms)
+        for one in trials
         if one.figures
     }
-    points = _scatter(axes, points, attempts, goal)
+    points = _scatter(axes, points, trials, goal)
     middle = sum(extreme(x for x, _ in points.values()) for extreme in (min, max)) / 2
-    for one in attempts:
+    for one in trials:
         if one.baseline and one.figures:
             side = 1 if points[one.number][0] < middle else -1
             axes.annotate(
@@ -48,15 +48,15 @@ def trade_off(attempts: Sequence[Attempt], goal: Goal) -> str:
     return _svg(axes)
 
 
-def progress(attempts: Sequence[Attempt], goal: Goal) -> str:
+def progress(trials: Sequence[TrialView], goal: Goal) -> str:
     """Each trial's objective, and the best so far that keeps the limits."""
     axes = _axes("trial", f"{_OBJECTIVES[goal.minimize]} (ms)")
-    values = {one.number: objective_ms(goal, one.figures) for one in attempts if one.figures}
-    kept = {one.number for one in standings(attempts, goal)}
+    values = {one.number: objective_ms(goal, one.figures) for one in trials if one.figures}
+    kept = {one.number for one in rank_under_load(trials, goal)}
     lowest = itertools.accumulate((ms if n in kept else math.inf for n, ms in values.items()), min)
     axes.step(list(values), list(lowest), where="post", color=_BEST, label="best so far", zorder=1)
-    _scatter(axes, {number: (number, ms) for number, ms in values.items()}, attempts, goal)
-    if failed := [one.number for one in attempts if one.failure]:
+    _scatter(axes, {number: (number, ms) for number, ms in values.items()}, trials, goal)
+    if failed := [one.number for one in trials if one.failure]:
         floor = axes.get_xaxis_transform()
         axes.plot(failed, [0.03] * len(failed), "x", color=_FAILED, transform=floor, label="failed")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -73,10 +73,10 @@ def _axes(across: str, up: str) -> Axes:
 
 
 def _scatter(
-    axes: Axes, points: dict[int, tuple[float, float]], attempts: Sequence[Attempt], goal: Goal
+    axes: Axes, points: dict[int, tuple[float, float]], trials: Sequence[TrialView], goal: Goal
 ) -> dict[int, tuple[float, float]]:
     """Gives the points as drawn: one far above the rest, as FP16 on Orin's DLA, is at the top."""
-    order = [one.number for one in standings(attempts, goal)]
+    order = [one.number for one in rank_under_load(trials, goal)]
     heights = [y for _, y in points.values()]
     usual = max([statistics.median_low(heights), *(points[number][1] for number in order[:1])])
     low, high = min(heights), max(y for y in heights if y <= 3 * usual)

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dlasplit.explain import wording
-from dlasplit.explain.inspect.classify import Anatomy
+from dlasplit.explain.inspect.classify import ClassifiedRun
 from dlasplit.explain.inspect.members import Members, names_of
 from dlasplit.explain.records import Run
 from dlasplit.pages.page import drawings, timelines, write_page
-from dlasplit.pages.picture import Placed, Seat
+from dlasplit.pages.picture import NodePlacement, Placed
 from dlasplit_spaces.graph.partition import crossings
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
 from dlasplit_spaces.plan import Precision
@@ -20,23 +20,23 @@ _UNSAID = "the files give no reason"
 
 
 def write_runs(
-    path: Path, runs: Sequence[tuple[Run, Anatomy, Members | None]], graph: Graph | None
+    path: Path, runs: Sequence[tuple[Run, ClassifiedRun, Members | None]], graph: Graph | None
 ) -> None:
     shown = []
-    for run, anatomy, members in runs[-_MOST_SHOWN:]:
-        placed = _of_model(run, anatomy, graph, members) if graph and members else None
-        placed = placed or _of_engine(run, anatomy)
-        profile = timelines({"Profiled run": anatomy.rows})
+    for run, classified, members in runs[-_MOST_SHOWN:]:
+        placed = _of_model(run, classified, graph, members) if graph and members else None
+        placed = placed or _of_engine(run, classified)
+        profile = timelines({"Profiled run": classified.rows})
         shown.append((run, placed and drawings(placed), profile))
     write_page(path, "runs.html", shown=shown, left_out=len(runs) - len(shown))
 
 
-def _of_model(run: Run, anatomy: Anatomy, graph: Graph, members: Members) -> Placed:
+def _of_model(run: Run, classified: ClassifiedRun, graph: Graph, members: Members) -> Placed:
     names = names_of(graph)
     numbers = {node: n for n, nodes in enumerate(members.subgraphs.values(), 1) for node in nodes}
     reasons = _reasons(run, names)
     seats = {
-        node: Seat(
+        node: NodePlacement(
             numbers.get(node),
             members.precisions.get(node),
             None if node in numbers else reasons.get(node, _UNSAID),
@@ -44,7 +44,7 @@ def _of_model(run: Run, anatomy: Anatomy, graph: Graph, members: Members) -> Pla
         for node in graph.named
     }
     times: dict[str, float] = {}
-    for row in anatomy.rows:
+    for row in classified.rows:
         nodes = members.subgraphs.get(row.name) or names.nodes_in(row.name)
         if nodes and row.kind in ("gpu", "dla"):
             times[nodes[0]] = times.get(nodes[0], 0) + row.ms
@@ -71,18 +71,18 @@ def _of_model(run: Run, anatomy: Anatomy, graph: Graph, members: Members) -> Pla
     return Placed(graph, seats, costs, times)
 
 
-def _of_engine(run: Run, anatomy: Anatomy) -> Placed | None:
+def _of_engine(run: Run, classified: ClassifiedRun) -> Placed | None:
     """The engine's own layers as a graph, in which a copy and its original are one tensor."""
     original: dict[str, str] = {}
     tensors: dict[str, Tensor] = {}
     precisions: dict[str, Precision | None] = {}
     nodes: dict[str, Node] = {}
-    for layer in anatomy.layers:
+    for layer in classified.layers:
         if layer.is_reformat and layer.inputs and layer.outputs:
             ends = layer.inputs[0].tensor, layer.outputs[0].tensor
             private, public = ends if ends[0].startswith("Reformatted ") else ends[::-1]
             original[private] = public
-    for layer in anatomy.layers:
+    for layer in classified.layers:
         if not layer.is_reformat and layer.inputs and layer.name not in nodes:
             ports = layer.inputs + layer.outputs
             named = [original.get(port.tensor, port.tensor) for port in ports]
@@ -95,20 +95,20 @@ def _of_engine(run: Run, anatomy: Anatomy) -> Placed | None:
     written = {tensor for node in nodes.values() for tensor in node.outputs}
     read = {tensor for node in nodes.values() for tensor in node.inputs}
     inputs, outputs = (tuple(t for t in tensors if t not in known) for known in (written, read))
-    numbers = {name: n for n, name in enumerate(anatomy.subgraphs.names, 1)}
+    numbers = {name: n for n, name in enumerate(classified.subgraphs.names, 1)}
     warned = Names({layer: layer for cause in run.causes for layer in cause.layers})
     reasons = _reasons(run, warned)
     seats = {
-        name: Seat(numbers[name], precisions[name])
+        name: NodePlacement(numbers[name], precisions[name])
         if name in numbers
-        else Seat(
+        else NodePlacement(
             None, precisions[name], next(map(reasons.get, warned.nodes_in(name)), None) or _UNSAID
         )
         for name in nodes
     }
     known = (border for border in run.borders if border.ms is not None or not border.copied)
     costs = {border.name: wording.cost(border) for border in known}
-    times = {row.name: row.ms for row in anatomy.rows}
+    times = {row.name: row.ms for row in classified.rows}
     return Placed(Graph(tuple(nodes.values()), tensors, inputs, outputs, 0), seats, costs, times)
 
 

@@ -4,28 +4,28 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dlasplit.explain import wording
-from dlasplit.explain.check.dla_support import judgement_of
-from dlasplit.explain.study_notes import load_table, remarks, summary_rows
+from dlasplit.explain.check.dla_support import support_of
+from dlasplit.explain.study_notes import load_table, study_notes, summary_rows
 from dlasplit.pages import charts
 from dlasplit.pages.page import drawings, timelines, write_page
-from dlasplit.pages.picture import Placed, Seat
+from dlasplit.pages.picture import NodePlacement, Placed
 from dlasplit.selection.baselines import baseline_name
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.selection.under_load import fastest_baselines
-from dlasplit.study.trials import Attempt
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.graph.partition import crossings
 
 
 def write_study(path: Path, study: Snapshot) -> None:
-    summary, shown = study.summary(), study.foremost()
+    summary, shown = study.summary(), study.best_or_closest()
     label = "Best plan" if summary.best else "Closest plan"
     profiles = {f"{label} (trial {shown.number})": shown.steps} if shown else {}
     profiles |= {
         baseline_name(one.baseline): one.steps
-        for one in fastest_baselines(study.attempts)
+        for one in fastest_baselines(study.trials)
         if one.baseline
     }
-    is_measured = any(one.figures for one in study.attempts)
+    is_measured = any(one.figures for one in study.trials)
     plots = (charts.trade_off, charts.progress) if is_measured else ()
     write_page(
         path,
@@ -34,24 +34,24 @@ def write_study(path: Path, study: Snapshot) -> None:
         summary=summary,
         results=summary_rows(summary),
         loads=load_table(summary),
-        remarks=list(remarks(summary)),
+        study_notes=list(study_notes(summary)),
         label=label,
         drawings=drawings(_placed(study, shown)) if shown else None,
         timelines=timelines(profiles),
-        charts=[plot(study.attempts, summary.goal) for plot in plots],
-        attempts=study.attempts,
+        charts=[plot(study.trials, summary.goal) for plot in plots],
+        trials=study.trials,
         baseline_name=baseline_name,
     )
 
 
-def _placed(study: Snapshot, attempt: Attempt) -> Placed:
-    engine, steps = attempt.measurement, attempt.steps
-    graph = study.space.form_of(attempt.plan).graph
+def _placed(study: Snapshot, trial: TrialView) -> Placed:
+    engine, steps = trial.measurement, trial.steps
+    graph = study.space.variant_of(trial.plan).graph
     assert engine
     numbers = {name: n for n, names in enumerate(engine.subgraphs, 1) for name in names}
-    reasons = _reasons(study, attempt)
+    reasons = _reasons(study, trial)
     seats = {
-        name: Seat(numbers.get(name), engine.placement[name].precision, reasons.get(name))
+        name: NodePlacement(numbers.get(name), engine.placement[name].precision, reasons.get(name))
         for name in graph.named
     }
     times: dict[str, float] = {}
@@ -69,16 +69,16 @@ def _placed(study: Snapshot, attempt: Attempt) -> Placed:
     return Placed(graph, seats, costs, times)
 
 
-def _reasons(study: Snapshot, attempt: Attempt) -> Mapping[str, str]:
+def _reasons(study: Snapshot, trial: TrialView) -> Mapping[str, str]:
     """Why each of the GPU's nodes is there."""
-    assert attempt.measurement
-    space = study.space.form_of(attempt.plan)
-    refused = judgement_of(space.graph, study.settings.probe_of(space)).refusals
+    assert trial.measurement
+    space = study.space.variant_of(trial.plan)
+    refused = support_of(space.graph, study.settings.probe_of(space)).refusals
 
     def reason(name: str) -> str:
         if name in refused:
             return refused[name].reason
-        if attempt.plan.layers[name].device == "dla":
+        if trial.plan.layers[name].device == "dla":
             return "asked for the DLA, but moved by the builder"
         if name in space.pins and name not in space.dla_nodes:
             return "kept here by the space file"
@@ -86,5 +86,5 @@ def _reasons(study: Snapshot, attempt: Attempt) -> Mapping[str, str]:
             return "needs FP32, which the DLA lacks"
         return "the DLA could take it; this plan keeps it here"
 
-    placement = attempt.measurement.placement
+    placement = trial.measurement.placement
     return {name: reason(name) for name in space.graph.named if placement[name].device == "gpu"}

@@ -17,7 +17,7 @@ from dlasplit_spaces.text import count
 _MOST_LAYER_BOXES = 1000
 
 
-class Seat(NamedTuple):
+class NodePlacement(NamedTuple):
     """Where a node runs."""
 
     subgraph: int | None
@@ -30,7 +30,7 @@ class Seat(NamedTuple):
 @dataclass(frozen=True)
 class Placed:
     graph: Graph
-    seats: Mapping[str, Seat]
+    seats: Mapping[str, NodePlacement]
     costs: Mapping[str, str] = field(default_factory=dict)
     """The time that each crossing tensor takes, in words, where that is known."""
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from dlasplit.disk import flush, is_full
 from dlasplit.pool.references import Reference, measure_and_discard
-from dlasplit.study.state import Notebook
+from dlasplit.study.state import StateKeeper
 from dlasplit_spaces.errors import Outage
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_workers.board import Board, Failure, Job
@@ -26,25 +26,25 @@ _MARK = "running-"
 _REQUESTS_TO_END = (signal.SIGTERM, signal.SIGHUP)
 
 
-class Losses:
+class BoardLosses:
     """The losses of each job, by its key. Only `marked` may be called from a board's thread."""
 
-    def __init__(self, folder: Path, notebook: Notebook) -> None:
-        self._folder, self._notebook = folder, notebook
+    def __init__(self, folder: Path, keeper: StateKeeper) -> None:
+        self._folder, self._keeper = folder, keeper
         self._lock = threading.RLock()
         self._is_ending = False
         self._pid = os.getpid()
 
     def __getitem__(self, key: str) -> int:
-        return self._notebook.notes.losses.get(key, 0)
+        return self._keeper.state.losses.get(key, 0)
 
     def add(self, key: str) -> None:
-        self._notebook.amend(losses={**self._notebook.notes.losses, key: self[key] + 1})
+        self._keeper.update(losses={**self._keeper.state.losses, key: self[key] + 1})
 
     def clear(self, key: str) -> None:
         if self[key]:
-            rest = {other: n for other, n in self._notebook.notes.losses.items() if other != key}
-            self._notebook.amend(losses=rest)
+            rest = {other: n for other, n in self._keeper.state.losses.items() if other != key}
+            self._keeper.update(losses=rest)
 
     @contextmanager
     def counting(self) -> Iterator[None]:

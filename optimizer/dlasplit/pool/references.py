@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dlasplit.pool.validation import vetted
+from dlasplit.pool.validation import validate_outcome
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.trials import Attempt
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.plan import Plan
 from dlasplit_workers.board import ENGINE_FILE, Board, Job, Outcome, Workload
@@ -46,29 +46,29 @@ class Reference:
 
 
 def references_among(
-    attempts: Sequence[Attempt], folder: StudyFolder, workload_of: Callable[[Plan], Workload]
+    trials: Sequence[TrialView], folder: StudyFolder, workload_of: Callable[[Plan], Workload]
 ) -> list[Reference]:
     """A few plans that use the DLA, and then a few that do not, since each device has its clock.
 
     Baselines are preferred, because their engines are never deleted to save space.
     """
     found: dict[bool, list[Reference]] = {True: [], False: []}
-    for attempt in sorted(attempts, key=lambda attempt: not attempt.baseline):
-        measurement, figures, record = attempt.measurement, attempt.figures, attempt.record
+    for trial in sorted(trials, key=lambda trial: not trial.baseline):
+        measurement, figures, record = trial.measurement, trial.figures, trial.record
         if not (measurement and figures and record):
             continue
         uses_dla = figures.dla_subgraphs > 0
-        is_sound = not measurement.throttled and None not in attempt.retimings
+        is_sound = not measurement.throttled and None not in trial.retimings
         if is_sound and len(found[uses_dla]) < TIMINGS_TO_CONFIRM:
             reference = Reference(
-                number=attempt.number,
-                workload=workload_of(attempt.plan),
-                plan=attempt.plan,
+                number=trial.number,
+                workload=workload_of(trial.plan),
+                plan=trial.plan,
                 latency_ms=figures.latency_ms,
-                timings=len(attempt.timings_ms),
+                timings=len(trial.timings_ms),
                 uses_dla=uses_dla,
                 clocks_locked=measurement.clocks_locked,
-                engine=folder.trial(attempt.number).absolute() / ENGINE_FILE,
+                engine=folder.trial(trial.number).absolute() / ENGINE_FILE,
                 engine_sha256=record.engine_sha256,
             )
             found[uses_dla].append(reference)
@@ -80,6 +80,6 @@ def measure_and_discard(board: Board, job: Job) -> Outcome:
     scratch = replace(job, folder=job.folder / "again")
     scratch.folder.mkdir(parents=True, exist_ok=True)
     try:
-        return vetted(board.measure(scratch), scratch)
+        return validate_outcome(board.measure(scratch), scratch)
     finally:
         shutil.rmtree(job.folder, ignore_errors=True)

@@ -14,15 +14,15 @@ from typing import NamedTuple
 from dlasplit.disk import is_full
 from dlasplit.pool.losses import (
     MOST_LOSSES,
-    Losses,
+    BoardLosses,
     build_control,
     failure_by_losses,
     may_be_plans_doing,
 )
-from dlasplit.pool.pool import TICK_S, Roster
-from dlasplit.pool.throttle import Watch
-from dlasplit.pool.validation import vetted, worded
-from dlasplit.study.status import BoardNote
+from dlasplit.pool.pool import TICK_S, BoardPool
+from dlasplit.pool.throttle import ThrottleGuard
+from dlasplit.pool.validation import describe_error, validate_outcome
+from dlasplit.study.status import BoardStatus
 from dlasplit_spaces.errors import RunError
 from dlasplit_workers.board import Board, Failure, Job, Outcome
 from dlasplit_workers.guarded import Hang
@@ -38,7 +38,7 @@ _SHORT_BUILD_S = 60
 _DRIVER_DIED = "The search itself was killed, or its machine went down."
 
 
-class Done(NamedTuple):
+class JobResult(NamedTuple):
     board: str
     outcome: Outcome
     seconds: float
@@ -50,7 +50,7 @@ class Done(NamedTuple):
 @dataclass(eq=False)
 class Task:
     job: Job
-    finish: Callable[[Done], None]
+    finish: Callable[[JobResult], None]
 
     key: str
     """Names the job in this run and in later ones."""
@@ -64,28 +64,28 @@ class Task:
     """The board whose word on this plan waits for a second opinion."""
 
 
-class Crew:
+class Scheduler:
     """Hands tasks to boards, each of which works in a thread, and decides on their replies."""
 
-    def __init__(self, roster: Roster, losses: Losses) -> None:
-        self._roster, self._losses = roster, losses
+    def __init__(self, pool: BoardPool, losses: BoardLosses) -> None:
+        self._pool, self._losses = pool, losses
         self._on_last_try: Task | None = None
-        self._boards: dict[str, Board] = roster.arrivals()
+        self._boards: dict[str, Board] = pool.take_new_boards()
         self._idle = deque(self._boards)
         self._proven: set[str] = set()
         self._waiting: deque[Task] = deque()
-        self._replies: queue.SimpleQueue[tuple[Task, str, Done | BaseException]]
+        self._replies: queue.SimpleQueue[tuple[Task, str, JobResult | BaseException]]
         self._replies = queue.SimpleQueue()
         self._build_s = 0.0
-        self.watch = Watch()
-        self.unmanned_s = 0.0
+        self.watch = ThrottleGuard()
+        self.no_board_s = 0.0
         """How long it has had no board."""
 
     @property
     def size(self) -> int:
         return len(self._boards)
 
-    def work_off(
+    def run_all(
         self, tasks: Iterable[Task], more: Callable[[], Task | None] = lambda: None
     ) -> None:
         """Run the tasks, and then those that `more` gives, until all boards are idle."""
@@ -94,7 +94,9 @@ class Crew:
                 self._waiting.append(task)
             else:
                 task.job.folder.mkdir(parents=True, exist_ok=True)
-                self._finish(task, Done("", failure_by_losses(_DRIVER_DIED), 0, is_set_aside=True))
+                self._finish(
+                    task, JobResult("", failure_by_losses(_DRIVER_DIED), 0, is_set_aside=True)
+                )
         while True:
             with between_timings():
                 self._refill(more)
@@ -112,7 +114,7 @@ class Crew:
                     self._build_s = done.seconds
                     self._finish(task, done)
 
-    def _finish(self, task: Task, done: Done) -> None:
+    def _finish(self, task: Task, done: JobResult) -> None:
         self._losses.clear(task.key)
         task.finish(done)
 
@@ -160,7 +162,7 @@ class Crew:
                 build_control(board, job, self.watch.speed.references)
             began = time.monotonic()
             outcome = self.watch.confirmed(name, board, job, self._measure(name, board, task))
-            self._replies.put((task, name, Done(name, outcome, time.monotonic() - began)))
+            self._replies.put((task, name, JobResult(name, outcome, time.monotonic() - began)))
         except BaseException as error:
             self._replies.put((task, name, error))
 
@@ -168,7 +170,7 @@ class Crew:
         try:
             with self._losses.marked(task.key) if shares_this_machine(board) else nullcontext():
                 task.is_on_board = True
-                outcome = vetted(board.measure(task.job), task.job)
+                outcome = validate_outcome(board.measure(task.job), task.job)
         except Hang as hang:
             # The plan is at fault only if the board can still run what it ran before.
             self.watch.forget(name)
@@ -177,14 +179,14 @@ class Crew:
         task.is_on_board = False
         return outcome
 
-    def _wait(self) -> list[tuple[Task, str, Done | BaseException]]:
+    def _wait(self) -> list[tuple[Task, str, JobResult | BaseException]]:
         """All replies, once there is one. There are none if a board joins first."""
-        while not (joined := self._roster.arrivals()):
-            self._roster.note_alone(not self._boards)
+        while not (joined := self._pool.take_new_boards()):
+            self._pool.note_alone(not self._boards)
             try:
                 first = self._replies.get(timeout=TICK_S)
             except queue.Empty:
-                self.unmanned_s += TICK_S * (not self._boards)
+                self.no_board_s += TICK_S * (not self._boards)
                 continue
             return [first, *(self._replies.get() for _ in range(self._replies.qsize()))]
         _log.info("Joined by %s.", ", ".join(joined))
@@ -192,32 +194,32 @@ class Crew:
         self._idle.extend(joined)
         return []
 
-    def _take(self, task: Task, name: str, reply: Done | BaseException) -> Done | None:
+    def _take(self, task: Task, name: str, reply: JobResult | BaseException) -> JobResult | None:
         """The reply, if it settles its task."""
         if task is self._on_last_try:
             self._on_last_try = None
-        if not isinstance(reply, Done):
+        if not isinstance(reply, JobResult):
             return self._take_error(task, name, reply)
         self._idle.append(name)
         if not isinstance(reply.outcome, Failure):
             self._proven.add(name)
-            self._roster.clear(name)
-            note = BoardNote(state="working", temperature_c=reply.outcome.temperature_c)
-            self._roster.live.note_board(name, note)
+            self._pool.clear(name)
+            note = BoardStatus(state="working", temperature_c=reply.outcome.temperature_c)
+            self._pool.live.note_board(name, note)
         elif self._doubts(task, name, reply.outcome):
             _log.warning("On %s: %s The plan is tried once more.", name, reply.outcome.message)
             task.failed_on = name
             self._waiting.appendleft(task)
             self._proven.discard(name)
-            if self._roster.strike(name) and self.size > 1:
+            if self._pool.record_failure(name) and self.size > 1:
                 self._idle.remove(name)
                 self._lose(name, reply.outcome.message)
             return None
         elif task.failed_on:
-            self._roster.clear(task.failed_on)
+            self._pool.clear(task.failed_on)
         return reply
 
-    def _take_error(self, task: Task, name: str, error: BaseException) -> Done | None:
+    def _take_error(self, task: Task, name: str, error: BaseException) -> JobResult | None:
         """The board is lost, and the task waits for another unless it has cost too many."""
         if task.is_on_board and may_be_plans_doing(error):
             self._losses.add(task.key)
@@ -225,32 +227,32 @@ class Crew:
         if is_full(error) or not isinstance(error, Exception):
             raise error
         if self._losses[task.key] < MOST_LOSSES:
-            self._roster.strike(name)
-            self._lose(name, worded(error))
+            self._pool.record_failure(name)
+            self._lose(name, describe_error(error))
             self._waiting.appendleft(task)
             return None
         for lost in task.lost_boards:
-            self._roster.clear(lost)
-        if self._roster.is_open:
-            self._lose(name, worded(error), is_plan_kept=False)
+            self._pool.clear(lost)
+        if self._pool.is_elastic:
+            self._lose(name, describe_error(error), is_plan_kept=False)
         else:  # no board would come back by itself, so those that this plan cost are tried again
             self._boards |= task.lost_boards
             self._idle.extend(task.lost_boards)
             for lost in task.lost_boards:
                 self.watch.forget(lost)
-        return Done(name, failure_by_losses(worded(error)), 0, is_set_aside=True)
+        return JobResult(name, failure_by_losses(describe_error(error)), 0, is_set_aside=True)
 
     def _doubts(self, task: Task, name: str, failure: Failure) -> bool:
         """In a cluster, only a builder's plain refusal on a board that just worked is believed."""
         is_believed = failure.kind == "build-failed" and name in self._proven
-        return self._roster.is_open and not task.failed_on and not is_believed
+        return self._pool.is_elastic and not task.failed_on and not is_believed
 
     def _lose(self, name: str, why: str, is_plan_kept: bool = True) -> None:
         del self._boards[name]
         self.watch.forget(name)
         self._proven.discard(name)
         message = f"Lost the board {name}. {why}"
-        if not self._boards and not self._roster.is_open:
+        if not self._boards and not self._pool.is_elastic:
             raise RunError(f"{message} Once it is mended, `dlasplit resume` goes on.")
         _log.warning("%s", f"{message} Its plan goes to another." if is_plan_kept else message)
-        self._roster.drop(name, why)
+        self._pool.drop(name, why)

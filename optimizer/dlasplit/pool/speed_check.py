@@ -23,7 +23,7 @@ _MOST_NOISE = 0.08
 
 
 @dataclass(frozen=True)
-class Change:
+class SpeedChange:
     """A board's speed differs from what it was. `ratio` is a latency now over the earlier one."""
 
     ratio: float
@@ -49,7 +49,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _ReferenceTiming:
     """One new timing of a reference."""
 
     reference: Reference
@@ -78,7 +78,7 @@ class SpeedCheck:
 
         self._doubted: set[int] = set()
 
-    def change_of(self, board: Board, job: Job, *, is_routine: bool) -> Change | None:
+    def change_of(self, board: Board, job: Job, *, is_routine: bool) -> SpeedChange | None:
         """How the board's speed has changed, if it has.
 
         A routine check builds nothing, and reports a slow timing at once: its caller waits for the
@@ -86,7 +86,7 @@ class SpeedCheck:
         """
         usable = [ref for ref in self.references if not is_routine or ref.engine.is_file()]
         usable.sort(key=lambda reference: reference.number in self._doubted)
-        faster: list[_Reading] = []
+        faster: list[_ReferenceTiming] = []
         for uses_dla in (True, False):
             alike = [reference for reference in usable if reference.uses_dla == uses_dla]
             readings = self._differing(alike, board, job, is_routine)
@@ -104,9 +104,9 @@ class SpeedCheck:
 
     def _differing(
         self, references: Sequence[Reference], board: Board, job: Job, is_routine: bool
-    ) -> list[_Reading]:
+    ) -> list[_ReferenceTiming]:
         """Timings that all differ from the stored ones in one direction, or else none."""
-        readings: list[_Reading] = []
+        readings: list[_ReferenceTiming] = []
         for reference in itertools.islice(itertools.cycle(references), TIMINGS_TO_CONFIRM):
             reading = _read(reference, board, job, repeat=len(readings) + 1)
             is_contrary = readings and (reading.ratio > 1) != (readings[0].ratio > 1)
@@ -116,7 +116,7 @@ class SpeedCheck:
                     _log.warning(
                         "A board %s. That is within the tolerance, but may decide between close "
                         "plans. Check that its clocks are as they were.",
-                        Change(reading.ratio),
+                        SpeedChange(reading.ratio),
                     )
                 self._doubted.update(earlier.reference.number for earlier in readings)
                 return []
@@ -125,12 +125,12 @@ class SpeedCheck:
                 break
         return readings
 
-    def _differs(self, reading: _Reading, tolerance: float) -> bool:
+    def _differs(self, reading: _ReferenceTiming, tolerance: float) -> bool:
         by_noise = _NOISE_MARGIN * min(self.noise, _MOST_NOISE)
         return abs(math.log(reading.ratio)) > max(math.log1p(tolerance), by_noise)
 
 
-def _read(reference: Reference, board: Board, job: Job, repeat: int) -> _Reading:
+def _read(reference: Reference, board: Board, job: Job, repeat: int) -> _ReferenceTiming:
     outcome = reference.time_on(board, job, repeat)
     if isinstance(outcome, Failure):
         raise RunError(
@@ -138,8 +138,8 @@ def _read(reference: Reference, board: Board, job: Job, repeat: int) -> _Reading
             f"{outcome.message} Restart it."
         )
     has_other_clocks = {outcome.clocks_locked, reference.clocks_locked} == {True, False}
-    return _Reading(reference, outcome.timing.median_ms, has_other_clocks)
+    return _ReferenceTiming(reference, outcome.timing.median_ms, has_other_clocks)
 
 
-def _change_by(readings: Sequence[_Reading]) -> Change:
-    return Change(statistics.median(reading.ratio for reading in readings))
+def _change_by(readings: Sequence[_ReferenceTiming]) -> SpeedChange:
+    return SpeedChange(statistics.median(reading.ratio for reading in readings))

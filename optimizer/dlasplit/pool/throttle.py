@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from dlasplit.pool.references import measure_and_discard
-from dlasplit.pool.speed_check import Change, SpeedCheck
+from dlasplit.pool.speed_check import SpeedChange, SpeedCheck
 from dlasplit_spaces.errors import RunError
 from dlasplit_workers.board import ENGINE_FILE, Board, Job, Measurement, Outcome
 
@@ -15,7 +15,7 @@ PAUSES_S = (20, 60, 180)
 REFERENCE_EVERY_S = 600
 
 
-class Watch:
+class ThrottleGuard:
     """Decides when each board's speed is checked. Each board calls it from its own thread."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Watch:
             _log.warning("%s is still throttled. Its timing is kept: check its cooling.", name)
         return outcome
 
-    def _check(self, name: str, board: Board, job: Job, *, is_routine: bool) -> Change | None:
+    def _check(self, name: str, board: Board, job: Job, *, is_routine: bool) -> SpeedChange | None:
         self.forget(name)
         if not (change := self.speed.change_of(board, job, is_routine=is_routine)):
             self._checked_at[name] = time.monotonic()

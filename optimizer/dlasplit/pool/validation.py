@@ -26,7 +26,7 @@ _LONGEST_MESSAGE = 4000
 _NO_LIMIT_ON_SUBGRAPHS = 10**6
 
 
-def vetted(outcome: object, job: Job) -> Outcome:
+def validate_outcome(outcome: object, job: Job) -> Outcome:
     """What may be stored of a board's answer to `job`."""
     graph = job.workload.graph
     if isinstance(outcome, Failure):
@@ -54,7 +54,7 @@ def vetted(outcome: object, job: Job) -> Outcome:
     return checked
 
 
-def vetted_probe(answer: object, workload: Workload) -> Probe:
+def validate_probe(answer: object, workload: Workload) -> Probe:
     """A board with no DLA core refuses every node, whether or not it says so."""
     probe, nodes = well_formed(answer, Probe), workload.graph.named
     probe = replace(probe, max_subgraphs=min(probe.max_subgraphs, _NO_LIMIT_ON_SUBGRAPHS))
@@ -82,7 +82,7 @@ def vetted_probe(answer: object, workload: Workload) -> Probe:
     return replace(probe, refusals={n: why for n, why in probe.refusals.items() if n in nodes})
 
 
-def worded(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Our own errors are sentences already."""
     return str(error) if isinstance(error, DlasplitError) else f"It raised {error!r}."
 

@@ -11,7 +11,7 @@ from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import FrozenTrial
 
 from dlasplit.results import Ending
-from dlasplit.study.trials import Attempt, History
+from dlasplit.study.trials import TrialReader, TrialView
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 Point = tuple[str, ...]
@@ -24,7 +24,7 @@ class PlanSampler(BaseSampler):
     def __init__(self, space: SearchSpace, seed: int) -> None:
         self._space = space
         self._seed = seed
-        self._history = History(space)
+        self._reader = TrialReader(space)
 
     @abc.abstractmethod
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
@@ -32,7 +32,7 @@ class PlanSampler(BaseSampler):
 
     def reason_to_stop(self, study: Study) -> Ending | None:
         """Why no further plan is worth its build, given the trials that have finished."""
-        if len(self._tried(self._history.read(study))) >= self._space.size:
+        if len(self._tried(self._reader.read(study))) >= self._space.size:
             return Ending("exhausted", "Every plan of the space has been tried.")
         return None
 
@@ -41,8 +41,8 @@ class PlanSampler(BaseSampler):
     ) -> dict[str, BaseDistribution]:
         return {
             name: CategoricalDistribution(choices)
-            for form in self._space.forms
-            for name, choices in form.parameters.items()
+            for variant in self._space.variants
+            for name, choices in variant.parameters.items()
         }
 
     def sample_relative(
@@ -65,20 +65,20 @@ class PlanSampler(BaseSampler):
         return random.Random(repr((self._seed, *key)))
 
     def _point(self, params: Params) -> Point:
-        return tuple(params[name] for name in self._space.form(params).parameters)
+        return tuple(params[name] for name in self._space.variant(params).parameters)
 
-    def _tried(self, attempts: Sequence[Attempt]) -> set[Point]:
+    def _tried(self, trials: Sequence[TrialView]) -> set[Point]:
         """A baseline stands for the plan nearest to it, unless there are pins, which it ignores."""
         return {
-            self._point(one.params) for one in attempts if not (one.baseline and self._space.pins)
+            self._point(one.params) for one in trials if not (one.baseline and self._space.pins)
         }
 
     def _untried_near(self, params: Params, tried: set[Point], number: int) -> Params:
         """Change one parameter after another at random, until the plan is new."""
         rng, params = self._random(number), dict(params)
         while self._point(params) in tried and len(tried) < self._space.size:
-            name, choices = rng.choice(list(self._space.form(params).parameters.items()))
+            name, choices = rng.choice(list(self._space.variant(params).parameters.items()))
             params[name] = rng.choice(choices)
-            for name, choices in self._space.form(params).parameters.items():
+            for name, choices in self._space.variant(params).parameters.items():
                 params.setdefault(name, choices[0])
         return params

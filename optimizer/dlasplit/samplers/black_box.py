@@ -31,9 +31,9 @@ class BlackBoxSampler(PlanSampler):
             sampler.get_trial_generation(study, trial)
 
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
-        attempts = self._history.read(study)
-        tried = self._tried(attempts)
-        for one in attempts:
+        trials = self._reader.read(study)
+        tried = self._tried(trials)
+        for one in trials:
             # Chance would not find the plan that is a baseline but for the user's pins.
             if one.baseline and one.broken_pins and self._point(one.params) not in tried:
                 return one.params
@@ -42,7 +42,7 @@ class BlackBoxSampler(PlanSampler):
             study, trial, sampler.infer_relative_search_space(study, trial)
         )
         for name, distribution in self.infer_relative_search_space(study, trial).items():
-            if name not in params and name in self._space.form(params).parameters:
+            if name not in params and name in self._space.variant(params).parameters:
                 params[name] = sampler.sample_independent(study, trial, name, distribution)
         return self._untried_near(params, tried, trial.number)
 

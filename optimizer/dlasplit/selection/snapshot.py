@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 from dlasplit.goal import Goal
 from dlasplit.results import Ending, Summary
-from dlasplit.selection.default_share import settled
+from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.selection.summary import summarize
-from dlasplit.selection.under_load import nearest, standings
+from dlasplit.selection.under_load import closest_under_load, rank_under_load
 from dlasplit.study.database import open_study
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import Settings
-from dlasplit.study.status import Live
-from dlasplit.study.trials import Attempt, History, read_notes
+from dlasplit.study.status import StatusFile
+from dlasplit.study.trials import TrialReader, TrialView, read_state
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.plan import Plan
 from dlasplit_spaces.space.records import SearchSpace
@@ -23,7 +23,7 @@ class Snapshot:
     folder: StudyFolder
     settings: Settings
     space: SearchSpace
-    attempts: list[Attempt]
+    trials: list[TrialView]
     ended: Ending | None
     driven: bool
 
@@ -32,26 +32,26 @@ class Snapshot:
         settings, space = folder.read_settings(), folder.read_space()
         driven = folder.is_driven()
         with open_study(folder) as study:
-            ended = read_notes(study).ended
-            return cls(folder, settings, space, History(space).read(study), ended, driven)
+            ended = read_state(study).ended
+            return cls(folder, settings, space, TrialReader(space).read(study), ended, driven)
 
     def summary(self, goal: Goal | None = None) -> Summary:
         settings = replace(self.settings, goal=self._as_safe(goal) if goal else self.settings.goal)
-        found = summarize(settings, self.space, self.attempts, ended=self.ended, driven=self.driven)
+        found = summarize(settings, self.space, self.trials, ended=self.ended, driven=self.driven)
         return replace(
-            found, waiting=Live(self.folder.path).read().waiting if self.driven else None
+            found, waiting=StatusFile(self.folder.path).read().waiting if self.driven else None
         )
 
-    def leaders(self) -> list[Attempt]:
+    def leaders(self) -> list[TrialView]:
         """The plans that keep the limits, best first. Failing any, the one that comes closest."""
-        goal = settled(self.settings.goal, self.space, self.attempts)
-        closest = nearest(self.attempts, goal)
-        return standings(self.attempts, goal) or ([closest] if closest else [])
+        goal = resolve_defaults(self.settings.goal, self.space, self.trials)
+        closest = closest_under_load(self.trials, goal)
+        return rank_under_load(self.trials, goal) or ([closest] if closest else [])
 
     def workload_of(self, plan: Plan) -> Workload:
-        return self.folder.workload(self.settings, self.space.form_of(plan))
+        return self.folder.workload(self.settings, self.space.variant_of(plan))
 
-    def foremost(self) -> Attempt | None:
+    def best_or_closest(self) -> TrialView | None:
         return next(iter(self.leaders()), None)
 
     def _as_safe(self, goal: Goal) -> Goal:

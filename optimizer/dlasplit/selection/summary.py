@@ -3,20 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from dlasplit.goal import Goal, excesses
+from dlasplit.goal import Goal, constraint_violations
 from dlasplit.results import Counts, Ending, FailedTrial, Layer, NoPlanError, Result, Summary, Trade
 from dlasplit.selection.baselines import baseline_name
-from dlasplit.selection.default_share import settled
+from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.selection.ranking import noise
 from dlasplit.selection.under_load import (
+    closest_under_load,
     gains_nothing,
-    is_late,
-    nearest,
+    misses_deadline,
+    rank_under_load,
     rewritten_for_gpu,
-    standings,
 )
 from dlasplit.study.settings import Settings
-from dlasplit.study.trials import Attempt
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.space.records import SearchSpace
 
 _RUINED = 0.2
@@ -27,34 +27,34 @@ _MOST_PAID_PER_MS_FREED = 5
 def summarize(
     settings: Settings,
     space: SearchSpace,
-    attempts: Sequence[Attempt],
+    trials: Sequence[TrialView],
     *,
     ended: Ending | None = None,
     driven: bool = False,
 ) -> Summary:
-    goal = settled(settings.goal, space, attempts)
-    order = standings(attempts, goal)
-    closest = None if order else nearest(attempts, goal)
+    goal = resolve_defaults(settings.goal, space, trials)
+    order = rank_under_load(trials, goal)
+    closest = None if order else closest_under_load(trials, goal)
     best = result_of(order[0], settings) if order else None
     baselines = {
         baseline_name(one.baseline): result_of(one, settings)
-        for one in attempts
+        for one in trials
         if one.baseline and one.figures
     }
-    if (on_gpu := rewritten_for_gpu(attempts)) and not (best and best.trial == on_gpu.number):
+    if (on_gpu := rewritten_for_gpu(trials)) and not (best and best.trial == on_gpu.number):
         baselines["gpu-rewritten"] = result_of(on_gpu, settings)
     failures = tuple(
         FailedTrial(trial=one.number, kind=failure.kind, message=failure.message)
-        for one in attempts
+        for one in trials
         if (failure := one.failure)
     )
-    unfinished = sum(not one.record for one in attempts)
+    unfinished = sum(not one.record for one in trials)
     return Summary(
         simulated=settings.probe.identity.simulated,
         board=settings.probe.identity,
         goal=goal,
         trials=Counts(
-            complete=len(attempts) - len(failures) - unfinished,
+            complete=len(trials) - len(failures) - unfinished,
             failed=len(failures),
             running=unfinished if driven else 0,
             interrupted=0 if driven else unfinished,
@@ -63,7 +63,7 @@ def summarize(
         baselines=baselines,
         trade=_trade(best, baselines, goal) if best else None,
         closest=result_of(closest, settings) if closest else None,
-        noise=noise(attempts),
+        noise=noise(trials),
         failures=failures,
         ended=ended,
         beside=settings.beside.name if settings.beside else None,
@@ -71,14 +71,14 @@ def summarize(
     )
 
 
-def result_of(attempt: Attempt, settings: Settings) -> Result:
-    measurement, figures = attempt.measurement, attempt.figures
+def result_of(trial: TrialView, settings: Settings) -> Result:
+    measurement, figures = trial.measurement, trial.figures
     assert measurement and figures
     timing = measurement.timing
     scale = figures.latency_ms / timing.median_ms
-    choices = {*attempt.plan.layers.values(), *measurement.placement.values()}
+    choices = {*trial.plan.layers.values(), *measurement.placement.values()}
     return Result(
-        trial=attempt.number,
+        trial=trial.number,
         simulated=settings.probe.identity.simulated,
         latency_ms=figures.latency_ms,
         latency_p90_ms=timing.p90_ms and timing.p90_ms * scale,
@@ -89,29 +89,31 @@ def result_of(attempt: Attempt, settings: Settings) -> Result:
         drift=figures.drift,
         metric_drop=figures.metric_drop,
         dla_subgraphs=figures.dla_subgraphs,
-        predicted_latency_ms=attempt.prediction.latency_ms if attempt.prediction else None,
-        timings=len(attempt.timings_ms),
+        predicted_latency_ms=trial.prediction.latency_ms if trial.prediction else None,
+        timings=len(trial.timings_ms),
         timing_only=settings.timing_only and any(c.precision == "int8" for c in choices),
         inferred=measurement.inferred,
-        broken_pins=attempt.broken_pins,
-        rewrites=attempt.plan.rewrites,
-        options=attempt.plan.options,
+        broken_pins=trial.broken_pins,
+        rewrites=trial.plan.rewrites,
+        options=trial.plan.options,
         pack_ms=measurement.pack_ms,
         unpack_ms=measurement.unpack_ms,
-        under_load=attempt.under_load,
-        layers=tuple(Layer(name, *measurement.placement[name]) for name in attempt.plan.layers),
+        under_load=trial.under_load,
+        layers=tuple(Layer(name, *measurement.placement[name]) for name in trial.plan.layers),
     )
 
 
-def no_plan(summary: Summary, attempts: Sequence[Attempt]) -> NoPlanError:
+def no_plan(summary: Summary, trials: Sequence[TrialView]) -> NoPlanError:
     """The error for a study whose every plan breaks a limit. It names limits that can be kept."""
-    closest = nearest(attempts, summary.goal)
+    closest = closest_under_load(trials, summary.goal)
     if closest and closest.figures:
         flags = " ".join(_looser_flags(summary.goal, closest))
-        advice = "Under load, the limit on latency is on the p99. " * is_late(closest, summary.goal)
+        advice = "Under load, the limit on latency is on the p99. " * misses_deadline(
+            closest, summary.goal
+        )
         advice += f"The closest is trial {closest.number}: to take it, give `{flags}` to export."
         advice += " Its outputs are probably wrong." * ((closest.figures.drift or 0) > _RUINED)
-    elif broken := [one.broken_pins[0] for one in attempts if one.broken_pins]:
+    elif broken := [one.broken_pins[0] for one in trials if one.broken_pins]:
         advice = f"None keeps the space file's rules, such as that for {broken[-1]!r}."
     else:
         advice = "None has been measured."
@@ -123,11 +125,11 @@ def no_plan(summary: Summary, attempts: Sequence[Attempt]) -> NoPlanError:
     )
 
 
-def _looser_flags(goal: Goal, attempt: Attempt) -> list[str]:
-    figures = attempt.figures
+def _looser_flags(goal: Goal, trial: TrialView) -> list[str]:
+    figures = trial.figures
     assert figures
-    if attempt.under_load:
-        figures = replace(figures, latency_ms=attempt.under_load.latency_p99_ms)
+    if trial.under_load:
+        figures = replace(figures, latency_ms=trial.under_load.latency_p99_ms)
     gpu_ms = figures.latency_ms if figures.gpu_ms is None else figures.gpu_ms
     flags = {
         "dla_share": f"--min-dla-share {int(figures.dla_share * 1000) / 1000:g}",
@@ -137,7 +139,9 @@ def _looser_flags(goal: Goal, attempt: Attempt) -> list[str]:
         "drift": f"--max-drift {(figures.drift or 0) * 1.005:.3g}",
         "metric_drop": f"--max-metric-drop {(figures.metric_drop or 0) * 1.005:.3g}",
     }
-    return [flags[name] for name, excess in excesses(goal, figures).items() if excess > 0]
+    return [
+        flags[name] for name, excess in constraint_violations(goal, figures).items() if excess > 0
+    ]
 
 
 def _trade(best: Result, baselines: Mapping[str, Result], goal: Goal) -> Trade | None:

@@ -15,13 +15,13 @@ from starlette.requests import ClientDisconnect
 
 from dlasplit.doctor.versions import versions
 from dlasplit.results import NoPlanError
-from dlasplit.service.auth import COOKIE, Guard, cookie_for, is_token
-from dlasplit.service.boards import Census
+from dlasplit.service.auth import COOKIE, AuthMiddleware, cookie_for, is_token
+from dlasplit.service.boards import ClusterMonitor
 from dlasplit.service.config import Config
 from dlasplit.service.job_store import NoSuchStudy
 from dlasplit.service.routes import REFUSALS, api
 from dlasplit.service.schemas import Health, SignIn
-from dlasplit.service.studies import Desk
+from dlasplit.service.studies import StudyService
 from dlasplit.service.uploads import TooLarge
 from dlasplit.study.serialization import dump
 from dlasplit_spaces.errors import DlasplitError, InputError
@@ -32,12 +32,12 @@ _MONTH_S = 30 * 86400
 
 
 def make_app(config: Config) -> FastAPI:
-    desk, census = Desk(config), Census(config)
+    service, census = StudyService(config), ClusterMonitor(config)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         is_over = threading.Event()
-        for work in (desk.supervisor.run, census.run):
+        for work in (service.supervisor.run, census.run):
             threading.Thread(target=work, args=(is_over,), daemon=True).start()
         yield
         is_over.set()
@@ -45,8 +45,8 @@ def make_app(config: Config) -> FastAPI:
     app: FastAPI = FastAPIOffline(
         title="dlasplit", version=version("dlasplit"), lifespan=lifespan, redoc_url=None
     )
-    app.state.desk, app.state.census = desk, census
-    app.add_middleware(Guard, token=config.token)
+    app.state.service, app.state.census = service, census
+    app.add_middleware(AuthMiddleware, token=config.token)
     for kind in (DlasplitError, RequestValidationError, OSError, ClientDisconnect):
         app.add_exception_handler(kind, _refusal)
     app.include_router(api)

@@ -23,7 +23,7 @@ def cookie_for(token: str) -> str:
     return hmac.new(token.encode(), b"browser", "sha256").hexdigest()
 
 
-class Guard:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._token = app, token
 

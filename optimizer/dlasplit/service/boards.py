@@ -11,13 +11,13 @@ from typing import Any
 from dlasplit.service.config import Config
 from dlasplit.service.job_store import JobFolder
 from dlasplit.service.schemas import Boards, BoardState
-from dlasplit.study.status import Live
+from dlasplit.study.status import StatusFile
 from dlasplit_workers.cluster import monitor
 
 _SILENCE_S = 30
 
 
-class Census:
+class ClusterMonitor:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._nodes: list[dict[str, Any]] | None = None
@@ -53,7 +53,7 @@ class Census:
             for node in nodes or ()
         }
         for job in JobFolder.every(self._config.root):
-            notes = Live(job.study.path).read().boards if job.is_running() else {}
+            notes = StatusFile(job.study.path).read().boards if job.is_running() else {}
             for name, note in notes.items():
                 key = next((key for key in found if key[0] == name), (name, None))
                 if key not in found or not (found[key].study and found[key].state == "working"):

@@ -12,7 +12,7 @@ from dlasplit.api.control import read_piece
 from dlasplit.service.schemas import SearchRequest, State, Study
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import read_record_file, write_record_file
-from dlasplit.study.status import Live
+from dlasplit.study.status import StatusFile
 from dlasplit_spaces.errors import InputError
 
 STOPPED = 130
@@ -27,14 +27,14 @@ class NoSuchStudy(InputError):
 
 
 @dataclass(frozen=True)
-class Order:
+class JobSpec:
     request: SearchRequest
     since: float
     """Its place in the queue."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class JobExit:
     """A job that has one is not started again."""
 
     exit_status: int
@@ -72,17 +72,17 @@ class JobFolder:
     def exists(self) -> bool:
         return self._order.exists()
 
-    def order(self) -> Order:
-        return read_record_file(self._order, Order)
+    def order(self) -> JobSpec:
+        return read_record_file(self._order, JobSpec)
 
-    def enqueue(self, order: Order) -> None:
+    def enqueue(self, order: JobSpec) -> None:
         write_record_file(self._order, order)
         self._verdict.unlink(missing_ok=True)
 
-    def verdict(self) -> Verdict | None:
-        return read_record_file(self._verdict, Verdict) if self._verdict.exists() else None
+    def verdict(self) -> JobExit | None:
+        return read_record_file(self._verdict, JobExit) if self._verdict.exists() else None
 
-    def conclude(self, verdict: Verdict) -> None:
+    def conclude(self, verdict: JobExit) -> None:
         if not self._verdict.exists():
             write_record_file(self._verdict, verdict)
 
@@ -107,7 +107,11 @@ class JobFolder:
             return lock is None
 
     def describe(self) -> Study:
-        is_running, verdict, news = self.is_running(), self.verdict(), Live(self.study.path).read()
+        is_running, verdict, news = (
+            self.is_running(),
+            self.verdict(),
+            StatusFile(self.study.path).read(),
+        )
         said = self._last_words()
         state: State
         if verdict and is_running:

@@ -27,7 +27,7 @@ from dlasplit.service.schemas import (
     Upload,
     Whole,
 )
-from dlasplit.service.studies import Desk
+from dlasplit.service.studies import StudyService
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Refusal, "description": meaning}
@@ -48,21 +48,21 @@ api = APIRouter(
 )
 
 
-def _desk(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
-    return desk
+def _desk(request: Request) -> StudyService:
+    service: StudyService = request.app.state.service
+    return service
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
+TheDesk = Annotated[StudyService, Depends(_desk)]
 
 
-def _job(name: Annotated[str, Path(pattern=NAME_PATTERN)], desk: TheDesk) -> JobFolder:
-    return desk.job(name)
+def _job(name: Annotated[str, Path(pattern=NAME_PATTERN)], service: TheDesk) -> JobFolder:
+    return service.job(name)
 
 
-def _scratch(desk: TheDesk) -> Iterator[FilePath]:
+def _scratch(service: TheDesk) -> Iterator[FilePath]:
     """Lasts until the answer has been sent."""
-    folder = FilePath(tempfile.mkdtemp(dir=desk.config.root / "uploads"))
+    folder = FilePath(tempfile.mkdtemp(dir=service.config.root / "uploads"))
     try:
         yield folder
     finally:
@@ -80,9 +80,9 @@ def list_boards(request: Request) -> Boards:
 
 
 @api.post("/uploads", status_code=201)
-def begin_upload(desk: TheDesk) -> Upload:
+def begin_upload(service: TheDesk) -> Upload:
     """A place for one search's model, space file and samples, for a day."""
-    return Upload(id=desk.uploads.begin(), max_bytes=desk.config.max_upload_bytes)
+    return Upload(id=service.uploads.begin(), max_bytes=service.config.max_upload_bytes)
 
 
 @api.put(
@@ -91,20 +91,23 @@ def begin_upload(desk: TheDesk) -> Upload:
     openapi_extra={"requestBody": {"content": {"application/octet-stream": _BYTES}}},
 )
 async def upload_file(
-    upload: Annotated[str, Path(pattern=UPLOAD_PATTERN)], path: str, request: Request, desk: TheDesk
+    upload: Annotated[str, Path(pattern=UPLOAD_PATTERN)],
+    path: str,
+    request: Request,
+    service: TheDesk,
 ) -> None:
     """The body is the file itself."""
-    await desk.uploads.receive(upload, path, request.stream())
+    await service.uploads.receive(upload, path, request.stream())
 
 
 @api.get("/studies")
-def list_studies(desk: TheDesk) -> list[Study]:
-    return [job.describe() for job in JobFolder.every(desk.config.root)]
+def list_studies(service: TheDesk) -> list[Study]:
+    return [job.describe() for job in JobFolder.every(service.config.root)]
 
 
 @api.post("/studies", status_code=201)
-def launch_search(asked: SearchRequest, desk: TheDesk) -> Study:
-    return desk.launch(asked).describe()
+def launch_search(asked: SearchRequest, service: TheDesk) -> Study:
+    return service.launch(asked).describe()
 
 
 @api.get("/studies/{name}")
@@ -113,46 +116,48 @@ def watch_study(job: TheJob) -> Study:
 
 
 @api.delete("/studies/{name}", status_code=204)
-def delete_study(job: TheJob, desk: TheDesk) -> None:
+def delete_study(job: TheJob, service: TheDesk) -> None:
     """With its engines. Trials that are kept in PostgreSQL stay there."""
-    desk.delete(job)
+    service.delete(job)
 
 
 @api.get("/studies/{name}/summary")
-def read_summary(job: TheJob, desk: TheDesk) -> Summary:
+def read_summary(job: TheJob, service: TheDesk) -> Summary:
     """What `dlasplit status --json` prints."""
-    return desk.summary(job)
+    return service.summary(job)
 
 
 @api.post("/studies/{name}/stop")
-def stop_study(job: TheJob, desk: TheDesk) -> Study:
-    desk.stop(job)
+def stop_study(job: TheJob, service: TheDesk) -> Study:
+    service.stop(job)
     return job.describe()
 
 
 @api.post("/studies/{name}/resume")
-def resume_study(job: TheJob, desk: TheDesk, more: ResumeRequest | None = None) -> Study:
-    desk.resume(job, more or ResumeRequest())
+def resume_study(job: TheJob, service: TheDesk, more: ResumeRequest | None = None) -> Study:
+    service.resume(job, more or ResumeRequest())
     return job.describe()
 
 
 @api.get("/studies/{name}/log")
-def read_log(job: TheJob, desk: TheDesk, start: Whole = 0, trial: Whole | None = None) -> LogPiece:
+def read_log(
+    job: TheJob, service: TheDesk, start: Whole = 0, trial: Whole | None = None
+) -> LogPiece:
     """The search's own log or a trial's build log, from byte `start`."""
-    return desk.log(job, trial, start)
+    return service.log(job, trial, start)
 
 
 @api.get("/studies/{name}/report", responses={200: {"content": {"text/html": {}}}})
-def download_report(job: TheJob, desk: TheDesk, scratch: Scratch) -> HTMLResponse:
+def download_report(job: TheJob, service: TheDesk, scratch: Scratch) -> HTMLResponse:
     apart = {"Content-Security-Policy": "sandbox allow-scripts"}
-    return HTMLResponse(desk.report(job, scratch).read_bytes(), headers=apart)
+    return HTMLResponse(service.report(job, scratch).read_bytes(), headers=apart)
 
 
 @api.get("/studies/{name}/bundle", responses={200: {"content": {"application/zip": _BYTES}}})
 def download_bundle(
-    job: TheJob, desk: TheDesk, asked: Annotated[BundleRequest, Query()], scratch: Scratch
+    job: TheJob, service: TheDesk, asked: Annotated[BundleRequest, Query()], scratch: Scratch
 ) -> FileResponse:
-    archive, warnings = desk.bundle(job, asked, scratch)
+    archive, warnings = service.bundle(job, asked, scratch)
     headers = {WARNINGS_HEADER: json.dumps(warnings)}
     return FileResponse(
         archive, headers=headers, media_type="application/zip", filename=archive.name

@@ -14,7 +14,7 @@ from dlasplit.disk import AnyPath, disk_errors
 from dlasplit.service.app import make_app
 from dlasplit.service.config import DEFAULT_MAX_UPLOAD_MB, DEFAULT_PORT, Config, token_for
 from dlasplit.study.database import check_server
-from dlasplit.study.server import new_storage
+from dlasplit.study.server import new_server
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.cluster.runtime import split_address
 
@@ -35,7 +35,7 @@ def serve(
     if cluster:
         split_address(cluster)
     if storage:
-        check_server(new_storage(storage, ""))
+        check_server(new_server(storage, ""))
     with disk_errors(folder, then=lambda: "start again"):
         _claim(folder)
         lock = (folder / "service.lock").open("a")

@@ -13,13 +13,13 @@ from pathlib import Path
 from dlasplit.api import analysis, control, studies
 from dlasplit.results import Counts, Ending, Summary
 from dlasplit.service.config import Config
-from dlasplit.service.job_store import STOPPED, JobFolder, Order, Verdict
+from dlasplit.service.job_store import STOPPED, JobExit, JobFolder, JobSpec
 from dlasplit.service.schemas import BundleRequest, ResumeRequest, SearchRequest
 from dlasplit.service.supervisor import Supervisor
 from dlasplit.service.uploads import Uploads
-from dlasplit.study.settings import Budget, Strategy, Where, check_fps
+from dlasplit.study.settings import BoardSettings, Budget, SamplerSettings, check_fps
 from dlasplit.study.status import timed_file
-from dlasplit.tuner.resume import amend
+from dlasplit.tuner.resume import update_settings
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.model.read import external_files
 from dlasplit_spaces.samples.lists import is_list
@@ -28,7 +28,7 @@ from dlasplit_workers.board import Identity
 from dlasplit_workers.specs import check_spec
 
 
-class Desk:
+class StudyService:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.uploads, self.supervisor = Uploads(config), Supervisor(config)
@@ -48,12 +48,12 @@ class Desk:
             job.delete()
             job.path.mkdir(parents=True)
             self.uploads.folder(asked.upload).rename(job.given)
-            job.enqueue(Order(asked, time.time()))
+            job.enqueue(JobSpec(asked, time.time()))
         return job
 
     def stop(self, job: JobFolder) -> None:
         with self.supervisor.turn:
-            job.conclude(Verdict(STOPPED, "Stopped."))
+            job.conclude(JobExit(STOPPED, "Stopped."))
         deadline = time.monotonic() + 30
         while job.is_running() and time.monotonic() < deadline:
             time.sleep(0.1)
@@ -71,8 +71,10 @@ class Desk:
                     key: changes[key] for key in changes.keys() & {"boards", "build_timeout_s"}
                 }
                 with _own_warnings(timed_file(job.log)):
-                    amend(job.study, Budget(trials=more.trials, time_s=more.time_s), **where)
-            job.enqueue(Order(job.order().request.model_copy(update=changes), time.time()))
+                    update_settings(
+                        job.study, Budget(trials=more.trials, time_s=more.time_s), **where
+                    )
+            job.enqueue(JobSpec(job.order().request.model_copy(update=changes), time.time()))
 
     def delete(self, job: JobFolder) -> None:
         with self.supervisor.turn:
@@ -131,7 +133,7 @@ class Desk:
         """All that can be refused at once, while the user is still there."""
         self.config.check_allowed(asked.board, asked.goal.goal().metric)
         check_spec(asked.board)
-        Strategy(sampler=asked.sampler, seed=asked.seed, front=asked.front)
+        SamplerSettings(sampler=asked.sampler, seed=asked.seed, front=asked.front)
         _check_limits(asked)
         check_fps(asked.fps)
         if asked.start_from:
@@ -155,7 +157,7 @@ class Desk:
 def _check_limits(asked: ResumeRequest) -> None:
     Budget(trials=asked.trials, time_s=asked.time_s)
     if asked.build_timeout_s is not None:
-        Where(board=None, build_timeout_s=asked.build_timeout_s)
+        BoardSettings(board=None, build_timeout_s=asked.build_timeout_s)
 
 
 def _founded(job: JobFolder) -> Path:

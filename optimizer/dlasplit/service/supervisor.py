@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from dlasplit.protocol import TOKEN_VARIABLE
 from dlasplit.service import worker
 from dlasplit.service.config import Config
-from dlasplit.service.job_store import JobFolder, Verdict
-from dlasplit.study.status import Live
+from dlasplit.service.job_store import JobExit, JobFolder
+from dlasplit.study.status import StatusFile
 from dlasplit_spaces.errors import DlasplitError
 
 _log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Supervisor:
         jobs = [job for job in JobFolder.every(self._config.root) if not job.verdict()]
         idle = [job for job in jobs if not job.is_running()]
         running = [job for job in jobs if job not in idle]
-        busy = sum(not Live(job.study.path).read().waiting for job in running)
+        busy = sum(not StatusFile(job.study.path).read().waiting for job in running)
         room = min(MOST_AT_ONCE - busy, _MOST_PROCESSES - len(running))
         for job in idle:
             if room > 0 and self._start_if_due(job):
@@ -72,14 +72,14 @@ class Supervisor:
 
     def _start_if_due(self, job: JobFolder) -> bool:
         """One that keeps ending without a new trial, as while the head is down, waits longer."""
-        key, finished = (job.name, job.order().since), Live(job.study.path).read().finished
+        key, finished = (job.name, job.order().since), StatusFile(job.study.path).read().finished
         last = self._starts.get(key)
         in_vain = last.in_vain + 1 if last and last.finished == finished else 0
         if last and time.monotonic() - last.at < min(2**in_vain, _LONGEST_PAUSE_S):
             return False
         deaths = last.deaths + 1 if last and in_vain and (last.process.poll() or 0) < 0 else 0
         if deaths >= _MOST_DEATHS:
-            job.conclude(Verdict(1, _KEEPS_DYING))
+            job.conclude(JobExit(1, _KEEPS_DYING))
             return False
         with job.locked() as lock, job.output.open("wb") as log:
             if not lock or job.verdict():

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from dlasplit.api import studies
 from dlasplit.results import NoPlanError, Summary
-from dlasplit.service.job_store import STARTS_AGAIN, STOPPED, TRIES_AGAIN, JobFolder, Verdict
+from dlasplit.service.job_store import STARTS_AGAIN, STOPPED, TRIES_AGAIN, JobExit, JobFolder
 from dlasplit.study.status import STOP_FILE, timed_file
 from dlasplit_spaces.errors import DlasplitError, InputError, Outage
 from dlasplit_spaces.space.definition import PRESETS
@@ -52,27 +52,27 @@ def _search(job: JobFolder) -> Summary:
     )
 
 
-def _verdict(job: JobFolder) -> Verdict | None:
+def _verdict(job: JobFolder) -> JobExit | None:
     try:
         ended = _search(job).ended
-        return Verdict(0, ended.message if ended else "")
+        return JobExit(0, ended.message if ended else "")
     except Outage as error:
         _log.warning("%s %s", error, TRIES_AGAIN)
         return None
     except DlasplitError as error:
         status = 3 if isinstance(error, NoPlanError) else 2 if isinstance(error, InputError) else 1
-        return Verdict(status, str(error).replace(f"{job.given}/", ""))
+        return JobExit(status, str(error).replace(f"{job.given}/", ""))
     except KeyboardInterrupt:
-        return Verdict(STOPPED, "Stopped.")
+        return JobExit(STOPPED, "Stopped.")
     except Exception as error:
         _log.exception("This is a fault of dlasplit's own.")
-        return Verdict(1, f"dlasplit failed with {error!r}. The log has the traceback.")
+        return JobExit(1, f"dlasplit failed with {error!r}. The log has the traceback.")
 
 
 def _stop_when_told(job: JobFolder) -> None:
     while not job.verdict() and not (job.study.path / STOP_FILE).exists():
         time.sleep(0.25)
-    job.conclude(Verdict(STOPPED, "Stopped."))
+    job.conclude(JobExit(STOPPED, "Stopped."))
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(_GRACE_S)
     os._exit(STOPPED)

@@ -9,38 +9,38 @@ from pathlib import Path
 
 import onnx
 
-from dlasplit.pool.opening import muster
-from dlasplit.study.settings import Where
-from dlasplit.study.status import Live
+from dlasplit.pool.opening import open_pool
+from dlasplit.study.settings import BoardSettings
+from dlasplit.study.status import StatusFile
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.dla.targets import Version
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.versions import parse_version
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.board import Board, Identity, Probe, Workload
 from dlasplit_workers.locks import between_timings
 
 _log = logging.getLogger(__name__)
 
 
-def identify(where: Where, own: Board | None, live: Live | None = None) -> Probe:
+def identify(where: BoardSettings, own: Board | None, live: StatusFile | None = None) -> Probe:
     """Open the boards, probe them with one convolution that any TensorRT reads, and close them."""
     _log.debug("Asking which TensorRT will read the model")
-    net = Sketch()
+    net = OnnxBuilder()
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         source, model = Path(folder, "source.onnx"), Path(folder, "model.onnx")
         onnx.save(net.model(net.conv(net.input("x", 1, 8, 8, 8), 8)), source)
         workload = Workload(graph=prepare(source, model), model=model, model_sha256=sha256(model))
         boards = where if where.cluster else replace(where, boards=None)
-        with muster(boards, own, workload, live) as (_, probe):
+        with open_pool(boards, own, workload, live) as (_, probe):
             return probe
 
 
 class TensorRTVersion:
     """The release of TensorRT on a search's boards, which are asked only if a model needs it."""
 
-    def __init__(self, where: Where, own: Board | None, live: Live | None) -> None:
+    def __init__(self, where: BoardSettings, own: Board | None, live: StatusFile | None) -> None:
         self._where, self._own, self._live = where, own, live
         self._identity: Identity | None = None
         self._lock = ExitStack()

@@ -3,52 +3,56 @@
 from collections.abc import Sequence
 
 from dlasplit.selection.baselines import baselines
-from dlasplit.study.settings import Opening, Settings, Where
-from dlasplit.study.trials import Attempt
+from dlasplit.study.settings import BoardSettings, InitialTrial, Settings
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import CHOICE_NAMED, Choice
 from dlasplit_spaces.space.records import SearchSpace
 
 
-def baseline_opening(space: SearchSpace, baseline: Choice) -> Opening:
-    return Opening(space.params(space.automatic_plan(baseline).layers), str(baseline))
+def baseline_trial(space: SearchSpace, baseline: Choice) -> InitialTrial:
+    return InitialTrial(space.params(space.automatic_plan(baseline).layers), str(baseline))
 
 
-def carried_over(attempts: Sequence[Attempt], space: SearchSpace) -> tuple[Opening, ...]:
+def nearest_initial_trials(
+    trials: Sequence[TrialView], space: SearchSpace
+) -> tuple[InitialTrial, ...]:
     """Another study's plans, as near as this space has them. A new node goes to the GPU."""
     openings = []
-    for one in attempts:
-        form = space.form_of(one.plan)
-        layers = dict.fromkeys(form.graph.named, Choice("gpu", "fp16")) | dict(one.plan.layers)
+    for one in trials:
+        variant = space.variant_of(one.plan)
+        layers = dict.fromkeys(variant.graph.named, Choice("gpu", "fp16")) | dict(one.plan.layers)
         settings = {
             name: one.params[name]
             for name, choices in space.switches.items()
             if one.params.get(name) in choices
         }
-        opening = Opening(form.params(layers) | settings)
+        initial_trial = InitialTrial(variant.params(layers) | settings)
         if one.baseline and one.baseline.precision in space.precisions and space.dla_nodes:
-            opening = baseline_opening(space, one.baseline)
-        if opening not in openings:
-            openings.append(opening)
+            initial_trial = baseline_trial(space, one.baseline)
+        if initial_trial not in openings:
+            openings.append(initial_trial)
     return tuple(openings)
 
 
-def missing(settings: Settings, space: SearchSpace, attempts: Sequence[Attempt]) -> list[Opening]:
-    usual = (baseline_opening(space, choice) for choice in baselines(space, settings.probe))
+def missing_initial_trials(
+    settings: Settings, space: SearchSpace, trials: Sequence[TrialView]
+) -> list[InitialTrial]:
+    usual = (baseline_trial(space, choice) for choice in baselines(space, settings.probe))
     return [
-        opening
-        for opening in (*settings.starts, *usual)
+        initial_trial
+        for initial_trial in (*settings.starts, *usual)
         if not any(
-            one.baseline == CHOICE_NAMED.get(opening.baseline or "")
-            and one.params == opening.params
-            for one in attempts
+            one.baseline == CHOICE_NAMED.get(initial_trial.baseline or "")
+            and one.params == initial_trial.params
+            for one in trials
         )
     ]
 
 
-def deserves_more_time(attempt: Attempt, where: Where) -> bool:
+def deserves_more_time(trial: TrialView, where: BoardSettings) -> bool:
     """Whether it is a baseline that timed out, and a build now has longer than it had."""
-    record, failure = attempt.record, attempt.failure
-    if not (attempt.baseline and record and failure and failure.kind == "timed-out"):
+    record, failure = trial.record, trial.failure
+    if not (trial.baseline and record and failure and failure.kind == "timed-out"):
         return False
     if record.build_timeout_s is None:
         return (where.max_build_s or where.build_timeout_s) > record.seconds

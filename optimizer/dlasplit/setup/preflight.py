@@ -4,7 +4,7 @@ import logging
 
 from dlasplit.changes import preparation_notes
 from dlasplit.results import Ending, NoPlanError
-from dlasplit.selection.default_share import DEFAULT_SHARE, settled
+from dlasplit.selection.default_share import DEFAULT_SHARE, resolve_defaults
 from dlasplit.selection.summary import summarize
 from dlasplit.study.settings import Settings
 from dlasplit_spaces.space.build import unranged
@@ -22,7 +22,7 @@ def check_reachable(settings: Settings, space: SearchSpace) -> None:
         raise NoPlanError(why, summarize(settings, space, [], ended=Ending("unreachable", why)))
 
 
-def brief(settings: Settings, space: SearchSpace) -> None:
+def log_preflight(settings: Settings, space: SearchSpace) -> None:
     graph, probe = space.graph, settings.probe
     for note in preparation_notes(graph):
         _log.info("%s", note)
@@ -34,10 +34,10 @@ def brief(settings: Settings, space: SearchSpace) -> None:
         count(len(space.dla_nodes), "node"),
         100 * _most_share(space),
     )
-    for form in space.rewritten:
-        now, before = len(settings.probe_of(form).refusals), len(probe.refusals)
+    for variant in space.rewritten:
+        now, before = len(settings.probe_of(variant).refusals), len(probe.refusals)
         gain = f" The DLA then refuses {count(now, 'node')}, not {before}." * (now < before)
-        _log.info("Also searching it as rewritten by %s.%s", ", ".join(form.rewrites), gain)
+        _log.info("Also searching it as rewritten by %s.%s", ", ".join(variant.rewrites), gain)
     if not probe.dla_cores:
         _log.warning("%s has no DLA core, so only precisions are searched.", probe.identity)
     elif probe.chip == "orin" and space.dla_nodes and not _has_int8(space):
@@ -79,8 +79,8 @@ def note_default_share(share: float | None) -> None:
         )
 
 
-def _most_share(form: SearchSpace) -> float:
-    return form.graph.share(form.graph.named[name] for name in form.dla_nodes)
+def _most_share(variant: SearchSpace) -> float:
+    return variant.graph.share(variant.graph.named[name] for name in variant.dla_nodes)
 
 
 def _has_int8(space: SearchSpace) -> bool:
@@ -94,8 +94,8 @@ def _unreachable(settings: Settings, space: SearchSpace) -> str | None:
             f"{settings.probe.identity} has no DLA core, so nothing can be split off. "
             "Give --min-dla-share 0 to search precisions alone."
         )
-    share = settled(goal, space).min_dla_share or 0
-    most = max(map(_most_share, space.forms))
+    share = resolve_defaults(goal, space).min_dla_share or 0
+    most = max(map(_most_share, space.variants))
     if share > most:
         return (
             f"The DLA may take {most:.1%} of the model's arithmetic at most, not {share:.1%}. "

@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 from dlasplit.disk import AnyPath, write_whole
 from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
-from dlasplit.pool.opening import muster
-from dlasplit.pool.pool import Roster
+from dlasplit.pool.opening import open_pool
+from dlasplit.pool.pool import BoardPool
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.setup.identify import TensorRTVersion
-from dlasplit.setup.preflight import brief, check_reachable
-from dlasplit.setup.spaces import survey, with_harms
-from dlasplit.setup.variants import Subject, prepare_beside, prepare_subjects
-from dlasplit.setup.warm_start import leaders_of, starts
-from dlasplit.study.accuracy import SAMPLES_FILE, Examiner
+from dlasplit.setup.preflight import check_reachable, log_preflight
+from dlasplit.setup.spaces import build_spaces, with_sensitivities
+from dlasplit.setup.variants import CalibratedVariant, prepare_background_model, prepare_variants
+from dlasplit.setup.warm_start import best_trials_of, warm_start_trials
+from dlasplit.study.accuracy import SAMPLES_FILE, AccuracyChecker
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.settings import Budget, Settings, Strategy, Where, check_fps
-from dlasplit.study.status import Live
+from dlasplit.study.settings import BoardSettings, Budget, SamplerSettings, Settings, check_fps
+from dlasplit.study.status import StatusFile
 from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.calibration.sources import float_tensors
 from dlasplit_spaces.digest import sha256
@@ -30,7 +30,7 @@ from dlasplit_spaces.plan import Plan
 from dlasplit_spaces.runtimes import Runtime, check_runtime, check_takes_model
 from dlasplit_spaces.samples.paths import holds_samples
 from dlasplit_spaces.space.file import load_definition
-from dlasplit_spaces.space.options import io_reach, with_options
+from dlasplit_spaces.space.options import io_support, with_options
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import CALIBRATION_FILE, Board, Workload
 
@@ -38,16 +38,16 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class SearchRequest:
     model: AnyPath
     space: AnyPath
     shapes: Mapping[str, Sequence[int]] | None
     calib: AnyPath | Sequence[AnyPath] | None
     timing_only: bool
     goal: Goal
-    where: Where
+    where: BoardSettings
     budget: Budget
-    strategy: Strategy
+    strategy: SamplerSettings
     start_from: AnyPath | None = None
     runtime: Runtime | None = None
     beside: AnyPath | None = None
@@ -58,29 +58,29 @@ class Request:
         check_fps(self.fps)
 
 
-class Stage(NamedTuple):
+class SearchContext(NamedTuple):
     """A model on its boards."""
 
     workloads: Sequence[Workload]
     """One for each of the space's forms."""
 
-    roster: Roster
+    pool: BoardPool
     space: SearchSpace
     settings: Settings
 
     def workload_of(self, plan: Plan) -> Workload:
-        return self.workloads[self.space.form_of(plan).number]
+        return self.workloads[self.space.variant_of(plan).number]
 
 
 @contextmanager
-def set_up(
-    request: Request, own: Board | None, folder: StudyFolder, live: Live | None = None
-) -> Iterator[Stage]:
+def prepare_search(
+    request: SearchRequest, own: Board | None, folder: StudyFolder, live: StatusFile | None = None
+) -> Iterator[SearchContext]:
     """Every file of the user's is checked before a board is opened, since that is slow."""
     definition = load_definition(
         request.space if isinstance(request.space, str) else Path(request.space)
     )
-    io_reach(definition.build, request.runtime)
+    io_support(definition.build, request.runtime)
     given = [request.calib] if isinstance(request.calib, str | os.PathLike) else request.calib
     paths = [Path(path).expanduser() for path in given or ()]
     goal = _with_drift_limit(request.goal, has_samples=any(map(holds_samples, paths)))
@@ -90,18 +90,18 @@ def set_up(
     tensorrt = TensorRTVersion(request.where, own, live)
     with tensorrt.between_timings():
         other = Path(request.beside).expanduser() if request.beside else None
-        beside = prepare_beside(other, folder, tensorrt.get) if other else None
+        beside = prepare_background_model(other, folder, tensorrt.get) if other else None
         model, shapes = Path(request.model).expanduser(), request.shapes or {}
-        subjects = prepare_subjects(model, shapes, definition, paths, folder, tensorrt.get)
-    workload, unseen = _workload(request, subjects[0]), subjects[0].calibration.unseen
+        variants = prepare_variants(model, shapes, definition, paths, folder, tensorrt.get)
+    workload, unseen = _workload(request, variants[0]), variants[0].calibration.unseen
     check_takes_model(request.runtime, workload.graph)
-    leaders = leaders_of(earlier, workload.graph) if earlier else []
+    leaders = best_trials_of(earlier, workload.graph) if earlier else []
     _log.debug("Probing the boards")
-    with muster(request.where, own, workload, live) as (roster, probe):
+    with open_pool(request.where, own, workload, live) as (pool, probe):
         tensorrt.check(probe.identity)
-        surveyed = survey(subjects, workload, probe, roster, definition)
+        surveyed = build_spaces(variants, workload, probe, pool, definition)
         space = with_options(surveyed[0].space, definition.build, probe.offers, request.runtime)
-        space = space.with_forms([one.space for one in surveyed[1:]])
+        space = space.with_variants([one.space for one in surveyed[1:]])
         settings = Settings(
             model_name=model.name,
             model_sha256=workload.model_sha256,
@@ -115,28 +115,28 @@ def set_up(
             samples=tuple(sample.name for sample in unseen.filled()) if unseen else (),
             insists_on_accuracy=bool(request.goal.max_drift or request.goal.metric),
             images=definition.images.model_dump(mode="json") if definition.images else None,
-            starts=starts(earlier, leaders, space) if earlier else (),
+            starts=warm_start_trials(earlier, leaders, space) if earlier else (),
             rewritten=tuple(one.record for one in surveyed[1:]),
             runtime=request.runtime,
             beside=beside,
             fps=request.fps,
         )
-        _check_load(settings, folder, roster)
-        Examiner(folder.path, settings, workload.graph).check()
+        _check_load(settings, folder, pool)
+        AccuracyChecker(folder.path, settings, workload.graph).check()
         check_reachable(settings, space)
-        brief(settings, space)
+        log_preflight(settings, space)
         if workload.scales:
             cache = format_cache(workload.scales, probe.identity.tensorrt)
             write_whole(folder.path / CALIBRATION_FILE, cache)
         workloads = [one.workload for one in surveyed]
         if workload.samples and request.strategy.sampler == "guided":
-            space = with_harms(space, workloads)
-        yield Stage(workloads, roster, space, settings)
+            space = with_sensitivities(space, workloads)
+        yield SearchContext(workloads, pool, space, settings)
 
 
-def _workload(request: Request, subject: Subject) -> Workload:
+def _workload(request: SearchRequest, variant: CalibratedVariant) -> Workload:
     """Where every tensor gets a scale, none needs a placeholder."""
-    (model, graph, *_), calibration = subject
+    (model, graph, *_), calibration = variant
     floats = set(float_tensors(graph))
     return Workload(
         graph=graph,
@@ -151,7 +151,7 @@ def _workload(request: Request, subject: Subject) -> Workload:
     )
 
 
-def _check_load(settings: Settings, folder: StudyFolder, roster: Roster) -> None:
+def _check_load(settings: Settings, folder: StudyFolder, pool: BoardPool) -> None:
     if settings.has_load and not settings.probe.runs_loads:
         raise InputError(
             f"{settings.probe.identity} cannot run an engine under a load. "
@@ -159,7 +159,7 @@ def _check_load(settings: Settings, folder: StudyFolder, roster: Roster) -> None
         )
     if settings.beside:
         try:
-            roster.probe(folder.beside_workload(settings))
+            pool.probe(folder.beside_workload(settings))
         except RunError as error:
             raise type(error)(f"For --beside: {error}") from error
 

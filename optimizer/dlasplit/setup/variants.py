@@ -7,63 +7,69 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dlasplit.disk import flush
-from dlasplit.study.accuracy import check_stripped, set_exam
+from dlasplit.study.accuracy import check_stripped, write_reference_outputs
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.settings import Beside
+from dlasplit.study.settings import BackgroundModel
 from dlasplit_spaces.calibration.sources import Calibration, calibrate, recalibrate
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.lowering.lower import AskVersion
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.model.shapes import DynamicShapeError
-from dlasplit_spaces.rewrites.variants import Form, rewritten_forms
+from dlasplit_spaces.rewrites.variants import ModelVariant, rewritten_variants
 from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.pins import match_rules
 
 _log = logging.getLogger(__name__)
 
 
-class Subject(NamedTuple):
-    form: Form
+class CalibratedVariant(NamedTuple):
+    variant: ModelVariant
     calibration: Calibration
 
 
-def prepare_subjects(
+def prepare_variants(
     model: Path,
     shapes: Mapping[str, Sequence[int]],
     definition: SpaceDefinition,
     calib: Sequence[Path],
     folder: StudyFolder,
     tensorrt: AskVersion,
-) -> list[Subject]:
+) -> list[CalibratedVariant]:
     """The user's model, and then its rewritten forms."""
     _log.debug("Preparing %s", model.name)
     graph = prepare(model, folder.model, shapes, tensorrt)
-    own = Form(folder.model, graph, (), match_rules(graph, definition.layers))
+    own = ModelVariant(folder.model, graph, (), match_rules(graph, definition.layers))
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as scratch:
         _log.debug("Calibrating")
         calibration = calibrate(folder.model, graph, calib, definition, Path(scratch))
         if calibration.unseen:
-            set_exam(folder.path, folder.model, calibration.unseen)
+            write_reference_outputs(folder.path, folder.model, calibration.unseen)
             if graph.scales:
                 check_stripped(folder.path, model)
-        first = Subject(own, calibration)
-        subjects = [first, *_rewritten(first, definition)]
-    flush(*(one.form.model for one in subjects))
-    return subjects
+        first = CalibratedVariant(own, calibration)
+        variants = [first, *_rewritten(first, definition)]
+    flush(*(one.variant.model for one in variants))
+    return variants
 
 
-def _rewritten(own: Subject, definition: SpaceDefinition) -> Iterator[Subject]:
+def _rewritten(own: CalibratedVariant, definition: SpaceDefinition) -> Iterator[CalibratedVariant]:
     _log.debug("Rewriting")
     try:
-        for form in rewritten_forms(own.form, definition.rewrites, own.form.model.parent):
+        for variant in rewritten_variants(
+            own.variant, definition.rewrites, own.variant.model.parent
+        ):
             method = definition.calibrator
-            yield Subject(form, recalibrate(own.calibration, form.model, form.graph, method))
+            yield CalibratedVariant(
+                variant, recalibrate(own.calibration, variant.model, variant.graph, method)
+            )
     except InputError as error:
         _log.warning("Not all rewrites can be tried. %s", error)
 
 
-def prepare_beside(model: Path, folder: StudyFolder, tensorrt: AskVersion) -> Beside:
+def prepare_background_model(
+    model: Path, folder: StudyFolder, tensorrt: AskVersion
+) -> BackgroundModel:
     try:
         graph = prepare(model, folder.beside_model, tensorrt=tensorrt)
     except DynamicShapeError as error:
@@ -73,4 +79,4 @@ def prepare_beside(model: Path, folder: StudyFolder, tensorrt: AskVersion) -> Be
         raise InputError(f"For --beside: {error}") from error
     flush(folder.beside_model)
     folder.write_beside_graph(graph)
-    return Beside(name=model.name, model_sha256=sha256(folder.beside_model))
+    return BackgroundModel(name=model.name, model_sha256=sha256(folder.beside_model))

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from dlasplit.selection.ranking import FINALISTS
 from dlasplit.selection.snapshot import Snapshot
-from dlasplit.setup.initial_trials import carried_over
-from dlasplit.study.settings import Opening
-from dlasplit.study.trials import Attempt
+from dlasplit.setup.initial_trials import nearest_initial_trials
+from dlasplit.study.settings import InitialTrial
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.matching import Counterparts
 from dlasplit_spaces.graph.records import Graph
@@ -21,7 +21,7 @@ _LEAST_SHARED = 0.5
 """A model that shares less of its arithmetic with a study's is taken for another network."""
 
 
-def leaders_of(earlier: Snapshot, graph: Graph) -> list[Attempt]:
+def best_trials_of(earlier: Snapshot, graph: Graph) -> list[TrialView]:
     """Return the earlier study's best trials, provided that it searched this network."""
     path, leaders = earlier.folder.path, earlier.leaders()[:FINALISTS]
     if not leaders:
@@ -40,15 +40,15 @@ def leaders_of(earlier: Snapshot, graph: Graph) -> list[Attempt]:
     return leaders
 
 
-def starts(
-    earlier: Snapshot, leaders: Sequence[Attempt], space: SearchSpace
-) -> tuple[Opening, ...]:
+def warm_start_trials(
+    earlier: Snapshot, leaders: Sequence[TrialView], space: SearchSpace
+) -> tuple[InitialTrial, ...]:
     """Return the leaders' plans as points of `space`, whose nodes may have other names."""
     renamed = []
     for leader in leaders:
-        old, new = (forms.form_of(leader.plan).graph for forms in (earlier.space, space))
-        attempt = replace(leader, plan=Counterparts(old, new).translate(leader.plan))
-        wanted, found = attempt.plan, space.plan(carried_over([attempt], space)[0].params)
+        old, new = (variants.variant_of(leader.plan).graph for variants in (earlier.space, space))
+        trial = replace(leader, plan=Counterparts(old, new).translate(leader.plan))
+        wanted, found = trial.plan, space.plan(nearest_initial_trials([trial], space)[0].params)
         is_whole = (found.rewrites, found.options) == (wanted.rewrites, wanted.options)
         if not is_whole and not leader.baseline:
             _log.warning(
@@ -56,5 +56,5 @@ def starts(
                 "them. To keep them, give that study's --for and --space.",
                 leader.number,
             )
-        renamed.append(attempt)
-    return carried_over(renamed, space)
+        renamed.append(trial)
+    return nearest_initial_trials(renamed, space)

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from dlasplit.cost_model.graph import ON_DLA, Floats, Layout, Link, Part, Seating
-from dlasplit.cost_model.subgraphs import Order
-from dlasplit.solver.goal import Aim
-from dlasplit.solver.milp import Program, Terms
+from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Edge, Floats, Part
+from dlasplit.cost_model.subgraphs import SubgraphCounter
+from dlasplit.solver.goal import SolverGoal
+from dlasplit.solver.milp import Milp, Terms
 
-Options = Sequence[Sequence[int]]
+Domains = Sequence[Sequence[int]]
 """The choices that each group may take."""
 
 Soft = Literal["none", "time", "all"]
@@ -24,8 +24,10 @@ _PENALTY = 1000 * _SIZE
 class Formulation:
     """A whole variable for each group's choice, and a continuous one for each conversion."""
 
-    def __init__(self, layout: Layout, order: Order, ms: Floats, options: Options) -> None:
-        self.program = Program()
+    def __init__(
+        self, layout: CostGraph, order: SubgraphCounter, ms: Floats, options: Domains
+    ) -> None:
+        self.milp = Milp()
         self._layout, self._order = layout, order
         least_ms = sum(min(ms[layout.layer(g, c)] for c in some) for g, some in enumerate(options))
         self._per_ms = _SIZE / max(least_ms, ms.max() / _SIZE)
@@ -40,7 +42,7 @@ class Formulation:
         for at, link in enumerate(layout.links):
             self._convert(at, link)
 
-    def pursue(self, aim: Aim, soft: Soft) -> Terms:
+    def add_goal(self, aim: SolverGoal, soft: Soft) -> Terms:
         """Add the aim's limits, and return its objective."""
         subgraphs = self._count_subgraphs(aim.most_subgraphs)
         if aim.least_share:
@@ -48,7 +50,7 @@ class Formulation:
             lack = [term for group, share in shares for term in self.on_dla(group, -share * _SIZE)]
             self._limit(lack, -aim.least_share * _SIZE, soft == "all")
             if soft != "all":  # implied, but the relaxation would pay for half a launch
-                self.program.require([(subgraphs, 1)], least=1)
+                self.milp.add_constraint([(subgraphs, 1)], least=1)
         for part, most_ms in aim.most_ms.items():
             self._limit(self._time(part), most_ms * self._per_ms, soft != "none")
         return self.objective(aim.minimize)
@@ -79,49 +81,49 @@ class Formulation:
         seats = self._seats[:-1]
         return [{choice for choice, seat in some.items() if values[seat] > 1e-3} for some in seats]
 
-    def seating(self, values: Floats) -> Seating:
+    def assignment(self, values: Floats) -> Assignment:
         return tuple(min(choices) for choices in self.used(values))
 
     def _choose_one(self, choices: Sequence[int]) -> dict[int, int]:
-        seats = {choice: self.program.variable(whole=True) for choice in choices}
-        self.program.require(((seat, 1) for seat in seats.values()), least=1, most=1)
+        seats = {choice: self.milp.variable(whole=True) for choice in choices}
+        self.milp.add_constraint(((seat, 1) for seat in seats.values()), least=1, most=1)
         return seats
 
-    def _convert(self, at: int, link: Link) -> None:
+    def _convert(self, at: int, link: Edge) -> None:
         """What a reader's choice lacks must come from the writer's. All readers share each copy."""
-        require, written = self.program.require, self._seats[link.writer]
+        add_constraint, written = self.milp.add_constraint, self._seats[link.writer]
         wanted = sorted({choice for reader in link.readers for choice in self._seats[reader]})
-        copies = {(a, b): self.program.variable() for a in written for b in wanted if a != b}
+        copies = {(a, b): self.milp.variable() for a in written for b in wanted if a != b}
         self._paying += ((v, self._layout.conversion(at, *pair)) for pair, v in copies.items())
         for reader in link.readers:
             for b, seat in self._seats[reader].items():
                 sources = ((copies.get((a, b), written[a]), 1) for a in written)
-                require([*sources, (seat, -1)], least=0)
+                add_constraint([*sources, (seat, -1)], least=0)
         for a, seat in written.items():
             made = [(copies[a, b], 1) for b in wanted if a != b]
             for together in [made] if len(link.readers) == 1 else ([one] for one in made):
-                require([*together, (seat, -1)], most=0)
+                add_constraint([*together, (seat, -1)], most=0)
 
     def _count_subgraphs(self, most: int) -> int:
         """Each group has a level: the most entries into the DLA on any path up to it."""
-        require, all_sources = self.program.require, self._order.sources
-        levels = [self.program.variable(most) for _ in all_sources]
+        add_constraint, all_sources = self.milp.add_constraint, self._order.sources
+        levels = [self.milp.variable(most) for _ in all_sources]
         for group, sources in enumerate(all_sources):
             entry = [(levels[group], 1), *self.on_dla(group, -1)]
             if not sources:
-                require(entry, least=0)
+                add_constraint(entry, least=0)
             for source in sources:
-                require([(levels[group], 1), (levels[source], -1)], least=0)
-                require([*entry, (levels[source], -1), *self.on_dla(source)], least=0)
-        subgraphs = self.program.variable(most, whole=True)
+                add_constraint([(levels[group], 1), (levels[source], -1)], least=0)
+                add_constraint([*entry, (levels[source], -1), *self.on_dla(source)], least=0)
+        subgraphs = self.milp.variable(most, whole=True)
         for last in sorted(set(range(len(levels))).difference(*all_sources)):
-            require([(subgraphs, 1), (levels[last], -1)], least=0)
+            add_constraint([(subgraphs, 1), (levels[last], -1)], least=0)
         self._paying.append((subgraphs, self._layout.launch))
         return subgraphs
 
     def _limit(self, terms: Iterable[tuple[int, float]], most: float, softly: bool) -> None:
         if softly:
-            excess = self.program.variable(np.inf)
+            excess = self.milp.variable(np.inf)
             self._penalties.append((excess, _PENALTY / abs(most)))
             terms = [*terms, (excess, -1)]
-        self.program.require(terms, most=most)
+        self.milp.add_constraint(terms, most=most)

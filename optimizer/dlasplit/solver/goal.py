@@ -10,7 +10,7 @@ from dlasplit_spaces.space.records import SearchSpace
 
 
 @dataclass(frozen=True, kw_only=True)
-class Aim:
+class SolverGoal:
     minimize: Part
     most_ms: Mapping[Part, float] = field(default_factory=dict)
     least_share: float = 0
@@ -18,7 +18,7 @@ class Aim:
     most_drift: float | None = None
 
 
-def aim_of(goal: Goal, space: SearchSpace, *, is_profiled: bool = True) -> Aim:
+def solver_goal(goal: Goal, space: SearchSpace, *, is_profiled: bool = True) -> SolverGoal:
     """With no profile, the latency stands in for its parts, as it does when plans are ranked."""
     most_ms: dict[Part, float] = {}
     if goal.max_latency_ms:
@@ -27,7 +27,7 @@ def aim_of(goal: Goal, space: SearchSpace, *, is_profiled: bool = True) -> Aim:
         part: Part = "gpu-time" if is_profiled else "latency"
         most_ms[part] = min(goal.max_gpu_time_ms, most_ms.get(part, math.inf))
     caps = (space.max_subgraphs, goal.max_subgraphs)
-    return Aim(
+    return SolverGoal(
         minimize=goal.minimize if is_profiled else "latency",
         most_ms=most_ms,
         least_share=goal.min_dla_share or 0,

@@ -31,7 +31,7 @@ _OPTIONS: Mapping[str, Any] = {
 }
 
 
-class Program:
+class Milp:
     """Every variable lies between 0 and its upper bound."""
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class Program:
         self._whole.append(whole)
         return len(self._uppers) - 1
 
-    def require(self, terms: Terms, least: float = -np.inf, most: float = np.inf) -> None:
+    def add_constraint(self, terms: Terms, least: float = -np.inf, most: float = np.inf) -> None:
         factors: dict[int, float] = {}
         for variable, factor in terms:
             factors[variable] = factors.get(variable, 0) + factor
@@ -71,22 +71,22 @@ class Program:
             costs[variable] += factor
         if not np.isfinite([*costs, *self._factors]).all():
             return None  # HiGHS would never return
-        program = highspy.HighsLp()
-        program.num_col_, program.num_row_ = len(costs), len(self._least)
-        program.col_cost_ = costs
-        program.col_lower_, program.col_upper_ = [0.0] * len(costs), self._uppers
-        program.row_lower_, program.row_upper_ = self._least, self._most
+        milp = highspy.HighsLp()
+        milp.num_col_, milp.num_row_ = len(costs), len(self._least)
+        milp.col_cost_ = costs
+        milp.col_lower_, milp.col_upper_ = [0.0] * len(costs), self._uppers
+        milp.row_lower_, milp.row_upper_ = self._least, self._most
         if any(whole):
             kinds = highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger
-            program.integrality_ = [kinds[one] for one in whole]
-        matrix = program.a_matrix_
+            milp.integrality_ = [kinds[one] for one in whole]
+        matrix = milp.a_matrix_
         matrix.format_ = highspy.MatrixFormat.kRowwise
         matrix.start_, matrix.index_, matrix.value_ = self._starts, self._variables, self._factors
 
         highs = highspy.Highs()
         for name, value in {**_OPTIONS, **options}.items():
             highs.setOptionValue(name, value)
-        highs.passModel(program)
+        highs.passModel(milp)
         highs.run()
         if highs.getInfo().primal_solution_status != highspy.kSolutionStatusFeasible:
             return None

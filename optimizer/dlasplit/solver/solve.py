@@ -11,10 +11,10 @@ from typing import get_args
 
 import numpy as np
 
-from dlasplit.cost_model.graph import ON_DLA, Floats, Layout, Seating
-from dlasplit.cost_model.subgraphs import Order
-from dlasplit.solver.formulation import Formulation, Options, Soft
-from dlasplit.solver.goal import Aim
+from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Floats
+from dlasplit.cost_model.subgraphs import SubgraphCounter
+from dlasplit.solver.formulation import Domains, Formulation, Soft
+from dlasplit.solver.goal import SolverGoal
 
 _WHOLE_UP_TO = 40
 """Groups. Beyond that, precisions are shortlisted before the devices are chosen."""
@@ -28,13 +28,13 @@ _NODES = 500
 
 @dataclass(frozen=True)
 class Solver:
-    layout: Layout
-    order: Order
+    layout: CostGraph
+    order: SubgraphCounter
     ms: Floats
     squares: Floats | None = None
     """Each layer item's part of the drift's square."""
 
-    def best(self, aim: Aim, options: Options, shortlist: Options) -> Seating | None:
+    def best(self, aim: SolverGoal, options: Domains, shortlist: Domains) -> Assignment | None:
         """Devices are chosen among the shortlist, and then the precisions among all options.
 
         Where no plan keeps the limits, it gives one that breaks them least.
@@ -48,29 +48,29 @@ class Solver:
 
     def exactly(
         self,
-        aim: Aim,
-        options: Options,
+        aim: SolverGoal,
+        options: Domains,
         *,
         narrow: bool = False,
         gap: float = _GAP,
         nodes: int = _NODES,
-    ) -> Seating | None:
+    ) -> Assignment | None:
         for soft in get_args(Soft):
-            form = self._formulate(options, aim.most_drift, soft == "all")
-            objective = form.pursue(aim, soft)
+            formulation = self._formulate(options, aim.most_drift, soft == "all")
+            objective = formulation.add_goal(aim, soft)
             if narrow and sum(map(_has_both, options)) > _FREE_DEVICES:
-                if (relaxed := form.program.relax(objective)) is None:
+                if (relaxed := formulation.milp.relax(objective)) is None:
                     continue
-                _narrow(form, options, form.dla_parts(relaxed))
-            if (values := form.program.minimize(objective, gap=gap, nodes=nodes)) is not None:
-                return form.seating(values)
+                _narrow(formulation, options, formulation.dla_parts(relaxed))
+            if (values := formulation.milp.minimize(objective, gap=gap, nodes=nodes)) is not None:
+                return formulation.assignment(values)
         return None
 
-    def drift(self, seating: Seating) -> float:
-        items = self.layout.layers(seating)
+    def drift(self, assignment: Assignment) -> float:
+        items = self.layout.layers(assignment)
         return 0 if self.squares is None else float(np.sqrt(self.squares[items].sum()))
 
-    def shortlist(self, options: Options, aim: Aim) -> Options:
+    def shortlist(self, options: Domains, aim: SolverGoal) -> Domains:
         """The choices that are best with all on the GPU, or with all that can be on the DLA.
 
         The two devices share a limit on drift, so each is tried with more and with less of it.
@@ -80,21 +80,23 @@ class Solver:
         kept: list[set[int]] = [set() for _ in options]
         drifts = [None, aim.most_drift, aim.most_drift / 2] if aim.most_drift else [None]
         for on_dla, most_drift in product((False, True), drifts):
-            form = self._formulate(_on_devices(options, [on_dla] * len(options)), most_drift, True)
+            formulation = self._formulate(
+                _on_devices(options, [on_dla] * len(options)), most_drift, True
+            )
             for part in {"latency", aim.minimize}:
-                values = form.program.relax(form.objective(part))
+                values = formulation.milp.relax(formulation.objective(part))
                 assert values is not None
-                kept = [old | new for old, new in zip(kept, form.used(values), strict=True)]
+                kept = [old | new for old, new in zip(kept, formulation.used(values), strict=True)]
         return [sorted(some) for some in kept]
 
-    def _formulate(self, options: Options, most_drift: float | None, softly: bool) -> Formulation:
-        form = Formulation(self.layout, self.order, self.ms, options)
+    def _formulate(self, options: Domains, most_drift: float | None, softly: bool) -> Formulation:
+        formulation = Formulation(self.layout, self.order, self.ms, options)
         if most_drift and self.squares is not None:
-            form.limit_drift(self.squares, most_drift, softly=softly)
-        return form
+            formulation.limit_drift(self.squares, most_drift, softly=softly)
+        return formulation
 
 
-def _narrow(form: Formulation, options: Options, dla_parts: Floats) -> None:
+def _narrow(formulation: Formulation, options: Domains, dla_parts: Floats) -> None:
     """Free the groups near the relaxation's borders, and blocks of those that it left undecided."""
     groups = [group for group, some in enumerate(options) if _has_both(some)]
     parts = dla_parts[groups].round(3)
@@ -108,13 +110,15 @@ def _narrow(form: Formulation, options: Options, dla_parts: Floats) -> None:
         if free[at]:
             continue
         if not undecided[at]:
-            form.program.require(form.on_dla(group), least=parts[at], most=parts[at])
+            formulation.milp.add_constraint(
+                formulation.on_dla(group), least=parts[at], most=parts[at]
+            )
         elif at % block and undecided[at - 1]:
-            alike = [*form.on_dla(group), *form.on_dla(groups[at - 1], -1)]
-            form.program.require(alike, least=0, most=0)
+            alike = [*formulation.on_dla(group), *formulation.on_dla(groups[at - 1], -1)]
+            formulation.milp.add_constraint(alike, least=0, most=0)
 
 
-def _on_devices(options: Options, on_dla: list[bool]) -> Options:
+def _on_devices(options: Domains, on_dla: list[bool]) -> Domains:
     """Each group's choices on the device named, or all of them if it has none there."""
     pairs = zip(options, on_dla, strict=True)
     return [[choice for choice in some if ON_DLA[choice] == dla] or some for some, dla in pairs]

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dlasplit.cost_model.graph import Floats
-from dlasplit.solver.goal import Aim
-from dlasplit.strategy.predictor import Forecast, Outlook
+from dlasplit.solver.goal import SolverGoal
+from dlasplit.strategy.predictor import PosteriorPrediction, Predictor
 
 
 class _Try(NamedTuple):
-    daring: float
+    exploration_scale: float
     """How far the board is drawn from the median one, in standard deviations."""
 
     slack: float = 0
@@ -40,7 +40,7 @@ _DRIFT_DOUBT = 0.1
 
 
 class Candidate(NamedTuple):
-    forecast: Forecast
+    forecast: PosteriorPrediction
     gain: float
     """The expected gain, as a fraction."""
 
@@ -48,15 +48,15 @@ class Candidate(NamedTuple):
     """That the gain is more than the noise."""
 
     @property
-    def is_worth_a_build(self) -> bool:
+    def passes_threshold(self) -> bool:
         return self.chance >= _WORTH or self.gain >= _LONG_SHOT
 
 
-def seek_best(
-    outlooks: Sequence[Outlook],
-    aim: Aim,
-    known: Sequence[Forecast],
-    is_new: Callable[[Forecast], bool],
+def propose_best(
+    predictors: Sequence[Predictor],
+    aim: SolverGoal,
+    known: Sequence[PosteriorPrediction],
+    is_new: Callable[[PosteriorPrediction], bool],
 ) -> Candidate | None:
     """Solve for the median board and then for random ones, until a plan is plainly worth its build.
 
@@ -64,9 +64,9 @@ def seek_best(
     """
     to_beat = np.min([scores(one, aim) for one in known], axis=0, initial=np.inf)
     found: list[Candidate] = []
-    for forecasts in zip_longest(*(_solutions(outlook, aim) for outlook in outlooks)):
+    for forecasts in zip_longest(*(_solutions(predictor, aim) for predictor in predictors)):
         found += [
-            _weighed(one, scores(one, aim), to_beat, outlooks[0].noise)
+            _weighed(one, scores(one, aim), to_beat, predictors[0].noise)
             for one in forecasts
             if one and is_new(one)
         ]
@@ -77,30 +77,30 @@ def seek_best(
 
 def worthiest(candidates: Iterable[Candidate | None]) -> Candidate | None:
     return max(
-        filter(None, candidates), key=lambda one: (one.is_worth_a_build, one.gain), default=None
+        filter(None, candidates), key=lambda one: (one.passes_threshold, one.gain), default=None
     )
 
 
-def _solutions(outlook: Outlook, aim: Aim) -> Iterator[Forecast | None]:
+def _solutions(predictor: Predictor, aim: SolverGoal) -> Iterator[PosteriorPrediction | None]:
     has_edges = aim.most_ms or aim.most_drift
     tries = [
         one
         for one in _TRIES
-        if (has_edges or one.daring or not one.slack)
-        and (outlook.grants.has_hopes or not one.hopeful)
+        if (has_edges or one.exploration_scale or not one.slack)
+        and (predictor.grants.has_hopes or not one.hopeful)
     ]
-    for one in tries[: outlook.affordable_solves]:
-        most_ms = {part: ms * (1 + one.slack * outlook.noise) for part, ms in aim.most_ms.items()}
+    for one in tries[: predictor.affordable_solves]:
+        most_ms = {part: ms * (1 + one.slack * predictor.noise) for part, ms in aim.most_ms.items()}
         most_drift = aim.most_drift and aim.most_drift * (1 + one.slack * _DRIFT_DOUBT)
-        yield outlook.solve(
+        yield predictor.solve(
             replace(aim, most_ms=most_ms, most_drift=most_drift),
-            one.daring,
-            halving=one is not tries[0] and outlook.faults.are_open,
+            one.exploration_scale,
+            halving=one is not tries[0] and predictor.faults.are_open,
             hopeful=one.hopeful,
         )
 
 
-def scores(forecast: Forecast, aim: Aim) -> Floats:
+def scores(forecast: PosteriorPrediction, aim: SolverGoal) -> Floats:
     """The objective on each board, or infinity where a limit is broken."""
     kept = np.full(
         len(forecast.ms["latency"]),
@@ -112,7 +112,9 @@ def scores(forecast: Forecast, aim: Aim) -> Floats:
     return np.where(kept, forecast.ms[aim.minimize], np.inf)
 
 
-def _weighed(forecast: Forecast, own: Floats, to_beat: Floats | float, noise: float) -> Candidate:
+def _weighed(
+    forecast: PosteriorPrediction, own: Floats, to_beat: Floats | float, noise: float
+) -> Candidate:
     gains = 1 - np.divide(own, to_beat, out=np.ones(len(own)), where=own < to_beat)
     built = forecast.chance_to_build
     return Candidate(forecast, built * float(gains.mean()), built * float((gains > noise).mean()))

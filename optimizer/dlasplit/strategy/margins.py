@@ -5,20 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlasplit.goal import Goal, excesses
-from dlasplit.selection.under_load import is_late
-from dlasplit.solver.goal import Aim
-from dlasplit.strategy.predictor import Forecast
-from dlasplit.study.trials import Attempt
+from dlasplit.goal import Goal, constraint_violations
+from dlasplit.selection.under_load import misses_deadline
+from dlasplit.solver.goal import SolverGoal
+from dlasplit.strategy.predictor import PosteriorPrediction
+from dlasplit.study.trials import TrialView
 
 
 def with_margins(
-    aim: Aim, goal: Goal, attempts: Sequence[Attempt], built: Sequence[tuple[Attempt, Forecast]]
-) -> Aim:
-    return _as_loaded(_as_scored(_as_profiled(aim, built), goal, attempts), goal, attempts)
+    aim: SolverGoal,
+    goal: Goal,
+    trials: Sequence[TrialView],
+    built: Sequence[tuple[TrialView, PosteriorPrediction]],
+) -> SolverGoal:
+    return _as_loaded(_as_scored(_as_profiled(aim, built), goal, trials), goal, trials)
 
 
-def _as_profiled(aim: Aim, built: Sequence[tuple[Attempt, Forecast]]) -> Aim:
+def _as_profiled(
+    aim: SolverGoal, built: Sequence[tuple[TrialView, PosteriorPrediction]]
+) -> SolverGoal:
     """A limit on GPU time is judged by a profile, which overstates many short rows.
 
     So it is scaled by how the profile and the model differ on the engine that came nearest to it.
@@ -34,11 +39,11 @@ def _as_profiled(aim: Aim, built: Sequence[tuple[Attempt, Forecast]]) -> Aim:
     return replace(aim, most_ms={**aim.most_ms, "gpu-time": limit_ms * modelled_ms / profiled_ms})
 
 
-def _as_scored(aim: Aim, goal: Goal, attempts: Sequence[Attempt]) -> Aim:
+def _as_scored(aim: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:
     """A metric cannot be foreseen, so it becomes a drift below the least at which it has failed."""
     passed, failed = [0.0], list[float]()
-    for figures in (one.figures for one in attempts if one.figures and one.figures.drift):
-        has_failed = excesses(goal, figures).get("metric_drop", 0) > 0
+    for figures in (one.figures for one in trials if one.figures and one.figures.drift):
+        has_failed = constraint_violations(goal, figures).get("metric_drop", 0) > 0
         (failed if has_failed else passed).append(figures.drift or 0)
     if not failed or not aim.most_drift:
         return aim
@@ -46,12 +51,12 @@ def _as_scored(aim: Aim, goal: Goal, attempts: Sequence[Attempt]) -> Aim:
     return replace(aim, most_drift=min(aim.most_drift, (safe + min(failed)) / 2))
 
 
-def _as_loaded(aim: Aim, goal: Goal, attempts: Sequence[Attempt]) -> Aim:
+def _as_loaded(aim: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:
     """The limit on latency leaves room for what the load added to the last plan that broke it."""
     added_ms = [
         one.under_load.latency_p99_ms - one.figures.latency_ms
-        for one in attempts
-        if one.under_load and one.figures and not one.baseline and is_late(one, goal)
+        for one in trials
+        if one.under_load and one.figures and not one.baseline and misses_deadline(one, goal)
     ]
     if not added_ms:
         return aim

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from dlasplit.goal import Goal
 from dlasplit.selection.ranking import closest, ranked
-from dlasplit.study.trials import Attempt
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import Plan, has_dla
 from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS
 from dlasplit_spaces.space.records import Params, SearchSpace
@@ -15,46 +15,46 @@ from dlasplit_spaces.space.records import Params, SearchSpace
 _SIDES = (INPUTS, OUTPUTS)
 
 
-def is_tuned(space: SearchSpace, attempt: Attempt) -> bool:
-    return attempt.plan.options != space.options
+def is_tuned(space: SearchSpace, trial: TrialView) -> bool:
+    return trial.plan.options != space.options
 
 
 def next_tuning(
     space: SearchSpace,
     goal: Goal,
-    attempts: Sequence[Attempt],
+    trials: Sequence[TrialView],
     without_reformats: Callable[[], Params | None],
 ) -> Params | None:
     """`without_reformats` gives the plan that would be best if the DLA's I/O cost nothing."""
-    order = ranked(attempts, goal)
-    leader = order[0] if order else closest(attempts, goal)
-    if not leader or any(not one.record and not is_tuned(space, one) for one in attempts):
+    order = ranked(trials, goal)
+    leader = order[0] if order else closest(trials, goal)
+    if not leader or any(not one.record and not is_tuned(space, one) for one in trials):
         return None
-    for params in _moves(space, attempts, leader, order, without_reformats):
+    for params in _moves(space, trials, leader, order, without_reformats):
         plan = space.plan(params)
-        if plan.options != space.options and all(plan != one.plan for one in attempts):
+        if plan.options != space.options and all(plan != one.plan for one in trials):
             return params
     return None
 
 
 def _moves(
     space: SearchSpace,
-    attempts: Sequence[Attempt],
-    leader: Attempt,
-    order: Sequence[Attempt],
+    trials: Sequence[TrialView],
+    leader: TrialView,
+    order: Sequence[TrialView],
     without_reformats: Callable[[], Params | None],
 ) -> Iterator[Params]:
     assert leader.measurement
     start = space.params(leader.measurement.placement) if leader.baseline else leader.params
     native = {side: space.switches[side][1] for side in _SIDES if side in space.switches}
-    is_first = native and not any(one.plan.options.io for one in attempts)
+    is_first = native and not any(one.plan.options.io for one in trials)
     if is_first and (freed := without_reformats()):
         yield {**freed, **native}
     if not leader.plan.options.io:
         yield {**start, **native}
     for switch in (name for name in (*OPTIONS, *_SIDES) if name in space.switches):
         # Both sides go native at once, so a plain one beside a native one is yet to be seen.
-        telling = (one for one in attempts if switch in OPTIONS or one.plan.options.io)
+        telling = (one for one in trials if switch in OPTIONS or one.plan.options.io)
         seen = [_effect(space, switch, one.params) for one in telling]
         for setting in space.switches[switch]:
             params = {**start, switch: setting}
@@ -76,7 +76,7 @@ def _matters(switch: str, plan: Plan) -> bool:
     return not is_dlas or has_dla(plan.layers)
 
 
-def _winning(space: SearchSpace, order: Sequence[Attempt]) -> Params:
+def _winning(space: SearchSpace, order: Sequence[TrialView]) -> Params:
     """Settings that several boards tried side by side, where they beat every plan without any."""
     settings: dict[str, str] = {}
     for one in order:

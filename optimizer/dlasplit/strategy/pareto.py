@@ -6,34 +6,36 @@ from itertools import pairwise
 
 import numpy as np
 
-from dlasplit.solver.goal import Aim
+from dlasplit.solver.goal import SolverGoal
 from dlasplit.strategy.acquisition import Candidate, worthiest
-from dlasplit.strategy.predictor import Forecast, Outlook
+from dlasplit.strategy.predictor import PosteriorPrediction, Predictor
 
 _GAPS = 6
 _PLAINLY_WORTH = 0.5
 
 
-def seek_front(
-    outlooks: Sequence[Outlook],
-    aim: Aim,
-    known: Sequence[Forecast],
-    is_new: Callable[[Forecast], bool],
+def propose_pareto(
+    predictors: Sequence[Predictor],
+    aim: SolverGoal,
+    known: Sequence[PosteriorPrediction],
+    is_new: Callable[[PosteriorPrediction], bool],
 ) -> Candidate | None:
     """Try for the least GPU time of all, and then under a latency amid each of the widest gaps."""
     aim = replace(aim, minimize="gpu-time", most_ms={}, least_share=0)
     aims = [aim, *(replace(aim, most_ms={"latency": ms}) for ms in _amid_gaps(known)[:_GAPS])]
     found: list[Candidate] = []
-    for round, one in enumerate(aims[: outlooks[0].affordable_solves]):
-        solved = (outlook.solve(one, 0, halving=outlook.faults.are_open) for outlook in outlooks)
-        new = [_weighed(f, known, outlooks[0].noise) for f in solved if f and is_new(f)]
+    for round, one in enumerate(aims[: predictors[0].affordable_solves]):
+        solved = (
+            predictor.solve(one, 0, halving=predictor.faults.are_open) for predictor in predictors
+        )
+        new = [_weighed(f, known, predictors[0].noise) for f in solved if f and is_new(f)]
         found += new
         if new and round > 1 and any(candidate.chance >= _PLAINLY_WORTH for candidate in found):
             break
     return worthiest(found)
 
 
-def _amid_gaps(known: Sequence[Forecast]) -> list[float]:
+def _amid_gaps(known: Sequence[PosteriorPrediction]) -> list[float]:
     points = sorted((np.median(one.ms["latency"]), np.median(one.ms["gpu-time"])) for one in known)
     front = points[:1]
     for point in points:
@@ -45,7 +47,9 @@ def _amid_gaps(known: Sequence[Forecast]) -> list[float]:
     return [float(left[0] + right[0]) / 2 for left, right in gaps]
 
 
-def _weighed(forecast: Forecast, known: Sequence[Forecast], noise: float) -> Candidate:
+def _weighed(
+    forecast: PosteriorPrediction, known: Sequence[PosteriorPrediction], noise: float
+) -> Candidate:
     """Its gain is how much worse it could be in both figures before a known plan matched it."""
     latency, gpu = forecast.ms["latency"], forecast.ms["gpu-time"]
     fastest = np.min([one.ms["latency"] for one in known], axis=0)

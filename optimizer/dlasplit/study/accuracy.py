@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dlasplit.disk import flush
 from dlasplit.study.settings import Settings
-from dlasplit.study.trials import Record
+from dlasplit.study.trials import BuildRecord
 from dlasplit.user_metric import score
 from dlasplit_spaces.accuracy.batches import joined, read_batches, write_batches
 from dlasplit_spaces.accuracy.drift import drift
@@ -25,7 +25,7 @@ _MORE_THAN_ROUNDING = 0.25
 _UNREADABLE = (ValueError, LookupError, EOFError, zipfile.BadZipFile)
 
 
-def set_exam(folder: Path, model: Path, samples: Samples) -> None:
+def write_reference_outputs(folder: Path, model: Path, samples: Samples) -> None:
     """Store the samples, and what the model makes of them in FP32."""
     from dlasplit_spaces.accuracy.host import run_on_host
 
@@ -50,7 +50,7 @@ def check_stripped(folder: Path, source: Path) -> None:
         )
 
 
-class Examiner:
+class AccuracyChecker:
     def __init__(self, folder: Path, settings: Settings, graph: Graph) -> None:
         self._sections, self._insists = sections(graph), settings.insists_on_accuracy
         self._folder, self._names, self._metric = folder, settings.samples, settings.goal.metric
@@ -69,7 +69,7 @@ class Examiner:
         if self._metric:
             self._score(expected, expected)
 
-    def judged(self, record: Record, job_folder: Path) -> Record:
+    def with_accuracy(self, record: BuildRecord, job_folder: Path) -> BuildRecord:
         """The record with its accuracy, if the board left outputs. Those are then deleted."""
         file = job_folder / OUTPUTS_FILE
         if not self._names or not isinstance(record.outcome, Measurement):

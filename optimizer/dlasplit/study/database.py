@@ -14,7 +14,7 @@ from sqlalchemy import event
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.server import Storage
+from dlasplit.study.server import DatabaseServer
 from dlasplit_spaces.errors import InputError, Outage
 
 STUDY_NAME = "dlasplit"
@@ -66,7 +66,7 @@ def open_study(folder: StudyFolder, *, create: bool = False) -> Iterator[optuna.
         yield study
 
 
-def check_server(server: Storage) -> None:
+def check_server(server: DatabaseServer) -> None:
     """Reach it, and make Optuna's tables if they are not there."""
     with _on_server(server, create=True):
         pass
@@ -86,7 +86,7 @@ def _in_file(database: Path, create: bool) -> Iterator[optuna.storages.RDBStorag
 
 
 @contextmanager
-def _on_server(server: Storage, create: bool) -> Iterator[optuna.storages.RDBStorage]:
+def _on_server(server: DatabaseServer, create: bool) -> Iterator[optuna.storages.RDBStorage]:
     is_connected = False
     try:
         with _connected(server.url, _SERVER, create) as storage:

@@ -15,17 +15,17 @@ from pathlib import Path
 
 from dlasplit.study.accuracy import EXPECTED_FILE, SAMPLES_FILE
 from dlasplit.study.serialization import read_record_file, write_record_file
-from dlasplit.study.server import Storage
+from dlasplit.study.server import DatabaseServer
 from dlasplit.study.settings import Settings
-from dlasplit.study.status import BULLETIN_FILE, LOG_FILE, STOP_FILE
-from dlasplit.study.trials import Record
+from dlasplit.study.status import SEARCH_LOG_FILE, STATUS_FILE, STOP_FILE
+from dlasplit.study.trials import BuildRecord
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import CALIBRATION_FILE, Workload
 
 _UNSAVED = "record.json"
-_OTHERS = (CALIBRATION_FILE, SAMPLES_FILE, EXPECTED_FILE, BULLETIN_FILE, LOG_FILE, STOP_FILE)
+_OTHERS = (CALIBRATION_FILE, SAMPLES_FILE, EXPECTED_FILE, STATUS_FILE, SEARCH_LOG_FILE, STOP_FILE)
 
 
 class StudyFolder:
@@ -52,9 +52,9 @@ class StudyFolder:
         """What a user does after a run was cut short."""
         return "resume the study" if self.is_founded() else "search again"
 
-    def workload(self, settings: Settings, form: SearchSpace) -> Workload:
+    def workload(self, settings: Settings, variant: SearchSpace) -> Workload:
         own = Workload(
-            graph=form.graph,
+            graph=variant.graph,
             model=self.model.absolute(),
             model_sha256=settings.model_sha256,
             scales=settings.scales,
@@ -64,9 +64,9 @@ class StudyFolder:
             max_build_s=settings.where.max_build_s,
             samples=(self.path / SAMPLES_FILE).absolute() if settings.samples else None,
         )
-        if not form.number:
+        if not variant.number:
             return own
-        other = settings.rewritten[form.number - 1]
+        other = settings.rewritten[variant.number - 1]
         model = (self.path / other.file).absolute()
         return replace(own, model=model, model_sha256=other.model_sha256, scales=other.scales)
 
@@ -108,22 +108,22 @@ class StudyFolder:
     def write_space(self, space: SearchSpace) -> None:
         write_record_file(self._space, space, indent=None)
 
-    def read_unsaved(self, number: int) -> Record | None:
+    def read_unsaved(self, number: int) -> BuildRecord | None:
         """What a board made of a trial, if the database was never told."""
         path = self.trial(number) / _UNSAVED
-        return read_record_file(path, Record) if path.exists() else None
+        return read_record_file(path, BuildRecord) if path.exists() else None
 
     @contextmanager
-    def saving(self, number: int, record: Record) -> Iterator[None]:
+    def saving(self, number: int, record: BuildRecord) -> Iterator[None]:
         """Keep a record on disk until the block has put it in the database."""
         write_record_file(self.trial(number) / _UNSAVED, record, indent=None)
         yield
         (self.trial(number) / _UNSAVED).unlink()
 
-    def read_storage(self) -> Storage | None:
-        return read_record_file(self._storage, Storage) if self._storage.exists() else None
+    def read_storage(self) -> DatabaseServer | None:
+        return read_record_file(self._storage, DatabaseServer) if self._storage.exists() else None
 
-    def write_storage(self, storage: Storage) -> None:
+    def write_storage(self, storage: DatabaseServer) -> None:
         """Only its owner can read the file, since the URL may hold a password."""
         self._storage.with_name(f"{self._storage.name}.part").touch(0o600)
         write_record_file(self._storage, storage, indent=2)

@@ -8,7 +8,7 @@ from dlasplit_spaces.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Storage:
+class DatabaseServer:
     url: str
     study: str
     """Its name among the database's studies."""
@@ -17,8 +17,10 @@ class Storage:
         return without_password(self.url)
 
 
-def new_storage(url: str, folder_name: str) -> Storage:
-    return Storage(url=postgresql_url(url), study=f"{folder_name[:200]}-{secrets.token_hex(4)}")
+def new_server(url: str, folder_name: str) -> DatabaseServer:
+    return DatabaseServer(
+        url=postgresql_url(url), study=f"{folder_name[:200]}-{secrets.token_hex(4)}"
+    )
 
 
 def postgresql_url(url: str) -> str:

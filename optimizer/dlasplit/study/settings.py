@@ -22,7 +22,7 @@ _LEAST_FPS = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Where:
+class BoardSettings:
     """The boards to run on. `resume` may name others of the same identity."""
 
     board: str | None
@@ -48,7 +48,7 @@ class Where:
         is_fixed = self.build_timeout_given or self.build_timeout_s != DEFAULT_BUILD_TIMEOUT_S
         return None if is_fixed else MAX_BUILD_S
 
-    def with_build_timeout(self, seconds: float | None) -> "Where":
+    def with_build_timeout(self, seconds: float | None) -> "BoardSettings":
         """With the timeout that the user gave, if any, as a limit on each whole build."""
         if seconds is None:
             return self
@@ -68,7 +68,7 @@ class Budget:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Strategy:
+class SamplerSettings:
     sampler: SamplerName
     seed: int = 0
     front: bool = False
@@ -83,7 +83,7 @@ class Strategy:
 
 
 @dataclass(frozen=True)
-class Opening:
+class InitialTrial:
     """A plan that is built whatever the sampler thinks."""
 
     params: Mapping[str, str]
@@ -92,7 +92,7 @@ class Opening:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rewritten:
+class StoredVariant:
     """What a rewritten form of the model has of its own."""
 
     file: str
@@ -102,7 +102,7 @@ class Rewritten:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Beside:
+class BackgroundModel:
     """The model that runs on the GPU while the finalists are timed."""
 
     name: str
@@ -116,9 +116,9 @@ class Settings:
     """Of the prepared model that the study holds."""
 
     goal: Goal
-    where: Where
+    where: BoardSettings
     budget: Budget
-    strategy: Strategy
+    strategy: SamplerSettings
     timing_only: bool
 
     probe: Probe
@@ -135,24 +135,24 @@ class Settings:
     images: Mapping[str, Any] | None = None
     """How they were preprocessed, as a space file says it."""
 
-    starts: tuple[Opening, ...] = ()
+    starts: tuple[InitialTrial, ...] = ()
     """The best plans of the study that this one started from."""
 
-    rewritten: tuple[Rewritten, ...] = ()
+    rewritten: tuple[StoredVariant, ...] = ()
     """In the order of the space's."""
 
     runtime: Runtime | None = None
-    beside: Beside | None = None
+    beside: BackgroundModel | None = None
     fps: float | None = None
 
     @property
     def has_load(self) -> bool:
         return bool(self.beside or self.fps)
 
-    def probe_of(self, form: SearchSpace) -> Probe:
-        if not form.number:
+    def probe_of(self, variant: SearchSpace) -> Probe:
+        if not variant.number:
             return self.probe
-        return replace(self.probe, refusals=self.rewritten[form.number - 1].refusals)
+        return replace(self.probe, refusals=self.rewritten[variant.number - 1].refusals)
 
 
 def check_fps(fps: float | None) -> None:

@@ -7,19 +7,19 @@ from typing import Any
 
 import optuna
 
-from dlasplit.study.trials import read_notes, write_notes
+from dlasplit.study.trials import read_state, write_state
 
 
-class Notebook:
+class StateKeeper:
     def __init__(self, study: optuna.Study, idle_s: Callable[[], float]) -> None:
         """`idle_s` tells how much of this run does not count."""
         self._study, self._idle_s = study, idle_s
-        self.notes = read_notes(study)
-        self._origin = time.monotonic() - self.notes.spent_s
+        self.state = read_state(study)
+        self._origin = time.monotonic() - self.state.spent_s
 
     def spent_s(self) -> float:
         return time.monotonic() - self._origin - self._idle_s()
 
-    def amend(self, **changes: Any) -> None:
-        self.notes = replace(self.notes, spent_s=self.spent_s(), **changes)
-        write_notes(self._study, self.notes)
+    def update(self, **changes: Any) -> None:
+        self.state = replace(self.state, spent_s=self.spent_s(), **changes)
+        write_state(self._study, self.state)

@@ -10,57 +10,57 @@ from typing import Any, Literal
 
 from dlasplit.study.serialization import FORMAT, dump, load
 
-BULLETIN_FILE = "live.json"
-LOG_FILE = "search.log"
+STATUS_FILE = "live.json"
+SEARCH_LOG_FILE = "search.log"
 STOP_FILE = "stop"
 
 
 @dataclass(frozen=True, kw_only=True)
-class BoardNote:
+class BoardStatus:
     state: Literal["working", "lost", "set aside", "left out"]
     why: str | None = None
     temperature_c: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bulletin:
+class LiveStatus:
     """Only for show: the study is whole without it."""
 
     format: int = FORMAT
     waiting: str | None = None
-    boards: Mapping[str, BoardNote] = field(default_factory=dict)
+    boards: Mapping[str, BoardStatus] = field(default_factory=dict)
     identity: str | None = None
     finished: int = 0
     total: int | None = None
     best_latency_ms: float | None = None
 
 
-class Live:
+class StatusFile:
     """With no folder, nobody watches."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
-        self._bulletin = replace(self.read(), waiting=None, boards={})
+        self._status = replace(self.read(), waiting=None, boards={})
 
-    def read(self) -> Bulletin:
+    def read(self) -> LiveStatus:
         with suppress(OSError, ValueError):
             if self._folder:
-                text = (self._folder / BULLETIN_FILE).read_bytes()
-                return load(Bulletin, json.loads(text, parse_constant=lambda _: None))
-        return Bulletin()
+                text = (self._folder / STATUS_FILE).read_bytes()
+                return load(LiveStatus, json.loads(text, parse_constant=lambda _: None))
+        return LiveStatus()
 
     def post(self, **changes: Any) -> None:
-        before, self._bulletin = self._bulletin, replace(self._bulletin, **changes)
-        if self._folder and self._bulletin != before:
+        before, self._status = self._status, replace(self._status, **changes)
+        if self._folder and self._status != before:
             with suppress(OSError):
-                draft = self._folder / f"{BULLETIN_FILE}.part"
-                draft.write_text(json.dumps(dump(self._bulletin)))
-                draft.replace(self._folder / BULLETIN_FILE)
+                draft = self._folder / f"{STATUS_FILE}.part"
+                draft.write_text(json.dumps(dump(self._status)))
+                draft.replace(self._folder / STATUS_FILE)
 
-    def note_board(self, name: str, note: BoardNote) -> None:
-        self.post(boards={**self._bulletin.boards, name: note})
+    def note_board(self, name: str, note: BoardStatus) -> None:
+        self.post(boards={**self._status.boards, name: note})
 
-    def heed_stop(self) -> None:
+    def raise_if_stop_requested(self) -> None:
         """`dlasplit stop` has the effect of Ctrl-C."""
         if self._folder and (self._folder / STOP_FILE).exists():
             raise KeyboardInterrupt
@@ -83,7 +83,7 @@ class _Timed(logging.Formatter):
 def logged_to(folder: Path) -> Iterator[None]:
     """Keep in the study what the logger `dlasplit` is set to tell."""
     logger = logging.getLogger("dlasplit")
-    handler = timed_file(folder / LOG_FILE)
+    handler = timed_file(folder / SEARCH_LOG_FILE)
     logger.addHandler(handler)
     try:
         yield

@@ -16,16 +16,16 @@ from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.plan import CHOICE_NAMED, Choice, Plan
 from dlasplit_spaces.space.records import Params, SearchSpace
 from dlasplit_workers.board import Failure, Measurement, Outcome, Row, Timing, UnderLoad
-from dlasplit_workers.parsers.profile import is_usable, rebook
+from dlasplit_workers.parsers.profile import is_usable, reattribute_dla_time
 
 BASELINE = "dlasplit:baseline"
 _RECORD = "dlasplit:record"
 _PREDICTION = "dlasplit:prediction"
-_NOTES = "dlasplit:notes"
+_STATE = "dlasplit:notes"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class BuildRecord:
     """What a board made of a trial's plan."""
 
     format: int = FORMAT
@@ -50,7 +50,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Notes:
+class StudyState:
     """What is learned after a trial has finished, when Optuna lets it change no more."""
 
     retimings: Mapping[int, tuple[float | None, ...]] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class Notes:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attempt:
+class TrialView:
     """A trial: what was asked and, once it has finished, what came of it."""
 
     number: int
@@ -76,7 +76,7 @@ class Attempt:
     plan: Plan
     baseline: Choice | None = None
     prediction: Prediction | None = None
-    record: Record | None = None
+    record: BuildRecord | None = None
     figures: Figures | None = None
     """For an engine that was timed again, by the median of its timings."""
 
@@ -105,39 +105,39 @@ class Attempt:
         """The profile, scaled to add up to the latency. Empty where it is of no use."""
         if not self.measurement or not self.figures:
             return ()
-        rows = rebook(self.measurement.profile)
+        rows = reattribute_dla_time(self.measurement.profile)
         if not is_usable(rows, has_dla=self.figures.dla_subgraphs > 0):
             return ()
         scale = self.figures.latency_ms / sum(row.ms for row in rows)
         return tuple(replace(row, ms=row.ms * scale) for row in rows)
 
-    def retimed(self, retimings: tuple[float | None, ...]) -> "Attempt":
+    def retimed(self, retimings: tuple[float | None, ...]) -> "TrialView":
         if not retimings or not self.figures:
             return self
         again = replace(self, retimings=retimings)
         return replace(again, figures=self.figures.at_latency(statistics.median(again.timings_ms)))
 
-    def with_notes(self, notes: Notes) -> "Attempt":
+    def with_state(self, notes: StudyState) -> "TrialView":
         timed = self.retimed(notes.retimings.get(self.number, ()))
         if self.number not in notes.loads:
             return timed
         return replace(timed, was_loaded=True, under_load=notes.loads[self.number])
 
 
-class History:
+class TrialReader:
     """Reads the trials of one study, and parses each finished one only once."""
 
     def __init__(self, space: SearchSpace) -> None:
         self._space = space
-        self._finished: dict[tuple[int, object], Attempt] = {}
+        self._finished: dict[tuple[int, object], TrialView] = {}
 
-    def read(self, study: optuna.Study) -> list[Attempt]:
+    def read(self, study: optuna.Study) -> list[TrialView]:
         """The trials that have a whole plan and are either recorded or still running."""
-        notes = read_notes(study)
+        notes = read_state(study)
         found = (self._attempt(trial) for trial in study.get_trials(deepcopy=False))
-        return [one.with_notes(notes) for one in found if one]
+        return [one.with_state(notes) for one in found if one]
 
-    def _attempt(self, trial: FrozenTrial) -> Attempt | None:
+    def _attempt(self, trial: FrozenTrial) -> TrialView | None:
         key = trial.number, trial.datetime_start
         if key in self._finished:
             return self._finished[key]
@@ -146,31 +146,31 @@ class History:
         record = read_record(trial) or _implied_record(self._space, trial)
         if not record and trial.state != TrialState.RUNNING:
             return None
-        attempt = attempt_of(self._space, trial, record)
+        attempt = view_of(self._space, trial, record)
         if record:
             self._finished[key] = attempt
         return attempt
 
 
-def _implied_record(space: SearchSpace, trial: FrozenTrial) -> Record | None:
+def _implied_record(space: SearchSpace, trial: FrozenTrial) -> BuildRecord | None:
     """In a study of the user's own, a bare value is the latency of the plan as it was asked."""
     if trial.state != TrialState.COMPLETE or trial.values[0] not in LATENCY_MS:
         return None
-    layers, graph = space.plan(trial.params).layers, space.form(trial.params).graph
+    layers, graph = space.plan(trial.params).layers, space.variant(trial.params).graph
     on_dla = {name for name, choice in layers.items() if choice.device == "dla"}
     timing, subgraphs = Timing(median_ms=trial.values[0]), dla_subgraphs(graph, on_dla)
-    return Record(outcome=Measurement(timing=timing, placement=layers, subgraphs=subgraphs))
+    return BuildRecord(outcome=Measurement(timing=timing, placement=layers, subgraphs=subgraphs))
 
 
-def attempt_of(
-    space: SearchSpace, trial: optuna.Trial | FrozenTrial, record: Record | None = None
-) -> Attempt:
+def view_of(
+    space: SearchSpace, trial: optuna.Trial | FrozenTrial, record: BuildRecord | None = None
+) -> TrialView:
     chosen = trial.params
-    form = space.form(chosen)
-    params = {name: chosen[name] for name in form.parameters}
+    variant = space.variant(chosen)
+    params = {name: chosen[name] for name in variant.parameters}
     baseline = read_baseline(trial)
     plan = space.automatic_plan(baseline) if baseline else space.plan(params)
-    attempt = Attempt(
+    attempt = TrialView(
         number=trial.number,
         params=params,
         plan=plan,
@@ -180,11 +180,11 @@ def attempt_of(
     )
     if not record or not (measurement := attempt.measurement):
         return attempt
-    figures = figures_of(form.graph, measurement)
+    figures = figures_of(variant.graph, measurement)
     return replace(
         attempt,
         figures=replace(figures, drift=record.drift, metric_drop=record.metric_drop),
-        broken_pins=tuple(form.broken_pins(measurement.placement)),
+        broken_pins=tuple(variant.broken_pins(measurement.placement)),
     )
 
 
@@ -199,17 +199,17 @@ def read_baseline(trial: optuna.Trial | FrozenTrial) -> Choice | None:
     return CHOICE_NAMED.get(trial.user_attrs.get(BASELINE, ""))
 
 
-def read_record(trial: optuna.Trial | FrozenTrial) -> Record | None:
+def read_record(trial: optuna.Trial | FrozenTrial) -> BuildRecord | None:
     if plain := trial.user_attrs.get(_RECORD):
         check_format(plain["format"], f"Trial {trial.number}")
-        record = load(Record, plain)
+        record = load(BuildRecord, plain)
         if isinstance(record.outcome, Measurement):
             return replace(record, outcome=plausible(record.outcome, []))
         return record
     return None
 
 
-def write_record(trial: optuna.Trial, record: Record) -> None:
+def write_record(trial: optuna.Trial, record: BuildRecord) -> None:
     trial.set_user_attr(_RECORD, dump(record))
 
 
@@ -218,8 +218,8 @@ def write_prediction(study: optuna.Study, trial: FrozenTrial, prediction: Predic
     study._storage.set_trial_user_attr(trial._trial_id, _PREDICTION, dump(prediction))
 
 
-def read_notes(study: optuna.Study) -> Notes:
-    notes = load(Notes, study.user_attrs.get(_NOTES, {}))
+def read_state(study: optuna.Study) -> StudyState:
+    notes = load(StudyState, study.user_attrs.get(_STATE, {}))
     return replace(
         notes,
         retimings={
@@ -230,5 +230,5 @@ def read_notes(study: optuna.Study) -> Notes:
     )
 
 
-def write_notes(study: optuna.Study, notes: Notes) -> None:
-    study.set_user_attr(_NOTES, dump(notes))
+def write_state(study: optuna.Study, notes: StudyState) -> None:
+    study.set_user_attr(_STATE, dump(notes))

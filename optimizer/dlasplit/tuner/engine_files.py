@@ -5,10 +5,10 @@ from pathlib import Path
 
 from dlasplit.disk import flush
 from dlasplit.figures import Figures
-from dlasplit.goal import Goal, at_most
+from dlasplit.goal import Goal, or_latency
 from dlasplit.selection.ranking import FINALISTS, ranked
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.trials import Attempt
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.digest import sha256
 from dlasplit_workers.board import ENGINE_FILE, TIMING_CACHE_FILE
 
@@ -22,7 +22,7 @@ def keep_files(folder: Path) -> str | None:
     return sha256(folder / ENGINE_FILE) if folder / ENGINE_FILE in files else None
 
 
-def prune_engines(folder: StudyFolder, attempts: Sequence[Attempt], goal: Goal) -> None:
+def prune_engines(folder: StudyFolder, trials: Sequence[TrialView], goal: Goal) -> None:
     """Past the budget, delete the engines that no goal would pick, oldest first."""
     files = {
         one.number: [
@@ -30,26 +30,26 @@ def prune_engines(folder: StudyFolder, attempts: Sequence[Attempt], goal: Goal) 
             for name in (ENGINE_FILE, TIMING_CACHE_FILE)
             if (path := folder.trial(one.number) / name).exists()
         ]
-        for one in attempts
+        for one in trials
         if one.record
     }
     excess = sum(path.stat().st_size for paths in files.values() for path in paths) - BUDGET_BYTES
     if excess <= 0:
         return
-    for number in sorted(files.keys() - _worth_keeping(attempts, goal)):
+    for number in sorted(files.keys() - _worth_keeping(trials, goal)):
         for path in files[number] if excess > 0 else ():
             excess -= path.stat().st_size
             path.unlink()
 
 
-def _worth_keeping(attempts: Sequence[Attempt], goal: Goal) -> set[int]:
+def _worth_keeping(trials: Sequence[TrialView], goal: Goal) -> set[int]:
     """The baselines, the leaders, and each plan that no other beats on every figure."""
     costs = {
         one.number: (*_costs(one.figures), bool(one.plan.options.io))  # not every runtime takes it
-        for one in attempts
+        for one in trials
         if one.figures
     }
-    rivals = [costs[one.number] for one in attempts if one.figures and not one.broken_pins]
+    rivals = [costs[one.number] for one in trials if one.figures and not one.broken_pins]
     unbeaten = {
         number
         for number, own in costs.items()
@@ -58,11 +58,11 @@ def _worth_keeping(attempts: Sequence[Attempt], goal: Goal) -> set[int]:
             for other in rivals
         )
     }
-    leaders = {one.number for one in ranked(attempts, goal)[: 2 * FINALISTS]}
-    return unbeaten | leaders | {one.number for one in attempts if one.baseline or one.under_load}
+    leaders = {one.number for one in ranked(trials, goal)[: 2 * FINALISTS]}
+    return unbeaten | leaders | {one.number for one in trials if one.baseline or one.under_load}
 
 
 def _costs(figures: Figures) -> tuple[float, ...]:
-    parts = (at_most(figures.gpu_ms, figures), at_most(figures.transfer_ms, figures))
+    parts = (or_latency(figures.gpu_ms, figures), or_latency(figures.transfer_ms, figures))
     errors = (figures.drift or 0, figures.metric_drop or 0)
     return figures.latency_ms, *parts, *errors, -figures.dla_share, figures.dla_subgraphs

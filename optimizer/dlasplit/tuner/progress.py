@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dlasplit.changes import changes_in
-from dlasplit.goal import Goal, excesses
+from dlasplit.goal import Goal, constraint_violations
 from dlasplit.selection.baselines import baseline_name
-from dlasplit.selection.under_load import standings
+from dlasplit.selection.under_load import rank_under_load
 from dlasplit.study.settings import Settings
-from dlasplit.study.trials import Attempt
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_spaces.text import count
 from dlasplit_workers.board import UnderLoad
@@ -45,10 +45,10 @@ class Progress:
 
 
 def progress(
-    attempts: Sequence[Attempt], settings: Settings, spent_s: float, boards: int
+    trials: Sequence[TrialView], settings: Settings, spent_s: float, boards: int
 ) -> Progress:
     budget = settings.budget
-    seconds = [one.record.seconds for one in attempts if one.record]
+    seconds = [one.record.seconds for one in trials if one.record]
     bounds = [budget.time_s - spent_s] if budget.time_s else []
     if budget.trials and seconds:
         by_builds = statistics.median(seconds[-_RECENT:])
@@ -60,39 +60,41 @@ def progress(
 
 
 def report_trial(
-    attempt: Attempt,
-    attempts: Sequence[Attempt],
+    trial: TrialView,
+    trials: Sequence[TrialView],
     goal: Goal,
     space: SearchSpace,
     simulated: bool,
     now: Progress,
 ) -> None:
-    title = f"Trial {attempt.number}"
-    if attempt.baseline:
-        title += f" ({baseline_name(attempt.baseline)})"
-    elif changes := changes_in(attempt.plan.rewrites, attempt.plan.options, space.options):
+    title = f"Trial {trial.number}"
+    if trial.baseline:
+        title += f" ({baseline_name(trial.baseline)})"
+    elif changes := changes_in(trial.plan.rewrites, trial.plan.options, space.options):
         title += f" ({'; '.join(changes)})"
-    order = [one.number for one in standings(attempts, goal)]
-    if figures := attempt.figures:
+    order = [one.number for one in rank_under_load(trials, goal)]
+    if figures := trial.figures:
         parts = [f"{'simulated ' * simulated}{figures.latency_ms:.3f} ms"]
-        if said := attempt.prediction:
+        if said := trial.prediction:
             parts[0] += f" (predicted {said.latency_ms:.3f} ± {said.doubt_ms:.3f})"
         if figures.dla_subgraphs:
             parts += [f"GPU {figures.gpu_ms:.3f} ms"] if figures.gpu_ms is not None else []
             parts += [f"DLA {figures.dla_share:.0%} in {count(figures.dla_subgraphs, 'subgraph')}"]
         parts += [f"drift {figures.drift:.3g}"] if figures.drift is not None else []
-        broken = [_LIMITS[name] for name, over in excesses(goal, figures).items() if over > 0]
-        parts += [*broken, *["breaks a pin"] * bool(attempt.broken_pins)]
-        parts += ["best so far"] * (order[:1] == [attempt.number])
+        broken = [
+            _LIMITS[name] for name, over in constraint_violations(goal, figures).items() if over > 0
+        ]
+        parts += [*broken, *["breaks a pin"] * bool(trial.broken_pins)]
+        parts += ["best so far"] * (order[:1] == [trial.number])
         text = ", ".join(parts)
     else:
-        assert attempt.failure
-        text = f"{'simulated, ' * simulated}{attempt.failure.kind}: {attempt.failure.message}"
+        assert trial.failure
+        text = f"{'simulated, ' * simulated}{trial.failure.kind}: {trial.failure.message}"
     _log.info("%s: %s", title, text, extra={"progress": now})
 
 
-def report_load(attempt: Attempt, load: UnderLoad, settings: Settings) -> None:
+def report_load(trial: TrialView, load: UnderLoad, settings: Settings) -> None:
     text = f"p99 {'simulated ' * settings.probe.identity.simulated}{load.latency_p99_ms:.3f} ms"
     if settings.beside and load.beside_kept is not None:
         text += f", and {settings.beside.name} keeps {load.beside_kept:.0%} of its throughput"
-    _log.info("Trial %d under load: %s", attempt.number, text)
+    _log.info("Trial %d under load: %s", trial.number, text)

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from dlasplit.goal import Goal
-from dlasplit.pool.scheduler import Crew, Done, Task
+from dlasplit.pool.scheduler import JobResult, Scheduler, Task
 from dlasplit.selection.ranking import RETIMINGS, due_for_retiming
 from dlasplit.selection.under_load import due_for_load
-from dlasplit.setup.prepare import Stage
+from dlasplit.setup.prepare import SearchContext
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.state import Notebook
-from dlasplit.study.trials import Attempt
+from dlasplit.study.state import StateKeeper
+from dlasplit.study.trials import TrialView
 from dlasplit.tuner.engine_files import keep_files
 from dlasplit.tuner.progress import report_load
 from dlasplit_spaces.errors import RunError
@@ -27,20 +27,20 @@ def job_seed(seed: int, number: int, timing: int) -> int:
     return zlib.crc32(repr((seed, number, timing)).encode())
 
 
-class Finals:
-    def __init__(self, folder: StudyFolder, stage: Stage, notebook: Notebook) -> None:
-        self._folder, self._stage, self._notebook = folder, stage, notebook
-        self._settings = stage.settings
+class Remeasurer:
+    def __init__(self, folder: StudyFolder, context: SearchContext, keeper: StateKeeper) -> None:
+        self._folder, self._context, self._keeper = folder, context, keeper
+        self._settings = context.settings
 
-    def groundwork(self) -> list[Task]:
+    def background_build_tasks(self) -> list[Task]:
         """The other model's build. It comes first, so that its failure wastes no search."""
-        if not self._settings.beside or self._notebook.notes.is_beside_built:
+        if not self._settings.beside or self._keeper.state.is_beside_built:
             return []
         workload, folder = self._folder.beside_workload(self._settings), self._folder.beside
         layers = dict.fromkeys(workload.graph.named, Choice("gpu", "fp16"))
-        options = replace(self._stage.space.options, sparse_weights=False)
+        options = replace(self._context.space.options, sparse_weights=False)
 
-        def finish(done: Done) -> None:
+        def finish(done: JobResult) -> None:
             name = self._settings.beside and self._settings.beside.name
             if isinstance(done.outcome, Failure):
                 raise RunError(
@@ -48,41 +48,43 @@ class Finals:
                     f"Read {folder / LOG_FILE}, then resume, or search without --beside."
                 )
             keep_files(folder)
-            self._notebook.amend(is_beside_built=True)
+            self._keeper.update(is_beside_built=True)
             _log.info("Built %s for the GPU, to run beside the finalists.", name)
 
         plan = Plan(layers, options, automatic=True)
         return [Task(Job(workload=workload, plan=plan, folder=folder), finish, "beside")]
 
-    def hold(self, crew: Crew, attempts: Callable[[], Sequence[Attempt]], goal: Goal) -> None:
+    def run(
+        self, scheduler: Scheduler, trials: Callable[[], Sequence[TrialView]], goal: Goal
+    ) -> None:
         while True:
-            if due := due_for_retiming(attempts(), goal):
+            if due := due_for_retiming(trials(), goal):
                 _log.debug("Timing %s again", ", ".join(f"trial {one.number}" for one in due))
-                crew.work_off(map(self._retiming, due))
-            elif self._settings.has_load and (due := due_for_load(attempts(), goal)):
+                scheduler.run_all(map(self._retiming, due))
+            elif self._settings.has_load and (due := due_for_load(trials(), goal)):
                 _log.debug("Running %s under load", ", ".join(f"trial {a.number}" for a in due))
-                crew.work_off(map(self._loading, due))
+                scheduler.run_all(map(self._loading, due))
             else:
                 return
 
-    def _retiming(self, attempt: Attempt) -> Task:
-        def note(done: Done) -> None:
+    def _retiming(self, trial: TrialView) -> Task:
+        def note(done: JobResult) -> None:
             again = done.outcome
             latency_ms = again.timing.median_ms if isinstance(again, Measurement) else None
-            timings = (*attempt.retimings, latency_ms)
+            timings = (*trial.retimings, latency_ms)
             if done.is_set_aside:  # so that no more boards are lost on its other timings
                 timings += (None,) * (RETIMINGS - len(timings))
-            retimings = {**self._notebook.notes.retimings, attempt.number: timings}
-            self._notebook.amend(retimings=retimings)
+            retimings = {**self._keeper.state.retimings, trial.number: timings}
+            self._keeper.update(retimings=retimings)
 
-        return self._again(attempt, None, note)
+        return self._again(trial, None, note)
 
-    def _loading(self, attempt: Attempt) -> Task:
-        def note(done: Done) -> None:
+    def _loading(self, trial: TrialView) -> Task:
+        def note(done: JobResult) -> None:
             found = done.outcome.under_load if isinstance(done.outcome, Measurement) else None
-            self._notebook.amend(loads={**self._notebook.notes.loads, attempt.number: found})
+            self._keeper.update(loads={**self._keeper.state.loads, trial.number: found})
             if found:
-                report_load(attempt, found, self._settings)
+                report_load(trial, found, self._settings)
 
         engine = self._folder.beside.absolute() / ENGINE_FILE
         load = Load(
@@ -90,27 +92,29 @@ class Finals:
             has_neighbour=bool(self._settings.beside),
             beside=engine if engine.exists() else None,
         )
-        return self._again(attempt, load, note)
+        return self._again(trial, load, note)
 
-    def _again(self, attempt: Attempt, load: Load | None, note: Callable[[Done], None]) -> Task:
-        engine = self._folder.trial(attempt.number) / ENGINE_FILE
+    def _again(
+        self, trial: TrialView, load: Load | None, note: Callable[[JobResult], None]
+    ) -> Task:
+        engine = self._folder.trial(trial.number) / ENGINE_FILE
         job = Job(
-            workload=self._stage.workload_of(attempt.plan),
-            plan=attempt.plan,
+            workload=self._context.workload_of(trial.plan),
+            plan=trial.plan,
             folder=engine.with_name("again"),
-            seed=job_seed(self._settings.strategy.seed, attempt.number, len(attempt.retimings) + 1),
+            seed=job_seed(self._settings.strategy.seed, trial.number, len(trial.retimings) + 1),
             engine=engine.absolute() if engine.exists() else None,
             load=load,
         )
 
-        def finish(done: Done) -> None:
+        def finish(done: JobResult) -> None:
             if isinstance(done.outcome, Measurement):
                 shutil.rmtree(job.folder)
             else:
                 how = "under load" if load else "again"
                 _log.warning(
-                    "Trial %d failed to run %s: %s", attempt.number, how, done.outcome.message
+                    "Trial %d failed to run %s: %s", trial.number, how, done.outcome.message
                 )
             note(done)
 
-        return Task(job, finish, f"{attempt.number}-{'load' if load else 'again'}")
+        return Task(job, finish, f"{trial.number}-{'load' if load else 'again'}")

@@ -7,16 +7,16 @@ from typing import Any
 import optuna
 
 from dlasplit.long_steps import long_steps_reported
-from dlasplit.pool.opening import muster
+from dlasplit.pool.opening import open_pool
 from dlasplit.results import Summary
-from dlasplit.setup.prepare import Stage
-from dlasplit.study.accuracy import Examiner
+from dlasplit.setup.prepare import SearchContext
+from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.database import open_study
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.settings import Budget, Settings, Where
-from dlasplit.study.status import Live, logged_to
-from dlasplit.study.trials import read_notes
-from dlasplit.tuner.loop import Driver
+from dlasplit.study.settings import BoardSettings, Budget, Settings
+from dlasplit.study.status import StatusFile, logged_to
+from dlasplit.study.trials import read_state
+from dlasplit.tuner.loop import Tuner
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.board import Board
@@ -24,7 +24,9 @@ from dlasplit_workers.board import Board
 _log = logging.getLogger(__name__)
 
 
-def take_up(folder: StudyFolder, where: Where, more: Budget, own: Board | None) -> Summary:
+def resume_study(
+    folder: StudyFolder, where: BoardSettings, more: Budget, own: Board | None
+) -> Summary:
     """Run on `where`. If `more` sets a limit it replaces the budget, its time counted from now."""
     with (
         folder.driving(),
@@ -34,24 +36,24 @@ def take_up(folder: StudyFolder, where: Where, more: Budget, own: Board | None) 
     ):
         settings, space = replace(folder.read_settings(), where=where), folder.read_space()
         settings = _with_budget(settings, study, more)
-        workloads = [folder.workload(settings, form) for form in space.forms]
+        workloads = [folder.workload(settings, variant) for variant in space.variants]
         for one in (*workloads, *([folder.beside_workload(settings)] if settings.beside else ())):
             if not one.model.is_file() or sha256(one.model) != one.model_sha256:
                 raise InputError(
                     f"{one.model} is not the model that this study measured. "
                     "Restore it from a copy, or start a new study."
                 )
-        Examiner(folder.path, settings, space.graph).check()
-        live, identity = Live(folder.path), settings.probe.identity
-        with muster(where, own, workloads[0], live, identity) as (roster, _):
+        AccuracyChecker(folder.path, settings, space.graph).check()
+        live, identity = StatusFile(folder.path), settings.probe.identity
+        with open_pool(where, own, workloads[0], live, identity) as (pool, _):
             folder.write_settings(settings)
-            return Driver(folder, study, Stage(workloads, roster, space, settings)).run()
+            return Tuner(folder, study, SearchContext(workloads, pool, space, settings)).run()
 
 
-def amend(
+def update_settings(
     folder: StudyFolder, more: Budget, build_timeout_s: float | None = None, **changes: Any
 ) -> None:
-    """Store what `take_up` would be given, so that any number of later runs need no arguments."""
+    """Store what `resume_study` would be given, so that later runs need no arguments."""
     with folder.driving(), open_study(folder) as study:
         settings = folder.read_settings()
         where = replace(settings.where, **changes).with_build_timeout(build_timeout_s)
@@ -69,6 +71,6 @@ def _with_budget(settings: Settings, study: optuna.Study, more: Budget) -> Setti
         )
         more = replace(more, trials=had)
     if more != Budget():
-        time_s = more.time_s and read_notes(study).spent_s + more.time_s
+        time_s = more.time_s and read_state(study).spent_s + more.time_s
         settings = replace(settings, budget=replace(more, time_s=time_s))
     return settings

@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.graph.records import Graph
 
 
@@ -15,7 +15,7 @@ def _seams(graph: Graph, tensor: str) -> list[int]:
     node = graph.producer.get(tensor)
     if not node or not graph.tensors[tensor].shape:
         return []
-    layer = Layer(graph, node)
+    layer = NodeView(graph, node)
     if node.op == "Concat" and (axis := layer.axis(default=0)):
         sizes = [layer.shape(at)[axis] for at in range(len(node.inputs) - 1)]
         return [axis, *accumulate(sizes)]

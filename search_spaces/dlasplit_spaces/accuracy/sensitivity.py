@@ -11,7 +11,7 @@ from dlasplit_spaces.accuracy.typed import TypedModels
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Choice, Precision
 from dlasplit_spaces.samples.records import Arrays
-from dlasplit_spaces.space.records import Group, Harm
+from dlasplit_spaces.space.records import Group, Sensitivity
 from dlasplit_spaces.steps import step
 
 _MOST_RUNS = 160
@@ -25,9 +25,9 @@ def affordable_batches(graph: Graph, groups: int) -> int:
     return max(1, min(int(_MOST_MACS / (max(1, graph.macs) * runs)), _MOST_BATCHES))
 
 
-def estimate_harm(
+def estimate_sensitivity(
     typed: TypedModels, graph: Graph, groups: Sequence[Group], batches: Sequence[Arrays]
-) -> dict[str, Harm]:
+) -> dict[str, Sensitivity]:
     """Run the model with one group at a time in INT8, and once with all that may in FP16.
 
     Small errors add in their squares. A large model's groups go a few at a time.
@@ -54,4 +54,4 @@ def estimate_harm(
     with step("Estimating sensitivity", "run", len(bundles)) as estimating:
         for bundle in estimating.counting(bundles):
             int8 |= each(bundle, "int8")
-    return {g.name: Harm(fp16=fp16.get(g.name, 0), int8=int8.get(g.name, 0)) for g in groups}
+    return {g.name: Sensitivity(fp16=fp16.get(g.name, 0), int8=int8.get(g.name, 0)) for g in groups}

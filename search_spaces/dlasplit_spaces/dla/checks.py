@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Iterable
 
-from dlasplit_spaces.dla.layer import Layer, Shape
+from dlasplit_spaces.dla.layer import NodeView, Shape
 
-Check = Callable[[Layer], str | None]
+Check = Callable[[NodeView], str | None]
 
 COMPARISONS = ("Equal", "Greater", "Less")
 
@@ -19,12 +19,14 @@ def never(reason: str) -> Check:
     return lambda layer: reason.format(op=layer.node.op)
 
 
-def require(holds: Callable[[Layer], bool], reason: str) -> Check:
+def require(holds: Callable[[NodeView], bool], reason: str) -> Check:
     return lambda layer: None if holds(layer) else reason.format(op=layer.node.op)
 
 
-def within(what: str, values: Callable[[Layer], Iterable[float]], least: int, most: int) -> Check:
-    def check(layer: Layer) -> str | None:
+def within(
+    what: str, values: Callable[[NodeView], Iterable[float]], least: int, most: int
+) -> Check:
+    def check(layer: NodeView) -> str | None:
         for value in values(layer):
             if value > most:
                 return f"{what} {value:.10g}, the limit is {most}"
@@ -35,13 +37,13 @@ def within(what: str, values: Callable[[Layer], Iterable[float]], least: int, mo
     return check
 
 
-def static_shapes(layer: Layer) -> str | None:
+def static_shapes(layer: NodeView) -> str | None:
     if any(tensor.shape is None for tensor in layer.tensors):
         return "a shape is unknown until run time, and the DLA needs static shapes"
     return None
 
 
-def float_tensors(layer: Layer) -> str | None:
+def float_tensors(layer: NodeView) -> str | None:
     for tensor in layer.tensors:
         is_verdict = tensor.dtype == "bool" and layer.node.op in (*COMPARISONS, "Cast")
         if not tensor.is_float and tensor.dtype != "int8" and not is_verdict:
@@ -49,12 +51,12 @@ def float_tensors(layer: Layer) -> str | None:
     return None
 
 
-def batches(layer: Layer) -> list[int]:
+def batches(layer: NodeView) -> list[int]:
     """All dimensions before C, H and W count as the batch."""
     return [math.prod(t.shape[: _batch_axes(t.shape)]) for t in layer.tensors if t.shape]
 
 
-def dimensions(layer: Layer) -> list[int]:
+def dimensions(layer: NodeView) -> list[int]:
     return [size for t in layer.tensors if t.shape for size in t.shape[_batch_axes(t.shape) :]]
 
 
@@ -63,7 +65,7 @@ def _batch_axes(shape: Shape) -> int:
 
 
 def fits_memory(bytes_per_element: int) -> Check:
-    def check(layer: Layer) -> str | None:
+    def check(layer: NodeView) -> str | None:
         for what, elements, limit in (
             ("weights", layer.graph.weights(layer.node), 512),
             ("tensors", sum(tensor.size for tensor in layer.tensors), 1024),
@@ -75,7 +77,7 @@ def fits_memory(bytes_per_element: int) -> Check:
     return check
 
 
-def buffer_banks(layer: Layer, channels: int, bytes_per_element: int) -> int:
+def buffer_banks(layer: NodeView, channels: int, bytes_per_element: int) -> int:
     """One kernel and the input rows under it must fit the convolution buffer together."""
     pixel_bytes = channels * bytes_per_element
     weight_banks = math.ceil(pixel_bytes * math.prod(layer.kernel) / _BANK_BYTES)
@@ -85,7 +87,7 @@ def buffer_banks(layer: Layer, channels: int, bytes_per_element: int) -> int:
 
 
 def fits_buffer(bytes_per_element: int) -> Check:
-    def check(layer: Layer) -> str | None:
+    def check(layer: NodeView) -> str | None:
         if (banks := buffer_banks(layer, layer.shape()[1], bytes_per_element)) > BANKS:
             return f"{banks} banks of the convolution buffer, the limit is {BANKS}"
         return None
@@ -93,20 +95,20 @@ def fits_buffer(bytes_per_element: int) -> Check:
     return check
 
 
-def two_dimensional(layer: Layer) -> str | None:
+def two_dimensional(layer: NodeView) -> str | None:
     if len(layer.shape()) != 4 or len(layer.kernel) != 2:
         return f"a {len(layer.kernel)}-D window, and the DLA's are 2-D"
     return None
 
 
-def four_dimensions(layer: Layer) -> str | None:
+def four_dimensions(layer: NodeView) -> str | None:
     for shape in (layer.shape(), layer.result):
         if len(shape) != 4:
             return f"{len(shape)} dimensions, and the DLA's {layer.node.op} needs 4"
     return None
 
 
-def keeps_batch(layer: Layer) -> str | None:
+def keeps_batch(layer: NodeView) -> str | None:
     before, after = layer.shape()[0], layer.result[0]
     if before != after:
         return f"batch {before} becomes {after}, and the DLA cannot change it"
@@ -115,20 +117,20 @@ def keeps_batch(layer: Layer) -> str | None:
     return None
 
 
-def constant_parameters(layer: Layer) -> str | None:
+def constant_parameters(layer: NodeView) -> str | None:
     if all(map(layer.is_constant, range(1, len(layer.node.inputs)))):
         return None
     return f"the DLA's {layer.node.op} needs every input but the first to be constant"
 
 
-def padding_below_kernel(layer: Layer) -> str | None:
+def padding_below_kernel(layer: NodeView) -> str | None:
     for padding, kernel in zip(layer.padding, layer.kernel, strict=False):
         if padding >= kernel:
             return f"padding {padding}, the limit is {kernel - 1} for kernel {kernel}"
     return None
 
 
-def deconvolution_window(layer: Layer) -> str | None:
+def deconvolution_window(layer: NodeView) -> str | None:
     for what, sizes in (("kernel", layer.kernel), ("stride", layer.strides)):
         short, long = min(sizes), max(sizes)
         if long > 32 and not (short == 1 and long in (64, 96, 128)):
@@ -138,7 +140,7 @@ def deconvolution_window(layer: Layer) -> str | None:
     return None
 
 
-def broadcast(layer: Layer) -> str | None:
+def broadcast(layer: NodeView) -> str | None:
     """An operand holds a value for each element, for each channel, or for all."""
     result = layer.result
     for index in range(len(layer.node.inputs)):
@@ -152,7 +154,7 @@ def broadcast(layer: Layer) -> str | None:
     return None
 
 
-def clipped_relu(layer: Layer) -> str | None:
+def clipped_relu(layer: NodeView) -> str | None:
     low, high = layer.setting("min", 1, -math.inf)[0], layer.setting("max", 2, math.inf)[0]
     if low != 0:
         return f"lower bound {low:g}, and the DLA clips from 0"
@@ -161,7 +163,7 @@ def clipped_relu(layer: Layer) -> str | None:
     return None
 
 
-def multiplication_instead(layer: Layer) -> str | None:
+def multiplication_instead(layer: NodeView) -> str | None:
     """Say how a Div or a Pow can be written with Mul, where that computes the same."""
     source, operand = layer.input(0), layer.input(1)
     if not (source and source.is_float and operand and operand.constant):
@@ -176,26 +178,26 @@ def multiplication_instead(layer: Layer) -> str | None:
     return None
 
 
-def cast_follows(layer: Layer) -> bool:
+def cast_follows(layer: NodeView) -> bool:
     readers = layer.graph.readers[layer.node.outputs[0]]
-    return bool(readers) and all(casts_comparison(Layer(layer.graph, node)) for node in readers)
+    return bool(readers) and all(casts_comparison(NodeView(layer.graph, node)) for node in readers)
 
 
-def casts_comparison(layer: Layer) -> bool:
+def casts_comparison(layer: NodeView) -> bool:
     """FP32 counts too: the builder lowers it, as it does everywhere else."""
     source = layer.graph.producer.get(layer.node.inputs[0])
     to_number = layer.integer("to", 0) in (_ONNX_FLOAT, _ONNX_FLOAT16, _ONNX_INT8)
     return layer.node.op == "Cast" and to_number and source is not None and source.op in COMPARISONS
 
 
-def joins_channels(layer: Layer) -> str | None:
+def joins_channels(layer: NodeView) -> str | None:
     rank, axis = len(layer.result), layer.axis(default=1)
     if rank < 4 or axis != rank - 3:
         return f"axis {axis} of {rank}, and the DLA joins only the channels of NxCxHxW"
     return None
 
 
-def resize_factors(layer: Layer) -> str | None:
+def resize_factors(layer: NodeView) -> str | None:
     mode = layer.text("mode", "nearest")
     most = 32 if mode == "nearest" else 4
     if layer.shape()[:2] != layer.result[:2]:
@@ -211,7 +213,7 @@ def resize_factors(layer: Layer) -> str | None:
 def resize_method(*allowed: str) -> Check:
     """A method reads as `linear half_pixel`, or with its rounding: `nearest asymmetric floor`."""
 
-    def check(layer: Layer) -> str | None:
+    def check(layer: NodeView) -> str | None:
         old = layer.node.op == "Upsample" or layer.graph.opset < 11
         mode = layer.text("mode", "nearest")
         grid = layer.text("coordinate_transformation_mode", "asymmetric" if old else "half_pixel")
@@ -223,7 +225,7 @@ def resize_method(*allowed: str) -> Check:
     return check
 
 
-def softmax_axis(layer: Layer) -> str | None:
+def softmax_axis(layer: NodeView) -> str | None:
     shape = layer.shape()
     flattens = layer.graph.opset < 13  # it then spans every axis from the one named
     axis = layer.axis(default=1 if flattens else -1)
@@ -234,12 +236,12 @@ def softmax_axis(layer: Layer) -> str | None:
     return f"Softmax over {size} values, the limit is {most}" if size > most else None
 
 
-def lrn_window(layer: Layer) -> str | None:
+def lrn_window(layer: NodeView) -> str | None:
     size = layer.integer("size", 0)
     return None if size in (3, 5, 7, 9) else f"window {size}, and the DLA takes 3, 5, 7 or 9"
 
 
-def pads_with_zeros_or_wraps(layer: Layer) -> bool:
+def pads_with_zeros_or_wraps(layer: NodeView) -> bool:
     mode = layer.text("mode", "constant")
     return mode == "wrap" or (mode == "constant" and layer.setting("value", 2, 0) == (0,))
 

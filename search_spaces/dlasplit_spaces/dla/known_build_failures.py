@@ -1,7 +1,7 @@
 """What passes the DLA's rules node by node, and is known to go wrong all the same."""
 
-from dlasplit_spaces.dla.layer import Layer
-from dlasplit_spaces.dla.rules import Refusal
+from dlasplit_spaces.dla.layer import NodeView
+from dlasplit_spaces.dla.rules import DlaRefusal
 from dlasplit_spaces.graph.records import Graph, Node
 
 _SLICES_AND_CONCAT = frozenset({"Slice", "Split", "Concat"})
@@ -9,7 +9,7 @@ _SLICES_AND_CONCAT = frozenset({"Slice", "Split", "Concat"})
 # The one convolution that is reported to have been too large, though it fits the buffer.
 _TOO_MANY_MACS = 512 * 256 * 3 * 3 * 80 * 160
 
-RESHAPE_BESIDE_SLICE = Refusal(
+RESHAPE_BESIDE_SLICE = DlaRefusal(
     "the DLA takes no Reshape right beside a Slice, Split or Concat",
     "Put another layer between them, or split and join in NxCxHxW form.",
 )
@@ -29,7 +29,7 @@ def is_huge_convolution(graph: Graph, node: Node) -> bool:
 
 def odd_group_width(graph: Graph, node: Node) -> int | None:
     """A grouped convolution's channels per group, if they are no power of two."""
-    layer = Layer(graph, node)
+    layer = NodeView(graph, node)
     if node.op != "Conv" or layer.groups == 1 or len(layer.shape(1)) < 2:
         return None
     filters, width = layer.shape(1)[:2]

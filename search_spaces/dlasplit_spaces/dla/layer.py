@@ -8,7 +8,7 @@ Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Layer:
+class NodeView:
     """A shape that is unknown, or of an input that is left out, reads as `()`."""
 
     graph: Graph

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.graph.fusion import SHUFFLES
 from dlasplit_spaces.graph.records import Graph, Node
 
@@ -39,7 +39,9 @@ def input_normalizations(graph: Graph) -> Iterator[Normalization]:
             readers = graph.readers[tensor]
             can_fold = (
                 tensor not in graph.outputs
-                and all(node.op == "Conv" and Layer(graph, node).is_constant(1) for node in readers)
+                and all(
+                    node.op == "Conv" and NodeView(graph, node).is_constant(1) for node in readers
+                )
                 and _is_by_channel(graph, path[path.index(nodes[0]) :])
             )
             yield Normalization(nodes, readers if can_fold else ())
@@ -49,7 +51,7 @@ def _scales_or_shifts(graph: Graph, node: Node) -> bool:
     """Whether the node applies one constant number, or one for each place along a single axis."""
     if node.op not in (*_SHIFTS, *_SCALES) or not graph.tensors[node.outputs[0]].is_float:
         return False
-    if node.op == "Div" and not Layer(graph, node).is_constant(1):
+    if node.op == "Div" and not NodeView(graph, node).is_constant(1):
         return False
     varying = _varying_axes(graph, node)
     return varying is not None and len(varying) <= 1
@@ -57,7 +59,7 @@ def _scales_or_shifts(graph: Graph, node: Node) -> bool:
 
 def _varying_axes(graph: Graph, node: Node) -> list[int] | None:
     """The axes of a node's result along which its constant varies. `None` if it has no constant."""
-    layer = Layer(graph, node)
+    layer = NodeView(graph, node)
     shape = next((layer.shape(index) for index in (1, 0) if layer.is_constant(index)), None)
     if shape is None:
         return None
@@ -69,7 +71,7 @@ def _is_by_channel(graph: Graph, path: list[Node]) -> bool:
     channel_axis: int | None = 1
     for node in reversed(path):
         if node.op == "Transpose":
-            order = Layer(graph, node).integers("perm")
+            order = NodeView(graph, node).integers("perm")
             channel_axis = order[channel_axis] if order and channel_axis is not None else None
         elif node.op in SHUFFLES:
             channel_axis = None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.dla.table import RULES, Rule
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.graph.records import Graph
@@ -11,28 +11,28 @@ from dlasplit_spaces.plan import Precision
 
 
 @dataclass(frozen=True)
-class Refusal:
+class DlaRefusal:
     reason: str
     fix: str | None = None
 
 
 def refusals(
     graph: Graph, target: Target, precision: Precision | None = None
-) -> dict[str, Refusal]:
+) -> dict[str, DlaRefusal]:
     """The nodes, by name, that the DLA cannot run in `precision`, or by default in any."""
     rules: dict[str, list[Rule]] = defaultdict(list)
     for rule in RULES:
         if rule.applies(target, precision):
             for op in rule.ops:
                 rules[op].append(rule)
-    verdicts = ((node.name, _judge(Layer(graph, node), rules[node.op])) for node in graph.nodes)
+    verdicts = ((node.name, _judge(NodeView(graph, node), rules[node.op])) for node in graph.nodes)
     return {name: refusal for name, refusal in verdicts if refusal}
 
 
-def _judge(layer: Layer, rules: list[Rule]) -> Refusal | None:
+def _judge(layer: NodeView, rules: list[Rule]) -> DlaRefusal | None:
     if not rules:
-        return Refusal(f"no DLA layer is known for {layer.node.op}, so it goes to the GPU")
+        return DlaRefusal(f"no DLA layer is known for {layer.node.op}, so it goes to the GPU")
     for rule in rules:
         if reason := rule.check(layer):
-            return Refusal(reason, rule.fix(layer) if callable(rule.fix) else rule.fix)
+            return DlaRefusal(reason, rule.fix(layer) if callable(rule.fix) else rule.fix)
     return None

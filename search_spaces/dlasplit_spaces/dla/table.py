@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from dlasplit_spaces.dla import checks
 from dlasplit_spaces.dla.checks import COMPARISONS, Check, never, require, within
-from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.dla.targets import Chip, Target, Version
 from dlasplit_spaces.plan import Precision
 
@@ -18,7 +18,7 @@ from dlasplit_spaces.plan import Precision
 class Rule:
     ops: tuple[str, ...]
     check: Check
-    fix: str | Callable[[Layer], str | None] | None = None
+    fix: str | Callable[[NodeView], str | None] | None = None
     """What the user can do about a refusal, or a function that says so for one layer."""
 
     _: KW_ONLY

@@ -9,7 +9,7 @@ import numpy.typing as npt
 import onnx
 from onnx import helper
 
-from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.graph.records import Graph, Node
 
 Array = npt.NDArray[Any]
@@ -26,8 +26,8 @@ class View:
     names: Container[str]
     """Those of nodes and tensors that are taken."""
 
-    def layer(self, node: Node) -> Layer:
-        return Layer(self.graph, node)
+    def layer(self, node: Node) -> NodeView:
+        return NodeView(self.graph, node)
 
     def sole_reader(self, tensor: str) -> Node | None:
         readers = self.graph.readers[tensor]

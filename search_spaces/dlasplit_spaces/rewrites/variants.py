@@ -16,7 +16,7 @@ from dlasplit_spaces.rewrites.catalog import REWRITES
 from dlasplit_spaces.space.records import Pin
 
 
-class Form(NamedTuple):
+class ModelVariant(NamedTuple):
     model: Path
     graph: Graph
     rewrites: tuple[str, ...]
@@ -27,17 +27,21 @@ class Form(NamedTuple):
         return any(name not in GPU_REWRITES for name in self.rewrites)
 
 
-def rewritten_forms(own: Form, allowed: Collection[str], folder: Path) -> Iterator[Form]:
+def rewritten_variants(
+    own: ModelVariant, allowed: Collection[str], folder: Path
+) -> Iterator[ModelVariant]:
     """Each is a file in `folder`."""
     for_gpu = _rewritten(own, "gpu", allowed, folder / "model-for-gpu.onnx")
     for_dla = _rewritten(own, "dla", allowed, folder / "model-for-dla.onnx")
     both = (
         for_gpu and for_dla and _rewritten(for_gpu, "dla", allowed, folder / "model-for-both.onnx")
     )
-    return (form for form in (for_dla, for_gpu, both) if form)
+    return (variant for variant in (for_dla, for_gpu, both) if variant)
 
 
-def _rewritten(base: Form, helps: Device, allowed: Collection[str], model: Path) -> Form | None:
+def _rewritten(
+    base: ModelVariant, helps: Device, allowed: Collection[str], model: Path
+) -> ModelVariant | None:
     chosen = [r for r in REWRITES if r.helps == helps and r.name in allowed]
     if not chosen:
         return None
@@ -49,4 +53,4 @@ def _rewritten(base: Form, helps: Device, allowed: Collection[str], model: Path)
     used = {*base.rewrites, *(one.rewrite for one in applied)}
     names = tuple(rewrite.name for rewrite in REWRITES if rewrite.name in used)
     kept = {name: pin for name, pin in pins.items() if name in graph.named}
-    return Form(model, graph, names, kept)
+    return ModelVariant(model, graph, names, kept)

@@ -16,7 +16,7 @@ _REWRITE = "If `dlasplit check` names a rewrite for it, search the model that `r
 
 
 @dataclass(frozen=True, kw_only=True)
-class Allowances:
+class Restrictions:
     """What the board and the calibration allow, whatever the user asks."""
 
     refusals: Mapping[str, str]
@@ -34,7 +34,7 @@ class Allowances:
 def build_space(
     graph: Graph,
     definition: SpaceDefinition,
-    allowed: Allowances,
+    allowed: Restrictions,
     pins: Mapping[str, Pin] | None = None,
 ) -> SearchSpace:
     """`pins` take the place of the definition's rules, which name the nodes of the user's model."""
@@ -65,7 +65,7 @@ def unranged(graph: Graph, node: Node, ranged: Container[str]) -> list[str]:
 
 
 def _open_precisions(
-    graph: Graph, definition: SpaceDefinition, allowed: Allowances
+    graph: Graph, definition: SpaceDefinition, allowed: Restrictions
 ) -> tuple[Precision, ...]:
     usable = [p for p in allowed.precisions if p in definition.precisions]
     if not usable:
@@ -81,7 +81,7 @@ def _open_precisions(
 
 
 def _choices(
-    graph: Graph, node: Node, pin: Pin, default: Sequence[Precision], allowed: Allowances
+    graph: Graph, node: Node, pin: Pin, default: Sequence[Precision], allowed: Restrictions
 ) -> tuple[Choice, ...]:
     precisions = [p for p in pin.precisions or default if p in allowed.precisions]
     if not precisions:

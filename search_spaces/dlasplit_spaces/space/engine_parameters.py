@@ -7,7 +7,7 @@ from typing import Any, cast
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.plan import BuildOptions, Choice, IoFormat, IoType, Port
 
-Switches = Mapping[str, tuple[str, ...]]
+EngineParameters = Mapping[str, tuple[str, ...]]
 """Each one's settings in text form. The first is that of the baselines."""
 
 REWRITES = "dlasplit:rewrites"
@@ -24,7 +24,7 @@ _IMAGE_CHANNELS = (1, 3, 4)
 
 
 def with_settings(
-    options: BuildOptions, switches: Switches, params: Mapping[str, str]
+    options: BuildOptions, switches: EngineParameters, params: Mapping[str, str]
 ) -> BuildOptions:
     changed: dict[str, Any] = {
         field: params[name] == "True" if field == "sparse_weights" else int(params[name])

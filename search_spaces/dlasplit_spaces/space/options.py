@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.plan import BuildOptions, IoFormat, IoType, Offers
-from dlasplit_spaces.runtimes import REACH, Reach, Runtime
+from dlasplit_spaces.runtimes import REACH, IoSupport, Runtime
 from dlasplit_spaces.space.definition import BuildSection
 from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS, PLAIN
 from dlasplit_spaces.space.records import SearchSpace
@@ -27,7 +27,7 @@ def with_options(
         for name, field in OPTIONS.items()
         if len(set(tried.get(field, ()))) > 1
     }
-    formats, types = io_reach(asked, runtime)
+    formats, types = io_support(asked, runtime)
     if asked.io_formats and (lacking := set(asked.io_formats) - set(offers.io_formats)):
         raise _unkept("io_formats", f"this board has no {min(lacking)}")
     for side, barred in (INPUTS, None), (OUTPUTS, "dla_hwc4"):
@@ -42,11 +42,11 @@ def with_options(
     return replace(space, options=options, switches=switches, io_types=types)
 
 
-def io_reach(asked: BuildSection, runtime: Runtime | None) -> Reach:
+def io_support(asked: BuildSection, runtime: Runtime | None) -> IoSupport:
     """Unless the user names a runtime or formats, the engine's I/O stays as the model's is."""
     is_asked = asked.io_formats or asked.io_types
-    reach = REACH[runtime] if runtime else REACH["python"] if is_asked else Reach()
-    return Reach(
+    reach = REACH[runtime] if runtime else REACH["python"] if is_asked else IoSupport()
+    return IoSupport(
         _within(get_args(IoFormat), asked.io_formats, reach.formats, runtime),
         _within(get_args(IoType), asked.io_types, reach.types, runtime),
     )

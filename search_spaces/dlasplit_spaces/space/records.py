@@ -21,7 +21,7 @@ from dlasplit_spaces.space.engine_parameters import (
     OUTPUTS,
     PLAIN,
     REWRITES,
-    Switches,
+    EngineParameters,
     ports,
     with_settings,
 )
@@ -65,7 +65,7 @@ class Group:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Harm:
+class Sensitivity:
     """The drift that a group alone causes in each precision, by the host's estimate."""
 
     fp16: float
@@ -93,13 +93,13 @@ class SearchSpace:
     pins: Mapping[str, Pin] = field(default_factory=dict)
     options: BuildOptions = field(default_factory=BuildOptions)
 
-    harms: Mapping[str, Harm] = field(default_factory=dict)
+    harms: Mapping[str, Sensitivity] = field(default_factory=dict)
     """By the groups' names. Empty without samples."""
 
     overflowing: tuple[str, ...] = ()
     """The nodes whose values are too large for FP16. They choose FP32 instead."""
 
-    switches: Switches = field(default_factory=dict)
+    switches: EngineParameters = field(default_factory=dict)
     io_types: tuple[IoType, ...] = ()
 
     rewrites: tuple[str, ...] = ()
@@ -109,28 +109,28 @@ class SearchSpace:
     rewritten: tuple["SearchSpace", ...] = ()
 
     @property
-    def forms(self) -> tuple["SearchSpace", ...]:
+    def variants(self) -> tuple["SearchSpace", ...]:
         return self, *self.rewritten
 
-    def with_forms(self, others: Sequence["SearchSpace"]) -> "SearchSpace":
+    def with_variants(self, others: Sequence["SearchSpace"]) -> "SearchSpace":
         """They take on this form's switches, and all get one more that chooses among them."""
         if not others:
             return self
-        switches = {REWRITES: tuple(form._label for form in (self, *others)), **self.switches}
+        switches = {REWRITES: tuple(variant._label for variant in (self, *others)), **self.switches}
         shared = replace(self, switches=switches)
         rewritten = (
             replace(
-                form, number=at, switches=switches, options=self.options, io_types=self.io_types
+                variant, number=at, switches=switches, options=self.options, io_types=self.io_types
             )
-            for at, form in enumerate(others, start=1)
+            for at, variant in enumerate(others, start=1)
         )
         return replace(shared, rewritten=tuple(rewritten))
 
-    def form(self, params: Params) -> "SearchSpace":
-        return next((one for one in self.forms if one._label == params.get(REWRITES)), self)
+    def variant(self, params: Params) -> "SearchSpace":
+        return next((one for one in self.variants if one._label == params.get(REWRITES)), self)
 
-    def form_of(self, plan: Plan) -> "SearchSpace":
-        return next((one for one in self.forms if one.rewrites == plan.rewrites), self)
+    def variant_of(self, plan: Plan) -> "SearchSpace":
+        return next((one for one in self.variants if one.rewrites == plan.rewrites), self)
 
     @cached_property
     def parameters(self) -> Mapping[str, tuple[str, ...]]:
@@ -139,13 +139,13 @@ class SearchSpace:
         return {**self.switches, **groups}
 
     def is_whole(self, params: Params) -> bool:
-        return self.form(params).parameters.keys() <= params.keys()
+        return self.variant(params).parameters.keys() <= params.keys()
 
     @cached_property
     def size(self) -> int:
         return sum(
-            math.prod(len(some) for name, some in form.parameters.items() if name != REWRITES)
-            for form in self.forms
+            math.prod(len(some) for name, some in variant.parameters.items() if name != REWRITES)
+            for variant in self.variants
         )
 
     @cached_property
@@ -155,17 +155,17 @@ class SearchSpace:
         return frozenset(name for group in able for name in group.nodes)
 
     def plan(self, params: Params) -> Plan:
-        form = self.form(params)
-        chosen = {group.name: CHOICE_NAMED[params[name]] for name, group in form._free.items()}
+        variant = self.variant(params)
+        chosen = {group.name: CHOICE_NAMED[params[name]] for name, group in variant._free.items()}
         layers = {
             node: chosen.get(group.name, group.choices[0])
-            for group in form.groups
+            for group in variant.groups
             for node in group.nodes
         }
         formats = {side: self._formats(side, params) for side in (INPUTS, OUTPUTS)}
-        io = tuple(ports(form.graph, layers, formats, self.io_types))
+        io = tuple(ports(variant.graph, layers, formats, self.io_types))
         options = replace(with_settings(self.options, self.switches, params), io=io)
-        return Plan(layers, options, rewrites=form.rewrites)
+        return Plan(layers, options, rewrites=variant.rewrites)
 
     def automatic_plan(self, choice: Choice) -> Plan:
         """What TensorRT does by itself, given a default device and a precision."""

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import onnx
 
-from dlasplit_spaces.zoo.onnx_builder import Sketch
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 SIZE = 512
 CLASSES = 20
 
 
 def detector() -> onnx.ModelProto:
-    net = Sketch()
+    net = OnnxBuilder()
     net.scope = "/stem"
     x = _unit(net, net.input("images", 1, 3, SIZE, SIZE), 24, 3, stride=2)
     features = []
@@ -42,25 +42,25 @@ def detector() -> onnx.ModelProto:
     return net.model(net.op("Mul", boxes, net.constant(float(SIZE))), net.op("Sigmoid", scores))
 
 
-def _unit(net: Sketch, x: str, channels: int, kernel: int = 1, stride: int = 1) -> str:
+def _unit(net: OnnxBuilder, x: str, channels: int, kernel: int = 1, stride: int = 1) -> str:
     return net.silu(net.conv(x, channels, kernel, stride))
 
 
-def _cross_stage(net: Sketch, x: str) -> str:
+def _cross_stage(net: OnnxBuilder, x: str) -> str:
     channels = net.channels[x]
     kept, worked = (_unit(net, x, channels // 2) for _ in range(2))
     residual = _unit(net, _unit(net, worked, channels // 2), channels // 2, 3)
     return _unit(net, net.concat(kept, net.op("Add", worked, residual)), channels)
 
 
-def _pyramid_pool(net: Sketch, x: str) -> str:
+def _pyramid_pool(net: OnnxBuilder, x: str) -> str:
     pooled = [_unit(net, x, net.channels[x] // 2)]
     for _ in range(3):
         pooled.append(net.max_pool(pooled[-1], 5, 1))
     return _unit(net, net.concat(*pooled), net.channels[x])
 
 
-def _attention(net: Sketch, x: str, side: int) -> str:
+def _attention(net: OnnxBuilder, x: str, side: int) -> str:
     channels = net.channels[x]
     query, key, value = (
         net.reshape(net.conv(x, width), 1, width, side * side) for width in (64, 64, channels)

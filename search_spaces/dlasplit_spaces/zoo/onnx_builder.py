@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 OPSET = 16
 
 
-class Sketch:
+class OnnxBuilder:
     """A model under construction. Each method adds nodes and returns a tensor's name.
 
     Nodes are named as PyTorch names them: `/scope/Conv`, then `/scope/Conv_1`.

@@ -28,13 +28,13 @@ class _Claim:
     is_granted: bool = False
 
 
-class ClusterFleet:
+class ClusterBoards:
     """Queues for every board, and keeps up to `most`.
 
     A thread of its own talks to the head, since those calls hang once the head is gone.
     """
 
-    is_open = True
+    is_elastic = True
 
     def __init__(self, spec: str, most: int | None) -> None:
         self._spec, self._most = spec, most
@@ -49,14 +49,14 @@ class ClusterFleet:
         self._thread = threading.Thread(target=self._keep_up, daemon=True)
         self._thread.start()
 
-    def recruit(self) -> Mapping[str, Board]:
+    def acquire(self) -> Mapping[str, Board]:
         if not self._thread.is_alive() or time.monotonic() - self._heard > _HEAD_SILENCE_S:
             raise Outage("The Ray head no longer answers. Once it is back, resume the search.")
         claims = [self._granted.get() for _ in range(self._granted.qsize())]
         return {claim.name: claim.board for claim in claims}
 
-    def release(self, name: str, rest_s: float) -> None:
-        self._released.put((name, time.monotonic() + rest_s))
+    def release(self, name: str, backoff_s: float) -> None:
+        self._released.put((name, time.monotonic() + backoff_s))
 
     def close(self) -> None:
         self._is_closed.set()
@@ -73,7 +73,7 @@ class ClusterFleet:
             for claim in self._claims.values():
                 claim.board.close()
         except ray.exceptions.RayError:
-            pass  # `recruit` finds this thread gone
+            pass  # `acquire` finds this thread gone
 
     def _give_up(self, present: set[Place]) -> None:
         released = dict(self._released.get() for _ in range(self._released.qsize()))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from dlasplit_workers.parsers.layers import EngineLayer, Port
+from dlasplit_workers.parsers.layers import EngineLayer, LayerPort
 from dlasplit_workers.parsers.names import copy_named, is_old_transfer
 
 Direction = Literal["in", "out"]
@@ -23,16 +23,16 @@ class Borders:
         self._from_dla = {port.tensor for layer in subgraphs for port in layer.outputs}
         self._to_dla = {port.tensor for layer in subgraphs for port in layer.inputs}
 
-    def crossed_by(self, copy: EngineLayer) -> tuple[Direction, Port] | None:
+    def crossed_by(self, copy: EngineLayer) -> tuple[Direction, LayerPort] | None:
         """A copy crosses if a subgraph wrote what it reads, or reads what it writes."""
         return next(self._crossings(copy), None)
 
-    def without_copy(self) -> Iterator[tuple[Direction, Port]]:
+    def without_copy(self) -> Iterator[tuple[Direction, LayerPort]]:
         """The tensors that a GPU layer and a subgraph hand each other as they are."""
         layers = (one for one in self._layers if not one.on_dla and not one.is_reformat)
         return iter({crossing: None for layer in layers for crossing in self._crossings(layer)})
 
-    def _crossings(self, layer: EngineLayer) -> Iterator[tuple[Direction, Port]]:
+    def _crossings(self, layer: EngineLayer) -> Iterator[tuple[Direction, LayerPort]]:
         yield from (("out", port) for port in layer.inputs if port.tensor in self._from_dla)
         yield from (("in", port) for port in layer.outputs if port.tensor in self._to_dla)
 

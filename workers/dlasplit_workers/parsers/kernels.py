@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, Precision
-from dlasplit_workers.parsers.layers import EngineLayer, Port
+from dlasplit_workers.parsers.layers import EngineLayer, LayerPort
 from dlasplit_workers.parsers.names import copy_named, kernel_group
 from dlasplit_workers.parsers.wiring import Wiring
 
@@ -65,5 +65,5 @@ def kernel_precision(kernel: EngineLayer) -> Precision | None:
     return min(precisions, key=BYTES_PER_ELEMENT.__getitem__, default=None)
 
 
-def _precisions(ports: Iterable[Port]) -> set[Precision]:
+def _precisions(ports: Iterable[LayerPort]) -> set[Precision]:
     return {p.precision for p in ports if p.precision and not _CONSTANT.fullmatch(p.tensor)}

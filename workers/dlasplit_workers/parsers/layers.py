@@ -28,7 +28,7 @@ LOGGED_LAYER = r"Layer\(\w+\): .+, Tactic: -?\w+, |Name: .+?, LayerType: \w"
 """Matches the start of a log's line that describes an engine layer."""
 
 
-class Port(NamedTuple):
+class LayerPort(NamedTuple):
     """A tensor that a layer reads or writes. Integers and masks have no precision."""
 
     tensor: str
@@ -42,8 +42,8 @@ class EngineLayer:
     kind: str
     """TensorRT's word for it, such as `DLA`, `Reformat`, `Myelin` or `CaskConvolution`."""
 
-    inputs: tuple[Port, ...] = ()
-    outputs: tuple[Port, ...] = ()
+    inputs: tuple[LayerPort, ...] = ()
+    outputs: tuple[LayerPort, ...] = ()
     metadata: str = ""
     """From TensorRT 8.6 on, `[ONNX Layer: name]` for each node that it was made from."""
 
@@ -105,18 +105,18 @@ def read_logged_layer(text: str) -> EngineLayer:
     return EngineLayer(match[1], match[2], _line_ports(inputs), _line_ports(outputs), metadata)
 
 
-def _old_ports(text: str) -> tuple[Port, ...]:
+def _old_ports(text: str) -> tuple[LayerPort, ...]:
     pieces = _OLD_PORT.split(text)
     return tuple(map(_port, pieces[::3], pieces[1::3], pieces[2::3]))
 
 
-def _line_ports(text: str) -> tuple[Port, ...]:
+def _line_ports(text: str) -> tuple[LayerPort, ...]:
     found = (_ONE_LINE_PORT.match(piece) for piece in text.split("{ Name: ")[1:])
     return tuple(_port(match[1], match[3], match[2]) for match in found if match)
 
 
-def _port(tensor: str, kind: str, dimensions: str) -> Port:
+def _port(tensor: str, kind: str, dimensions: str) -> LayerPort:
     """A dimension such as `3:4` has its vector width behind the colon."""
     sizes = [size.partition(":")[0].strip() for size in dimensions.strip("[]").split(",")]
     is_known = len(sizes) <= 8 and all(re.fullmatch(r"[0-9]{1,9}", size) for size in sizes)
-    return Port(tensor, precision_in(kind), tuple(map(int, sizes)) if is_known else None)
+    return LayerPort(tensor, precision_in(kind), tuple(map(int, sizes)) if is_known else None)

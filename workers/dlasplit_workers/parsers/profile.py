@@ -9,7 +9,7 @@ from dlasplit_workers.board import Row
 _OLD_STACK = re.compile(r" (to nvm|from nvm|finish|reformatter \d+)$")
 
 
-def rebook(rows: Sequence[Row], *, guess: bool = True) -> tuple[Row, ...]:
+def reattribute_dla_time(rows: Sequence[Row], *, guess: bool = True) -> tuple[Row, ...]:
     """Move each DLA subgraph's run time to its own row. Other profiles come back as they are.
 
     Before TensorRT 8.5, a DLA row holds only the time to submit the work, and the copy that reads
@@ -33,7 +33,9 @@ def rebook(rows: Sequence[Row], *, guess: bool = True) -> tuple[Row, ...]:
 
 def is_usable(rows: Sequence[Row], *, has_dla: bool) -> bool:
     """Whether a profile has times at all, and any for the DLA of an engine that uses it."""
-    return any(row.ms > 0 and (row.kind == "dla" or not has_dla) for row in rebook(rows))
+    return any(
+        row.ms > 0 and (row.kind == "dla" or not has_dla) for row in reattribute_dla_time(rows)
+    )
 
 
 def _books_late(rows: Sequence[Row]) -> bool:

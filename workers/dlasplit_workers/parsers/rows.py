@@ -9,7 +9,7 @@ from dlasplit_workers.parsers.kernels import fused_groups
 from dlasplit_workers.parsers.layers import EngineLayer
 from dlasplit_workers.parsers.names import is_old_transfer, kernel_group
 from dlasplit_workers.parsers.placement import Placement
-from dlasplit_workers.parsers.profile import rebook
+from dlasplit_workers.parsers.profile import reattribute_dla_time
 from dlasplit_workers.parsers.wiring import Wiring
 
 _HELPER = re.compile(r"^[a-z_]+?_(before|after|of)_")  # as in `reshape_after_/fc/Gemm`
@@ -37,7 +37,7 @@ def read_rows(
             rows.append(
                 Row(name, ms, "gpu", unnamed.get(name) or _gpu_nodes(layer, wiring, placement))
             )
-    return rebook(rows)
+    return reattribute_dla_time(rows)
 
 
 def _nodes_of_unnamed_kernels(wiring: Wiring, placement: Placement) -> dict[str, tuple[str, ...]]:

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_workers.parsers.layers import EngineLayer, Port
+from dlasplit_workers.parsers.layers import EngineLayer, LayerPort
 from dlasplit_workers.parsers.names import Names, by_kernel_spelling
 
 
@@ -22,7 +22,7 @@ class Wiring:
             if layer.is_reformat and known:
                 self._originals.update(dict.fromkeys(ends, known[0]))
 
-    def tensors(self, ports: Iterable[Port]) -> list[str]:
+    def tensors(self, ports: Iterable[LayerPort]) -> list[str]:
         """The graph's tensors behind these ports. Those that the builder made up are left out."""
         names = (port.tensor for port in ports)
         found = (

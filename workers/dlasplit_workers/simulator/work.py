@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import NormalDist
 from typing import NamedTuple
 
-from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.graph.fusion import SHUFFLES
 from dlasplit_spaces.graph.records import Graph, Node
@@ -52,7 +52,7 @@ def run_work(graph: Graph, target: Target, run: Run, choice: Choice) -> Work:
     if _is_free(graph, run, choice):
         return Free()
     precision, width = choice.precision, BYTES_PER_ELEMENT[choice.precision]
-    layers = [Layer(graph, node) for node in run]
+    layers = [NodeView(graph, node) for node in run]
     weight_bytes = width * sum(map(graph.weights, run))
     border = _border(graph, run)
     shapes = [(one.node.op, one.shape(), one.kernel, one.groups, one.result) for one in layers]
@@ -101,7 +101,7 @@ def conversion_work(graph: Graph, target: Target, name: str, old: Choice, new: C
 
 def thinned(graph: Graph, run: Run, work: Work) -> Work:
     """With sparse weights, half of the arithmetic is left. The DLA needs over 64 input channels."""
-    is_wide = Layer(graph, run[0]).shape(1)[1] > _LEAST_SPARSE_CHANNELS
+    is_wide = NodeView(graph, run[0]).shape(1)[1] > _LEAST_SPARSE_CHANNELS
     if isinstance(work, Kernel) or (isinstance(work, DlaLayer) and is_wide):
         return replace(work, macs=work.macs // 2)
     return work
@@ -109,7 +109,7 @@ def thinned(graph: Graph, run: Run, work: Work) -> Work:
 
 def _is_free(graph: Graph, run: Run, choice: Choice) -> bool:
     if run[0].op == "Concat":  # along the channels, the producers write straight into the result
-        return Layer(graph, run[0]).axis(default=1) == 1
+        return NodeView(graph, run[0]).axis(default=1) == 1
     return choice.device == "gpu" and all(node.op in _VIEWS for node in run)
 
 
@@ -120,7 +120,7 @@ def _border(graph: Graph, run: Run) -> set[str]:
     return read ^ written
 
 
-def _padded_macs(layer: Layer, lanes: Lanes) -> int:
+def _padded_macs(layer: NodeView, lanes: Lanes) -> int:
     node, weights = layer.node, layer.shape(1)
     if not node.macs:
         return 0
@@ -138,7 +138,7 @@ def _padded_macs(layer: Layer, lanes: Lanes) -> int:
     return channels * window * _round_up(pixels, _PIXELS_AT_ONCE)
 
 
-def _group_slowdown(layer: Layer, target: Target) -> int:
+def _group_slowdown(layer: NodeView, target: Target) -> int:
     grouped = layer.node.op == "Conv" and layer.node.macs and layer.groups > 1
     if grouped and target.tensorrt >= (8, 6) and layer.shape(1)[1].bit_count() != 1:
         return ODD_GROUP_SLOWDOWN

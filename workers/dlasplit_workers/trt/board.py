@@ -36,12 +36,12 @@ from dlasplit_workers.parsers.log import read_log
 from dlasplit_workers.trt import machine
 from dlasplit_workers.trt.capabilities import offers_of
 from dlasplit_workers.trt.contention import under_load
-from dlasplit_workers.trt.environment import Stack, describe, find_stack
+from dlasplit_workers.trt.environment import Environment, describe, find_environment
 from dlasplit_workers.trt.failures import name_failure, raise_unless_plans_fault
-from dlasplit_workers.trt.plan_json import io_scales, recipe
+from dlasplit_workers.trt.plan_json import io_scales, plan_json
 from dlasplit_workers.trt.probe import probe_model
-from dlasplit_workers.trt.subprocesses import Children
-from dlasplit_workers.trt.thermal import watching_heat
+from dlasplit_workers.trt.subprocesses import ChildRunner
+from dlasplit_workers.trt.thermal import watching_temperature
 from dlasplit_workers.trt.timing_cache import TimingCache
 
 RUN_TIMEOUT_S = 300
@@ -53,8 +53,8 @@ class TensorRTBoard:
     """Builds and times with the machine's own TensorRT, which it looks for at first use."""
 
     def __init__(self) -> None:
-        self._children = Children()
-        self._stack: Stack | None = None
+        self._children = ChildRunner()
+        self._stack: Environment | None = None
         self._identity: Identity | None = None
 
     def probe(self, workload: Workload) -> Probe:
@@ -96,7 +96,7 @@ class TensorRTBoard:
                 if isinstance(built, Failure):
                     return built
                 owners, build_s = built["owners"], time.monotonic() - start
-            with watching_heat() as heat:
+            with watching_temperature() as heat:
                 run = self._time(stack, job)
             if isinstance(run, Failure):
                 return run
@@ -113,9 +113,9 @@ class TensorRTBoard:
     def close(self) -> None:
         self._children.close()
 
-    def _ready(self, workload: Workload) -> tuple[Stack, Identity]:
+    def _ready(self, workload: Workload) -> tuple[Environment, Identity]:
         """Check that the board can take this workload, and is still the board that it was."""
-        stack = self._stack = self._stack or find_stack(self._children)
+        stack = self._stack = self._stack or find_environment(self._children)
         identity = stack.identity()
         self._identity = self._identity or identity
         if identity != self._identity:
@@ -129,11 +129,11 @@ class TensorRTBoard:
             raise RunError(f"There is no DLA core {core}: {identity} has {cores}. {advice}")
         return stack, identity
 
-    def _build(self, stack: Stack, job: Job, cache: TimingCache) -> Reply | Failure:
+    def _build(self, stack: Environment, job: Job, cache: TimingCache) -> Reply | Failure:
         timings = job.folder / TIMING_CACHE_FILE
         request = {
             "model": str(job.workload.model),
-            "plan": recipe(job.workload, job.plan),
+            "plan": plan_json(job.workload, job.plan),
             "engine": str(job.folder / ENGINE_FILE),
             "timing_cache": str(timings),
         }
@@ -147,7 +147,7 @@ class TensorRTBoard:
                 (job.folder / CALIBRATION_FILE).write_text(text, encoding="utf-8")
         return built
 
-    def _time(self, stack: Stack, job: Job) -> Reply | Failure:
+    def _time(self, stack: Environment, job: Job) -> Reply | Failure:
         samples = job.workload.samples
         request = {
             **_engine_request(job),
@@ -160,7 +160,7 @@ class TensorRTBoard:
             timeout_s = min(RUN_TIMEOUT_S, job.workload.build_timeout_s)
             return self._step(stack, job, "run", request, timeout_s)
 
-    def _load(self, stack: Stack, job: Job, load: Load) -> UnderLoad | Failure:
+    def _load(self, stack: Environment, job: Job, load: Load) -> UnderLoad | Failure:
         def run(request: Reply) -> Reply | Failure:
             return self._step(stack, job, "loop", request, RUN_TIMEOUT_S)
 
@@ -169,7 +169,7 @@ class TensorRTBoard:
             return under_load(run, _engine_request(job), load, cores)
 
     def _step(
-        self, stack: Stack, job: Job, step: str, request: Reply, limit_s: float
+        self, stack: Environment, job: Job, step: str, request: Reply, limit_s: float
     ) -> Reply | Failure:
         log = job.folder / LOG_FILE
         max_s = job.workload.max_build_s if step == "build" else None

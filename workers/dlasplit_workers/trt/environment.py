@@ -13,7 +13,7 @@ from dlasplit_workers.board import Identity
 from dlasplit_workers.trt import machine
 from dlasplit_workers.trt.failures import last_words
 from dlasplit_workers.trt.libraries import remedy_for
-from dlasplit_workers.trt.subprocesses import Children
+from dlasplit_workers.trt.subprocesses import ChildRunner
 
 PYTHON_VARIABLE = "DLASPLIT_TRT_PYTHON"
 START_TIMEOUT_S = 300
@@ -27,7 +27,7 @@ _HOW_TO_GET_IT = (
 
 
 @dataclass(frozen=True)
-class Stack:
+class Environment:
     """A Python whose TensorRT works, and its GPU."""
 
     python: str
@@ -47,7 +47,7 @@ class _NoTensorRT(RunError):
     """One Python lacks it, and another may have it."""
 
 
-def find_stack(children: Children) -> Stack:
+def find_environment(children: ChildRunner) -> Environment:
     """The first Python that works. Failing that, the error of one that at least has TensorRT."""
     errors: list[RunError] = []
     for python in _candidates():
@@ -60,7 +60,7 @@ def find_stack(children: Children) -> Stack:
     raise RunError(f"TensorRT was not found. {' '.join(map(str, errors))} {_HOW_TO_GET_IT}")
 
 
-def describe(children: Children, python: str) -> Stack:
+def describe(children: ChildRunner, python: str) -> Environment:
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         log = Path(folder, "describe.log")
         ending = children.run(python, "describe", {}, log, START_TIMEOUT_S)
@@ -76,7 +76,7 @@ def describe(children: Children, python: str) -> Stack:
         raise RunError(f"{python}: {reply['error']}")
     major, minor = reply["capability"]
     precisions = tuple(reply["precisions"])
-    return Stack(
+    return Environment(
         python, reply["tensorrt"], reply["gpu"], (major, minor), reply["dla_cores"], precisions
     )
 

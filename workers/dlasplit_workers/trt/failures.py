@@ -12,7 +12,7 @@ from dlasplit_spaces.errors import InputError, Outage, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import Failure
 from dlasplit_workers.parsers.log import read_log
-from dlasplit_workers.trt.subprocesses import Ending
+from dlasplit_workers.trt.subprocesses import ChildResult
 
 _OUT_OF_MEMORY = re.compile(
     r"out[ _]?of[ _]?memory|bad_alloc|could not be allocated|NvMapMemAlloc.*error 12", re.IGNORECASE
@@ -23,7 +23,7 @@ _FULL_BYTES = 1 << 20
 _LONGEST_LINE = 500
 
 
-def raise_unless_plans_fault(ending: Ending, folder: Path) -> None:
+def raise_unless_plans_fault(ending: ChildResult, folder: Path) -> None:
     """Raise for an ending that any other plan would have met as well."""
     reply = ending.reply or {}
     if reply.get("blame") == "model":
@@ -41,7 +41,7 @@ def raise_unless_plans_fault(ending: Ending, folder: Path) -> None:
 
 def name_failure(
     step: Literal["build", "run"],
-    ending: Ending,
+    ending: ChildResult,
     log: Path,
     graph: Graph,
     timeout_s: float,
@@ -70,7 +70,7 @@ def name_failure(
     return Failure(kind, message, _blamed(causes[-3:], graph))
 
 
-def _why_stopped(step: str, ending: Ending, timeout_s: float, max_s: float | None) -> str:
+def _why_stopped(step: str, ending: ChildResult, timeout_s: float, max_s: float | None) -> str:
     if ending.overrun == "silence":
         return (
             f"The build was stopped because TensorRT showed no progress for {timeout_s:g} s. "
@@ -87,20 +87,20 @@ def _why_stopped(step: str, ending: Ending, timeout_s: float, max_s: float | Non
     return stopped
 
 
-def last_words(ending: Ending, log: Path) -> str:
+def last_words(ending: ChildResult, log: Path) -> str:
     """How a child that gave no reply ended, and the last that it said."""
     tail = " ".join(deque(filter(None, map(str.strip, _output(ending, log))), maxlen=2))
     said = f', after "{tail[-_LONGEST_LINE:]}"' if tail else ""
     return f"it {_how(ending)}{said}."
 
 
-def _output(ending: Ending, log: Path) -> Iterator[str]:
+def _output(ending: ChildResult, log: Path) -> Iterator[str]:
     with log.open("rb") as lines:
         lines.seek(ending.log_start)
         yield from (line.decode(errors="replace") for line in lines)
 
 
-def _how(ending: Ending) -> str:
+def _how(ending: ChildResult) -> str:
     if ending.timed_out:
         return "hung"
     if ending.status >= 0:

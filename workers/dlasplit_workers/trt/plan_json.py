@@ -16,7 +16,7 @@ BUNDLE_SCRIPTS = (RUNNER / "build_engine.py", RUNNER / "load_engine.py")
 _PLACEHOLDER_SCALE = 4 / 127
 
 
-def recipe(workload: Workload, plan: Plan) -> dict[str, Any]:
+def plan_json(workload: Workload, plan: Plan) -> dict[str, Any]:
     """What a trial is built from, and a bundle's plan.json. The builder ignores further keys."""
     int8 = any(choice.precision == "int8" for choice in plan.layers.values())
     options, sources = plan.options, plan.options.tactic_sources

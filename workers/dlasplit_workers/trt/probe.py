@@ -7,13 +7,13 @@ from pathlib import Path
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import LOG_FILE, Workload
-from dlasplit_workers.trt.environment import START_TIMEOUT_S, Stack
+from dlasplit_workers.trt.environment import START_TIMEOUT_S, Environment
 from dlasplit_workers.trt.failures import last_words, raise_unless_plans_fault
 from dlasplit_workers.trt.plan_json import node_entry
-from dlasplit_workers.trt.subprocesses import Children
+from dlasplit_workers.trt.subprocesses import ChildRunner
 
 
-def probe_model(children: Children, stack: Stack, workload: Workload) -> Mapping[str, str]:
+def probe_model(children: ChildRunner, stack: Environment, workload: Workload) -> Mapping[str, str]:
     """Return the nodes that the DLA refuses, each with TensorRT's reason if it gives one.
 
     Raises `InputError` if TensorRT cannot parse the model, or parses it to other shapes.

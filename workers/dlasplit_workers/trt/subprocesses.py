@@ -20,7 +20,7 @@ _POLL_S = 0.25
 
 
 @dataclass(frozen=True)
-class Ending:
+class ChildResult:
     """How a child ended."""
 
     reply: dict[str, Any] | None
@@ -38,7 +38,7 @@ class Ending:
         return self.overrun is not None
 
 
-class Children:
+class ChildRunner:
     """Runs children until it is closed, which any thread may do at any time."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class Children:
         log: Path,
         timeout_s: float,
         max_s: float | None = None,
-    ) -> Ending:
+    ) -> ChildResult:
         """Run one task to its end, adding its output to `log`.
 
         With `max_s`, the task may take that long, and `timeout_s` counts from its last output.
@@ -73,9 +73,11 @@ class Children:
             self._check_open()
             try:
                 # A whole reply counts even if TensorRT then crashed on its way out.
-                return Ending(json.loads(reply_file.read_text()), child.returncode, None, start)
+                return ChildResult(
+                    json.loads(reply_file.read_text()), child.returncode, None, start
+                )
             except (FileNotFoundError, ValueError):
-                return Ending(None, child.returncode, overrun, start)
+                return ChildResult(None, child.returncode, overrun, start)
 
     def close(self) -> None:
         with self._lock:

@@ -14,7 +14,7 @@ _SLOWS_CLOCKS = re.compile(r"devfreq|cpufreq|balanced")
 
 
 @dataclass
-class Heat:
+class ThermalState:
     peak_c: float | None = None
     throttled: bool = False
 
@@ -36,9 +36,9 @@ def is_throttled(root: Path = machine.ROOT) -> bool:
 
 
 @contextmanager
-def watching_heat(root: Path = machine.ROOT) -> Iterator[Heat]:
+def watching_temperature(root: Path = machine.ROOT) -> Iterator[ThermalState]:
     """The worst that is seen while the block runs."""
-    heat, is_over = Heat(), threading.Event()
+    heat, is_over = ThermalState(), threading.Event()
 
     def watch() -> None:
         while True:

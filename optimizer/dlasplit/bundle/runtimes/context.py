@@ -15,7 +15,7 @@ def engine_name(*, timing_only: bool) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shipment:
+class ExportContext:
     bundle: Path
     """It holds all else but the manifest already, and is moved once it is whole."""
 

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from dlasplit.bundle.runtimes.context import Shipment
-from dlasplit.bundle.runtimes.instructions import Advice
+from dlasplit.bundle.runtimes.context import ExportContext
+from dlasplit.bundle.runtimes.instructions import Instructions
 from dlasplit.bundle.runtimes.literals import c_string
 from dlasplit_workers.trt.plan_json import io_scales
 
@@ -31,33 +31,33 @@ inline const std::map<std::string, float> scales{{{scales}}};
 """
 
 
-def write(shipment: Shipment, folder: Path) -> Advice:
+def write(context: ExportContext, folder: Path) -> Instructions:
     for source in _SOURCES.iterdir():
         shutil.copyfile(source, folder / source.name)
-    scales = _scales(shipment).items()
+    scales = _scales(context).items()
     entries = "".join(f"    {{{c_string(name)}, {scale!r}F}},\n" for name, scale in scales)
     header = _BUNDLE_H.format(
-        core=shipment.dla_core or 0,
-        timing_only=str(shipment.timing_only).lower(),
+        core=context.dla_core or 0,
+        timing_only=str(context.timing_only).lower(),
         scales=entries and f"\n{entries}",
     )
     (folder / "bundle.h").write_text(header, encoding="ascii")
     commands = [
-        *shipment.first_commands,
+        *context.first_commands,
         "cmake -S cpp -B cpp/build",
         "cmake --build cpp/build",
-        f"cpp/build/run_engine {shipment.engine_file}",
+        f"cpp/build/run_engine {context.engine_file}",
     ]
     note = (
         "That runs once on zeros. `--input FILE` and `--output FILE` give raw FP32 files in plain "
         "order, once for each tensor as it lists them, and `--dla-core N` another core. For a "
         "program of your own, copy engine.h, engine.cpp, layout.h and bundle.h."
     )
-    return Advice(commands, [note])
+    return Instructions(commands, [note])
 
 
-def _scales(shipment: Shipment) -> dict[str, float]:
+def _scales(context: ExportContext) -> dict[str, float]:
     """A tensor that is INT8 in the model itself holds plain integers."""
-    graph = shipment.workload.graph
+    graph = context.workload.graph
     whole = (t for t in (*graph.inputs, *graph.outputs) if graph.tensors[t].dtype == "int8")
-    return dict.fromkeys(whole, 1.0) | io_scales(shipment.workload, shipment.plan)
+    return dict.fromkeys(whole, 1.0) | io_scales(context.workload, context.plan)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from dlasplit.bundle.runtimes.context import Shipment
+from dlasplit.bundle.runtimes.context import ExportContext
 from dlasplit.bundle.runtimes.deepstream_input import Keys, input_keys
-from dlasplit.bundle.runtimes.instructions import Advice, quoted
+from dlasplit.bundle.runtimes.instructions import Instructions, quoted
 from dlasplit.bundle.runtimes.layers import typed_choices, unreached
 from dlasplit.bundle.runtimes.literals import key_file_item
 from dlasplit_spaces.plan import BuildOptions
@@ -15,79 +15,79 @@ _NETWORK_MODES = {"int8": 1, "fp16": 2, "fp32": 0}
 _RAW_OUTPUTS: Keys = {"gie-unique-id": 1, "network-type": 100, "output-tensor-meta": 1}
 
 
-def write(shipment: Shipment, folder: Path) -> Advice:
-    inputs, warnings = input_keys(shipment)
-    building = _building_keys(shipment)
+def write(context: ExportContext, folder: Path) -> Instructions:
+    inputs, warnings = input_keys(context)
+    building = _building_keys(context)
     notes = [
         "The outputs arrive as raw tensor metadata. For boxes or classes, set `network-type` and "
         "your model's parser."
     ]
-    if obstacle := _obstacle(shipment):
+    if obstacle := _obstacle(context):
         warnings.append(
             f"nvinfer cannot build this plan itself: {obstacle}. So its config has no onnx-file, "
             "and only loads the engine."
         )
     else:
         building = {"onnx-file": "../model.onnx", **building}
-        warnings += unreached(shipment, "nvinfer's own build")
+        warnings += unreached(context, "nvinfer's own build")
         notes.append(
             "If the engine does not load, nvinfer builds one from `onnx-file`, with builder flags "
             "of its own. Its speed and accuracy are then unmeasured."
         )
-    caveat = ", for timing only: its outputs are wrong" * shipment.timing_only
+    caveat = ", for timing only: its outputs are wrong" * context.timing_only
     sections = {
-        f"The engine{caveat}": _engine_keys(shipment),
+        f"The engine{caveat}": _engine_keys(context),
         "Used only if the engine does not load, and there is an onnx-file": building,
         "The input": inputs,
         "The outputs, as raw tensors": _RAW_OUTPUTS,
     }
-    name = "nvinfer-timing-only.txt" if shipment.timing_only else "nvinfer.txt"
+    name = "nvinfer-timing-only.txt" if context.timing_only else "nvinfer.txt"
     (folder / name).write_text(_key_file(sections), encoding="utf-8")
-    return Advice([*shipment.first_commands, _pipeline(name, inputs)], notes, warnings)
+    return Instructions([*context.first_commands, _pipeline(name, inputs)], notes, warnings)
 
 
-def _engine_keys(shipment: Shipment) -> Keys:
-    graph = shipment.workload.graph
+def _engine_keys(context: ExportContext) -> Keys:
+    graph = context.workload.graph
     keys: Keys = {
-        "model-engine-file": f"../{shipment.engine_file}",
+        "model-engine-file": f"../{context.engine_file}",
         "batch-size": (graph.tensors[graph.inputs[0]].shape or (1,))[0],
     }
-    if shipment.asks_for_dla:
-        keys |= {"enable-dla": 1, "use-dla-core": shipment.workload.dla_core}
+    if context.asks_for_dla:
+        keys |= {"enable-dla": 1, "use-dla-core": context.workload.dla_core}
     return keys
 
 
-def _building_keys(shipment: Shipment) -> Keys:
-    lowest = next(precision for precision in _NETWORK_MODES if precision in shipment.precisions)
+def _building_keys(context: ExportContext) -> Keys:
+    lowest = next(precision for precision in _NETWORK_MODES if precision in context.precisions)
     keys: Keys = {"network-mode": _NETWORK_MODES[lowest]}
-    if lowest == "int8" and (shipment.bundle / CALIBRATION_FILE).exists():
+    if lowest == "int8" and (context.bundle / CALIBRATION_FILE).exists():
         keys["int8-calib-file"] = f"../{CALIBRATION_FILE}"
-    if shipment.plan.options.workspace_mib is not None:
-        keys["workspace-size"] = shipment.plan.options.workspace_mib
-    if (choices := typed_choices(shipment)) and not _with_colons(shipment):
+    if context.plan.options.workspace_mib is not None:
+        keys["workspace-size"] = context.plan.options.workspace_mib
+    if (choices := typed_choices(context)) and not _with_colons(context):
         items = (f"{name}:{choice.precision}:{choice.device}" for name, choice in choices.items())
         keys["layer-device-precision"] = ";".join(map(key_file_item, items))
     return keys
 
 
-def _obstacle(shipment: Shipment) -> str | None:
+def _obstacle(context: ExportContext) -> str | None:
     """Why an engine of nvinfer's own making would not be the plan."""
-    options = shipment.plan.options
-    if shipment.timing_only:
+    options = context.plan.options
+    if context.timing_only:
         return "it has no placeholder INT8 ranges"
-    if "int8" in shipment.precisions and not (shipment.bundle / CALIBRATION_FILE).exists():
+    if "int8" in context.precisions and not (context.bundle / CALIBRATION_FILE).exists():
         return f"the bundle has no {CALIBRATION_FILE}"
-    if names := _with_colons(shipment):
+    if names := _with_colons(context):
         return f"in DeepStream 6, layer-device-precision cuts {quoted(names)} at the first colon"
-    if {"int8", "fp16"} <= shipment.precisions:
+    if {"int8", "fp16"} <= context.precisions:
         return "in DeepStream 6, its INT8 mode leaves FP16 off, and the plan has both"
     if options != BuildOptions(workspace_mib=options.workspace_mib):
         return "of the plan's build options, it can set only the workspace"
     return None
 
 
-def _with_colons(shipment: Shipment) -> list[str]:
-    return [name for name in typed_choices(shipment) if ":" in name]
+def _with_colons(context: ExportContext) -> list[str]:
+    return [name for name in typed_choices(context) if ":" in name]
 
 
 def _key_file(sections: dict[str, Keys]) -> str:

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from dlasplit.bundle.runtimes.context import Shipment
+from dlasplit.bundle.runtimes.context import ExportContext
 from dlasplit_spaces.space.definition import ImageSection
 
 Keys = dict[str, int | str]
@@ -11,13 +11,13 @@ _COLOR_FORMATS = {"rgb": 0, "bgr": 1, "grey": 2}
 _BILINEAR = 1
 
 
-def input_keys(shipment: Shipment) -> tuple[Keys, list[str]]:
+def input_keys(context: ExportContext) -> tuple[Keys, list[str]]:
     """With a warning for each way in which nvinfer's input will differ from the study's."""
-    graph = shipment.workload.graph
+    graph = context.workload.graph
     first = graph.inputs[0]
     shape = graph.tensors[first].shape or ()
     is_image = len(shape) == 4 and {shape[1], shape[3]} & {1, 3}
-    if len(graph.inputs) > 1 or not is_image or shipment.engine_type(first) != "float32":
+    if len(graph.inputs) > 1 or not is_image or context.engine_type(first) != "float32":
         return {"input-tensor-from-meta": 1}, [
             "nvinfer itself prepares one FP32 image, and this model takes something else. "
             "Make its inputs in nvdspreprocess, with a preprocess.txt of your own."
@@ -27,9 +27,9 @@ def input_keys(shipment: Shipment) -> tuple[Keys, list[str]]:
     if channels not in (1, 3):
         _, height, width, channels = shape
         keys = {"network-input-order": 1, "infer-dims": f"{channels};{height};{width}"}
-    how = ImageSection.model_validate(dict(shipment.images or {}))
+    how = ImageSection.model_validate(dict(context.images or {}))
     keys["model-color-format"] = _COLOR_FORMATS["grey" if channels == 1 else how.channels]
-    if shipment.images is None:
+    if context.images is None:
         return keys, [
             "The study does not say how images become inputs, so nvinfer will pass pixels from 0 "
             "to 255. Set net-scale-factor, offsets and model-color-format in its config."

@@ -8,7 +8,7 @@ from dlasplit_spaces.text import some
 
 
 @dataclass(frozen=True)
-class Advice:
+class Instructions:
     commands: Sequence[str]
     """To run in the bundle's folder on the board, in this order."""
 

@@ -4,7 +4,7 @@ TensorRT names one layer after each node. A node's further layers have names tha
 version, so only build_engine.py, which traces them in the parsed network, reaches those.
 """
 
-from dlasplit.bundle.runtimes.context import Shipment
+from dlasplit.bundle.runtimes.context import ExportContext
 from dlasplit.bundle.runtimes.instructions import quoted
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.plan import Choice
@@ -17,23 +17,23 @@ _SEVERAL_LAYERS = {
 }
 
 
-def typed_choices(shipment: Shipment) -> dict[str, Choice]:
+def typed_choices(context: ExportContext) -> dict[str, Choice]:
     """The choices of the nodes that take a precision. Indices, masks and casts keep their types."""
-    if shipment.plan.automatic:
+    if context.plan.automatic:
         return {}
-    graph = shipment.workload.graph
-    return {n.name: shipment.plan.layers[n.name] for n in graph.nodes if _is_typed(graph, n)}
+    graph = context.workload.graph
+    return {n.name: context.plan.layers[n.name] for n in graph.nodes if _is_typed(graph, n)}
 
 
-def unreached(shipment: Shipment, builder: str) -> list[str]:
+def unreached(context: ExportContext, builder: str) -> list[str]:
     """A warning, if the plan has layers whose choice a request by name cannot be sure to carry."""
-    plan = shipment.plan
-    if plan.automatic or shipment.precisions == {"fp32"}:
+    plan = context.plan
+    if plan.automatic or context.precisions == {"fp32"}:
         return []
-    names = [node.name for node in shipment.workload.graph.nodes if node.op in _SEVERAL_LAYERS]
+    names = [node.name for node in context.workload.graph.nodes if node.op in _SEVERAL_LAYERS]
     if not names:
         return []
-    devices = ", and on the DLA if it takes them" * shipment.asks_for_dla
+    devices = ", and on the DLA if it takes them" * context.asks_for_dla
     return [
         f"TensorRT may make several layers of {quoted(names)}, and {builder} can name only one of "
         f"each. The others run in any precision{devices}. build_engine.py asks for the exact plan."

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from dlasplit.bundle.runtimes import cpp, deepstream, triton, trtexec, ultralytics
-from dlasplit.bundle.runtimes.context import Shipment
-from dlasplit.bundle.runtimes.instructions import Advice
+from dlasplit.bundle.runtimes.context import ExportContext
+from dlasplit.bundle.runtimes.instructions import Instructions
 from dlasplit_spaces.runtimes import Runtime, check_takes_model
 
-_WRITERS: Mapping[Runtime, Callable[[Shipment, Path], Advice]] = {
+_WRITERS: Mapping[Runtime, Callable[[ExportContext, Path], Instructions]] = {
     "cpp": cpp.write,
     "deepstream": deepstream.write,
     "triton": triton.write,
@@ -23,20 +23,20 @@ _TIMING_ONLY = "This is for timing only: the INT8 ranges are placeholders, and t
 _log = logging.getLogger(__name__)
 
 
-def add_files(runtime: Runtime, shipment: Shipment) -> str:
+def add_files(runtime: Runtime, context: ExportContext) -> str:
     """Gives what to tell the user once the bundle is in its place."""
     if runtime == "python":
         return "The bundle's load_engine.py runs the engine from Python."
-    check_takes_model(runtime, shipment.workload.graph)
-    folder = shipment.bundle / runtime
+    check_takes_model(runtime, context.workload.graph)
+    folder = context.bundle / runtime
     folder.mkdir()
-    advice = _WRITERS[runtime](shipment, folder)
+    advice = _WRITERS[runtime](context, folder)
     for warning in advice.warnings:
         _log.warning("%s", warning)
     whole = replace(
         advice,
-        warnings=[*[_TIMING_ONLY] * shipment.timing_only, *advice.warnings],
-        renewal=advice.renewal or [shipment.rebuilding],
+        warnings=[*[_TIMING_ONLY] * context.timing_only, *advice.warnings],
+        renewal=advice.renewal or [context.rebuilding],
     )
     (folder / "README.md").write_text(whole.page(f"The engine in {runtime}"), encoding="utf-8")
     return f"Next, in the bundle's folder on the board: {' && '.join(advice.commands)}"

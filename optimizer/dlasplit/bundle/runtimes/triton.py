@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from dlasplit.bundle.runtimes.context import Shipment
-from dlasplit.bundle.runtimes.instructions import Advice
+from dlasplit.bundle.runtimes.context import ExportContext
+from dlasplit.bundle.runtimes.instructions import Instructions
 from dlasplit.bundle.runtimes.literals import c_string
 
 _TYPES = {
@@ -21,34 +21,34 @@ _TYPES = {
 }
 
 
-def write(shipment: Shipment, folder: Path) -> Advice:
-    name = _model_name(shipment)
+def write(context: ExportContext, folder: Path) -> Instructions:
+    name = _model_name(context)
     (folder / name).mkdir()
-    config = "".join(f"{line}\n" for line in _config(name, shipment))
+    config = "".join(f"{line}\n" for line in _config(name, context))
     (folder / name / "config.pbtxt").write_text(config, encoding="ascii")
     commands = ['tritonserver --model-repository="$PWD/triton"']
     version = f"triton/{name}/1"
     build = f"python3 build_engine.py --out {version}/model.plan"
-    if shipment.engine:
-        (shipment.bundle / version).mkdir()
-        shutil.copyfile(shipment.bundle / shipment.engine, shipment.bundle / version / "model.plan")
+    if context.engine:
+        (context.bundle / version).mkdir()
+        shutil.copyfile(context.bundle / context.engine, context.bundle / version / "model.plan")
     else:
         commands = [f"mkdir -p {version}", build, *commands]
     note = (
         f"The model is called {name}. Requests have the engine's whole shapes, batch included. "
         "Triton's own TensorRT must be the one that built the engine."
     )
-    return Advice(commands, [note], renewal=[build])
+    return Instructions(commands, [note], renewal=[build])
 
 
-def _model_name(shipment: Shipment) -> str:
+def _model_name(context: ExportContext) -> str:
     """It is also a folder's name, and a part of URLs."""
-    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", Path(shipment.model_name).stem)[:100].strip("_-")
-    return (stem or "model") + "-timing-only" * shipment.timing_only
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "_", Path(context.model_name).stem)[:100].strip("_-")
+    return (stem or "model") + "-timing-only" * context.timing_only
 
 
-def _config(name: str, shipment: Shipment) -> Iterator[str]:
-    graph = shipment.workload.graph
+def _config(name: str, context: ExportContext) -> Iterator[str]:
+    graph = context.workload.graph
     yield f"name: {c_string(name)}"
     yield 'platform: "tensorrt_plan"'
     yield "max_batch_size: 0"
@@ -57,7 +57,7 @@ def _config(name: str, shipment: Shipment) -> Iterator[str]:
             yield f"{field} {{"
             yield f"  name: {c_string(tensor)}"
             # Triton completes from the engine what is left out.
-            if data_type := _TYPES.get(shipment.engine_type(tensor)):
+            if data_type := _TYPES.get(context.engine_type(tensor)):
                 yield f"  data_type: {data_type}"
             if shape := graph.tensors[tensor].shape:
                 yield f"  dims: {list(shape)}"
@@ -65,6 +65,6 @@ def _config(name: str, shipment: Shipment) -> Iterator[str]:
     yield "instance_group {"
     yield "  kind: KIND_GPU"
     yield "  count: 1"
-    if shipment.dla_core is not None:
-        yield f"  secondary_devices {{ kind: KIND_NVDLA device_id: {shipment.dla_core} }}"
+    if context.dla_core is not None:
+        yield f"  secondary_devices {{ kind: KIND_NVDLA device_id: {context.dla_core} }}"
     yield "}"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import get_args
 
-from dlasplit.bundle.runtimes.context import Shipment, engine_name
-from dlasplit.bundle.runtimes.instructions import Advice, quoted
+from dlasplit.bundle.runtimes.context import ExportContext, engine_name
+from dlasplit.bundle.runtimes.instructions import Instructions, quoted
 from dlasplit.bundle.runtimes.layers import typed_choices, unreached
 from dlasplit_spaces.plan import TacticSource
 from dlasplit_workers.board import CALIBRATION_FILE, TIMING_CACHE_FILE
@@ -37,68 +37,68 @@ class _Inexpressible(Exception):
     """Why no command line gives the plan."""
 
 
-def write(shipment: Shipment, folder: Path) -> Advice:
-    core = [] if shipment.dla_core is None else [f"--useDLACore={shipment.dla_core}"]
-    load = [_path("--loadEngine", shipment.engine_file), *core, "--noDataTransfers"]
+def write(context: ExportContext, folder: Path) -> Instructions:
+    core = [] if context.dla_core is None else [f"--useDLACore={context.dla_core}"]
+    load = [_path("--loadEngine", context.engine_file), *core, "--noDataTransfers"]
     _write_script(folder / "run.sh", "Times the engine, without copies to and from the host.", load)
-    commands = [*shipment.first_commands, "sh trtexec/run.sh"]
+    commands = [*context.first_commands, "sh trtexec/run.sh"]
     try:
-        _write_build(shipment, folder / "build.sh")
+        _write_build(context, folder / "build.sh")
     except _Inexpressible as reason:
         warning = f"No trtexec command builds this plan: {reason}. Build with build_engine.py."
-        return Advice(commands, warnings=[warning])
+        return Instructions(commands, warnings=[warning])
     note = (
         "`sh trtexec/build.sh` builds the plan anew, as "
-        f"{_built(shipment)}. Its flags are TensorRT {shipment.probe.identity.tensorrt}'s."
+        f"{_built(context)}. Its flags are TensorRT {context.probe.identity.tensorrt}'s."
     )
-    return Advice(commands, [note], unreached(shipment, "trtexec/build.sh"))
+    return Instructions(commands, [note], unreached(context, "trtexec/build.sh"))
 
 
-def _write_build(shipment: Shipment, script: Path) -> None:
-    files = [_path("--onnx", "model.onnx"), _path("--saveEngine", _built(shipment))]
+def _write_build(context: ExportContext, script: Path) -> None:
+    files = [_path("--onnx", "model.onnx"), _path("--saveEngine", _built(context))]
     # Without a cache, trtexec gives placeholder ranges.
-    if "int8" in shipment.precisions and not shipment.timing_only:
-        if not (shipment.bundle / CALIBRATION_FILE).exists():
+    if "int8" in context.precisions and not context.timing_only:
+        if not (context.bundle / CALIBRATION_FILE).exists():
             raise _Inexpressible(f"it has INT8 layers, and the bundle no {CALIBRATION_FILE}")
         files.append(_path("--calib", CALIBRATION_FILE))
     setup = ""
-    if (shipment.bundle / TIMING_CACHE_FILE).exists():
+    if (context.bundle / TIMING_CACHE_FILE).exists():
         setup = f'cp "$bundle/{TIMING_CACHE_FILE}" "$bundle/trtexec/" # trtexec writes to it\n'
         files.append(_path("--timingCacheFile", f"trtexec/{TIMING_CACHE_FILE}"))
     groups = _precision_flags, _device_flags, _option_flags, _io_flags
-    flags = [flag for group in groups for flag in group(shipment)]
-    purpose = "Builds the plan" + " with placeholder INT8 ranges" * shipment.timing_only
+    flags = [flag for group in groups for flag in group(context)]
+    purpose = "Builds the plan" + " with placeholder INT8 ranges" * context.timing_only
     _write_script(script, f"{purpose}, and times it.", [*files, *map(shlex.quote, flags)], setup)
 
 
-def _precision_flags(shipment: Shipment) -> Iterator[str]:
-    if shipment.precisions != {"fp32"}:
+def _precision_flags(context: ExportContext) -> Iterator[str]:
+    if context.precisions != {"fp32"}:
         yield "--fp16"
-    if "int8" in shipment.precisions:
+    if "int8" in context.precisions:
         yield "--int8"
-    if choices := typed_choices(shipment):
+    if choices := typed_choices(context):
         yield "--precisionConstraints=prefer"
         precisions = {name: choice.precision for name, choice in choices.items()}
-        yield _by_layer("--layerPrecisions", precisions, shipment)
+        yield _by_layer("--layerPrecisions", precisions, context)
 
 
-def _device_flags(shipment: Shipment) -> Iterator[str]:
-    if not shipment.asks_for_dla:
+def _device_flags(context: ExportContext) -> Iterator[str]:
+    if not context.asks_for_dla:
         return
-    yield f"--useDLACore={shipment.workload.dla_core}"
+    yield f"--useDLACore={context.workload.dla_core}"
     yield "--allowGPUFallback"
-    on_gpu = [name for name, choice in shipment.plan.layers.items() if choice.device == "gpu"]
-    if on_gpu and shipment.tensorrt >= (8, 6):
-        yield _by_layer("--layerDeviceTypes", dict.fromkeys(on_gpu, "GPU"), shipment)
-    elif chosen := [name for name in on_gpu if name not in shipment.probe.refusals]:
+    on_gpu = [name for name, choice in context.plan.layers.items() if choice.device == "gpu"]
+    if on_gpu and context.tensorrt >= (8, 6):
+        yield _by_layer("--layerDeviceTypes", dict.fromkeys(on_gpu, "GPU"), context)
+    elif chosen := [name for name in on_gpu if name not in context.probe.refusals]:
         raise _Inexpressible(
             f"before TensorRT 8.6 it has no --layerDeviceTypes, to keep {quoted(chosen)} on the GPU"
         )
 
 
-def _option_flags(shipment: Shipment) -> Iterator[str]:
-    options = shipment.plan.options
-    pools = [f"dlaSRAM:{options.dla_sram_kib / 1024}"] * shipment.asks_for_dla
+def _option_flags(context: ExportContext) -> Iterator[str]:
+    options = context.plan.options
+    pools = [f"dlaSRAM:{options.dla_sram_kib / 1024}"] * context.asks_for_dla
     if options.workspace_mib is not None:
         pools.append(f"workspace:{options.workspace_mib}")
     if pools:
@@ -107,7 +107,7 @@ def _option_flags(shipment: Shipment) -> Iterator[str]:
         signed = (("+" if one in sources else "-") + one.upper() for one in get_args(TacticSource))
         yield f"--tacticSources={','.join(signed)}"
     if options.optimization_level is not None:
-        if shipment.tensorrt < (8, 6):
+        if context.tensorrt < (8, 6):
             raise _Inexpressible("before TensorRT 8.6 it has no --builderOptimizationLevel")
         yield f"--builderOptimizationLevel={options.optimization_level}"
     if options.sparse_weights:
@@ -115,26 +115,26 @@ def _option_flags(shipment: Shipment) -> Iterator[str]:
     yield "--profilingVerbosity=detailed"
 
 
-def _io_flags(shipment: Shipment) -> Iterator[str]:
+def _io_flags(context: ExportContext) -> Iterator[str]:
     """Each flag lists all of the inputs, or all of the outputs, in the model's order."""
-    graph = shipment.workload.graph
-    known = _TYPES_IN_10 if shipment.tensorrt >= (10, 0) else _TYPES_IN_8
-    formats = {port.tensor: port.format for port in shipment.plan.options.io}
+    graph = context.workload.graph
+    known = _TYPES_IN_10 if context.tensorrt >= (10, 0) else _TYPES_IN_8
+    formats = {port.tensor: port.format for port in context.plan.options.io}
     for flag, tensors in ("--inputIOFormats", graph.inputs), ("--outputIOFormats", graph.outputs):
         if formats.keys().isdisjoint(tensors):
             continue
         specs = []
         for tensor in tensors:
-            dtype, layout = shipment.engine_type(tensor), formats.get(tensor, "linear")
+            dtype, layout = context.engine_type(tensor), formats.get(tensor, "linear")
             if dtype not in known:
                 raise _Inexpressible(f"{flag} must list {tensor!r}, and has no word for {dtype}")
             specs.append(f"{known[dtype]}:{'chw' if layout == 'linear' else layout}")
         yield f"{flag}={','.join(specs)}"
 
 
-def _by_layer(flag: str, values: Mapping[str, str], shipment: Shipment) -> str:
+def _by_layer(flag: str, values: Mapping[str, str], context: ExportContext) -> str:
     # A star is a wildcard anywhere in a name from TensorRT 10 on, and before that only alone.
-    special = ",'*" if shipment.tensorrt >= (10, 0) else ",'"
+    special = ",'*" if context.tensorrt >= (10, 0) else ",'"
     if odd := [name for name in values if name == "*" or any(c in name for c in special)]:
         raise _Inexpressible(f"{flag} cannot hold the comma, quote or star in {quoted(odd)}")
     argument = f"{flag}={','.join(f'{name}:{value}' for name, value in values.items())}"
@@ -143,8 +143,8 @@ def _by_layer(flag: str, values: Mapping[str, str], shipment: Shipment) -> str:
     return argument
 
 
-def _built(shipment: Shipment) -> str:
-    return f"trtexec/{engine_name(timing_only=shipment.timing_only)}"
+def _built(context: ExportContext) -> str:
+    return f"trtexec/{engine_name(timing_only=context.timing_only)}"
 
 
 def _path(flag: str, name: str) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 
 import onnx
 
-from dlasplit.bundle.runtimes.context import Shipment, engine_name
-from dlasplit.bundle.runtimes.instructions import Advice
+from dlasplit.bundle.runtimes.context import ExportContext, engine_name
+from dlasplit.bundle.runtimes.instructions import Instructions
 from dlasplit.bundle.runtimes.sources import add_header
 from dlasplit.strict_json import to_json
 
@@ -20,17 +20,17 @@ _LITERALS = ("stride", "names", "args", "end2end", "kpt_shape", "kpt_names")
 _NEEDED = ("task", "stride", "names")
 
 
-def write(shipment: Shipment, folder: Path) -> Advice:
-    header = _header(shipment)
+def write(context: ExportContext, folder: Path) -> Instructions:
+    header = _header(context)
     (folder / add_header.HEADER).write_text(to_json(header, indent=2) + "\n", encoding="ascii")
     shutil.copyfile(add_header.__file__, folder / "add_header.py")
-    target = f"ultralytics/{engine_name(timing_only=shipment.timing_only)}"
-    finish = f"python3 ultralytics/add_header.py {shipment.engine_file} {target}"
+    target = f"ultralytics/{engine_name(timing_only=context.timing_only)}"
+    finish = f"python3 ultralytics/add_header.py {context.engine_file} {target}"
     commands = [f"yolo predict model={target} source=image.jpg"]
-    if shipment.engine:
-        add_header.add_header(header, shipment.bundle / shipment.engine, shipment.bundle / target)
+    if context.engine:
+        add_header.add_header(header, context.bundle / context.engine, context.bundle / target)
     else:
-        commands = [*shipment.first_commands, finish, *commands]
+        commands = [*context.first_commands, finish, *commands]
     warnings = []
     if missing := [key for key in _NEEDED if key not in header]:
         warnings.append(
@@ -38,18 +38,20 @@ def write(shipment: Shipment, folder: Path) -> Advice:
             f"carry. Complete ultralytics/{add_header.HEADER}, then run `{finish}`."
         )
     note = f"`dla` in {add_header.HEADER} is the core. After a change there, run `{finish}`."
-    return Advice(commands, [note] * ("dla" in header), warnings, [shipment.rebuilding, finish])
+    return Instructions(
+        commands, [note] * ("dla" in header), warnings, [context.rebuilding, finish]
+    )
 
 
-def _header(shipment: Shipment) -> dict[str, Any]:
-    batch, channels, *size = shipment.workload.graph.tensors["images"].shape or ()
-    header = _metadata(shipment.bundle / "model.onnx")
+def _header(context: ExportContext) -> dict[str, Any]:
+    batch, channels, *size = context.workload.graph.tensors["images"].shape or ()
+    header = _metadata(context.bundle / "model.onnx")
     # The export may have had dynamic shapes. The engine's are fixed.
     header |= {"batch": batch, "channels": channels, "imgsz": size}
     header["args"] = header.get("args", {}) | {"batch": batch, "dynamic": False}
     header.pop("dla", None)
-    if shipment.dla_core is not None:
-        header["dla"] = str(shipment.dla_core)
+    if context.dla_core is not None:
+        header["dla"] = str(context.dla_core)
     return header
 
 

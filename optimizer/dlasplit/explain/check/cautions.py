@@ -6,10 +6,10 @@ Each kind of caution is one function. To add a kind, write its function and list
 from collections.abc import Callable, Iterator
 
 from dlasplit.changes import by_operator
-from dlasplit.explain.check.dla_support import Judgement
+from dlasplit.explain.check.dla_support import DlaSupport
 from dlasplit.explain.records import Caution
 from dlasplit_spaces.dla.known_build_failures import is_huge_convolution, odd_group_width
-from dlasplit_spaces.dla.layer import Layer
+from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.dla.normalization import Normalization, input_normalizations
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.table import DIV_AND_POW
@@ -19,12 +19,12 @@ from dlasplit_spaces.model.lowering.parsers import ADDED_OPERATORS
 from dlasplit_spaces.text import count, some
 
 
-def cautions_of(graph: Graph, judgement: Judgement) -> tuple[Caution, ...]:
+def cautions_of(graph: Graph, judgement: DlaSupport) -> tuple[Caution, ...]:
     """Return every caution that applies to the model, those about the whole file first."""
     return tuple(caution for kind in _KINDS for caution in kind(graph, judgement))
 
 
-def _quantized_file(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+def _quantized_file(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
     if not graph.scales:
         if graph.quantized:
             yield Caution(
@@ -44,7 +44,7 @@ def _quantized_file(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
         )
 
 
-def _changed_nodes(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+def _changed_nodes(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
     own_build = "For a build of your own, use the file that `dlasplit rewrite --skip all` writes."
     if lowered := [node for node in graph.changed if node.parts]:
         yield Caution(
@@ -61,7 +61,7 @@ def _changed_nodes(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
         )
 
 
-def for_older_parsers(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+def for_older_parsers(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
     """The rules that answer by default are JetPack 6's, and the user's board may have JetPack 5."""
     newer = [node for node in graph.nodes if node.op in ADDED_OPERATORS]
     if newer and judgement.by_rules:
@@ -73,7 +73,7 @@ def for_older_parsers(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
         )
 
 
-def _too_many_subgraphs(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+def _too_many_subgraphs(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
     cap = judgement.probe.max_subgraphs
     subgraphs = dla_subgraphs(graph, graph.named.keys() - judgement.refusals.keys())
     if len(subgraphs) > cap:
@@ -85,7 +85,7 @@ def _too_many_subgraphs(graph: Graph, judgement: Judgement) -> Iterator[Caution]
         )
 
 
-def _odd_groups(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+def _odd_groups(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
     widths = {node.name: odd_group_width(graph, node) for node in graph.nodes}
     for width in sorted({width for width in widths.values() if width}):
         names = tuple(name for name in widths if widths[name] == width)
@@ -98,7 +98,7 @@ def _odd_groups(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
         )
 
 
-def _only_in_int8(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+def _only_in_int8(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
     in_fp16 = refusals(graph, judgement.target, "fp16")
     only_in_fp16 = in_fp16.keys() - refusals(graph, judgement.target).keys()
     if names := tuple(n.name for n in _accepted(graph, judgement) if n.name in only_in_fp16):
@@ -109,7 +109,7 @@ def _only_in_int8(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
         )
 
 
-def _huge_convolutions(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+def _huge_convolutions(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
     accepted = _accepted(graph, judgement)
     if names := tuple(node.name for node in accepted if is_huge_convolution(graph, node)):
         yield Caution(
@@ -119,7 +119,7 @@ def _huge_convolutions(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
         )
 
 
-def _accepted_div_and_pow(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+def _accepted_div_and_pow(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
     """The rules refuse these nodes, but a board that is asked about each alone may accept them."""
     if names := tuple(n.name for n in _accepted(graph, judgement) if n.op in DIV_AND_POW):
         yield Caution(
@@ -130,7 +130,7 @@ def _accepted_div_and_pow(graph: Graph, judgement: Judgement) -> Iterator[Cautio
         )
 
 
-def _input_normalization(graph: Graph, judgement: Judgement) -> Iterator[Caution]:
+def _input_normalization(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
     """Advise folding a normalization away only where some of it is, or may be, on the GPU."""
     for normalization in input_normalizations(graph):
         names = tuple(node.name for node in normalization.nodes)
@@ -157,7 +157,7 @@ def _input_normalization(graph: Graph, judgement: Judgement) -> Iterator[Caution
 def _how_to_fold(graph: Graph, normalization: Normalization) -> str:
     if not normalization.convolutions:
         return "Do it in your preprocessing instead."
-    is_padded = any(any(Layer(graph, node).pads) for node in normalization.convolutions)
+    is_padded = any(any(NodeView(graph, node).pads) for node in normalization.convolutions)
     if normalization.shifts and is_padded:
         return (
             "Fold the scale into the first convolution's weights, and shift the input in your "
@@ -166,11 +166,11 @@ def _how_to_fold(graph: Graph, normalization: Normalization) -> str:
     return "Fold it into the first convolution's weights and bias, or do it in your preprocessing."
 
 
-def _accepted(graph: Graph, judgement: Judgement) -> list[Node]:
+def _accepted(graph: Graph, judgement: DlaSupport) -> list[Node]:
     return [node for node in graph.nodes if node.name not in judgement.refusals]
 
 
-_KINDS: tuple[Callable[[Graph, Judgement], Iterator[Caution]], ...] = (
+_KINDS: tuple[Callable[[Graph, DlaSupport], Iterator[Caution]], ...] = (
     _quantized_file,
     _changed_nodes,
     for_older_parsers,

@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from dlasplit.pool.opening import muster
+from dlasplit.pool.opening import open_pool
 from dlasplit.setup.identify import identify
-from dlasplit.study.settings import Where
+from dlasplit.study.settings import BoardSettings
 from dlasplit_spaces.dla.known_build_failures import RESHAPE_BESIDE_SLICE, is_reshape_beside_slice
-from dlasplit_spaces.dla.rules import Refusal, refusals
+from dlasplit_spaces.dla.rules import DlaRefusal, refusals
 from dlasplit_spaces.dla.targets import Target, Version
 from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.graph.records import Graph
@@ -27,10 +27,10 @@ _USUAL_VERSION = (10, 3)
 
 
 @dataclass(frozen=True)
-class Judgement:
+class DlaSupport:
     probe: Probe
     target: Target
-    refusals: Mapping[str, Refusal]
+    refusals: Mapping[str, DlaRefusal]
 
     @property
     def by_rules(self) -> bool:
@@ -44,7 +44,7 @@ class Judgement:
         return f"{identity.module.removesuffix(', unchecked')} with TensorRT {identity.tensorrt}"
 
 
-class Judge:
+class DlaSupportChecker:
     """The board that answers all of one command's questions.
 
     With none named, that is this machine if it has a DLA, and otherwise a simulated AGX Orin.
@@ -58,22 +58,22 @@ class Judge:
         """Return the board's release of TensorRT, for which a model is then lowered."""
         return parse_version(self._identified.identity.tensorrt)
 
-    def judge(self, workload: Workload) -> Judgement:
-        def probe(where: Where, own: Board | None) -> Probe:
-            with muster(where, own, workload) as (_, answer):
+    def judge(self, workload: Workload) -> DlaSupport:
+        def probe(where: BoardSettings, own: Board | None) -> Probe:
+            with open_pool(where, own, workload) as (_, answer):
                 return answer
 
-        return judgement_of(workload.graph, self._ask(probe))
+        return support_of(workload.graph, self._ask(probe))
 
     @functools.cached_property
     def _identified(self) -> Probe:
         return self._ask(identify)
 
-    def _ask(self, probe: Callable[[Where, Board | None], Probe]) -> Probe:
+    def _ask(self, probe: Callable[[BoardSettings, Board | None], Probe]) -> Probe:
         """Probe the board. The first call settles whether this machine can be that board."""
         if self._board is None:
             try:
-                answer = probe(Where(board=LOCAL), None)
+                answer = probe(BoardSettings(board=LOCAL), None)
             except RunError as error:
                 _log.warning("%s The rules answer in its place.", error)
             else:
@@ -83,17 +83,17 @@ class Judge:
                 _log.warning("%s has no DLA, so the rules answer in its place.", answer.identity)
             self._board = _USUAL_BOARD
         spec, own = spec_or_object(self._board)
-        return probe(Where(board=spec), own)
+        return probe(BoardSettings(board=spec), own)
 
 
-def judgement_of(graph: Graph, probe: Probe) -> Judgement:
+def support_of(graph: Graph, probe: Probe) -> DlaSupport:
     """A board gives reasons alone, and judges each node by itself. The rules add the rest."""
     target = Target(probe.chip or "orin", parse_version(probe.identity.tensorrt) or _USUAL_VERSION)
     ruled = refusals(graph, target) if probe.dla_cores else {}
     refused = {}
     for node in graph.nodes:
         if (reason := probe.refusals.get(node.name)) is not None:
-            refused[node.name] = Refusal(reason, ruled.get(node.name, Refusal(reason)).fix)
+            refused[node.name] = DlaRefusal(reason, ruled.get(node.name, DlaRefusal(reason)).fix)
         elif is_reshape_beside_slice(graph, node):
             refused[node.name] = RESHAPE_BESIDE_SLICE
-    return Judgement(probe, target, refused)
+    return DlaSupport(probe, target, refused)

@@ -10,7 +10,7 @@ import numpy as np
 from dlasplit.changes import preparation_notes
 from dlasplit.disk import flush
 from dlasplit.explain.check.cautions import for_older_parsers
-from dlasplit.explain.check.dla_support import Judge
+from dlasplit.explain.check.dla_support import DlaSupportChecker
 from dlasplit.explain.check.verdicts import check_model
 from dlasplit.explain.models import prepared
 from dlasplit.explain.records import Rewriting, Step
@@ -37,7 +37,7 @@ def write_rewritten(
 ) -> Rewriting:
     chosen = _without(skip)
     _check_destination(model, out)
-    judge = Judge(board)
+    judge = DlaSupportChecker(board)
     with prepared(model, shapes, judge.tensorrt) as workload:
         if workload.graph.scales:
             raise InputError(

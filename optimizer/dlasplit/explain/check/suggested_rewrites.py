@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from dlasplit.explain.check.dla_support import Judgement
+from dlasplit.explain.check.dla_support import DlaSupport
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.graph.fusion import SHUFFLES
 from dlasplit_spaces.rewrites.apply import rewrite_model
@@ -12,7 +12,7 @@ from dlasplit_spaces.rewrites.catalog import REWRITES
 from dlasplit_workers.board import Workload
 
 
-def cures_of(workload: Workload, judgement: Judgement) -> dict[str, str]:
+def suggested_rewrites(workload: Workload, judgement: DlaSupport) -> dict[str, str]:
     """A rewrite is no cure if what it makes is refused in turn, but for a last change of shape."""
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         copy = shutil.copyfile(workload.model, Path(folder, "model.onnx"))

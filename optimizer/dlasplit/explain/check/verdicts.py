@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from dlasplit.explain.check.cautions import cautions_of
-from dlasplit.explain.check.dla_support import Judgement
-from dlasplit.explain.check.suggested_rewrites import cures_of
+from dlasplit.explain.check.dla_support import DlaSupport
+from dlasplit.explain.check.suggested_rewrites import suggested_rewrites
 from dlasplit.explain.records import Border, Cause, Check, Verdict
 from dlasplit.explain.wording import rule_of
-from dlasplit_spaces.dla.rules import Refusal
+from dlasplit_spaces.dla.rules import DlaRefusal
 from dlasplit_spaces.dla.table import ELEMENTWISE, PRODUCTS
 from dlasplit_spaces.graph.partition import Crossing, crossings, dla_subgraphs
 from dlasplit_spaces.graph.records import Graph
@@ -16,9 +16,9 @@ from dlasplit_workers.board import Workload
 _READ_CONSTANT_LAYERS = (*ELEMENTWISE, *PRODUCTS, "PRelu", "Concat")
 
 
-def check_model(model: str, workload: Workload, judgement: Judgement) -> Check:
+def check_model(model: str, workload: Workload, judgement: DlaSupport) -> Check:
     graph, refused = workload.graph, judgement.refusals
-    cures = cures_of(workload, judgement) if refused else {}
+    cures = suggested_rewrites(workload, judgement) if refused else {}
     on_dla = graph.named.keys() - refused.keys()
     subgraphs = dla_subgraphs(graph, on_dla)
     numbers = {name: number for number, names in enumerate(subgraphs, 1) for name in names}
@@ -56,7 +56,7 @@ def check_model(model: str, workload: Workload, judgement: Judgement) -> Check:
 
 def _causes(
     graph: Graph,
-    refused: Mapping[str, Refusal],
+    refused: Mapping[str, DlaRefusal],
     crossed: Sequence[Crossing],
     cures: Mapping[str, str],
 ) -> tuple[Cause, ...]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator, Sequence
 
-from dlasplit.explain.compare.inputs import Subject, counterparts
+from dlasplit.explain.compare.inputs import ComparedEngine, counterparts
 from dlasplit.explain.records import Change, Comparison, SharedPlan
 from dlasplit.selection.baselines import baseline_name
 from dlasplit.selection.snapshot import Snapshot
@@ -16,7 +16,7 @@ from dlasplit_workers.parsers.names import copy_named, parts
 _Pair = tuple[list[Row], list[Row]]
 
 
-def compare_subjects(a: Subject, b: Subject) -> Comparison:
+def compare_engines(a: ComparedEngine, b: ComparedEngine) -> Comparison:
     by_tensor = bool(a.study and b.study)
     has_rows = bool(a.rows and b.rows)
     layers = _matched_layers(a.rows, b.rows) if has_rows else []
@@ -101,10 +101,10 @@ def _shared_plans(a: Snapshot, b: Snapshot) -> Iterator[SharedPlan]:
     def key(plan: Plan) -> Hashable:
         return plan.automatic, plan.options, frozenset(plan.layers.items())
 
-    theirs = {key(trial.plan): trial for trial in b.attempts if trial.figures}
-    by_form = {trial.plan.rewrites: trial.plan for trial in a.attempts}
+    theirs = {key(trial.plan): trial for trial in b.trials if trial.figures}
+    by_form = {trial.plan.rewrites: trial.plan for trial in a.trials}
     names = {rewrites: counterparts(a, b, plan) for rewrites, plan in by_form.items()}
-    for ours in a.attempts:
+    for ours in a.trials:
         twin = theirs.get(key(names[ours.plan.rewrites].translate(ours.plan)))
         if ours.figures and twin and twin.figures:
             numbers = f"trials {ours.number}, {twin.number}"
@@ -112,7 +112,7 @@ def _shared_plans(a: Snapshot, b: Snapshot) -> Iterator[SharedPlan]:
             yield SharedPlan(name=name, a_ms=ours.figures.latency_ms, b_ms=twin.figures.latency_ms)
 
 
-def _notes(a: Subject, b: Subject, layers: Sequence[_Pair]) -> Iterator[str]:
+def _notes(a: ComparedEngine, b: ComparedEngine, layers: Sequence[_Pair]) -> Iterator[str]:
     if a.side.simulated != b.side.simulated:
         yield "One side is simulated and the other measured, so their difference says little."
     for letter, subject in ("A", a), ("B", b):
@@ -125,7 +125,7 @@ def _notes(a: Subject, b: Subject, layers: Sequence[_Pair]) -> Iterator[str]:
         yield "The two plans differ. `search --start-from` measures one study's best in another."
     versions = [tuple(map(int, re.findall(r"\d+", s.identity.get("TensorRT", "")))) for s in (a, b)]
     if b.study and b.plan and versions[0] and versions[0] < (8, 6) <= versions[1]:
-        graph = b.study.space.form_of(b.plan).graph
+        graph = b.study.space.variant_of(b.plan).graph
         on_gpu = (graph.named[name] for row in b.rows if row.kind == "gpu" for name in row.nodes)
         if odd := sum(bool(odd_group_width(graph, node)) for node in on_gpu):
             yield (

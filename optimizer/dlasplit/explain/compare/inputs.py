@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dlasplit.changes import changes_in
-from dlasplit.explain.inspect.classify import Anatomy
+from dlasplit.explain.inspect.classify import ClassifiedRun
 from dlasplit.explain.inspect.runs import run_of
 from dlasplit.explain.inspect.sources import read_sources
 from dlasplit.explain.records import Side
@@ -32,7 +32,7 @@ _FACTS = {
 
 
 @dataclass(frozen=True)
-class Subject:
+class ComparedEngine:
     side: Side
     identity: Mapping[str, str]
     rows: tuple[Row, ...]
@@ -41,7 +41,7 @@ class Subject:
     notes: tuple[str, ...] = ()
 
 
-def subjects_at(a: Path, b: Path) -> tuple[Subject, Subject]:
+def engines_at(a: Path, b: Path) -> tuple[ComparedEngine, ComparedEngine]:
     """Where the second study has measured the first one's best plan, that plan is on both sides.
 
     Of two studies, the first is given in the names of the second, which may be of another export.
@@ -59,7 +59,7 @@ def subjects_at(a: Path, b: Path) -> tuple[Subject, Subject]:
 
 def counterparts(old: Snapshot, new: Snapshot, plan: Plan) -> Counterparts:
     """Match the graph that a plan of `old` is for with the graph that has its rewrites in `new`."""
-    return Counterparts(old.space.form_of(plan).graph, new.space.form_of(plan).graph)
+    return Counterparts(old.space.variant_of(plan).graph, new.space.variant_of(plan).graph)
 
 
 def _renamed(row: Row, names: Counterparts) -> Row:
@@ -69,16 +69,16 @@ def _renamed(row: Row, names: Counterparts) -> Row:
     )
 
 
-def _study(study: Snapshot, wanted: Plan | None) -> Subject:
+def _study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
     path = study.folder.path
-    best = study.foremost()
+    best = study.best_or_closest()
     if not best or not best.figures:
         raise InputError(f"The study {path} has measured no plan. Resume it first.")
-    attempt = next((one for one in study.attempts if one.figures and one.plan == wanted), best)
-    assert attempt.figures
+    trial = next((one for one in study.trials if one.figures and one.plan == wanted), best)
+    assert trial.figures
     own = f"Its own best plan is trial {best.number}, at {best.figures.latency_ms:.3f} ms."
-    notes = () if attempt is best else (f"The same plan is shown on both sides. {own}",)
-    settings, probe, plan = study.settings, study.settings.probe, attempt.plan
+    notes = () if trial is best else (f"The same plan is shown on both sides. {own}",)
+    settings, probe, plan = study.settings, study.settings.probe, trial.plan
     identity = {
         "module": probe.identity.module,
         "TensorRT": probe.identity.tensorrt,
@@ -92,24 +92,24 @@ def _study(study: Snapshot, wanted: Plan | None) -> Subject:
     }
     side = Side(
         source=str(path),
-        trial=attempt.number,
+        trial=trial.number,
         simulated=probe.identity.simulated,
-        latency_ms=attempt.figures.latency_ms,
+        latency_ms=trial.figures.latency_ms,
         profile_ms=None,
-        dla_subgraphs=attempt.figures.dla_subgraphs,
+        dla_subgraphs=trial.figures.dla_subgraphs,
     )
-    return Subject(side, identity, attempt.steps, study, attempt.plan, notes)
+    return ComparedEngine(side, identity, trial.steps, study, trial.plan, notes)
 
 
-def _file(path: Path) -> Subject:
+def _file(path: Path) -> ComparedEngine:
     sources = read_sources([path])
     timed = [source for source in sources if source.profile or "latency_ms" in source.figures]
     if not timed:
         raise InputError(
             f"{path} holds no timing. Give a profile, as `trtexec --exportProfile` writes it."
         )
-    anatomy = Anatomy(timed[-1])
-    run, facts = run_of(anatomy, None), anatomy.source.facts
+    classified = ClassifiedRun(timed[-1])
+    run, facts = run_of(classified, None), classified.source.facts
     side = Side(
         source=str(path),
         trial=None,
@@ -118,9 +118,9 @@ def _file(path: Path) -> Subject:
         profile_ms=run.profile_ms,
         dla_subgraphs=run.dla_subgraphs,
     )
-    rows = () if run.profile_ms is None else tuple(map(_with_nodes, anatomy.rows))
+    rows = () if run.profile_ms is None else tuple(map(_with_nodes, classified.rows))
     identity = {_FACTS[key]: facts[key] or "none" for key in _FACTS if key in facts}
-    return Subject(side, identity, rows, notes=run.notes)
+    return ComparedEngine(side, identity, rows, notes=run.notes)
 
 
 def _with_nodes(row: Row) -> Row:

@@ -18,7 +18,7 @@ from dlasplit_workers.parsers.names import (
     old_members,
     parts,
 )
-from dlasplit_workers.parsers.profile import rebook
+from dlasplit_workers.parsers.profile import reattribute_dla_time
 
 _MOST_SUBGRAPHS = 16
 _CONVOLUTION = re.compile(r"(?!.*\.(weight|bias)$)(conv|.*conv[^/]*$)", re.IGNORECASE)
@@ -37,7 +37,7 @@ class Found(NamedTuple):
 
 
 @dataclass
-class Anatomy:
+class ClassifiedRun:
     source: Source
 
     @cached_property
@@ -158,4 +158,4 @@ class Anatomy:
                 rows.append(Row(name, ms, "transfer" if at in self.crossing else "reformat"))
             else:
                 rows.append(Row(name, ms, "dla" if name in on_dla else "gpu"))
-        return tuple(rows) if self.is_out_of_order else rebook(rows, guess=False)
+        return tuple(rows) if self.is_out_of_order else reattribute_dla_time(rows, guess=False)

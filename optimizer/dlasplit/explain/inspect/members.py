@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dlasplit.explain.inspect.classify import Anatomy
+from dlasplit.explain.inspect.classify import ClassifiedRun
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import MOST_ABLE
 from dlasplit_spaces.graph.partition import dla_subgraphs
@@ -43,11 +43,13 @@ def names_of(graph: Graph) -> Names:
     return Names(owners | {name: name for name in graph.named})
 
 
-def is_of(graph: Graph, anatomy: Anatomy) -> bool:
+def is_of(graph: Graph, classified: ClassifiedRun) -> bool:
     """Whether the model has nodes of the names that the run's layers bear, if it names any."""
-    log, names = anatomy.log, names_of(graph)
-    layers = [*anatomy.source.names, *log.dla_layers, *log.gpu_layers]
-    layers = [name for name in layers if not anatomy.is_copy(name) and not is_unnamed_kernel(name)]
+    log, names = classified.log, names_of(graph)
+    layers = [*classified.source.names, *log.dla_layers, *log.gpu_layers]
+    layers = [
+        name for name in layers if not classified.is_copy(name) and not is_unnamed_kernel(name)
+    ]
     inside = (name for block in log.dla_blocks.values() for name in block)
     plain = {part for name in (*layers, *inside) for part in parts(name) if _KEEPS_NAME.match(part)}
     known = {*graph.named, *map(kernel_spelling, graph.named)}
@@ -58,11 +60,11 @@ def is_of(graph: Graph, anatomy: Anatomy) -> bool:
     return not log.moved or any(map(names.nodes_in, log.moved))
 
 
-def members_of(graph: Graph, anatomy: Anatomy) -> Members | None:
+def members_of(graph: Graph, classified: ClassifiedRun) -> Members | None:
     """`None` where the run says too little of the placement to go by."""
-    log, names, found = anatomy.log, names_of(graph), anatomy.subgraphs
-    if anatomy.layers and found.is_all and found.how == "told":
-        placement = read_placement(Wiring(graph, names, anatomy.layers), log)
+    log, names, found = classified.log, names_of(graph), classified.subgraphs
+    if classified.layers and found.is_all and found.how == "told":
+        placement = read_placement(Wiring(graph, names, classified.layers), log)
         precisions = {
             name: choice.precision
             for name, choice in placement.choices.items()
@@ -76,16 +78,16 @@ def members_of(graph: Graph, anatomy: Anatomy) -> Members | None:
         )
     elsewhere = [*log.gpu_layers, *log.moved]
     elsewhere += [
-        n for n in anatomy.source.names if not anatomy.is_copy(n) and n not in found.names
+        n for n in classified.source.names if not classified.is_copy(n) and n not in found.names
     ]
     on_gpu = {node for name in elsewhere for node in names.nodes_in(name)}
     if found.is_all:
-        on_gpu |= _in_fused_groups(graph, names, anatomy)
+        on_gpu |= _in_fused_groups(graph, names, classified)
         ends = [names.nodes_in(name) for name in found.names]
         subgraphs_found = _between(graph, ends, on_gpu)
-        if not anatomy.is_out_of_order:
+        if not classified.is_out_of_order:
             subgraphs_found = _before_their_readers(graph, ends, subgraphs_found)
-        if any(map(is_unnamed_kernel, anatomy.source.names)):
+        if any(map(is_unnamed_kernel, classified.source.names)):
             subgraphs_found = _without_doubtful(graph, names, found.names, subgraphs_found)
         return Members(dict(zip(found.names, subgraphs_found, strict=True)), True)
     if not log.fallbacks or log.errors_survived is None:
@@ -94,14 +96,14 @@ def members_of(graph: Graph, anatomy: Anatomy) -> Members | None:
     return Members({"...".join(dict.fromkeys((p[0], p[-1]))): p for p in pieces}, True)
 
 
-def _in_fused_groups(graph: Graph, names: Names, anatomy: Anatomy) -> set[str]:
+def _in_fused_groups(graph: Graph, names: Names, classified: ClassifiedRun) -> set[str]:
     """The two ends of each fused GPU group, and the nodes on the paths between them.
 
     On TensorRT 10 a group has no row of its own, and only the copies around it bear its name.
     """
-    layers = {copy.layer if (copy := copy_named(row)) else row for row in anatomy.source.names}
+    layers = {copy.layer if (copy := copy_named(row)) else row for row in classified.source.names}
     found: set[str] = set()
-    for group in filter(is_foreign, layers - set(anatomy.subgraphs.names)):
+    for group in filter(is_foreign, layers - set(classified.subgraphs.names)):
         ends = names.nodes_in(group)
         found |= {*ends, *(_descendants(graph, ends) & _ancestors(graph, ends))}
     return found

@@ -5,42 +5,42 @@ from collections.abc import Iterator
 from typing import Literal
 
 from dlasplit.explain.inspect.build_errors import fatal_in
-from dlasplit.explain.inspect.classify import Anatomy
+from dlasplit.explain.inspect.classify import ClassifiedRun
 from dlasplit.explain.inspect.fallback_causes import causes_of
 from dlasplit.explain.inspect.members import Members
 from dlasplit.explain.records import Border, Run, Subgraph
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT
 from dlasplit_workers.parsers.borders import Borders
-from dlasplit_workers.parsers.layers import Port
+from dlasplit_workers.parsers.layers import LayerPort
 from dlasplit_workers.parsers.names import old_members
 
 _FACTS = ("tensorrt", "device", "power_mode", "model", "precision", "dla_core")
 
 
-def run_of(anatomy: Anatomy, members: Members | None) -> Run:
-    source, log, found = anatomy.source, anatomy.log, anatomy.subgraphs
-    fatal, on_gpu = fatal_in(log), _on_gpu(anatomy)
-    idle = _idle(anatomy) & set(on_gpu or ())
+def run_of(classified: ClassifiedRun, members: Members | None) -> Run:
+    source, log, found = classified.source, classified.log, classified.subgraphs
+    fatal, on_gpu = fatal_in(log), _on_gpu(classified)
+    idle = _idle(classified) & set(on_gpu or ())
     is_profiled = bool(source.profile and source.profile.is_whole)
 
     def total(*kinds: str, needs_devices: bool = True) -> float | None:
-        is_open = found.how == "unknown" or anatomy.is_out_of_order
+        is_open = found.how == "unknown" or classified.is_out_of_order
         if not is_profiled or (needs_devices and is_open):
             return None
-        return math.fsum(row.ms for row in anatomy.rows if row.kind in kinds)
+        return math.fsum(row.ms for row in classified.rows if row.kind in kinds)
 
     inferred = []
     if found.how == "guessed":
         inferred += ["dla_subgraphs", "gpu_layers", "dla_ms", "transfer_ms"]
-    elif not all(guess.is_certain for guess in anatomy.crossing.values()):
+    elif not all(guess.is_certain for guess in classified.crossing.values()):
         inferred += ["transfer_ms"]
     return Run(
         files=tuple(source.files),
-        status="failed" if fatal else _status(anatomy),
+        status="failed" if fatal else _status(classified),
         fatal=fatal,
         facts={key: source.facts[key] for key in _FACTS if source.facts.get(key)},
         dla_subgraphs=len(found.names) if found.is_all else None,
-        dla_layers=_dla_layers(anatomy),
+        dla_layers=_dla_layers(classified),
         gpu_layers=None if on_gpu is None else len(on_gpu),
         latency_ms=source.figures.get("latency_ms"),
         latency_mean_ms=source.figures.get("latency_mean_ms"),
@@ -52,67 +52,67 @@ def run_of(anatomy: Anatomy, members: Members | None) -> Run:
         transfer_ms=total("transfer"),
         reformat_ms=total("transfer", "reformat", needs_devices=False),
         inferred=tuple(inferred),
-        subgraphs=tuple(_subgraphs(anatomy, members)),
+        subgraphs=tuple(_subgraphs(classified, members)),
         on_gpu=tuple(sorted(on_gpu or (), key=idle.__contains__)),
         fallback_warnings=len(log.fallbacks) if log.warnings or log.fallbacks else None,
         causes=causes_of(log.fallbacks),
-        borders=tuple(sorted(_borders(anatomy), key=lambda b: (-(b.ms or 0), -(b.bytes or 0)))),
-        notes=tuple(_notes(anatomy, len(idle), failed=bool(fatal))),
+        borders=tuple(sorted(_borders(classified), key=lambda b: (-(b.ms or 0), -(b.bytes or 0)))),
+        notes=tuple(_notes(classified, len(idle), failed=bool(fatal))),
     )
 
 
-def _status(anatomy: Anatomy) -> Literal["passed", "cut-short"] | None:
-    source, trace = anatomy.source, anatomy.log.trace
+def _status(classified: ClassifiedRun) -> Literal["passed", "cut-short"] | None:
+    source, trace = classified.source, classified.log.trace
     is_cut = any(not part.is_whole for part in (source.profile, source.layers) if part)
     if is_cut or (trace.command is not None and not trace.verdict):
         return "cut-short"
     return "passed" if trace.verdict or "build_s" in source.figures else None
 
 
-def _on_gpu(anatomy: Anatomy) -> list[str] | None:
+def _on_gpu(classified: ClassifiedRun) -> list[str] | None:
     """The builder's own list, unless it moved more layers after printing that."""
-    log, found = anatomy.log, anatomy.subgraphs
-    if anatomy.has_list("gpu") and not log.moved_after_list:
+    log, found = classified.log, classified.subgraphs
+    if classified.has_list("gpu") and not log.moved_after_list:
         return log.gpu_layers
-    if anatomy.has_all_names and found.is_all:
-        names, on_dla = anatomy.source.names, set(found.names)
-        return [name for name in names if name not in on_dla and not anatomy.is_copy(name)]
-    if anatomy.has_list("gpu") and log.is_offloaded:
+    if classified.has_all_names and found.is_all:
+        names, on_dla = classified.source.names, set(found.names)
+        return [name for name in names if name not in on_dla and not classified.is_copy(name)]
+    if classified.has_list("gpu") and log.is_offloaded:
         return list(dict.fromkeys(log.gpu_layers + log.moved[-log.moved_after_list :]))
     return None
 
 
-def _idle(anatomy: Anatomy) -> set[str]:
+def _idle(classified: ClassifiedRun) -> set[str]:
     """The layers that are listed for the GPU, and give it nothing to do."""
-    kinds = {layer.name: layer.kind for layer in anatomy.layers} | anatomy.log.gpu_kinds
+    kinds = {layer.name: layer.kind for layer in classified.layers} | classified.log.gpu_kinds
     return {name for name, kind in kinds.items() if kind in ("CONSTANT", "Constant", "NoOp")}
 
 
-def _dla_layers(anatomy: Anatomy) -> int | None:
-    log, found = anatomy.log, anatomy.subgraphs
+def _dla_layers(classified: ClassifiedRun) -> int | None:
+    log, found = classified.log, classified.subgraphs
     inside = [log.dla_blocks.get(name) or old_members(name) for name in found.names]
     if found.is_all and all(inside):
         return sum(map(len, inside))
-    if anatomy.has_list("dla") and not any(name.startswith("{") for name in log.dla_layers):
+    if classified.has_list("dla") and not any(name.startswith("{") for name in log.dla_layers):
         return len(set(log.dla_layers) - set(log.moved))
     return None
 
 
-def _subgraphs(anatomy: Anatomy, members: Members | None) -> Iterator[Subgraph]:
-    times = {row.name: row.ms for row in anatomy.rows if row.kind == "dla"}
+def _subgraphs(classified: ClassifiedRun, members: Members | None) -> Iterator[Subgraph]:
+    times = {row.name: row.ms for row in classified.rows if row.kind == "dla"}
     if members:
         for name, nodes in members.subgraphs.items():
             yield Subgraph(name=name, ms=times.get(name), nodes=nodes, inferred=members.inferred)
         return
-    for name in anatomy.subgraphs.names:
-        named = tuple(anatomy.log.dla_blocks.get(name) or old_members(name))
+    for name in classified.subgraphs.names:
+        named = tuple(classified.log.dla_blocks.get(name) or old_members(name))
         yield Subgraph(name=name, ms=times.get(name), nodes=named or None, inferred=False)
 
 
-def _borders(anatomy: Anatomy) -> Iterator[Border]:
-    names, rows, profile = anatomy.source.names, anatomy.rows, anatomy.source.profile
-    wired = {layer.name: layer for layer in anatomy.layers}
-    for at, (direction, is_certain) in sorted(anatomy.crossing.items()):
+def _borders(classified: ClassifiedRun) -> Iterator[Border]:
+    names, rows, profile = classified.source.names, classified.rows, classified.source.profile
+    wired = {layer.name: layer for layer in classified.layers}
+    for at, (direction, is_certain) in sorted(classified.crossing.items()):
         if names[at].endswith(" finish"):  # it releases the buffer of a copy that is listed
             continue
         layer, ms = wired.get(names[at]), None
@@ -128,29 +128,29 @@ def _borders(anatomy: Anatomy) -> Iterator[Border]:
             copied=True,
             inferred=not is_certain,
         )
-    for direction, port in Borders(anatomy.layers).without_copy():
+    for direction, port in Borders(classified.layers).without_copy():
         yield Border(name=port.tensor, direction=direction, bytes=_bytes(port), copied=False)
 
 
-def _bytes(port: Port) -> int | None:
+def _bytes(port: LayerPort) -> int | None:
     if port.shape is None or port.precision is None:
         return None
     return math.prod(port.shape) * BYTES_PER_ELEMENT[port.precision]
 
 
-def _notes(anatomy: Anatomy, idle: int, *, failed: bool) -> Iterator[str]:
-    source, log, found = anatomy.source, anatomy.log, anatomy.subgraphs
-    if _status(anatomy) == "cut-short" and not failed:
+def _notes(classified: ClassifiedRun, idle: int, *, failed: bool) -> Iterator[str]:
+    source, log, found = classified.source, classified.log, classified.subgraphs
+    if _status(classified) == "cut-short" and not failed:
         yield "The file ends early, or lacks some rows. What depends on them is unknown."
     if "broken" in log.lists.values():
         yield "A list of layers lacks its start or some lines, so it is not counted."
     if source.is_assumed:
         yield "Nothing shows that these files are of one engine, but they are read as one run."
-    if anatomy.is_out_of_order:
+    if classified.is_out_of_order:
         yield "The rows are sorted by time. DLA and transfer time need them in their first order."
     if idle:
         yield f"Of the GPU layers, {idle:,} are constants or do nothing. Those are harmless."
-    if any(state == "open" and anatomy.has_list(device) for device, state in log.lists.items()):
+    if any(state == "open" and classified.has_list(device) for device, state in log.lists.items()):
         yield "The text ends within a list of layers, which is taken to be whole."
     if found.how == "guessed":
         yield (
@@ -164,9 +164,11 @@ def _notes(anatomy: Anatomy, idle: int, *, failed: bool) -> Iterator[str]:
         )
     elif not found.is_all and not log.lists and log.errors_survived is not None:
         yield "This log has no placement list. TensorRT 10 prints one only with --verbose."
-    if found.names and log.gpu_layers and not log.warnings and not anatomy.is_excerpt:
+    if found.names and log.gpu_layers and not log.warnings and not classified.is_excerpt:
         yield "The log has no warnings, so no reasons. Save it with `> build.log 2>&1`."
-    if source.profile and [row.ms for row in anatomy.rows] != [ms for _, ms in source.profile.rows]:
+    if source.profile and [row.ms for row in classified.rows] != [
+        ms for _, ms in source.profile.rows
+    ]:
         yield (
             "This TensorRT books the DLA's run on the copy that waits for it. That time is counted "
             "as the DLA's here, and the copy's own small part of it is unknown."
