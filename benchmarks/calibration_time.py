@@ -14,8 +14,8 @@ from benchmarks.memory import peak_mb
 
 
 def main() -> None:
-    from benchmarks.exports import filled
     from benchmarks.pretrained import SEEN, write_crops
+    from tests.support.exports import filled
 
     source = Path(sys.argv[1] if sys.argv[1:] else "../shared/data/models/yolov8n.skeleton")
     with tempfile.TemporaryDirectory() as folder:

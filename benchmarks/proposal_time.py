@@ -10,16 +10,16 @@ import subprocess
 import sys
 import time
 
-from benchmarks.exports import graph_of
 from benchmarks.memory import peak_mb
-from benchmarks.search.boards import Plain
-from benchmarks.search.lab import Lab
-from benchmarks.search.large_models import large_model
 from dlasplit.goal import Goal
 from dlasplit.samplers.guided import GuidedSampler
 from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.study import store
 from dlasplit_spaces.plan import Choice
+from tests.support.exports import graph_of
+from tests.support.search.boards import Plain
+from tests.support.search.lab import Lab
+from tests.support.search.large_models import large_model
 
 _BUILDS = 16
 

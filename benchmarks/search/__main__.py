@@ -9,10 +9,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from benchmarks.exports import filled, graph_of
 from benchmarks.search import report
-from benchmarks.search.boards import AWKWARD
 from benchmarks.search.runs import PLAIN, Setting, run_all
+from tests.support.exports import filled, graph_of
+from tests.support.search.boards import AWKWARD
 
 _BOARDS = ("agx-orin", "agx-xavier")
 

@@ -15,12 +15,7 @@ from typing import NamedTuple, get_args
 
 import onnx
 
-from benchmarks.exports import filled
-from benchmarks.search.boards import Plain
-from benchmarks.search.cases import cost_of, goals
-from benchmarks.search.lab import Lab
 from benchmarks.search.methods import guided
-from benchmarks.search.optimum import best_plan
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.plan import Plan, RewriteName
@@ -30,6 +25,11 @@ from dlasplit_spaces.space.definition import BuildSection
 from dlasplit_spaces.space.options import with_options
 from dlasplit_workers.simulator.engine import Engine
 from dlasplit_workers.trt.capabilities import offers_of
+from tests.support.exports import filled
+from tests.support.search.boards import Plain
+from tests.support.search.cases import cost_of, goals
+from tests.support.search.lab import Lab
+from tests.support.search.optimum import best_plan
 
 _BOARDS = {"agx-orin": (8, 7), "agx-xavier": (7, 2)}
 _SEEDS = (10, 11, 12)

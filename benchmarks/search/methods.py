@@ -8,13 +8,13 @@ from itertools import groupby, zip_longest
 import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
 
-from benchmarks.search.lab import Lab
 from dlasplit.goal import constraint_violations, objective_ms
 from dlasplit.samplers.black_box import BlackBoxSampler
 from dlasplit.samplers.guided import GuidedSampler
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.space.records import Params
+from tests.support.search.lab import Lab
 
 
 def guided(lab: Lab) -> None:

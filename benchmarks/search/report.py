@@ -7,9 +7,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from benchmarks.search.boards import AWKWARD
 from benchmarks.search.methods import METHODS
 from benchmarks.search.runs import AWKWARD_BUILDS, PLAIN, PLAIN_BUILDS, Run
+from tests.support.search.boards import AWKWARD
 
 _GOALS = {
     "latency": "Least latency, half on the DLA",

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchmarks.search.boards import AWKWARD, NonAdditive, Plain, Unprofiled
-from benchmarks.search.cases import Cost, cost_of, goals
-from benchmarks.search.lab import Lab
 from benchmarks.search.methods import METHODS, SLOW
-from benchmarks.search.optimum import best_plan
 from dlasplit.goal import Goal
 from dlasplit_spaces.graph.records import Graph
+from tests.support.search.boards import AWKWARD, NonAdditive, Plain, Unprofiled
+from tests.support.search.cases import Cost, cost_of, goals
+from tests.support.search.lab import Lab
+from tests.support.search.optimum import best_plan
 
 PLAIN = "Plain"
 PLAIN_BUILDS = (5, 6, 8, 12, 20, 50, 100, 200)

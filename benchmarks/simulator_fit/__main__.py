@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.simulator_fit import report
-from benchmarks.simulator_fit.fit import fit_speeds
-from benchmarks.simulator_fit.observations import observe
-from benchmarks.simulator_fit.priors import PEAKS
-from benchmarks.simulator_fit.published import TABLE, read_figures
-from benchmarks.simulator_fit.validation import Prediction, leave_families_out
 from dlasplit_workers.simulator.modules import FITTED_FILE
+from tests.support.simulator_fit.fit import fit_speeds
+from tests.support.simulator_fit.observations import observe
+from tests.support.simulator_fit.priors import PEAKS
+from tests.support.simulator_fit.published import TABLE, read_figures
+from tests.support.simulator_fit.validation import Prediction, leave_families_out
 
 
 def main() -> None:

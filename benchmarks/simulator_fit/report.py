@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from statistics import median
 
-from benchmarks.simulator_fit.observations import Observation
-from benchmarks.simulator_fit.published import Figure
-from benchmarks.simulator_fit.setups import SINGLE_LAYERS, choice_of
-from benchmarks.simulator_fit.validation import Prediction
+from tests.support.simulator_fit.observations import Observation
+from tests.support.simulator_fit.published import Figure
+from tests.support.simulator_fit.setups import SINGLE_LAYERS, choice_of
+from tests.support.simulator_fit.validation import Prediction
 
 
 def rows_table(used: Sequence[Observation], unused: Mapping[str, Sequence[Figure]]) -> str:

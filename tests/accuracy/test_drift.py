@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.exports import graph_of
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.sections import sections
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
+from tests.support.exports import graph_of
 
 
 def relative(found, expected):

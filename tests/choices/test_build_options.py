@@ -7,7 +7,6 @@ import pytest
 from onnx import numpy_helper
 
 import dlasplit
-from benchmarks.exports import graph_of
 from dlasplit import Goal, InputError
 from dlasplit.boards import Offers
 from dlasplit_spaces.plan import CHOICE_NAMED
@@ -15,6 +14,7 @@ from dlasplit_spaces.space.engine_parameters import INPUTS, OUTPUTS, ports
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted, at_latency
 from tests.support.commands import call
+from tests.support.exports import graph_of
 from tests.support.models import classifier, save
 
 FREEST = Goal(minimize="gpu-time")

@@ -8,7 +8,6 @@ import onnx
 import pytest
 
 import dlasplit
-from benchmarks.search.large_models import large_model
 from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure, UnderLoad
 from dlasplit.pages import charts
@@ -17,6 +16,7 @@ from dlasplit.study.folder import StudyFolder
 from tests.support.boards import Scripted, number_of
 from tests.support.commands import call
 from tests.support.models import classifier, save
+from tests.support.search.large_models import large_model
 
 PLACEMENT = "precisions: int8\nrewrites: none"
 

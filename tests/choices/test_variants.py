@@ -9,7 +9,6 @@ import onnx
 import pytest
 
 import dlasplit
-from benchmarks.exports import graph_of
 from dlasplit import Goal, InputError, RunError
 from dlasplit.boards import Failure
 from dlasplit.selection.snapshot import Snapshot
@@ -17,6 +16,7 @@ from dlasplit.study.folder import StudyFolder
 from dlasplit_spaces.calibration.cache import format_cache, read_cache
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted, at_latency
+from tests.support.exports import graph_of
 from tests.support.models import save
 
 FREEST = Goal(minimize="gpu-time")

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from benchmarks.simulator_fit.detectors import yolo11n
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from tests.support.models import real_export, shared, workload_of
+from tests.support.simulator_fit.detectors import yolo11n
 
 ORIN, XAVIER = Target("orin", (10, 3)), Target("xavier", (8, 5))
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from benchmarks.shelf.cluster import running_shelf
-from benchmarks.shelf.machines import can_make_machines
-from benchmarks.shelf.ordeal import ordeal
-from benchmarks.shelf.postgres import programs
+from tests.support.shelf.cluster import running_shelf
+from tests.support.shelf.fault_run import ordeal
+from tests.support.shelf.machines import can_make_machines
+from tests.support.shelf.postgres import programs
 
 pytestmark = pytest.mark.skipif(not can_make_machines(), reason="it needs root and iproute2")
 

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from benchmarks.simulator_fit.outline import Outline
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.plan import CHOICE_NAMED, CHOICES, Plan
 from dlasplit_workers.simulator.board import simulated_board
 from dlasplit_workers.simulator.costs import OUTSIDE, Totals
 from dlasplit_workers.simulator.modules import MODULES
 from tests.simulator.jobs import uniform, workload_for
+from tests.support.simulator_fit.outline import Outline
 
 choices = st.sampled_from(CHOICES)
 names = st.sampled_from(list(MODULES))

@@ -5,14 +5,14 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from benchmarks.simulator_fit import classifiers, detectors
-from benchmarks.simulator_fit.fit import fit_speeds
-from benchmarks.simulator_fit.observations import observe
-from benchmarks.simulator_fit.priors import guess
-from benchmarks.simulator_fit.published import TABLE, read_figures
-from benchmarks.simulator_fit.validation import leave_families_out
 from dlasplit_workers.simulator.modules import FITTED_FILE
 from tests.support.models import shared
+from tests.support.simulator_fit import classifiers, detectors
+from tests.support.simulator_fit.fit import fit_speeds
+from tests.support.simulator_fit.observations import observe
+from tests.support.simulator_fit.priors import guess
+from tests.support.simulator_fit.published import TABLE, read_figures
+from tests.support.simulator_fit.validation import leave_families_out
 
 
 @pytest.fixture(scope="module")

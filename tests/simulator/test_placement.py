@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.simulator_fit.outline import Outline
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
 from dlasplit_workers.simulator.board import simulated_board
 from tests.simulator.jobs import measure, workload_for
+from tests.support.simulator_fit.outline import Outline
 
 
 def placed(result, choice):

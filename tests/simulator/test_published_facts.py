@@ -2,12 +2,12 @@
 
 import pytest
 
-from benchmarks.simulator_fit.classifiers import googlenet, resnet
-from benchmarks.simulator_fit.detectors import yolo11n
-from benchmarks.simulator_fit.outline import Outline
 from dlasplit_spaces.plan import CHOICE_NAMED, Plan
 from dlasplit_workers.simulator.board import simulated_board
 from tests.simulator.jobs import uniform, workload_for
+from tests.support.simulator_fit.classifiers import googlenet, resnet
+from tests.support.simulator_fit.detectors import yolo11n
+from tests.support.simulator_fit.outline import Outline
 
 
 @pytest.fixture(scope="module")

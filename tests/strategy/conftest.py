@@ -1,8 +1,8 @@
 import pytest
 
-from benchmarks.exports import graph_of
-from benchmarks.search.boards import Plain
-from benchmarks.search.large_models import large_model
+from tests.support.exports import graph_of
+from tests.support.search.boards import Plain
+from tests.support.search.large_models import large_model
 
 
 @pytest.fixture(scope="session")

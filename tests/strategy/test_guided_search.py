@@ -6,10 +6,6 @@ from itertools import pairwise
 import pytest
 
 import dlasplit
-from benchmarks.search.cases import cost_of, goals
-from benchmarks.search.lab import Lab
-from benchmarks.search.large_models import large_model
-from benchmarks.search.optimum import best_plan
 from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure
 from dlasplit.samplers.guided import GuidedSampler
@@ -17,6 +13,10 @@ from dlasplit.study import store
 from dlasplit.study.trials import view_of
 from tests.support.boards import Scripted, number_of
 from tests.support.models import save
+from tests.support.search.cases import cost_of, goals
+from tests.support.search.lab import Lab
+from tests.support.search.large_models import large_model
+from tests.support.search.optimum import best_plan
 
 
 @pytest.fixture(scope="module")

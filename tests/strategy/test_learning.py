@@ -6,9 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import replay
-from benchmarks.search.boards import AWKWARD, Plain
-from benchmarks.search.lab import Lab
 from dlasplit import Goal
 from dlasplit.boards import Row
 from dlasplit.cost_model.prior import Prior
@@ -16,7 +13,10 @@ from dlasplit.cost_model.profiler_correction import fit_profiler_correction
 from dlasplit.cost_model.shared_index import SharedIndex
 from dlasplit.cost_model.surrogate import Surrogate
 from dlasplit.strategy.predictor import Predictor
+from tests.support import replay
 from tests.support.models import SHARED_DATA, shared
+from tests.support.search.boards import AWKWARD, Plain
+from tests.support.search.lab import Lab
 
 
 def fused(rows):

@@ -1,12 +1,12 @@
 import optuna
 import pytest
 
-from benchmarks.search.large_models import large_model
 from dlasplit import InputError, RunError
 from dlasplit.boards import Failure
 from dlasplit.own_study import Problem
 from tests.support.boards import Scripted
 from tests.support.models import save
+from tests.support.search.large_models import large_model
 
 
 @pytest.fixture

@@ -6,10 +6,6 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from benchmarks.exports import graph_of
-from benchmarks.search.boards import Plain
-from benchmarks.search.large_models import large_model
-from benchmarks.search.optimum import true_solver
 from dlasplit.cost_model.graph import ON_DLA, CostGraph
 from dlasplit.cost_model.subgraphs import by_flow, learn_subgraph_counters
 from dlasplit.solver.goal import SolverGoal
@@ -17,6 +13,10 @@ from dlasplit.solver.solve import Solver
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
 from dlasplit_spaces.plan import CHOICES, Plan
 from dlasplit_spaces.space.records import Group, SearchSpace
+from tests.support.exports import graph_of
+from tests.support.search.boards import Plain
+from tests.support.search.large_models import large_model
+from tests.support.search.optimum import true_solver
 
 
 def random_layout(rng, size):

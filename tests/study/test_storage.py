@@ -10,9 +10,9 @@ import optuna_dashboard
 import pytest
 
 import dlasplit
-from benchmarks.shelf.postgres import PASSWORD, Postgres, programs
 from tests.support.boards import Scripted, number_of
 from tests.support.commands import call
+from tests.support.shelf.postgres import PASSWORD, Postgres, programs
 
 SEARCH = {"timing_only": True, "sampler": "random"}
 

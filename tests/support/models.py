@@ -8,10 +8,10 @@ import onnx
 import pytest
 from onnx.numpy_helper import from_array
 
-from benchmarks.exports import filled
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.board import Workload
+from tests.support.exports import filled
 
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
 

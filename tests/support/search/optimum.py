@@ -4,13 +4,13 @@ from itertools import product
 
 import numpy as np
 
-from benchmarks.search.boards import Plain
 from dlasplit.cost_model.graph import CostGraph
 from dlasplit.cost_model.subgraphs import by_flow
 from dlasplit.goal import Goal
 from dlasplit.solver.goal import solver_goal
 from dlasplit.solver.solve import Solver
 from dlasplit_spaces.plan import CHOICES, Plan
+from tests.support.search.boards import Plain
 
 
 def true_solver(board: Plain) -> tuple[Solver, list[list[int]]]:

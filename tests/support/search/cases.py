@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from benchmarks.search.boards import Plain
-from benchmarks.search.optimum import best_plan
 from dlasplit.goal import Goal
 from dlasplit.selection.default_share import resolve_defaults
 from dlasplit_spaces.plan import Choice, Plan
+from tests.support.search.boards import Plain
+from tests.support.search.optimum import best_plan
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from dataclasses import asdict
 import numpy as np
 from scipy.optimize import least_squares  # type: ignore[import-untyped]
 
-from benchmarks.simulator_fit.observations import Observation
-from benchmarks.simulator_fit.priors import guess
-from benchmarks.simulator_fit.setups import choice_of
 from dlasplit_spaces.dla.targets import Chip
 from dlasplit_workers.simulator.roofline import Speeds
+from tests.support.simulator_fit.observations import Observation
+from tests.support.simulator_fit.priors import guess
+from tests.support.simulator_fit.setups import choice_of
 
 Predictor = Callable[[Observation], float]
 Parameters = dict[str, float]

@@ -19,9 +19,9 @@ from typing import Any, TypeVar
 
 import requests
 
-from benchmarks.shelf.machines import Machine
+from tests.support.shelf.machines import Machine
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 HEAD = "10.77.0.1"
 SERVER = f"http://{HEAD}:8750"
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from benchmarks.simulator_fit.fit import fit_naive, fit_speeds
-from benchmarks.simulator_fit.observations import Observation
 from dlasplit_spaces.dla.targets import Chip
 from dlasplit_workers.simulator.roofline import Speeds
+from tests.support.simulator_fit.fit import fit_naive, fit_speeds
+from tests.support.simulator_fit.observations import Observation
 
 
 class Prediction(NamedTuple):

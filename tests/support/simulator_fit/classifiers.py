@@ -2,8 +2,8 @@
 
 import re
 
-from benchmarks.simulator_fit.outline import Outline
 from dlasplit_spaces.graph.records import Graph
+from tests.support.simulator_fit.outline import Outline
 
 Shape = tuple[int, ...]
 

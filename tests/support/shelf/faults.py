@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import psutil
 
-from benchmarks.shelf.cluster import Shelf
-from benchmarks.shelf.machines import Machine
-from benchmarks.shelf.postgres import Postgres
+from tests.support.shelf.cluster import Shelf
+from tests.support.shelf.machines import Machine
+from tests.support.shelf.postgres import Postgres
 
 
 @dataclass

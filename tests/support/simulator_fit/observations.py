@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from benchmarks.simulator_fit import detectors, setups
-from benchmarks.simulator_fit.published import Figure, objection
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Choice
 from dlasplit_workers.simulator.engine import Builder, Step
 from dlasplit_workers.simulator.placement import Placer
 from dlasplit_workers.simulator.roofline import Speeds, Work
+from tests.support.simulator_fit import detectors, setups
+from tests.support.simulator_fit.published import Figure, objection
 
 _WHOLE = (
     *("compute_mean", "compute_median", "latency_median", "latency_python"),

@@ -1,7 +1,7 @@
 """The detectors that have published timings."""
 
-from benchmarks.simulator_fit.outline import Outline
 from dlasplit_spaces.graph.records import Graph
+from tests.support.simulator_fit.outline import Outline
 
 Shape = tuple[int, ...]
 

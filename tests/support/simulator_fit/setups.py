@@ -4,12 +4,12 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from benchmarks.simulator_fit import classifiers, detectors
-from benchmarks.simulator_fit.published import Figure
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import CHOICE_NAMED, Choice, Plan
 from dlasplit_workers.simulator.roofline import DlaLayer, Kernel, Transfer, Work
+from tests.support.simulator_fit import classifiers, detectors
+from tests.support.simulator_fit.published import Figure
 
 SINGLE_LAYERS = "single layers"
 

@@ -14,11 +14,11 @@ import onnx
 import psutil
 import psycopg
 
-from benchmarks.shelf.cluster import Shelf, running_shelf
-from benchmarks.shelf.faults import Gremlin
-from benchmarks.shelf.postgres import Postgres
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
+from tests.support.shelf.cluster import Shelf, running_shelf
+from tests.support.shelf.faults import Gremlin
+from tests.support.shelf.postgres import Postgres
 
 _STUDY = "/api/studies/ordeal"
 _FINISHED = """

@@ -4,7 +4,6 @@ import zlib
 
 import optuna
 
-from benchmarks.search.boards import Plain
 from dlasplit.figures import figures_of
 from dlasplit.goal import Goal
 from dlasplit.samplers.base import PlanSampler
@@ -15,6 +14,7 @@ from dlasplit.study import store
 from dlasplit.study.trials import BuildRecord, StudyState, TrialView, write_state
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_spaces.space.records import Params
+from tests.support.search.boards import Plain
 
 
 class Lab:

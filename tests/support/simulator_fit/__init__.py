@@ -1,0 +1,1 @@
+"""Fitting the simulator's speeds to published Jetson timings."""
