@@ -29,7 +29,7 @@ Answer = (
 def perform(command: str, flags: dict[str, Any]) -> Answer:
     goal = {field.name for field in fields(Goal)} & flags.keys()
     if command == "export" or "detach" in flags:  # a search warns by itself, in its log
-        warn_of_percentages(flags.get("max_drift"), flags.get("max_metric_drop"))
+        warn_of_percentages(flags)
     if command == "search":
         flags["goal"] = Goal(**{name: flags.pop(name) for name in goal})
     elif goal and "trial" in flags:

@@ -7,7 +7,8 @@ from typing import Any, get_args
 from dlasplit import names
 from dlasplit.cli import values
 from dlasplit.cli.arguments import CommandParser, Parser, SeveralPaths
-from dlasplit.goal import DEFAULT_MAX_DRIFT, Objective, metric_name, objective_name
+from dlasplit.figures import Objective
+from dlasplit.goal import DEFAULT_MAX_DRIFT, metric_name, objective_name
 from dlasplit.service.config import DEFAULT_MAX_UPLOAD_MB, DEFAULT_PORT
 from dlasplit.study.settings import DEFAULT_TRIALS, SamplerName
 from dlasplit_spaces.errors import InputError

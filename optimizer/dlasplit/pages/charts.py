@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dlasplit.goal import Goal, objective_ms, or_latency
+from dlasplit.goal import Goal, objective_ms
 from dlasplit.selection.baselines import baseline_name
 from dlasplit.selection.under_load import rank_under_load
 from dlasplit.study.trials import TrialView
@@ -24,7 +24,7 @@ def trade_off(trials: Sequence[TrialView], goal: Goal) -> str:
     """Latency against GPU time."""
     axes = _axes("GPU time (ms)", "latency (ms)")
     points = {
-        one.number: (or_latency(one.figures.gpu_ms, one.figures), one.figures.latency_ms)
+        one.number: (one.figures.or_latency(one.figures.gpu_ms), one.figures.latency_ms)
         for one in trials
         if one.figures
     }

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from dlasplit.figures import Figures
-from dlasplit.goal import Goal, constraint_violations, objective_ms, or_latency
+from dlasplit.goal import Goal, constraint_violations, objective_ms
 from dlasplit.study.trials import TrialView
 
 FINALISTS = 3
@@ -44,7 +44,7 @@ def ranked(trials: Sequence[TrialView], goal: Goal) -> list[TrialView]:
 
     def order(figures: Figures) -> tuple[float, ...]:
         objective = max(objective_ms(goal, figures), tie)
-        return objective, or_latency(figures.transfer_ms, figures), figures.latency_ms
+        return objective, figures.or_latency(figures.transfer_ms), figures.latency_ms
 
     return [one for one, _ in sorted(kept, key=lambda pair: order(pair[1]))]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dlasplit.goal import Goal, or_latency
+from dlasplit.goal import Goal
 from dlasplit.selection.ranking import FINALISTS, closest, ranked
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import GPU_REWRITES
@@ -22,7 +22,7 @@ def due_for_load(trials: Sequence[TrialView], goal: Goal) -> list[TrialView]:
     timed = [(one, one.figures) for one in order if one.figures]
     entrants = order[:FINALISTS]
     if timed:
-        entrants.append(min(timed, key=lambda pair: or_latency(pair[1].gpu_ms, pair[1]))[0])
+        entrants.append(min(timed, key=lambda pair: pair[1].or_latency(pair[1].gpu_ms))[0])
         entrants.append(min(timed, key=lambda pair: pair[1].dla_subgraphs)[0])
         entrants += filter(None, [*fastest_baselines(trials), rewritten_for_gpu(trials)])
     return list({one.number: one for one in entrants if not one.was_loaded}.values())

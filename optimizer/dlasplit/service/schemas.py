@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from dlasplit.goal import Goal, Objective
+from dlasplit.figures import Objective
+from dlasplit.goal import Goal
 from dlasplit.results import Summary
 from dlasplit.study.settings import SamplerName
 from dlasplit_spaces.runtimes import Runtime

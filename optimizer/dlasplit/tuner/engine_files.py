@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dlasplit.disk import flush
 from dlasplit.figures import Figures
-from dlasplit.goal import Goal, or_latency
+from dlasplit.goal import Goal
 from dlasplit.selection.ranking import FINALISTS, ranked
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.trials import TrialView
@@ -63,6 +63,6 @@ def _worth_keeping(trials: Sequence[TrialView], goal: Goal) -> set[int]:
 
 
 def _costs(figures: Figures) -> tuple[float, ...]:
-    parts = (or_latency(figures.gpu_ms, figures), or_latency(figures.transfer_ms, figures))
+    parts = (figures.or_latency(figures.gpu_ms), figures.or_latency(figures.transfer_ms))
     errors = (figures.drift or 0, figures.metric_drop or 0)
     return figures.latency_ms, *parts, *errors, -figures.dla_share, figures.dla_subgraphs

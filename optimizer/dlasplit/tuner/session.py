@@ -19,7 +19,7 @@ def create_study(
     folder: StudyFolder, request: SearchRequest, own: Board | None, server: DatabaseServer | None
 ) -> Summary:
     with folder.founding(), logged_to(folder.path), long_steps_reported("Searching"):
-        warn_of_percentages(request.goal.max_drift, request.goal.max_metric_drop)
+        warn_of_percentages(vars(request.goal))
         if server:
             check_server(server)
             folder.write_storage(server)
