@@ -11,21 +11,21 @@ import optuna
 
 from dlasplit.disk import AnyPath
 from dlasplit.goal import Goal
+from dlasplit.options import SearchOptions
 from dlasplit.pool.validation import validate_outcome
 from dlasplit.samplers.registry import sampler_for
 from dlasplit.selection.baselines import baselines
 from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.setup.initial_trials import baseline_trial
-from dlasplit.setup.prepare import SearchRequest, prepare_search
+from dlasplit.setup.prepare import prepare_search
 from dlasplit.study import store
 from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.settings import BoardSettings, Budget, SamplerSettings
 from dlasplit.study.trials import BuildRecord, TrialReader, read_baseline, view_of
 from dlasplit_spaces.plan import Plan
 from dlasplit_workers.board import Board, Job, Outcome
 from dlasplit_workers.guarded import Hang
-from dlasplit_workers.specs import LOCAL, spec_or_object
+from dlasplit_workers.specs import LOCAL
 
 __all__ = ["Problem"]
 
@@ -50,23 +50,12 @@ class Problem:
         seed: int = 0,
         front: bool = False,
     ) -> None:
-        spec, own = spec_or_object(board)
-        request = SearchRequest(
-            model=model,
-            space=space,
-            shapes=shapes,
-            calib=calib,
-            timing_only=timing_only,
-            goal=goal or Goal(),
-            where=BoardSettings(board=spec, dla_core=dla_core),
-            budget=Budget(),
-            strategy=SamplerSettings(sampler="guided", seed=seed, front=front),
-        )
+        options = SearchOptions.from_arguments(locals())
         with ExitStack() as stack:
             self._scratch = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="dlasplit-"))
             )
-            context = stack.enter_context(prepare_search(request, own, StudyFolder(self._scratch)))
+            context = stack.enter_context(prepare_search(options, StudyFolder(self._scratch)))
             self._held = stack.pop_all()
         self._context, self._space, self._settings = context, context.space, context.settings
         (self._board,) = context.pool.take_new_boards().values()

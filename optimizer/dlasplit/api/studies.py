@@ -10,15 +10,12 @@ from pathlib import Path
 
 from dlasplit.disk import AnyPath, disk_errors
 from dlasplit.goal import Goal
-from dlasplit.names import runtime_name, sampler_name
+from dlasplit.names import runtime_name
+from dlasplit.options import SearchOptions
 from dlasplit.results import Result, Summary
-from dlasplit.study.server import new_server
 from dlasplit.study.settings import (
-    DEFAULT_TRIALS,
-    BoardSettings,
     Budget,
     SamplerName,
-    SamplerSettings,
 )
 from dlasplit_spaces.runtimes import Runtime, check_runtime
 from dlasplit_workers.board import Board
@@ -60,38 +57,14 @@ def search(
 
     Raises `NoPlanError` if no plan keeps the goal's limits.
     """
-    from dlasplit.setup.prepare import SearchRequest
+    options = SearchOptions.from_arguments(locals())
+
     from dlasplit.study.folder import StudyFolder
     from dlasplit.tuner.session import create_study
 
-    spec, own = spec_or_object(board, boards, cluster)
-    request = SearchRequest(
-        model=model,
-        space=space,
-        shapes=shapes,
-        calib=calib,
-        timing_only=timing_only,
-        goal=goal or Goal(),
-        where=BoardSettings(
-            board=spec,
-            boards=boards,
-            cluster=cluster,
-            module=module,
-            dla_core=dla_core,
-        ).with_build_timeout(build_timeout_s),
-        budget=Budget(
-            trials=DEFAULT_TRIALS if trials is None and time_s is None else trials, time_s=time_s
-        ),
-        strategy=SamplerSettings(sampler=sampler_name(sampler), seed=seed, front=front),
-        start_from=start_from,
-        runtime=runtime and runtime_name(runtime),
-        beside=beside,
-        fps=fps,
-    )
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):
-        server = new_server(storage, folder.path.absolute().name) if storage else None
-        return create_study(folder, request, own, server)
+        return create_study(folder, options)
 
 
 def resume(

@@ -2,14 +2,15 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from dlasplit.disk import AnyPath, write_whole
+from dlasplit.disk import write_whole
 from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
+from dlasplit.options import SearchOptions
 from dlasplit.pool.opening import open_pool
 from dlasplit.pool.pool import BoardPool
 from dlasplit.selection.snapshot import Snapshot
@@ -20,42 +21,21 @@ from dlasplit.setup.variants import CalibratedVariant, prepare_background_model,
 from dlasplit.setup.warm_start import best_trials_of, warm_start_trials
 from dlasplit.study.accuracy import SAMPLES_FILE, AccuracyChecker
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.settings import BoardSettings, Budget, SamplerSettings, Settings, check_fps
+from dlasplit.study.settings import Settings
 from dlasplit.study.status import StatusFile
 from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.calibration.sources import float_tensors
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.plan import Plan
-from dlasplit_spaces.runtimes import Runtime, check_runtime, check_takes_model
+from dlasplit_spaces.runtimes import check_takes_model
 from dlasplit_spaces.samples.paths import holds_samples
 from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.options import io_support, with_options
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_workers.board import CALIBRATION_FILE, Board, Workload
+from dlasplit_workers.board import CALIBRATION_FILE, Workload
 
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SearchRequest:
-    model: AnyPath
-    space: AnyPath
-    shapes: Mapping[str, Sequence[int]] | None
-    calib: AnyPath | Sequence[AnyPath] | None
-    timing_only: bool
-    goal: Goal
-    where: BoardSettings
-    budget: Budget
-    strategy: SamplerSettings
-    start_from: AnyPath | None = None
-    runtime: Runtime | None = None
-    beside: AnyPath | None = None
-    fps: float | None = None
-
-    def __post_init__(self) -> None:
-        check_runtime(self.runtime)
-        check_fps(self.fps)
 
 
 class SearchContext(NamedTuple):
@@ -74,52 +54,52 @@ class SearchContext(NamedTuple):
 
 @contextmanager
 def prepare_search(
-    request: SearchRequest, own: Board | None, folder: StudyFolder, live: StatusFile | None = None
+    options: SearchOptions, folder: StudyFolder, live: StatusFile | None = None
 ) -> Iterator[SearchContext]:
     """Every file of the user's is checked before a board is opened, since that is slow."""
     definition = load_definition(
-        request.space if isinstance(request.space, str) else Path(request.space)
+        options.space if isinstance(options.space, str) else Path(options.space)
     )
-    io_support(definition.build, request.runtime)
-    given = [request.calib] if isinstance(request.calib, str | os.PathLike) else request.calib
+    io_support(definition.build, options.runtime)
+    given = [options.calib] if isinstance(options.calib, str | os.PathLike) else options.calib
     paths = [Path(path).expanduser() for path in given or ()]
-    goal = _with_drift_limit(request.goal, has_samples=any(map(holds_samples, paths)))
-    if request.fps and not goal.max_latency_ms:
-        goal = replace(goal, max_latency_ms=1000 / request.fps)
-    earlier = Snapshot.of(StudyFolder(request.start_from)) if request.start_from else None
-    tensorrt = TensorRTVersion(request.where, own, live)
+    goal = _with_drift_limit(options.goal, has_samples=any(map(holds_samples, paths)))
+    if options.fps and not goal.max_latency_ms:
+        goal = replace(goal, max_latency_ms=1000 / options.fps)
+    earlier = Snapshot.of(StudyFolder(options.start_from)) if options.start_from else None
+    tensorrt = TensorRTVersion(options.board_settings, options.own_board, live)
     with tensorrt.between_timings():
-        other = Path(request.beside).expanduser() if request.beside else None
+        other = Path(options.beside).expanduser() if options.beside else None
         beside = prepare_background_model(other, folder, tensorrt.get) if other else None
-        model, shapes = Path(request.model).expanduser(), request.shapes or {}
+        model, shapes = Path(options.model).expanduser(), options.shapes or {}
         variants = prepare_variants(model, shapes, definition, paths, folder, tensorrt.get)
-    workload, unseen = _workload(request, variants[0]), variants[0].calibration.unseen
-    check_takes_model(request.runtime, workload.graph)
+    workload, unseen = _workload(options, variants[0]), variants[0].calibration.unseen
+    check_takes_model(options.runtime, workload.graph)
     leaders = best_trials_of(earlier, workload.graph) if earlier else []
     _log.debug("Probing the boards")
-    with open_pool(request.where, own, workload, live) as (pool, probe):
+    with open_pool(options.board_settings, options.own_board, workload, live) as (pool, probe):
         tensorrt.check(probe.identity)
         surveyed = build_spaces(variants, workload, probe, pool, definition)
-        space = with_options(surveyed[0].space, definition.build, probe.offers, request.runtime)
+        space = with_options(surveyed[0].space, definition.build, probe.offers, options.runtime)
         space = space.with_variants([one.space for one in surveyed[1:]])
         settings = Settings(
             model_name=model.name,
             model_sha256=workload.model_sha256,
             goal=goal,
-            where=request.where,
-            budget=request.budget,
-            strategy=request.strategy,
+            where=options.board_settings,
+            budget=options.budget,
+            strategy=options.sampler_settings,
             timing_only=workload.timing_only,
             probe=probe,
             scales=workload.scales,
             samples=tuple(sample.name for sample in unseen.filled()) if unseen else (),
-            insists_on_accuracy=bool(request.goal.max_drift or request.goal.metric),
+            insists_on_accuracy=bool(options.goal.max_drift or options.goal.metric),
             images=definition.images.model_dump(mode="json") if definition.images else None,
             starts=warm_start_trials(earlier, leaders, space) if earlier else (),
             rewritten=tuple(one.record for one in surveyed[1:]),
-            runtime=request.runtime,
+            runtime=options.runtime,
             beside=beside,
-            fps=request.fps,
+            fps=options.fps,
         )
         _check_load(settings, folder, pool)
         AccuracyChecker(folder.path, settings, workload.graph).check()
@@ -129,12 +109,12 @@ def prepare_search(
             cache = format_cache(workload.scales, probe.identity.tensorrt)
             write_whole(folder.path / CALIBRATION_FILE, cache)
         workloads = [one.workload for one in surveyed]
-        if workload.samples and request.strategy.sampler == "guided":
+        if workload.samples and options.sampler == "guided":
             space = with_sensitivities(space, workloads)
         yield SearchContext(workloads, pool, space, settings)
 
 
-def _workload(request: SearchRequest, variant: CalibratedVariant) -> Workload:
+def _workload(options: SearchOptions, variant: CalibratedVariant) -> Workload:
     """Where every tensor gets a scale, none needs a placeholder."""
     (model, graph, *_), calibration = variant
     floats = set(float_tensors(graph))
@@ -143,10 +123,10 @@ def _workload(request: SearchRequest, variant: CalibratedVariant) -> Workload:
         model=model.absolute(),
         model_sha256=sha256(model),
         scales=calibration.scales,
-        timing_only=request.timing_only and not floats <= calibration.scales.keys(),
-        dla_core=request.where.dla_core,
-        build_timeout_s=request.where.build_timeout_s,
-        max_build_s=request.where.max_build_s,
+        timing_only=options.timing_only and not floats <= calibration.scales.keys(),
+        dla_core=options.board_settings.dla_core,
+        build_timeout_s=options.board_settings.build_timeout_s,
+        max_build_s=options.board_settings.max_build_s,
         samples=model.with_name(SAMPLES_FILE).absolute() if calibration.unseen else None,
     )
 
