@@ -10,8 +10,8 @@ class InputError(DlasplitError):
 
 
 class RunError(DlasplitError):
-    """The input was sound, but a board, the disk or the cluster let the run down."""
+    """The input was valid, but a board, the disk or the cluster failed."""
 
 
 class Outage(RunError):
-    """Something is out of reach or full for now. The same run may well succeed later."""
+    """A resource is unreachable or full for now. The same run may well succeed later."""

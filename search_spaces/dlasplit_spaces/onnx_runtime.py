@@ -28,7 +28,7 @@ _TINY_MODEL = (
     "08083a330a0c0a0178120179220452656c751201675a0f0a0178120a0a080801"
     "12040a020801620f0a0179120a0a08080112040a02080142040a00100d"
 )
-_TRIAL = f"""
+_CHECK_SCRIPT = f"""
 import sys
 sys.path[:] = sys.argv[1:]
 import resource
@@ -53,7 +53,7 @@ class Fault:
 
 
 def installed_version() -> str | None:
-    """The release that an import would find, or `None` if there is none. Imports nothing of it."""
+    """Return the release that an import would find, or `None`, without importing it."""
     from importlib import metadata
 
     if importlib.util.find_spec("onnxruntime") is None:
@@ -67,14 +67,14 @@ def installed_version() -> str | None:
 
 
 def find_fault() -> Fault | None:
-    """Run a tiny model in a child process. Gives `None` if that works, and never raises for it.
+    """Run a tiny model in a child process, and return why that failed, or `None` if it worked.
 
-    Being absent is a fault too. Ask `installed_version` first where ONNX Runtime is optional.
+    A missing ONNX Runtime is a fault too, so call `installed_version` first where it is optional.
     """
     telemetry.turn_off()
     try:
         child = subprocess.run(
-            [sys.executable, "-c", _TRIAL, *map(str, sys.path)],
+            [sys.executable, "-c", _CHECK_SCRIPT, *map(str, sys.path)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -94,15 +94,15 @@ def find_fault() -> Fault | None:
 
 @functools.cache
 def load() -> Any:
-    """The `onnxruntime` module. Raises `RunError` if using it would end this process.
+    """Import and return `onnxruntime`. Raises `RunError` if using it would end this process.
 
-    That is no `InputError`, which callers take to mean that one model cannot be run.
+    The error is not an `InputError`, which callers take to mean that one model cannot be run.
     """
     if fault := find_fault():
         raise RunError(f"{fault.found}. {fault.fix}")
     import onnxruntime
 
-    # This is all that can be done once it has been imported without the switch. It stops the events
+    # This is all that can be done after an import with telemetry on. It stops the events
     # about sessions and models, but not the one about the machine, which the import has queued.
     onnxruntime.disable_telemetry_events()
     if telemetry.CAME_TOO_LATE:
@@ -110,7 +110,7 @@ def load() -> Any:
             "onnxruntime was imported before dlasplit, and its recent releases then send Microsoft "
             "a description of this machine. Its reports on models are now off. To send nothing, "
             "import dlasplit first or set %s=1.",
-            telemetry.SWITCH,
+            telemetry.VARIABLE,
         )
     return onnxruntime
 
@@ -138,7 +138,7 @@ def _fault(what_happens: str) -> Fault:
 
 
 def _offline_cores() -> str:
-    """The kernel's list of them, such as `4-7`. It is empty where all cores are online."""
+    """Return the kernel's list of offline cores, such as `4-7`, which is usually empty."""
     try:
         return _OFFLINE_CORES.read_text().strip()
     except OSError:

@@ -9,7 +9,7 @@ Precision = Literal["fp32", "fp16", "int8"]
 TacticSource = Literal["cublas", "cublas_lt", "cudnn", "edge_mask_convolutions", "jit_convolutions"]
 IoType = Literal["fp16", "int8"]
 IoFormat = Literal["dla_hwc4", "chw32", "chw16", "dla_linear", "linear"]
-"""In the order in which they are preferred: the first need no reformat and are packed tightest."""
+"""The tensor formats, best first. The first ones need no reformat and are packed tightest."""
 
 RewriteName = Literal[
     "global-pool",
@@ -24,7 +24,7 @@ RewriteName = Literal[
     "groups",
 ]
 GPU_REWRITES: tuple[RewriteName, ...] = ("groups",)
-"""All the others are for the DLA."""
+"""The rewrites that help the GPU. All other rewrites help the DLA."""
 
 BYTES_PER_ELEMENT: Mapping[Precision, int] = {"fp32": 4, "fp16": 2, "int8": 1}
 
@@ -46,14 +46,14 @@ CHOICES = (
     Choice("dla", "fp16"),
     Choice("dla", "int8"),
 )
-"""Every choice there is. The DLA has no FP32."""
+"""Every valid pair of a device and a precision. The DLA has no FP32."""
 
 CHOICE_NAMED: Mapping[str, Choice] = {str(choice): choice for choice in CHOICES}
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output that the engine takes or gives as its layers do, with no reformat."""
+    """An engine input or output in the type and format of its layers, so it needs no reformat."""
 
     tensor: str
     type: IoType
@@ -72,17 +72,17 @@ class BuildOptions:
     optimization_level: int | None = None
 
     dla_sram_kib: int = 1024
-    """Always set, since the default is not the same in all releases."""
+    """The DLA's managed SRAM. It is always set, since TensorRT's default varies by release."""
 
     sparse_weights: bool = False
 
     io: tuple[Port, ...] = ()
-    """The other inputs and outputs have the model's own types, in plain order."""
+    """The bindings with a special type or format. The rest are linear, in the model's types."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Offers:
-    """The build options that a board honours. A search tries no others."""
+    """The build options that a board supports. A search tries no others."""
 
     io_formats: tuple[IoFormat, ...] = ()
     optimization_level: bool = False
@@ -92,7 +92,10 @@ class Offers:
 
 @dataclass(frozen=True)
 class Plan:
-    """A request. Only a measurement says where the nodes really ran."""
+    """A request to build an engine with each node on a given device, in a given precision.
+
+    TensorRT may not follow the request. Only a measurement says where the nodes really ran.
+    """
 
     layers: Mapping[str, Choice]
     """A choice for every node of the graph, by node name."""
@@ -100,14 +103,15 @@ class Plan:
     options: BuildOptions = field(default_factory=BuildOptions)
 
     automatic: bool = False
-    """Leave the details to TensorRT, as `trtexec --useDLACore --allowGPUFallback` does.
+    """Whether TensorRT decides the details, as under `trtexec --useDLACore --allowGPUFallback`.
 
-    All nodes then have the same choice, which is given to the builder as its default device and
-    its lowest precision, with no request for any single layer. The baselines are such plans.
+
+
+
     """
 
     rewrites: tuple[str, ...] = ()
-    """The rewrites that made, of the user's model, the graph whose nodes these are."""
+    """The rewrites that identify the plan's model variant. Empty for the user's own model."""
 
 
 def has_dla(choices: Mapping[str, Choice]) -> bool:

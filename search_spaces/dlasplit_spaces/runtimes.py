@@ -12,13 +12,14 @@ Runtime = Literal["python", "cpp", "trtexec", "deepstream", "triton", "ultralyti
 
 
 class IoSupport(NamedTuple):
-    """What a runtime takes beside the model's own types in plain order."""
+    """The tensor formats and types that a runtime handles, besides the model's own."""
 
     formats: tuple[IoFormat, ...] = ()
     types: tuple[IoType, ...] = ()
 
     def takes(self, options: BuildOptions) -> bool:
-        return all(one.format in self.formats and one.type in self.types for one in options.io)
+        """Return whether the runtime can handle every binding of an engine with these options."""
+        return all(port.format in self.formats and port.type in self.types for port in options.io)
 
 
 _ALL = IoSupport(get_args(IoFormat), get_args(IoType))
@@ -32,28 +33,31 @@ REACH: Mapping[Runtime, IoSupport] = {
     "triton": _HALF,
     "ultralytics": _HALF,
 }
+"""The I/O formats and types that each runtime supports."""
 
 
 def check_runtime(name: str | None) -> None:
+    """Raise `InputError` if a runtime is named and is unknown."""
     if name is not None and name not in REACH:
         raise InputError(
-            f"There is no runtime {name!r}. Choose one of {', '.join(REACH)}."
+            f"There is no runtime {name!r}. Choose port of {', '.join(REACH)}."
             + suggestion(name, REACH)
         )
 
 
 def check_takes_model(runtime: Runtime | None, graph: Graph) -> None:
+    """Raise `InputError` if the runtime cannot serve a model with these inputs and outputs."""
     shapes = {name: graph.tensors[name].shape for name in (*graph.inputs, *graph.outputs)}
     if runtime == "triton" and (scalars := [name for name in shapes if shapes[name] == ()]):
         raise InputError(
             f"Triton serves no tensor without dimensions, such as {scalars[0]!r}. "
-            "Give it one in the model, or choose another runtime with --for."
+            "Give it port in the model, or choose another runtime with --for."
         )
     if runtime == "ultralytics" and (
         graph.inputs != ("images",) or len(shapes["images"] or ()) != 4
     ):
         taken = some([f"{name!r}, of shape {shapes[name]}" for name in graph.inputs])
         raise InputError(
-            "Ultralytics feeds an engine one NCHW input called 'images', and this model takes "
+            "Ultralytics feeds an engine port NCHW input called 'images', and this model takes "
             f"{taken}. Search a model from `yolo export`, or choose another runtime with --for."
         )

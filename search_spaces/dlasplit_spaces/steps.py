@@ -17,7 +17,7 @@ _Item = TypeVar("_Item")
 
 @dataclass(eq=False)
 class Step:
-    """A piece of work, with the number of its items that are done if it has a `noun` for them."""
+    """The progress of a piece of work. It counts finished items if it has a `noun` for them."""
 
     name: str
     noun: str | None = None
@@ -62,5 +62,6 @@ def step(name: str, noun: str | None = None, total: int | None = None) -> Iterat
 
 
 def current_step() -> Step | None:
-    """The step that began last, of those that have not ended. Any thread may ask."""
-    return next(iter(_under_way[-1:]), None)
+    """Return the unfinished step that began last, if any. Any thread may call this."""
+    latest = _under_way[-1:]  # a copy, since another thread may end the step meanwhile
+    return latest[0] if latest else None

@@ -12,7 +12,7 @@ _MAX_BYTES = 20_000_000
 
 
 def read_text(path: Path) -> str:
-    """A file's text with Unix line ends, whichever editor and system saved it."""
+    """Return a file's text with Unix line ends, whichever editor and system saved it."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
@@ -31,7 +31,7 @@ def read_text(path: Path) -> str:
 
 
 def known_name(text: str, known: Iterable[str], aliases: Mapping[str, str] | None = None) -> str:
-    """The known name that `text` spells in any letter case, or else `text` as it is.
+    """Return the known name that `text` spells in any letter case, or else `text` as it is.
 
     Dashes, underscores and spaces do not count, so `GPU_time` is `gpu-time`.
     """
@@ -44,24 +44,25 @@ def known_name(text: str, known: Iterable[str], aliases: Mapping[str, str] | Non
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """` Did you mean ...?` for the known word that is closest, or nothing."""
+    """Return ` Did you mean ...?` with the closest known word, or an empty string."""
     spelled = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), spelled, n=1)
     return f" Did you mean {spelled[close[0]]!r}?" if close else ""
 
 
 def some(names: Sequence[str], most: int = 3) -> str:
-    """The first few names, and how many more there are."""
+    """List the first few names, and say how many more there are."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Return a number with its noun in the singular or the plural, such as `3 layers`."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def spoken(seconds: float) -> str:
-    """A duration as one would say it."""
+    """Format a duration for people, such as `45 s` or `1 h 05 min`."""
     if seconds < 90:
         return f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)
@@ -69,7 +70,7 @@ def spoken(seconds: float) -> str:
 
 
 def amount(size: int) -> str:
-    """A number of bytes as one would say it."""
+    """Format a number of bytes for people, such as `1.5 GB`."""
     for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if size >= scale:
             return f"{size / scale:.{1 if size < 100 * scale else 0}f} {unit}"

@@ -1,4 +1,10 @@
-"""What the table of rules is written in. A check gives the reason for a refusal, or `None`."""
+"""The checks that the rules in `dla/table.py` are written with.
+
+A check takes a `NodeView` and returns the reason why the DLA refuses the node, or `None` if the
+node passes. Most rules need no new code here, because `never`, `require` and `within` make their
+checks. Write a function when the reason must quote the node's own values, as `lrn_window` does.
+Then name it in a `Rule` in `dla/table.py`, and add a case to `tests/dla/test_rules.py`.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -15,17 +21,20 @@ _ONNX_FLOAT, _ONNX_INT8, _ONNX_FLOAT16 = 1, 3, 10
 
 
 def never(reason: str) -> Check:
-    """`{op}` in the reason stands for the operator."""
+    """Return a check that refuses every node. `{op}` in the reason stands for the operator."""
     return lambda layer: reason.format(op=layer.node.op)
 
 
 def require(holds: Callable[[NodeView], bool], reason: str) -> Check:
+    """Return a check that refuses a node unless `holds` is true. `{op}` works as in `never`."""
     return lambda layer: None if holds(layer) else reason.format(op=layer.node.op)
 
 
 def within(
     what: str, values: Callable[[NodeView], Iterable[float]], least: int, most: int
 ) -> Check:
+    """Return a check that all of a node's `values` lie from `least` to `most`, inclusive."""
+
     def check(layer: NodeView) -> str | None:
         for value in values(layer):
             if value > most:
@@ -45,18 +54,19 @@ def static_shapes(layer: NodeView) -> str | None:
 
 def float_tensors(layer: NodeView) -> str | None:
     for tensor in layer.tensors:
-        is_verdict = tensor.dtype == "bool" and layer.node.op in (*COMPARISONS, "Cast")
-        if not tensor.is_float and tensor.dtype != "int8" and not is_verdict:
+        is_comparison_result = tensor.dtype == "bool" and layer.node.op in (*COMPARISONS, "Cast")
+        if not tensor.is_float and tensor.dtype != "int8" and not is_comparison_result:
             return f"a tensor of {tensor.dtype}, and the DLA computes in FP16 and INT8 only"
     return None
 
 
 def batches(layer: NodeView) -> list[int]:
-    """All dimensions before C, H and W count as the batch."""
+    """Return the batch size of each tensor: the product of all dimensions before C, H and W."""
     return [math.prod(t.shape[: _batch_axes(t.shape)]) for t in layer.tensors if t.shape]
 
 
 def dimensions(layer: NodeView) -> list[int]:
+    """Return the sizes of all dimensions but the batch, for each of the node's tensors."""
     return [size for t in layer.tensors if t.shape for size in t.shape[_batch_axes(t.shape) :]]
 
 
@@ -65,6 +75,8 @@ def _batch_axes(shape: Shape) -> int:
 
 
 def fits_memory(bytes_per_element: int) -> Check:
+    """Return a check that the node's weights and tensors fit in one DLA subgraph."""
+
     def check(layer: NodeView) -> str | None:
         for what, elements, limit in (
             ("weights", layer.graph.weights(layer.node), 512),
@@ -78,7 +90,10 @@ def fits_memory(bytes_per_element: int) -> Check:
 
 
 def buffer_banks(layer: NodeView, channels: int, bytes_per_element: int) -> int:
-    """One kernel and the input rows under it must fit the convolution buffer together."""
+    """Return how many banks of the convolution buffer a Conv of `channels` inputs needs.
+
+    One kernel and the input rows under it must fit the buffer together.
+    """
     pixel_bytes = channels * bytes_per_element
     weight_banks = math.ceil(pixel_bytes * math.prod(layer.kernel) / _BANK_BYTES)
     entries = math.ceil(math.ceil(pixel_bytes / 32) * layer.shape()[-1] / 4)
@@ -87,6 +102,8 @@ def buffer_banks(layer: NodeView, channels: int, bytes_per_element: int) -> int:
 
 
 def fits_buffer(bytes_per_element: int) -> Check:
+    """Return a check that a Conv fits the convolution buffer."""
+
     def check(layer: NodeView) -> str | None:
         if (banks := buffer_banks(layer, layer.shape()[1], bytes_per_element)) > BANKS:
             return f"{banks} banks of the convolution buffer, the limit is {BANKS}"
@@ -134,21 +151,21 @@ def deconvolution_window(layer: NodeView) -> str | None:
     for what, sizes in (("kernel", layer.kernel), ("stride", layer.strides)):
         short, long = min(sizes), max(sizes)
         if long > 32 and not (short == 1 and long in (64, 96, 128)):
-            return f"{what} {_times(sizes)}, the limit is 32 (or 1 by 64, 96 or 128)"
+            return f"{what} {_format_shape(sizes)}, the limit is 32 (or 1 by 64, 96 or 128)"
         if short == long >= 23:
-            return f"{what} {_times(sizes)}, the limit is 22 where it is square"
+            return f"{what} {_format_shape(sizes)}, the limit is 22 where it is square"
     return None
 
 
 def broadcast(layer: NodeView) -> str | None:
-    """An operand holds a value for each element, for each channel, or for all."""
+    """Check that each operand holds a value for each element, for each channel, or for all."""
     result = layer.result
     for index in range(len(layer.node.inputs)):
         shape = (1,) * (len(result) - len(layer.shape(index))) + layer.shape(index)
         same_batch = shape[:1] == result[:1] or layer.is_constant(index)
         if not same_batch or (shape[1:] != result[1:] and math.prod(shape[2:]) != 1):
             return (
-                f"{_times(shape)} is broadcast to {_times(result)}, "
+                f"{_format_shape(shape)} is broadcast to {_format_shape(result)}, "
                 "and the DLA broadcasts only NxCx1x1 and Nx1x1x1"
             )
     return None
@@ -179,12 +196,16 @@ def multiplication_instead(layer: NodeView) -> str | None:
 
 
 def cast_follows(layer: NodeView) -> bool:
+    """Return whether a comparison's result is read only by Casts to a number."""
     readers = layer.graph.readers[layer.node.outputs[0]]
     return bool(readers) and all(casts_comparison(NodeView(layer.graph, node)) for node in readers)
 
 
 def casts_comparison(layer: NodeView) -> bool:
-    """FP32 counts too: the builder lowers it, as it does everywhere else."""
+    """Return whether the node casts a comparison's result to a number.
+
+    A Cast to FP32 counts too: the builder lowers its precision, as it does everywhere else.
+    """
     source = layer.graph.producer.get(layer.node.inputs[0])
     to_number = layer.integer("to", 0) in (_ONNX_FLOAT, _ONNX_FLOAT16, _ONNX_INT8)
     return layer.node.op == "Cast" and to_number and source is not None and source.op in COMPARISONS
@@ -211,15 +232,20 @@ def resize_factors(layer: NodeView) -> str | None:
 
 
 def resize_method(*allowed: str) -> Check:
-    """A method reads as `linear half_pixel`, or with its rounding: `nearest asymmetric floor`."""
+    """Return a check that a Resize uses one of the given methods.
+
+    A method is written as `linear half_pixel`, or with its rounding: `nearest asymmetric floor`.
+    """
 
     def check(layer: NodeView) -> str | None:
         old = layer.node.op == "Upsample" or layer.graph.opset < 11
         mode = layer.text("mode", "nearest")
         grid = layer.text("coordinate_transformation_mode", "asymmetric" if old else "half_pixel")
         rounding = layer.text("nearest_mode", "floor" if old else "round_prefer_floor")
-        # PyTorch's variant differs only for a result one pixel wide.
-        method = f"{mode} {grid.removeprefix('pytorch_')}" + f" {rounding}" * (mode == "nearest")
+        # `pytorch_half_pixel` differs only for a result one pixel wide.
+        method = f"{mode} {grid.removeprefix('pytorch_')}"
+        if mode == "nearest":
+            method += f" {rounding}"
         return None if method in allowed else f"{method}, and the DLA has {' or '.join(allowed)}"
 
     return check
@@ -246,5 +272,5 @@ def pads_with_zeros_or_wraps(layer: NodeView) -> bool:
     return mode == "wrap" or (mode == "constant" and layer.setting("value", 2, 0) == (0,))
 
 
-def _times(sizes: Shape) -> str:
+def _format_shape(sizes: Shape) -> str:
     return "x".join(map(str, sizes))

@@ -1,4 +1,4 @@
-"""What passes the DLA's rules node by node, and is known to go wrong all the same."""
+"""Patterns that pass the DLA's rules node by node, but are known to fail or to run badly."""
 
 from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.dla.rules import DlaRefusal
@@ -23,12 +23,13 @@ def is_reshape_beside_slice(graph: Graph, node: Node) -> bool:
 
 
 def is_huge_convolution(graph: Graph, node: Node) -> bool:
+    """Return whether a Conv has as many MACs per sample as one that is reported to fail."""
     shape = graph.tensors[node.outputs[0]].shape if node.op == "Conv" else None
     return bool(shape and node.macs >= _TOO_MANY_MACS * shape[0])
 
 
 def odd_group_width(graph: Graph, node: Node) -> int | None:
-    """A grouped convolution's channels per group, if they are no power of two."""
+    """Return a grouped convolution's channels per group, if that is not a power of two."""
     layer = NodeView(graph, node)
     if node.op != "Conv" or layer.groups == 1 or len(layer.shape(1)) < 2:
         return None

@@ -1,4 +1,4 @@
-"""A node as the DLA's limits speak of it, whichever opset or defaults its exporter used."""
+"""A node in the terms of the DLA's limits, whichever opset or defaults its exporter used."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,10 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True)
 class NodeView:
-    """A shape that is unknown, or of an input that is left out, reads as `()`."""
+    """A node with its graph, which reads shapes and attributes with ONNX's defaults applied.
+
+    The shape of a tensor is `()` if it is unknown, or if the tensor is an omitted input.
+    """
 
     graph: Graph
     node: Node
@@ -24,17 +27,18 @@ class NodeView:
 
     @property
     def result(self) -> Shape:
+        """The shape of the first output."""
         names = self.node.outputs
         return (self.graph.tensors[names[0]].shape or ()) if names else ()
 
     @property
     def tensors(self) -> list[Tensor]:
-        """All that the node reads and writes, but for constants."""
+        """The tensors that the node reads and writes, except constants."""
         names = (*self.graph.activations(self.node), *self.node.outputs)
         return [self.graph.tensors[name] for name in names]
 
     def is_constant(self, index: int) -> bool:
-        """Whether an input is known when the engine is built, as one that is left out is."""
+        """Return whether an input is known at build time. An omitted input counts as known."""
         tensor = self.input(index)
         return tensor is None or tensor.constant
 
@@ -50,13 +54,14 @@ class NodeView:
         return tuple(map(int, value)) if isinstance(value, tuple) else ()
 
     def setting(self, name: str, index: int, default: float) -> tuple[float, ...]:
-        """What older opsets give as the attribute `name`, and newer ones as input `index`."""
+        """Return values that older opsets give as attribute `name`, and newer as input `index`."""
         if isinstance(value := self.node.attributes.get(name), int | float):
             return (value,)
         tensor = self.input(index)
         return tensor.values if tensor and tensor.values else (default,)
 
     def axis(self, default: int) -> int:
+        """Return the `axis` attribute, counted from the front."""
         return self.integer("axis", default) % max(len(self.shape()), 1)
 
     @property
@@ -77,7 +82,7 @@ class NodeView:
 
     @property
     def pads(self) -> Shape:
-        """Before each spatial axis and then after each, given outright or implied by shapes."""
+        """The padding before each spatial axis and then after each, explicit or from `auto_pad`."""
         if pads := self.integers("pads"):
             return pads
         mode = self.text("auto_pad", "")
@@ -97,5 +102,5 @@ class NodeView:
 
     @property
     def padding(self) -> Shape:
-        """The wider side's on each axis."""
+        """The larger of the two paddings of each spatial axis."""
         return tuple(map(max, self.pads, self.pads[len(self.pads) // 2 :]))

@@ -19,10 +19,11 @@ class Normalization:
     nodes: tuple[Node, ...]
 
     convolutions: tuple[Node, ...]
-    """The readers of the result, if all are convolutions whose weights can take in the scale."""
+    """The readers of the result, if all are convolutions that the scale can be folded into."""
 
     @property
     def shifts(self) -> bool:
+        """Whether a constant is added or subtracted."""
         return any(node.op in _SHIFTS for node in self.nodes)
 
 
@@ -48,7 +49,7 @@ def input_normalizations(graph: Graph) -> Iterator[Normalization]:
 
 
 def _scales_or_shifts(graph: Graph, node: Node) -> bool:
-    """Whether the node applies one constant number, or one for each place along a single axis."""
+    """Return whether the node applies a constant that varies along one axis at most."""
     if node.op not in (*_SHIFTS, *_SCALES) or not graph.tensors[node.outputs[0]].is_float:
         return False
     if node.op == "Div" and not NodeView(graph, node).is_constant(1):
@@ -58,7 +59,7 @@ def _scales_or_shifts(graph: Graph, node: Node) -> bool:
 
 
 def _varying_axes(graph: Graph, node: Node) -> list[int] | None:
-    """The axes of a node's result along which its constant varies. `None` if it has no constant."""
+    """Return the axes along which a node's constant varies, or `None` if it has no constant."""
     layer = NodeView(graph, node)
     shape = next((layer.shape(index) for index in (1, 0) if layer.is_constant(index)), None)
     if shape is None:
@@ -67,7 +68,7 @@ def _varying_axes(graph: Graph, node: Node) -> list[int] | None:
 
 
 def _is_by_channel(graph: Graph, path: list[Node]) -> bool:
-    """Whether each constant on the path varies only along what ends as the channel axis."""
+    """Return whether each constant on the path varies only along the final channel axis."""
     channel_axis: int | None = 1
     for node in reversed(path):
         if node.op == "Transpose":

@@ -1,4 +1,4 @@
-"""Which nodes the DLA refuses, each judged alone, as `can_run_on_DLA` judges a layer."""
+"""Applying the rules of `dla/table.py` to each node alone, as `can_run_on_DLA` does to a layer."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from dlasplit_spaces.plan import Precision
 
 @dataclass(frozen=True)
 class DlaRefusal:
+    """The reason why the DLA refuses a node, and what the user can do about it, if anything."""
+
     reason: str
     fix: str | None = None
 
@@ -19,17 +21,19 @@ class DlaRefusal:
 def refusals(
     graph: Graph, target: Target, precision: Precision | None = None
 ) -> dict[str, DlaRefusal]:
-    """The nodes, by name, that the DLA cannot run in `precision`, or by default in any."""
+    """Return the nodes, by name, that the DLA cannot run in `precision`, or by default in any."""
     rules: dict[str, list[Rule]] = defaultdict(list)
     for rule in RULES:
         if rule.applies(target, precision):
             for op in rule.ops:
                 rules[op].append(rule)
-    verdicts = ((node.name, _judge(NodeView(graph, node), rules[node.op])) for node in graph.nodes)
+    verdicts = (
+        (node.name, _first_refusal(NodeView(graph, node), rules[node.op])) for node in graph.nodes
+    )
     return {name: refusal for name, refusal in verdicts if refusal}
 
 
-def _judge(layer: NodeView, rules: list[Rule]) -> DlaRefusal | None:
+def _first_refusal(layer: NodeView, rules: list[Rule]) -> DlaRefusal | None:
     if not rules:
         return DlaRefusal(f"no DLA layer is known for {layer.node.op}, so it goes to the GPU")
     for rule in rules:

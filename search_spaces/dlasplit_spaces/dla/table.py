@@ -1,6 +1,23 @@
 """The DLA's limits, by operator, chip and TensorRT release.
 
-A node is refused by the first rule that it breaks, so a rule may rely on those above it.
+To add a rule:
+
+1. Add a `Rule` to the tuple below that fits its subject, such as `_WINDOWS`. It takes the
+   operators, a check and, if there is one, the fix to suggest. `never`, `require` and `within` from
+   `dla/checks.py` make most checks. `chip`, `since`, `before` and `precision` narrow it.
+2. In `tests/dla/test_rules.py`, add a `Limit` with the last layer that the DLA takes and the first
+   that it refuses. A rule for one chip or release goes in `DIFFERENCES`, and an operator that no
+   DLA runs in `NEVER`.
+3. Add a model that breaks the rule to the cases of `dlasplit doctor`, in
+   `dlasplit/doctor/cases.py`, so that a real board can confirm it. `tests/trt/test_doctor_rules.py`
+   fails for a rule that has none.
+
+For example, this rule refuses a Conv with a stride above 8:
+
+    Rule(CONV, within("stride", lambda layer: layer.strides, 1, 8), "Stride in two layers.")
+
+A node is refused by the first rule in `RULES` that it breaks, so a rule may rely on those above it.
+An operator that no rule names is refused too, so add a newly supported one to `SUPPORTED`.
 """
 
 import math
@@ -16,6 +33,8 @@ from dlasplit_spaces.plan import Precision
 
 @dataclass(frozen=True)
 class Rule:
+    """One limit of the DLA: a check that every node with one of the operators `ops` must pass."""
+
     ops: tuple[str, ...]
     check: Check
     fix: str | Callable[[NodeView], str | None] | None = None
@@ -23,10 +42,16 @@ class Rule:
 
     _: KW_ONLY
     chip: Chip | None = None
+    """The only chip that has this limit, or `None` if all do."""
+
     since: Version = (0, 0)
+    """The first TensorRT release that has this limit."""
+
     before: Version = (99, 0)
+    """The first TensorRT release that no longer has it."""
+
     precision: Precision | None = None
-    """Set where the DLA's other precision is free of this rule."""
+    """The only precision that has this limit, or `None` if FP16 and INT8 both do."""
 
     def applies(self, target: Target, precision: Precision | None) -> bool:
         return (
@@ -55,7 +80,7 @@ SUPPORTED = (
     *(*RESIZES, *SLICES, *SHUFFLES, *MAXIMA, *TRIGONOMETRY),
     *("Abs", "Cast", "Concat", "LRN", "Softmax"),
 )
-"""The operators that some DLA runs in some form."""
+"""The operators that at least one DLA runs, within the limits below."""
 
 _NEWER = "Use JetPack 6.1 or later on Orin."
 _RANK_4 = "Keep the tensor in NxCxHxW form."
@@ -203,6 +228,7 @@ _WINDOWS = (
     Rule(POOLS, within("stride", lambda layer: layer.strides, 1, 16), "Chain smaller pools."),
     Rule(POOLS, within("padding", lambda layer: layer.padding, 0, 7)),
     Rule(POOLS, within("dilation", lambda layer: layer.dilations, 1, 1)),
+    # Indices are int64, so `float_tensors` refuses a real model's pool before this rule does.
     Rule(POOLS, require(lambda layer: len(layer.node.outputs) == 1, "the DLA gives no indices")),
     Rule(
         ("AveragePool",),
@@ -232,7 +258,7 @@ _ARITHMETIC = (
     Rule(("LRN",), checks.lrn_window),
 )
 
-_MOVES = (
+_DATA_MOVEMENT = (
     Rule(("Concat",), checks.joins_channels, "Join along the channels, or after the network."),
     Rule(
         ("Concat",),
@@ -270,7 +296,7 @@ RULES = (
     *_TENSORS,
     *_WINDOWS,
     *_ARITHMETIC,
-    *_MOVES,
+    *_DATA_MOVEMENT,
     *_MEMORY,
 )
 

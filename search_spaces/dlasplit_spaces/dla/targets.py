@@ -9,6 +9,8 @@ Version = tuple[int, int]
 
 @dataclass(frozen=True)
 class Target:
+    """A chip and a TensorRT release, which together decide what the DLA accepts."""
+
     chip: Chip
     tensorrt: Version
 
@@ -25,4 +27,4 @@ class Target:
 
 
 MOST_ABLE = Target("orin", (10, 3))
-"""Of the DLAs that JetPack ships, the one that takes the most. It stands in for an unknown one."""
+"""The most capable DLA that JetPack ships. It is assumed where the target is unknown."""

@@ -1,10 +1,10 @@
-"""Which nodes TensorRT runs as one kernel."""
+"""Predicting which nodes TensorRT fuses into one kernel."""
 
 from collections.abc import Callable, Hashable
 
 from dlasplit_spaces.graph.records import Graph, Node
 
-_ANCHORS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
+_WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 _SUMS = frozenset({"Add", "Sum"})
 _ARITHMETIC = _SUMS | frozenset({"Sub", "Mul", "Div", "Pow", "Max", "Min"})
 _ACTIVATIONS = frozenset(
@@ -39,14 +39,14 @@ def fuse(graph: Graph, kind: Callable[[Node], Hashable]) -> list[tuple[Node, ...
 
 
 def _followers(graph: Graph, run: list[Node]) -> tuple[Node, ...]:
-    """The readers of a run's result, if they can all join it."""
+    """Return the readers of a run's result if they can all join the run, and else nothing."""
     first, last = run[0], run[-1]
     if len(last.outputs) != 1 or last.outputs[0] in graph.outputs:
         return ()
     readers = graph.readers[last.outputs[0]]
     if first.op in SHUFFLES:
         return readers if len(readers) == 1 and readers[0].op in SHUFFLES else ()
-    if first.op not in _ANCHORS and first.op not in POINTWISE:
+    if first.op not in _WEIGHTED and first.op not in POINTWISE:
         return ()
     if _is_gate(graph, last.outputs[0], readers):
         return readers
@@ -58,7 +58,7 @@ def _followers(graph: Graph, run: list[Node]) -> tuple[Node, ...]:
 
 
 def _is_gate(graph: Graph, tensor: str, readers: tuple[Node, ...]) -> bool:
-    """Whether the readers compute `x * f(x)`, as SiLU and HardSwish are exported."""
+    """Return whether the readers compute `x * f(x)`, as SiLU and HardSwish are exported."""
     if len(readers) != 2:
         return False
     gate, product = readers
@@ -72,7 +72,7 @@ def _is_gate(graph: Graph, tensor: str, readers: tuple[Node, ...]) -> bool:
 
 
 def _is_residual_sum(graph: Graph, run: list[Node], reader: Node) -> bool:
-    """Whether `reader` adds a second tensor of the same shape to a run that has added none yet."""
+    """Return whether `reader` is the run's first sum of two tensors of the same shape."""
     shapes = {graph.tensors[name].shape for name in graph.activations(reader)}
     return (
         reader.op in _SUMS

@@ -24,6 +24,8 @@ class _Chain(NamedTuple):
 
 
 class _Traits(NamedTuple):
+    """The properties of a node by which it is matched with a node of the other graph."""
+
     op: str
     upstream: _Chain
     downstream: _Chain
@@ -42,11 +44,11 @@ _KEYS: tuple[Callable[[_Traits], Hashable | None], ...] = (
     lambda node: node.downstream,
     lambda node: node.name,
 )
-"""Tried in order, the strictest first. Nodes that share a key are paired in the graphs' order."""
+"""The keys to match by, strictest first. Nodes that share a key are paired in graph order."""
 
 
 class Counterparts:
-    """The names that the nodes and tensors of `old` have in `new`, for those that it has."""
+    """A map from the node and tensor names of `old` to those of their matches in `new`."""
 
     def __init__(self, old: Graph, new: Graph) -> None:
         self.nodes = _match_nodes(old, new)
@@ -82,7 +84,10 @@ def _match_nodes(old: Graph, new: Graph) -> dict[str, str]:
 
 
 def _traits(graph: Graph, numbers: dict[Hashable, int]) -> dict[str, _Traits]:
-    """`numbers` is shared between two graphs, so that equal chains get the same number in both."""
+    """Return the traits of each node by name.
+
+    `numbers` is shared between two graphs, so that equal chains get the same number in both.
+    """
 
     def chains(
         order: Iterable[Node], before: Callable[[Node], Iterable[Node]]
@@ -116,5 +121,5 @@ def _traits(graph: Graph, numbers: dict[Hashable, int]) -> dict[str, _Traits]:
 
 
 def _layer_signature(graph: Graph, node: Node) -> Hashable:
-    """The sizes are sorted, since a dense layer's weights may be stored either way round."""
+    """Return the operator and its weights' sizes, sorted because weights may be transposed."""
     return _SAME_WORK.get(node.op, node.op), *sorted(graph.tensors[node.inputs[1]].shape or ())

@@ -1,4 +1,4 @@
-"""How a set of DLA nodes falls into subgraphs."""
+"""Dividing the nodes on the DLA into subgraphs, and finding the tensors at their borders."""
 
 from collections.abc import Container
 from typing import Literal, NamedTuple
@@ -7,7 +7,7 @@ from dlasplit_spaces.graph.records import Graph
 
 
 def dla_subgraphs(graph: Graph, on_dla: Container[str]) -> tuple[tuple[str, ...], ...]:
-    """The fewest subgraphs that hold the nodes named, in the order in which they run.
+    """Return the fewest subgraphs that hold the nodes in `on_dla`, in execution order.
 
     A subgraph runs as one unit, so no path may leave it for the GPU and come back. Each node joins
     the earliest subgraph that this allows. TensorRT may cut finer, never coarser.
@@ -36,7 +36,7 @@ class Crossing(NamedTuple):
 
 
 def crossings(graph: Graph, on_dla: Container[str]) -> list[Crossing]:
-    """In the order of execution. A tensor crosses once, however many nodes read it."""
+    """Return the tensors that enter or leave the DLA, once each, in execution order."""
     found = []
     for tensor in (*graph.inputs, *graph.producer):
         writer = graph.producer.get(tensor)

@@ -13,7 +13,7 @@ class Tensor:
     """A value that flows between nodes, or a constant that one reads."""
 
     shape: tuple[int, ...] | None
-    """`None` where the shape depends on the data, or follows an operator that ONNX lacks."""
+    """The shape, or `None` if it depends on the data or on an operator that ONNX lacks."""
 
     dtype: str = "float32"
     """NumPy's name for the element type, or `unknown`."""
@@ -48,7 +48,7 @@ class Node:
     """Multiply-accumulates in one inference. Only convolutions and matrix products have any."""
 
     module: str = ""
-    """The path of the PyTorch module that it was exported from, such as `layer1.0.conv1`."""
+    """The path of the PyTorch module that the node came from, such as `layer1.0.conv1`."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class ChangedNode:
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes in an order in which they can run, and every tensor that they touch."""
+    """A model's nodes in topological order, and every tensor that they read or write."""
 
     nodes: tuple[Node, ...]
     tensors: Mapping[str, Tensor]
@@ -81,10 +81,11 @@ class Graph:
     """The nodes of the user's file that are not in this graph as they were."""
 
     quantized: bool = False
-    """Whether the source model had Q/DQ nodes. Those on weights alone leave no scales."""
+    """Whether the source model had Q/DQ nodes. Q/DQ on weights alone leaves `scales` empty."""
 
     @cached_property
     def named(self) -> Mapping[str, Node]:
+        """The nodes by name."""
         return {node.name: node for node in self.nodes}
 
     @cached_property
@@ -106,15 +107,15 @@ class Graph:
         return sum(node.macs for node in self.nodes)
 
     def activations(self, node: Node) -> tuple[str, ...]:
-        """The distinct inputs of a node that are not constants."""
+        """Return the distinct inputs of a node that are not constants."""
         names = dict.fromkeys(node.inputs)
         return tuple(name for name in names if name and not self.tensors[name].constant)
 
     def weights(self, node: Node) -> int:
-        """The number of constant elements that a node reads."""
+        """Return the number of constant elements that a node reads."""
         tensors = (self.tensors[name] for name in node.inputs if name)
         return sum(tensor.size for tensor in tensors if tensor.constant)
 
     def share(self, nodes: Iterable[Node]) -> float:
-        """Their part of the model's arithmetic. A model with none counts its nodes instead."""
+        """Return the nodes' fraction of the model's MACs, or of its nodes if it has no MACs."""
         return sum(node.macs if self.macs else 1 for node in nodes) / (self.macs or len(self.nodes))

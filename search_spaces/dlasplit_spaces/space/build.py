@@ -34,14 +34,18 @@ class Restrictions:
 def build_space(
     graph: Graph,
     definition: SpaceDefinition,
-    allowed: Restrictions,
+    restrictions: Restrictions,
     pins: Mapping[str, Pin] | None = None,
 ) -> SearchSpace:
-    """`pins` take the place of the definition's rules, which name the nodes of the user's model."""
+    """Group the graph's nodes, and work out the choices that each group has.
+
+    `pins`, if given, replace the definition's layer rules. A rewritten variant needs that, because
+    the rules name the nodes of the user's model.
+    """
     pins = match_rules(graph, definition.layers) if pins is None else pins
-    precisions = _open_precisions(graph, definition, allowed)
+    precisions = _open_precisions(graph, definition, restrictions)
     choices = {
-        node.name: _choices(graph, node, pins.get(node.name, Pin()), precisions, allowed)
+        node.name: _choices(graph, node, pins.get(node.name, Pin()), precisions, restrictions)
         for node in graph.nodes
     }
     if definition.grouping == "layer":
@@ -52,28 +56,29 @@ def build_space(
         graph=graph,
         groups=tuple(Group(tuple(n.name for n in run), choices[run[0].name]) for run in runs),
         precisions=precisions,
-        max_subgraphs=allowed.max_subgraphs,
+        max_subgraphs=restrictions.max_subgraphs,
         pins=pins,
-        overflowing=tuple(name for name in graph.named if name in allowed.overflowing),
+        overflowing=tuple(name for name in graph.named if name in restrictions.overflowing),
     )
 
 
 def unranged(graph: Graph, node: Node, ranged: Container[str]) -> list[str]:
-    """The tensors whose want of a range keeps a node out of INT8."""
+    """Return the tensors that keep a node out of INT8: those without a range, or not of floats."""
     touched = (*graph.activations(node), *node.outputs)
     return [name for name in touched if name not in ranged or not graph.tensors[name].is_float]
 
 
 def _open_precisions(
-    graph: Graph, definition: SpaceDefinition, allowed: Restrictions
+    graph: Graph, definition: SpaceDefinition, restrictions: Restrictions
 ) -> tuple[Precision, ...]:
-    usable = [p for p in allowed.precisions if p in definition.precisions]
+    """Return the precisions that a node without a pin may use."""
+    usable = [p for p in restrictions.precisions if p in definition.precisions]
     if not usable:
         raise InputError(
             f"The space asks for {', '.join(definition.precisions)}, but the board offers only "
-            f"{', '.join(allowed.precisions)}. Choose another --space."
+            f"{', '.join(restrictions.precisions)}. Choose another --space."
         )
-    if "int8" in usable and all(unranged(graph, node, allowed.ranged) for node in graph.nodes):
+    if "int8" in usable and all(unranged(graph, node, restrictions.ranged) for node in graph.nodes):
         usable.remove("int8")
     if not usable:
         raise InputError(f"The space allows INT8 alone, and {_NO_INT8}.")
@@ -81,32 +86,35 @@ def _open_precisions(
 
 
 def _choices(
-    graph: Graph, node: Node, pin: Pin, default: Sequence[Precision], allowed: Restrictions
+    graph: Graph, node: Node, pin: Pin, default: Sequence[Precision], restrictions: Restrictions
 ) -> tuple[Choice, ...]:
-    precisions = [p for p in pin.precisions or default if p in allowed.precisions]
+    """Return the choices of one node. Raises `InputError` if its pin leaves it none."""
+    precisions = [p for p in pin.precisions or default if p in restrictions.precisions]
     if not precisions:
-        raise _unkept(node, "the board offers only " + ", ".join(allowed.precisions))
-    if "int8" in precisions and (bare := unranged(graph, node, allowed.ranged)):
+        raise _unsatisfiable(node, "the board offers only " + ", ".join(restrictions.precisions))
+    if "int8" in precisions and (missing := unranged(graph, node, restrictions.ranged)):
         precisions.remove("int8")
         if not precisions and pin.precisions:
-            raise _unkept(node, f"{bare[0]!r} has no INT8 range. {_NO_INT8}")
+            raise _unsatisfiable(node, f"{missing[0]!r} has no INT8 range. {_NO_INT8}")
     devices = list(pin.devices or ("gpu", "dla"))
-    if "dla" in devices and node.name in allowed.refusals:
+    if "dla" in devices and node.name in restrictions.refusals:
         devices.remove("dla")
         if not devices:
-            raise _unkept(node, f"the DLA refuses it ({allowed.refusals[node.name]}). {_REWRITE}")
+            raise _unsatisfiable(
+                node, f"the DLA refuses it ({restrictions.refusals[node.name]}). {_REWRITE}"
+            )
     precisions = precisions or ["fp16"]
-    if node.name in allowed.overflowing:
+    if node.name in restrictions.overflowing:
         if pin.precisions == ("fp16",):
-            raise _unkept(node, "on the samples, its values are too large for FP16")
+            raise _unsatisfiable(node, "on the samples, its values are too large for FP16")
         precisions = ["fp32" if precision == "fp16" else precision for precision in precisions]
     choices = [c for c in CHOICES if c.device in devices and c.precision in precisions]
     if not choices:
-        raise _unkept(node, "the DLA has no FP32")
+        raise _unsatisfiable(node, "the DLA has no FP32")
     return tuple(choices)
 
 
-def _unkept(node: Node, why: str) -> InputError:
+def _unsatisfiable(node: Node, why: str) -> InputError:
     return InputError(
         f"The space file's rule for {node.name!r} cannot be kept: {why}. "
         "Change that rule, or add a later one for this layer."

@@ -21,13 +21,13 @@ def _word(value: Any) -> Any:
 
 
 def _words(value: Any) -> Any:
-    """Take `FP16`, `[fp16, int8]` and `fp16, int8` alike."""
+    """Parse `FP16`, `[fp16, int8]` and `fp16, int8` alike, as lists of lowercase words."""
     words = value.split(",") if isinstance(value, str) else value
     return [_word(str(word)) for word in words] if isinstance(words, list) else words
 
 
 def _subset_of(literal: Any) -> BeforeValidator:
-    """Take `all` and `none` too."""
+    """Return a validator for a list of a literal's values that also accepts `all` and `none`."""
 
     def read(value: Any) -> Any:
         match words := _words(value):
@@ -47,17 +47,17 @@ def _power_of_two(kib: int) -> int:
 
 
 def _quotient(value: Any) -> Any:
-    """Take `1/255` for a number."""
+    """Parse a fraction such as `1/255` as a number. Any other value is returned unchanged."""
     with suppress(ValueError, ZeroDivisionError, AttributeError):
-        above, below = value.split("/")
-        return float(above) / float(below)
+        numerator, denominator = value.split("/")
+        return float(numerator) / float(denominator)
     return value
 
 
 _Number = Annotated[float, BeforeValidator(_quotient), Field(allow_inf_nan=False)]
 _Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
 _Words = Annotated[tuple[_Item, ...], BeforeValidator(_words)]
-_SomeWords = Annotated[tuple[_Item, ...], BeforeValidator(_words), Field(min_length=1)]
+_NonEmptyWords = Annotated[tuple[_Item, ...], BeforeValidator(_words), Field(min_length=1)]
 
 
 class _Section(BaseModel):
@@ -65,13 +65,17 @@ class _Section(BaseModel):
 
 
 class LayerRule(_Section):
-    """Limits the layers that fit all that is given of a name, a PyTorch module and an operator."""
+    """A rule that limits the device or the precision of some layers.
+
+    It selects the layers that fit all that it gives of `match` (a name), `module` (a PyTorch
+    module) and `op` (an operator).
+    """
 
     match: _Names | None = None
     module: _Names | None = None
     op: _Names | None = None
-    device: _SomeWords[Device] | None = None
-    precision: _SomeWords[Precision] | None = None
+    device: _NonEmptyWords[Device] | None = None
+    precision: _NonEmptyWords[Precision] | None = None
 
     @model_validator(mode="after")
     def _says_something(self) -> "LayerRule":
@@ -83,19 +87,25 @@ class LayerRule(_Section):
 
 
 class BuildSection(_Section):
-    """Of several values, the first is that of the baselines, and the others are tried."""
+    """The `build` section of a space file, which holds TensorRT's builder options.
+
+    Where an option lists several values, the baselines use the first and the search tries all.
+    """
 
     tactic_sources: _Words[TacticSource] | None = None
     workspace_mib: Annotated[int, Field(gt=0)] | None = None
-    optimization_level: _SomeWords[Annotated[int, Field(ge=0, le=5)]] | None = None
-    dla_sram_kib: _SomeWords[Annotated[int, AfterValidator(_power_of_two)]] | None = None
-    sparse_weights: _SomeWords[bool] | None = None
+    optimization_level: _NonEmptyWords[Annotated[int, Field(ge=0, le=5)]] | None = None
+    dla_sram_kib: _NonEmptyWords[Annotated[int, AfterValidator(_power_of_two)]] | None = None
+    sparse_weights: _NonEmptyWords[bool] | None = None
     io_formats: Annotated[tuple[IoFormat, ...], _subset_of(IoFormat)] | None = None
     io_types: Annotated[tuple[IoType, ...], _subset_of(IoType)] | None = None
 
 
 class ImageSection(_Section):
-    """A pixel from 0 to 255 becomes `(pixel * scale - mean) / std`."""
+    """The `images` section of a space file, which says how images are preprocessed.
+
+    A pixel from 0 to 255 becomes `(pixel * scale - mean) / std`.
+    """
 
     resize: Annotated[Literal["stretch", "crop", "letterbox"], BeforeValidator(_word)] = "stretch"
     size: Annotated[int, Field(gt=0)] | None = None
@@ -103,8 +113,8 @@ class ImageSection(_Section):
     pad: Annotated[int, Field(ge=0, le=255)] = 114
     channels: Annotated[Literal["rgb", "bgr"], BeforeValidator(_word)] = "rgb"
     scale: Annotated[_Number, Field(gt=0)] = 1 / 255
-    mean: _SomeWords[_Number] = (0,)
-    std: _SomeWords[Annotated[_Number, Field(gt=0)]] = (1,)
+    mean: _NonEmptyWords[_Number] = (0,)
+    std: _NonEmptyWords[Annotated[_Number, Field(gt=0)]] = (1,)
     bits: Annotated[int, Field(ge=8, le=16)] | None = None
     """How many of a 16-bit file's bits are in use. By default the whole set of images decides."""
 
@@ -131,8 +141,10 @@ _IMAGE_PRESETS: dict[str, dict[str, Any]] = {
 
 
 class SpaceDefinition(_Section):
+    """The whole of a space file. A preset is a few of these fields under a name."""
+
     version: Literal["1"] = "1"
-    precisions: _SomeWords[Precision] = ("fp16", "int8")
+    precisions: _NonEmptyWords[Precision] = ("fp16", "int8")
     grouping: Annotated[Literal["fused", "layer"], BeforeValidator(_word)] = "fused"
     layers: tuple[LayerRule, ...] = ()
     images: ImageSection | None = None

@@ -1,4 +1,8 @@
-"""The choices that hold for a whole engine, and the build options that follow from them."""
+"""Engine parameters: the search parameters that apply to a whole engine and not to candidate group.
+
+They select the model variant, the builder options, and the tensor formats of the engine's inputs
+and outputs. This module names them, and turns their values into `BuildOptions`.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,28 +12,31 @@ from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.plan import BuildOptions, Choice, IoFormat, IoType, Port
 
 EngineParameters = Mapping[str, tuple[str, ...]]
-"""Each one's settings in text form. The first is that of the baselines."""
+"""The possible values of each engine parameter, as text. The baselines use the first."""
 
 REWRITES = "dlasplit:rewrites"
 INPUTS = "dlasplit:inputs"
 OUTPUTS = "dlasplit:outputs"
 PLAIN = "plain"
+"""The value of `INPUTS` or `OUTPUTS` that keeps the model's own types, in linear format."""
+
 
 OPTIONS: Mapping[str, str] = {
     f"dlasplit:{field}": field for field in ("sparse_weights", "dla_sram_kib", "optimization_level")
 }
-"""The switches that stand for a field of `BuildOptions` each."""
+"""The engine parameters that each set one field of `BuildOptions`, with that field's name."""
 
 _IMAGE_CHANNELS = (1, 3, 4)
 
 
 def with_settings(
-    options: BuildOptions, switches: EngineParameters, params: Mapping[str, str]
+    options: BuildOptions, parameters: EngineParameters, params: Mapping[str, str]
 ) -> BuildOptions:
+    """Return `options` with the builder options that the point `params` selects."""
     changed: dict[str, Any] = {
         field: params[name] == "True" if field == "sparse_weights" else int(params[name])
         for name, field in OPTIONS.items()
-        if name in switches and params[name] != switches[name][0]
+        if name in parameters and params[name] != parameters[name][0]
     }
     return replace(options, **changed)
 
@@ -40,7 +47,11 @@ def ports(
     formats: Mapping[str, Sequence[str]],
     types: Sequence[IoType],
 ) -> Iterator[Port]:
-    """Each input and output in its layers' type, and its side's first format that fits."""
+    """Yield the inputs and outputs that can be bound in the precision of their own layers.
+
+    `formats` lists the candidate formats for `INPUTS` and for `OUTPUTS`, and each tensor gets the
+    first that fits. A tensor whose layers have different choices is left out.
+    """
     for side, names in (INPUTS, graph.inputs), (OUTPUTS, graph.outputs):
         for name in names:
             nodes = _attached(graph, name, side)
@@ -48,13 +59,17 @@ def ports(
             if len(choices) != 1 or (choice := choices.pop()).precision not in types:
                 continue
             readers = nodes if side == INPUTS else ()
-            fitting = (one for one in formats[side] if _fits(one, graph, name, choice, readers))
+            fitting = (
+                candidate
+                for candidate in formats[side]
+                if _fits(candidate, graph, name, choice, readers)
+            )
             if found := next(fitting, None):
                 yield Port(name, cast(IoType, choice.precision), cast(IoFormat, found))
 
 
 def _attached(graph: Graph, name: str, side: str) -> tuple[Node, ...]:
-    """None for a tensor that has to stay as it is."""
+    """Return the nodes that read an input or write an output, or none if it must not change."""
     tensor = graph.tensors[name]
     if not tensor.is_float or not tensor.size or (name in graph.inputs and name in graph.outputs):
         return ()
@@ -63,15 +78,16 @@ def _attached(graph: Graph, name: str, side: str) -> tuple[Node, ...]:
     return (graph.producer[name],) if name in graph.producer else ()
 
 
-def _fits(form: str, graph: Graph, name: str, choice: Choice, readers: Sequence[Node]) -> bool:
+def _fits(io_format: str, graph: Graph, name: str, choice: Choice, readers: Sequence[Node]) -> bool:
+    """Return whether a tensor can be bound in this format, and whether that changes anything."""
     tensor = graph.tensors[name]
-    if form == "linear":
+    if io_format == "linear":
         return (choice.precision, tensor.dtype) != ("fp16", "float16")
     if not tensor.shape or len(tensor.shape) != 4:
         return False
-    if form == "dla_hwc4":
+    if io_format == "dla_hwc4":
         is_image = tensor.shape[1] in _IMAGE_CHANNELS and {node.op for node in readers} == {"Conv"}
         return is_image and choice.device == "dla"
-    if form == "dla_linear":
+    if io_format == "dla_linear":
         return choice.device == "dla"
-    return form == {"fp16": "chw16", "int8": "chw32"}[choice.precision]
+    return io_format == {"fp16": "chw16", "int8": "chw32"}[choice.precision]

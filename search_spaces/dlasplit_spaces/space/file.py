@@ -17,7 +17,7 @@ from dlasplit_spaces.space.definition import (
 )
 from dlasplit_spaces.text import known_name, read_text, suggestion
 
-_Where = tuple[str | int, ...]
+_Location = tuple[str | int, ...]
 _SECTIONS: dict[str, type[BaseModel]] = {
     "build": BuildSection,
     "images": ImageSection,
@@ -35,7 +35,10 @@ _EXPECTED = {
 
 
 def preset_named(space: str | Path) -> str | None:
-    """The preset that a name stands for, in any letter case unless a file has that very name."""
+    """Return the preset that a name stands for in any letter case, or `None`.
+
+    An existing file wins, unless its name is exactly that of a preset.
+    """
     if isinstance(space, Path) or (space not in PRESETS and Path(space).is_file()):
         return None
     name = known_name(space, PRESETS)
@@ -43,7 +46,7 @@ def preset_named(space: str | Path) -> str | None:
 
 
 def load_definition(space: str | Path) -> SpaceDefinition:
-    """A preset by its name, or a YAML file by its path."""
+    """Load a preset by its name, or a YAML space file by its path."""
     if preset := preset_named(space):
         return SpaceDefinition(**PRESETS[preset])
     path = Path(space)
@@ -52,7 +55,7 @@ def load_definition(space: str | Path) -> SpaceDefinition:
             f"{str(space)!r} is neither a file nor a preset ({', '.join(PRESETS)})."
             + suggestion(str(space), PRESETS)
         )
-    lines: dict[_Where, int] = {}
+    lines: dict[_Location, int] = {}
     root = _parse(path)
     if root is None:
         raise InputError(f"{path} has no settings. Check that it was saved, or leave --space out.")
@@ -82,8 +85,8 @@ def _parse(path: Path) -> yaml.Node | None:
     return root
 
 
-def _plain(path: Path, node: yaml.Node, where: _Where, lines: dict[_Where, int]) -> Any:
-    """A YAML tree as lists, dicts and strings, noting each part's line.
+def _plain(path: Path, node: yaml.Node, where: _Location, lines: dict[_Location, int]) -> Any:
+    """Convert a YAML tree to lists, dicts and strings, and note each part's line in `lines`.
 
     Scalars stay text, so that a layer may be called `010` or `no`.
     """
@@ -106,6 +109,7 @@ def _plain(path: Path, node: yaml.Node, where: _Where, lines: dict[_Where, int])
 
 
 def _explain(problem: Any) -> str:
+    """Word one of pydantic's validation errors for the author of a space file."""
     where, kind = problem["loc"], problem["type"]
     if kind == "extra_forbidden":
         keys = (_SECTIONS[where[0]] if where[1:] else SpaceDefinition).model_fields

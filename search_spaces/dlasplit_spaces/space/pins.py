@@ -1,4 +1,4 @@
-"""Applying a space file's layer rules to a graph."""
+"""Applying a space file's layer rules to a graph, which gives each selected node a `Pin`."""
 
 import fnmatch
 import re
@@ -14,22 +14,22 @@ from dlasplit_spaces.text import some, suggestion
 _T = TypeVar("_T")
 
 
-class _Layer(NamedTuple):
-    """What a rule can name: a node of the prepared graph, or one that the user's file had."""
+class _Selectable(NamedTuple):
+    """A layer that a rule can select: a node of the prepared graph, or of the user's file."""
 
     name: str
     op: str
     modules: set[str]
-    """The PyTorch modules that it belongs to, with all that enclose them."""
+    """The PyTorch modules that the layer belongs to, with all that enclose them."""
 
     nodes: tuple[str, ...]
-    """The prepared graph's nodes that a rule for it limits."""
+    """The nodes of the prepared graph that a rule for this layer pins."""
 
 
 def match_rules(graph: Graph, rules: Sequence[LayerRule]) -> dict[str, Pin]:
-    """Each limited node's pin. Where rules overlap, the later one's device or precision holds."""
+    """Return the pin of each selected node. A later rule's device or precision wins."""
     pins: dict[str, Pin] = {}
-    layers = _layers(graph) if rules else []
+    layers = _selectables(graph) if rules else []
     for number, rule in enumerate(rules, start=1):
         matched = _matches(layers, rule, f"Layer rule {number} of the space file")
         for name in (name for layer in matched for name in layer.nodes):
@@ -39,28 +39,33 @@ def match_rules(graph: Graph, rules: Sequence[LayerRule]) -> dict[str, Pin]:
 
 
 def strictest(pins: Iterable[Pin]) -> Pin | None:
-    """The pin that keeps them all, if any can."""
+    """Return the pin that satisfies all the given pins, or `None` if they conflict."""
     found = Pin()
     for pin in pins:
-        found = Pin(_both(found.devices, pin.devices), _both(found.precisions, pin.precisions))
+        found = Pin(
+            _intersection(found.devices, pin.devices),
+            _intersection(found.precisions, pin.precisions),
+        )
     return None if () in (found.devices, found.precisions) else found
 
 
-def _both(first: tuple[_T, ...] | None, second: tuple[_T, ...] | None) -> tuple[_T, ...] | None:
+def _intersection(
+    first: tuple[_T, ...] | None, second: tuple[_T, ...] | None
+) -> tuple[_T, ...] | None:
     if first is None or second is None:
         return second if first is None else first
-    return tuple(one for one in first if one in second)
+    return tuple(value for value in first if value in second)
 
 
-def _layers(graph: Graph) -> list[_Layer]:
+def _selectables(graph: Graph) -> list[_Selectable]:
     layers = []
     for node in graph.nodes:
         # A Conv with a BatchNorm folded in has the BatchNorm's path. Its weights have its own.
         owners = [name.removesuffix(".weight") for name in node.inputs if name.endswith(".weight")]
         modules = _with_parents([node.module, *owners])
-        layers.append(_Layer(node.name, node.op, modules, (node.name,)))
+        layers.append(_Selectable(node.name, node.op, modules, (node.name,)))
     return layers + [
-        _Layer(node.name, node.op, _with_parents([node.module]), node.parts)
+        _Selectable(node.name, node.op, _with_parents([node.module]), node.parts)
         for node in graph.changed
     ]
 
@@ -70,7 +75,8 @@ def _with_parents(modules: Iterable[str]) -> set[str]:
     return {".".join(path[:end]) for path in paths for end in range(1, len(path) + 1)}
 
 
-def _matches(layers: Sequence[_Layer], rule: LayerRule, title: str) -> list[_Layer]:
+def _matches(layers: Sequence[_Selectable], rule: LayerRule, title: str) -> list[_Selectable]:
+    """Return the layers that a rule selects. `title` names the rule in errors."""
     found = list(layers)
     if rule.match:
         names = _selected([layer.name for layer in layers], rule.match, "layer", title)

@@ -1,4 +1,22 @@
-"""A search space, and the passage between its parameters and plans."""
+"""The search space, and the conversion between its points and plans.
+
+A point of the space (`Params`) maps parameter names to values, all as text. It has three parts:
+
+1. The variant. The engine parameter `dlasplit:rewrites` selects the user's model (`none`) or a
+   rewritten one. A space with one variant lacks this parameter.
+2. The other engine parameters, such as `dlasplit:inputs` or `dlasplit:dla_sram_kib`, which apply to
+   the whole engine. All variants share them.
+3. A choice, such as `dla:int8`, for each group of the selected variant. A group with only one
+   choice has no parameter. Each variant has its own graph and so its own groups, and the parameters
+   of rewritten variant N start with `rewritten-N:`.
+
+For example, this point runs the first rewritten variant, with one group on each device:
+
+    {"dlasplit:rewrites": "global-pool+dense", "dlasplit:dla_sram_kib": "1024",
+     "rewritten-1:/stem/Conv": "dla:int8", "rewritten-1:/head/Conv": "gpu:fp16"}
+
+`SearchSpace.plan` expands a point to a plan, and `SearchSpace.params` goes the other way.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -27,18 +45,18 @@ from dlasplit_spaces.space.engine_parameters import (
 )
 
 Params = Mapping[str, str]
-"""A point of the space, in text form: each switch's setting, and each free group's choice."""
+"""A point of the space, as text: each engine parameter's value, and each free group's choice."""
 
 
 @dataclass(frozen=True)
 class Pin:
-    """What the user allows a node. `None` leaves that part open."""
+    """The devices and precisions that the user allows a node. `None` leaves that part open."""
 
     devices: tuple[Device, ...] | None = None
     precisions: tuple[Precision, ...] | None = None
 
     def admits(self, actual: Choice) -> bool:
-        """Whether a node that ran so keeps the pin. More precision than asked does no harm."""
+        """Return whether a node that ran as `actual` keeps the pin. A higher precision does."""
         least = min((BYTES_PER_ELEMENT[p] for p in self.precisions or ()), default=0)
         on_device = self.devices is None or actual.device in self.devices
         return on_device and BYTES_PER_ELEMENT[actual.precision] >= least
@@ -46,7 +64,7 @@ class Pin:
 
 @dataclass(frozen=True)
 class Group:
-    """Nodes that get one choice. It is named after the first of them."""
+    """Nodes that always get the same choice. A group is named after its first node."""
 
     nodes: tuple[str, ...]
     choices: tuple[Choice, ...]
@@ -56,7 +74,7 @@ class Group:
         return self.nodes[0]
 
     def nearest(self, wanted: Choice) -> Choice:
-        """The group's choice on the wanted device, if any, that is closest in precision."""
+        """Return the group's choice that is closest to `wanted`: by device, then by precision."""
         width = BYTES_PER_ELEMENT[wanted.precision]
         return min(
             self.choices,
@@ -76,75 +94,99 @@ class Sensitivity:
 class SearchSpace:
     """All the plans that a search may try for one model on one kind of board.
 
-    The model may have several forms: the user's own, and others that exact rewrites make of it.
-    Each is a space with a graph of its own, and the first holds the rest.
+    Each variant of the model is a `SearchSpace` with a graph of its own. That of the user's model
+    is the root, and holds the others in `rewritten`. Call `variant`, `variant_of`, `plan` and
+    `size` on the root. The field names are keys in stored studies, so they cannot change.
     """
 
     graph: Graph
     groups: tuple[Group, ...]
-    """In an order in which they can run."""
+    """The groups of this variant, in an order in which they can run."""
 
     precisions: tuple[Precision, ...]
-    """Those open to a layer without a pin. Each has its baselines."""
+    """The precisions that a layer without a pin may use. Each has its own baselines."""
 
     max_subgraphs: int
     """The board's own cap on DLA subgraphs."""
 
     pins: Mapping[str, Pin] = field(default_factory=dict)
     options: BuildOptions = field(default_factory=BuildOptions)
+    """The build options of the baselines, which the engine parameters then vary."""
 
     harms: Mapping[str, Sensitivity] = field(default_factory=dict)
-    """By the groups' names. Empty without samples."""
+    """The sensitivity of each group, by the group's name. Empty without samples."""
 
     overflowing: tuple[str, ...] = ()
     """The nodes whose values are too large for FP16. They choose FP32 instead."""
 
     switches: EngineParameters = field(default_factory=dict)
+    """The engine parameters with their possible values. All variants have the same."""
+
     io_types: tuple[IoType, ...] = ()
+    """The types that the engine's inputs and outputs may have besides the model's own."""
 
     rewrites: tuple[str, ...] = ()
-    """Those that made this form."""
+    """The rewrites that made this variant. Empty for the user's model."""
 
     number: int = 0
+    """This variant's index in the root's `variants`."""
+
     rewritten: tuple["SearchSpace", ...] = ()
+    """The spaces of the rewritten variants. Only the root has any."""
 
     @property
     def variants(self) -> tuple["SearchSpace", ...]:
+        """The spaces of all variants, with the user's model first."""
         return self, *self.rewritten
 
     def with_variants(self, others: Sequence["SearchSpace"]) -> "SearchSpace":
-        """They take on this form's switches, and all get one more that chooses among them."""
+        """Return this space as the root of `others`, with a parameter that selects a variant.
+
+        The other variants take on this one's engine parameters and build options.
+        """
         if not others:
             return self
-        switches = {REWRITES: tuple(variant._label for variant in (self, *others)), **self.switches}
-        shared = replace(self, switches=switches)
+        labels = tuple(variant._label for variant in (self, *others))
+        parameters = {REWRITES: labels, **self.switches}
         rewritten = (
             replace(
-                variant, number=at, switches=switches, options=self.options, io_types=self.io_types
+                variant,
+                number=number,
+                switches=parameters,
+                options=self.options,
+                io_types=self.io_types,
             )
-            for at, variant in enumerate(others, start=1)
+            for number, variant in enumerate(others, start=1)
         )
-        return replace(shared, rewritten=tuple(rewritten))
+        return replace(self, switches=parameters, rewritten=tuple(rewritten))
 
     def variant(self, params: Params) -> "SearchSpace":
-        return next((one for one in self.variants if one._label == params.get(REWRITES)), self)
+        """Return the space of the variant that a point selects."""
+        return next(
+            (space for space in self.variants if space._label == params.get(REWRITES)), self
+        )
 
     def variant_of(self, plan: Plan) -> "SearchSpace":
-        return next((one for one in self.variants if one.rewrites == plan.rewrites), self)
+        """Return the space of the variant whose nodes a plan names."""
+        return next((space for space in self.variants if space.rewrites == plan.rewrites), self)
 
     @cached_property
     def parameters(self) -> Mapping[str, tuple[str, ...]]:
-        """What a plan of this form is made from: the switches, and the groups with a choice."""
+        """This variant's parameters with their values: the engine's, then the free groups'."""
         groups = {name: tuple(map(str, group.choices)) for name, group in self._free.items()}
         return {**self.switches, **groups}
 
     def is_whole(self, params: Params) -> bool:
+        """Return whether a point has a value for every parameter of its variant."""
         return self.variant(params).parameters.keys() <= params.keys()
 
     @cached_property
     def size(self) -> int:
+        """The number of points in the space, over all variants."""
         return sum(
-            math.prod(len(some) for name, some in variant.parameters.items() if name != REWRITES)
+            math.prod(
+                len(values) for name, values in variant.parameters.items() if name != REWRITES
+            )
             for variant in self.variants
         )
 
@@ -155,6 +197,7 @@ class SearchSpace:
         return frozenset(name for group in able for name in group.nodes)
 
     def plan(self, params: Params) -> Plan:
+        """Expand a point to a plan, with a choice for every node and the build options."""
         variant = self.variant(params)
         chosen = {group.name: CHOICE_NAMED[params[name]] for name, group in variant._free.items()}
         layers = {
@@ -168,33 +211,38 @@ class SearchSpace:
         return Plan(layers, options, rewrites=variant.rewrites)
 
     def automatic_plan(self, choice: Choice) -> Plan:
-        """What TensorRT does by itself, given a default device and a precision."""
+        """Return the plan that leaves all but a default device and a precision to TensorRT."""
         layers = dict.fromkeys(self.graph.named, choice)
         return Plan(layers, self.options, automatic=True, rewrites=self.rewrites)
 
     def params(self, layers: Mapping[str, Choice]) -> dict[str, str]:
-        """This form's point that is nearest to some choices, with the baselines' build options."""
+        """Return this variant's point nearest to `layers`, with the baselines' build options."""
         settings = {
-            name: self._label if name == REWRITES else some[0]
-            for name, some in self.switches.items()
+            name: self._label if name == REWRITES else values[0]
+            for name, values in self.switches.items()
         }
         return settings | {name: str(g.nearest(layers[g.name])) for name, g in self._free.items()}
 
     def broken_pins(self, placement: Mapping[str, Choice]) -> list[str]:
+        """Return the pinned nodes that `placement` puts where their pins do not allow."""
         return [name for name, pin in self.pins.items() if not pin.admits(placement[name])]
 
     @property
     def _label(self) -> str:
+        """The value of the parameter `REWRITES` that selects this variant."""
         return "+".join(self.rewrites) or "none"
 
     @cached_property
     def _free(self) -> Mapping[str, Group]:
-        """By their parameters. Optuna lets a name have one set of choices, so forms share none."""
+        """The groups that have more than one choice, by parameter name.
+
+        Optuna allows a name only one set of choices, so each variant has names of its own.
+        """
         prefix = f"rewritten-{self.number}:" if self.number else ""
         return {prefix + group.name: group for group in self.groups if len(group.choices) > 1}
 
     def _formats(self, side: str, params: Params) -> Sequence[str]:
-        """The one that is set, and then the later ones for the tensors that it does not fit."""
+        """Return the selected I/O format, then the later ones for tensors that it does not fit."""
         if side not in self.switches or params[side] == PLAIN:
             return ()
         return self.switches[side][self.switches[side].index(params[side]) :]
