@@ -28,7 +28,7 @@ _TINY_MODEL = (
     "08083a330a0c0a0178120179220452656c751201675a0f0a0178120a0a080801"
     "12040a020801620f0a0179120a0a08080112040a02080142040a00100d"
 )
-_CHECK_SCRIPT = f"""
+_TRIAL = f"""
 import sys
 sys.path[:] = sys.argv[1:]
 import resource
@@ -74,7 +74,7 @@ def find_fault() -> Fault | None:
     telemetry.turn_off()
     try:
         child = subprocess.run(
-            [sys.executable, "-c", _CHECK_SCRIPT, *map(str, sys.path)],
+            [sys.executable, "-c", _TRIAL, *map(str, sys.path)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",

@@ -105,9 +105,8 @@ class Plan:
     automatic: bool = False
     """Whether TensorRT decides the details, as under `trtexec --useDLACore --allowGPUFallback`.
 
-
-
-
+    All nodes then have the same choice, which is given to the builder as its default device and its
+    lowest precision, with no request for any single layer. The baselines are such plans.
     """
 
     rewrites: tuple[str, ...] = ()

@@ -84,7 +84,7 @@ def test_fp32_takes_the_place_of_an_fp16_that_would_overflow(search, caplog):
 
 def test_an_output_that_is_not_finite_fails_the_trial(search):
     board = with_outputs(lambda job, y: y * (np.inf if job.folder.name == "0002" else 1))
-    assert [(one.trial, one.kind) for one in search(board, trials=4).failures] == [
+    assert [(failure.trial, failure.kind) for failure in search(board, trials=4).failures] == [
         (2, "not-finite")
     ]
 

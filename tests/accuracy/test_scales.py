@@ -39,11 +39,13 @@ def branching(tmp_path):
 
 
 def by_node(scales):
-    return {name.removeprefix("/").removesuffix("_output_0"): one for name, one in scales.items()}
+    return {
+        name.removeprefix("/").removesuffix("_output_0"): value for name, value in scales.items()
+    }
 
 
 def test_tensors_that_the_dla_ties_share_the_widest_range(branching):
-    scales = {name: at + 1 for at, name in enumerate(branching.graph.producer)}
+    scales = {name: index + 1 for index, name in enumerate(branching.graph.producer)}
     before, after = by_node(scales), by_node(unified(branching.graph, scales))
     assert after["Conv_1"] == after["Conv_2"] == before["Conv_2"]
     assert {after[name] for name in ("Relu", "MaxPool", "Add")} == {before["Concat"]}
@@ -126,12 +128,12 @@ def test_int8_drifts_far_more_than_fp16_in_any_opset(tmp_path, opset):
         drift(
             outputs(
                 typed.of(
-                    dict.fromkeys(workload.graph.named, Choice("dla", one))
+                    dict.fromkeys(workload.graph.named, Choice("dla", precision))
                 ).SerializeToString()
             ),
             expected,
         )
-        for one in ("fp16", "int8")
+        for precision in ("fp16", "int8")
     )
     assert 1e-5 < fp16 < 1e-3 < int8 < 0.05
 

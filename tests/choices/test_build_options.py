@@ -113,7 +113,7 @@ def test_a_single_value_holds_for_every_build(search):
     search(board, space="build: {optimization_level: 2, dla_sram_kib: 512}", trials=5)
     options = {replace(job.plan.options, optimization_level=None) for job in board.built}
     assert {job.plan.options.optimization_level for job in board.built} == {2}
-    assert [one.dla_sram_kib for one in options] == [512]
+    assert [built.dla_sram_kib for built in options] == [512]
 
 
 def test_sparsity_is_tried_only_where_the_weights_and_the_chip_allow(search, model, tmp_path):

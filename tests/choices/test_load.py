@@ -77,7 +77,7 @@ def test_the_charts_star_the_plan_that_won_under_load(search, study, other, monk
     summary = search(board, space=PLACEMENT, beside=other)
     monkeypatch.setattr(charts, "_svg", lambda axes: axes)
     axes = charts.progress(Snapshot.of(StudyFolder(study)).trials, summary.goal)
-    (star,) = (one for one in axes.collections if one.get_label() == "best")
+    (star,) = (points for points in axes.collections if points.get_label() == "best")
     assert star.get_offsets()[0, 0] == summary.best.trial
 
 
@@ -103,7 +103,9 @@ def test_a_limit_on_latency_holds_under_load_and_the_search_goes_on_to_keep_it(s
     free = search(goal=Goal(minimize="gpu-time"), study=other.parent / "free")
     fastest_ms, freest_ms = free.baselines["gpu-int8"].latency_ms, free.best.latency_ms
     wait_ms = (freest_ms - fastest_ms) / 3
-    board = faring(lambda one: (one.timing.median_ms + wait_ms, 0.9 if one.subgraphs else 0.5))
+    board = faring(
+        lambda measured: (measured.timing.median_ms + wait_ms, 0.9 if measured.subgraphs else 0.5)
+    )
     goal = Goal(minimize="gpu-time", max_latency_ms=1.01 * freest_ms)
     best = search(board, beside=other, goal=goal).best
     assert best.under_load.latency_p99_ms <= goal.max_latency_ms and 0 < best.dla_share < 1

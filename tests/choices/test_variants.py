@@ -37,7 +37,7 @@ def slowed(job, measurement):
 def test_a_rewrite_that_helps_is_chosen_and_exported(search, study, tmp_path):
     summary = search(goal=FREEST)
     assert (summary.best.rewrites, summary.best.dla_subgraphs) == (("hard-activation",), 1)
-    assert not any(one.rewrites for one in summary.baselines.values())
+    assert not any(baseline.rewrites for baseline in summary.baselines.values())
     assert summary.best.gpu_ms < summary.baselines["fallback-int8"].gpu_ms / 3
 
     dlasplit.export(study, tmp_path / "bundle")
@@ -56,13 +56,13 @@ def test_one_that_turns_out_slow_is_not(search):
     assert summary.ended.reason == "converged"
 
 
-def test_a_form_that_cannot_be_built_is_given_up(search):
+def test_a_variant_that_cannot_be_built_is_given_up(search):
     board = Scripted(lambda job, _: job.plan.rewrites and Failure("crashed", "No."))
     summary = search(board, goal=FREEST)
     assert summary.best and summary.ended.reason == "converged" and summary.trials.failed < 8
 
 
-def test_a_form_that_the_board_cannot_read_is_left_out(search, study, caplog):
+def test_a_variant_that_the_board_cannot_read_is_left_out(search, study, caplog):
     class Picky(Scripted):
         def probe(self, workload):
             if "/block0/HardSwish" not in workload.graph.named:
@@ -138,7 +138,7 @@ def test_new_tensors_are_calibrated_and_the_drift_is_against_the_users_model(
     assert 0.5 / 127 < scales["/block0/HardSwish/Clip_output_0"] <= 1 / 127
 
 
-def test_the_default_share_is_what_any_form_can_reach(search, tmp_path):
+def test_the_default_share_is_what_any_variant_can_reach(search, tmp_path):
     net = OnnxBuilder()
     x = net.conv(net.input("images", 1, 8, 16, 16), 8)
     y = net.op("ConvTranspose", x, net.weights(8, 64, 4, 4), strides=[2, 2], pads=[1] * 4)
@@ -148,7 +148,9 @@ def test_the_default_share_is_what_any_form_can_reach(search, tmp_path):
 
 
 @pytest.mark.parametrize("sampler", ["guided", "tpe", "nsga2", "random"])
-def test_every_sampler_tries_both_forms_in_a_study_that_is_moved(search, study, tmp_path, sampler):
+def test_every_sampler_tries_both_variants_in_a_study_that_is_moved(
+    search, study, tmp_path, sampler
+):
     board = Scripted()
     search(board, sampler=sampler, goal=FREEST, trials=3)
     moved = shutil.move(study, tmp_path / "moved")

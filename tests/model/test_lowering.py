@@ -28,7 +28,7 @@ REFUSED = {
     "antialiasing": one_node("Resize", None, [1, 1, 0.5, 0.5], antialias=1, **LINEAR),
     "dilation in a pool": one_node("MaxPool", kernel_shape=[2, 2], dilations=[2, 2]),
     "the reduction 'add'": one_node("ScatterND", [[0]], ..., reduction="add"),
-    "its form in opset 18, which TensorRT 10.0 has": one_node(
+    "its definition in opset 18, which TensorRT 10.0 has": one_node(
         "LpPool", kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1
     ),
 }
@@ -39,7 +39,7 @@ def operators(graph):
 
 
 @pytest.mark.parametrize("case", LOWERED)
-def test_a_newer_form_becomes_opset_17_and_computes_the_same(tmp_path, case, caplog):
+def test_a_newer_operator_becomes_opset_17_and_computes_the_same(tmp_path, case, caplog):
     graph = prepared(LOWERED[case], tmp_path)
     assert graph.opset <= 17 and not operators(graph) & NOT_IN_8_5
     onnx.checker.check_model(tmp_path / "prepared.onnx", full_check=True)

@@ -43,7 +43,7 @@ def rewritten(shape, build, name):
         old, new = (
             onnxruntime.InferenceSession(path).run(None, {"x": x}) for path in (source, target)
         )
-    assert name in {one.rewrite for one in applied}
+    assert name in {record.rewrite for record in applied}
     assert (after.inputs, after.outputs) == (before.inputs, before.outputs)
     for expected, found in zip(old, new, strict=True):
         assert found.shape == expected.shape

@@ -1,1 +1,1 @@
-"""How far a plan's outputs are from FP32's, and estimating that on the host."""
+"""Measuring how far a plan's outputs are from those of FP32, and estimating that on the host."""

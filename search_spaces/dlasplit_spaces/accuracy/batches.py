@@ -1,4 +1,4 @@
-"""Batches of named arrays in one .npz file, whose keys are `NUMBER/NAME`."""
+"""Storing batches of named arrays in one .npz file, whose keys are `NUMBER/NAME`."""
 
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,7 +28,7 @@ def read_batches(path: Path) -> Iterator[Arrays]:
 
 
 def joined(batches: Sequence[Arrays]) -> Arrays:
-    """One array for each name, with the batches one after another in its first dimension."""
+    """Concatenate batches along the first axis. Arrays whose other axes differ are flattened."""
     arrays = {}
     for name in batches[0]:
         parts = [np.atleast_1d(batch[name]) for batch in batches]

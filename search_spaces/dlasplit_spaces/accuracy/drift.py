@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 GAP = 16
-"""Channels that are this many times smaller than the next larger ones are judged apart."""
+"""Channels that are this many times smaller than the next larger ones form a separate band."""
 
 MOST_BANDS = 3
 LEAST_VALUES = 16
-"""A channel with fewer is small by chance, and is not judged apart."""
+"""The fewest values in a channel that can form a band. With fewer it may be small by chance."""
 
 
 def drift(
@@ -23,16 +23,20 @@ def drift(
     expected: Mapping[str, Any],
     sections: Mapping[str, Sequence[int]] | None = None,
 ) -> float:
-    """Infinite if an output is not finite. An output that changes its shape has drifted by 1.
+    """Return the largest relative L2 error of any output, or of any band of its channels.
 
-    `sections` gives an axis and then the places at which to cut an output, to judge each part.
+    The drift is infinite if an output is not finite, and 1 if an output changes its shape. For an
+    output of integers it is the fraction that differ. `sections` gives, for some outputs, an axis
+    and then the offsets at which to cut it, so that each part is compared separately.
     """
     drifts: list[float] = []
     for name in expected:
         found, wanted = np.asarray(outputs[name]), np.asarray(expected[name])
-        axis, *seams = (sections or {}).get(name, [0])
-        if seams and found.shape == wanted.shape:
-            drifts += map(_of_output, np.split(found, seams, axis), np.split(wanted, seams, axis))
+        axis, *offsets = (sections or {}).get(name, [0])
+        if offsets and found.shape == wanted.shape:
+            drifts += map(
+                _of_output, np.split(found, offsets, axis), np.split(wanted, offsets, axis)
+            )
         else:
             drifts.append(_of_output(found, wanted))
     return max(drifts)
@@ -63,7 +67,7 @@ def _of_output(found: Any, expected: Any) -> float:
 
 
 def _bands(energies: Any) -> Iterator[Any]:
-    """The channels, from the largest down, cut wherever their size falls by the gap."""
+    """Yield groups of channel indices, largest first, cut wherever the size falls by `GAP`."""
     order = np.argsort(-energies)[: np.count_nonzero(energies)]
     gaps = np.flatnonzero(energies[order[:-1]] > GAP**2 * energies[order[1:]]) + 1
     yield from filter(len, np.split(order, gaps[: MOST_BANDS - 1]))

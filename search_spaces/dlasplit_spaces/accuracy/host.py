@@ -17,34 +17,36 @@ from dlasplit_spaces.samples.records import Arrays
 
 
 def load_wide(model: Path) -> onnx.ModelProto:
-    """The model with FP32 wherever it has FP16, as one exported in half precision does."""
+    """Load a model with every FP16 tensor widened to FP32, as a half-precision export needs."""
     loaded = onnx.load(model)
     graphs = [loaded.graph]
     for graph in graphs:
-        attributes = [one for node in graph.node for one in node.attribute]
-        graphs += (one.g for one in attributes if one.HasField("g"))
-        for tensor in (*graph.initializer, *(one.t for one in attributes if one.HasField("t"))):
+        attributes = [attribute for node in graph.node for attribute in node.attribute]
+        graphs += (attribute.g for attribute in attributes if attribute.HasField("g"))
+        constants = [attribute.t for attribute in attributes if attribute.HasField("t")]
+        for tensor in (*graph.initializer, *constants):
             if tensor.data_type == TensorProto.FLOAT16:
                 wide = numpy_helper.to_array(tensor).astype(np.float32)
                 tensor.CopyFrom(numpy_helper.from_array(wide, tensor.name))
         for value in (*graph.input, *graph.output, *graph.value_info):
             if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
                 value.type.tensor_type.elem_type = TensorProto.FLOAT
-        for one in attributes:
-            if one.name in ("to", "dtype") and one.i == TensorProto.FLOAT16:
-                one.i = TensorProto.FLOAT
+        for attribute in attributes:
+            if attribute.name in ("to", "dtype") and attribute.i == TensorProto.FLOAT16:
+                attribute.i = TensorProto.FLOAT
     return loaded
 
 
 def widened(batch: Arrays) -> Arrays:
+    """Return a batch with its FP16 arrays converted to FP32."""
     return {n: a.astype(np.float32) if a.dtype == np.float16 else a for n, a in batch.items()}
 
 
 def open_session(model: Path | bytes) -> Any:
-    """A session that rounds wherever the graph says, and nowhere else."""
+    """Open an ONNX Runtime session that rounds wherever the graph says, and nowhere else."""
     onnxruntime = onnx_runtime.load()
     options = onnxruntime.SessionOptions()
-    # Left to count them itself, it pins a thread to each core, and prints an error for every core
+    # By default ONNX Runtime pins a thread to each core, and prints an error for every core
     # that is offline or outside this process's share.
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
     options.log_severity_level = 4
@@ -57,7 +59,7 @@ def open_session(model: Path | bytes) -> Any:
 
 
 def run_on_host(model: Path | bytes, batches: Iterable[Arrays]) -> Iterator[Arrays]:
-    """The model's outputs for each batch. A file is widened to FP32 first; bytes must be already.
+    """Yield the model's outputs for each batch. A file is widened to FP32, and bytes are not.
 
     Raises `InputError` if this model cannot be run, and `RunError` if ONNX Runtime cannot run any.
     """
@@ -71,11 +73,12 @@ def run_on_host(model: Path | bytes, batches: Iterable[Arrays]) -> Iterator[Arra
 
 @contextmanager
 def host_errors() -> Iterator[None]:
+    """Turn the errors of ONNX Runtime into an `InputError` with advice."""
     try:
         yield
     except (DlasplitError, OSError, MemoryError):
         raise
-    except Exception as error:  # ONNX Runtime's have no common class
+    except Exception as error:  # ONNX Runtime's errors have no common class
         cause = str(error).strip().partition("\n")[0].rpartition(" : ")[2][:300].rstrip(".")
         advice = "Check the samples' values"
         if re.search("not a registered|No Op registered|implementation for", cause):

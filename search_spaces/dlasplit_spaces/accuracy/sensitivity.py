@@ -1,4 +1,4 @@
-"""How much each group's INT8 and FP16 hurt the outputs, estimated on the host."""
+"""Estimating on the host how much drift each group causes in INT8 and in FP16."""
 
 import math
 from collections.abc import Sequence
@@ -17,10 +17,11 @@ from dlasplit_spaces.steps import step
 _MOST_RUNS = 160
 _MOST_MACS = 1.2e12
 _MOST_BATCHES = 8
-_RUINED = 10.0
+_MOST_DRIFT = 10.0
 
 
 def affordable_batches(graph: Graph, groups: int) -> int:
+    """Return how many batches the estimate can use within its budget of arithmetic."""
     runs = min(groups, _MOST_RUNS) + 1
     return max(1, min(int(_MOST_MACS / (max(1, graph.macs) * runs)), _MOST_BATCHES))
 
@@ -28,30 +29,32 @@ def affordable_batches(graph: Graph, groups: int) -> int:
 def estimate_sensitivity(
     typed: TypedModels, graph: Graph, groups: Sequence[Group], batches: Sequence[Arrays]
 ) -> dict[str, Sensitivity]:
-    """Run the model with one group at a time in INT8, and once with all that may in FP16.
+    """Return the sensitivity of each group, by name.
 
-    Small errors add in their squares. A large model's groups go a few at a time.
+    The model runs with one group at a time in INT8, and once with all groups that allow it in FP16.
+    A large model's groups go into INT8 a few at a time. Groups that run together share the drift
+    equally, on the assumption that small errors add in their squares.
     """
     in_int8, in_fp16 = (
         [group for group in groups if any(c.precision == precision for c in group.choices)]
         for precision in ("int8", "fp16")
     )
     size = math.ceil(len(in_int8) / _MOST_RUNS) or 1
-    bundles = [in_int8[at : at + size] for at in range(0, len(in_int8), size)]
+    chunks = [in_int8[start : start + size] for start in range(0, len(in_int8), size)]
 
-    def outputs(some: Sequence[Group], precision: Precision) -> Arrays:
-        placement = {name: Choice("gpu", precision) for group in some for name in group.nodes}
+    def outputs(lowered: Sequence[Group], precision: Precision) -> Arrays:
+        placement = {name: Choice("gpu", precision) for group in lowered for name in group.nodes}
         return joined(list(run_on_host(typed.of(placement).SerializeToString(), batches)))
 
     expected = outputs([], "fp32")
 
-    def each(some: Sequence[Group], precision: Precision) -> dict[str, float]:
-        together = min(drift(outputs(some, precision), expected, sections(graph)), _RUINED)
-        return {group.name: together / math.sqrt(len(some)) for group in some}
+    def drift_per_group(lowered: Sequence[Group], precision: Precision) -> dict[str, float]:
+        together = min(drift(outputs(lowered, precision), expected, sections(graph)), _MOST_DRIFT)
+        return {group.name: together / math.sqrt(len(lowered)) for group in lowered}
 
-    fp16 = each(in_fp16, "fp16")
+    fp16 = drift_per_group(in_fp16, "fp16")
     int8: dict[str, float] = {}
-    with step("Estimating sensitivity", "run", len(bundles)) as estimating:
-        for bundle in estimating.counting(bundles):
-            int8 |= each(bundle, "int8")
+    with step("Estimating sensitivity", "run", len(chunks)) as estimating:
+        for chunk in estimating.counting(chunks):
+            int8 |= drift_per_group(chunk, "int8")
     return {g.name: Sensitivity(fp16=fp16.get(g.name, 0), int8=int8.get(g.name, 0)) for g in groups}

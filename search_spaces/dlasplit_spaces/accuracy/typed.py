@@ -25,7 +25,7 @@ _Key = tuple[str, Precision]
 
 
 class TypedModels:
-    """Makes the typed forms of one prepared model."""
+    """A factory of typed ONNX models for one prepared model and its INT8 scales."""
 
     def __init__(self, model: Path, graph: Graph, scales: Mapping[str, float]) -> None:
         self._graph, self._scales = graph, scales
@@ -36,7 +36,7 @@ class TypedModels:
         self._runs = fuse(graph, kind=lambda _: None)
 
     def of(self, placement: Mapping[str, Choice]) -> onnx.ModelProto:
-        """A node that the placement leaves out keeps its type."""
+        """Return the model that rounds as `placement` says. Nodes that it omits stay in FP32."""
         draft = _Draft(self._scales, self._weights)
         borders = dict(self._borders(placement))
         for source in self._source.graph.node:
@@ -46,9 +46,11 @@ class TypedModels:
             inputs, outputs = borders[source.name]
             node, precision = onnx.NodeProto(), placement[source.name].precision
             node.CopyFrom(source)
-            for at, name in enumerate(node.input):
+            for index, name in enumerate(node.input):
                 if name in inputs:
-                    node.input[at] = draft.rounded(name, precision, self._channel_axis(node, at))
+                    node.input[index] = draft.rounded(
+                        name, precision, self._channel_axis(node, index)
+                    )
             node.output[:] = [f"{name}/exact" if name in outputs else name for name in node.output]
             draft.nodes.append(node)
             for name in outputs:
@@ -67,7 +69,7 @@ class TypedModels:
     def _borders(
         self, placement: Mapping[str, Choice]
     ) -> Iterator[tuple[str, tuple[set[str], list[str]]]]:
-        """For each node, the inputs and the outputs that are rounded."""
+        """Yield each node's name with those of its inputs and outputs that are rounded."""
         for whole in self._runs:
             for choice, nodes in groupby(whole, lambda node: placement.get(node.name)):
                 run = list(nodes)
@@ -89,7 +91,7 @@ class TypedModels:
         return all(reader in run for reader in self._graph.readers[tensor])
 
     def _data(self, node: Node, choice: Choice) -> list[str]:
-        """Biases, bounds and factors for resizing are kept wide."""
+        """Return the inputs that a node rounds. Biases, bounds and resize factors stay in FP32."""
         has_weights = node.macs or node.op in ("Add", "Sub", "Mul", "Div", "Concat")
         weights = (
             node.inputs[:2] if has_weights and (node.macs or choice.precision == "fp16") else ()
@@ -98,20 +100,25 @@ class TypedModels:
         return [name for name in names if self._graph.tensors[name].dtype in _FLOATS]
 
     def _is_stored(self, tensor: str, choice: Choice) -> bool:
-        """A GPU convolution can write one of the model's outputs straight from its accumulator."""
+        """Return whether a result is stored in the node's precision, and so is rounded.
+
+        A GPU convolution can write one of the model's outputs straight from its accumulator.
+        """
         is_direct = choice == ("gpu", "int8") and tensor in self._graph.outputs
         return self._graph.tensors[tensor].dtype in _FLOATS and not is_direct
 
-    def _channel_axis(self, node: onnx.NodeProto, at: int) -> int | None:
-        """That of a weight's output channels."""
-        if node.input[at] not in self._weights:
+    def _channel_axis(self, node: onnx.NodeProto, index: int) -> int | None:
+        """Return the axis of a weight's output channels, or `None` if the input is no weight."""
+        if node.input[index] not in self._weights:
             return None
-        if any(one.name == "transB" and one.i for one in node.attribute):
+        if any(attribute.name == "transB" and attribute.i for attribute in node.attribute):
             return 0
         return {"Conv": 0, "ConvTranspose": 1}.get(node.op_type, -1)
 
 
 class _Draft:
+    """The nodes and constants of a typed model under construction."""
+
     def __init__(self, scales: Mapping[str, float], weights: Mapping[str, TensorProto]) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -119,6 +126,7 @@ class _Draft:
         self._scales, self._weights = scales, weights
 
     def rounded(self, name: str, precision: Precision, axis: int | None) -> str:
+        """Return the name of a tensor's rounded copy, which is added on first use."""
         key = name, precision
         if key not in self.made:
             target = f"{name}/{precision}"
@@ -129,7 +137,7 @@ class _Draft:
         return self.made[key]
 
     def round(self, source: str, target: str, key: _Key) -> None:
-        """A tensor without a scale stays out of INT8, as it does on a board."""
+        """Add nodes that round `source` to `target`. Without a scale it is FP16, as on a board."""
         name, precision = key
         narrow = f"{target}/narrow"
         if precision == "int8" and name in self._scales:

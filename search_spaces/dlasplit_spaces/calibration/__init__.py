@@ -1,1 +1,1 @@
-"""INT8 scales."""
+"""Finding the INT8 scale of each tensor. `sources.calibrate` is the entry point."""

@@ -15,7 +15,7 @@ _ENTRY = re.compile(r"(.+?)\s*:\s*(?:0x)?([0-9a-f]{1,8})", re.IGNORECASE)
 
 
 def resembles_cache(path: Path) -> bool:
-    """Whether a file is meant as a cache, by its name or first lines, even if it is damaged."""
+    """Return whether a file's name or first lines mark it as a cache, even a damaged one."""
     if path.suffix.lower() == ".cache":
         return True
     try:
@@ -27,7 +27,7 @@ def resembles_cache(path: Path) -> bool:
 
 
 def read_cache(path: Path) -> dict[str, float]:
-    """The usable scales. Calibrators write 0 for a tensor that they never saw: that is none."""
+    """Return a cache's scales, without the zeros that calibrators write for unseen tensors."""
     numbered = enumerate((line.strip() for line in read_text(path).split("\n")), start=1)
     lines = [(number, line) for number, line in numbered if line]
     if not lines or not _HEADER.fullmatch(lines[0][1]):
@@ -52,11 +52,11 @@ def read_cache(path: Path) -> dict[str, float]:
 
 
 def scales_for(graph: Graph, scales: Mapping[str, float], source: Path) -> dict[str, float]:
-    """The scales that belong to this graph, unless the cache was made for another."""
+    """Return the scales of this graph's tensors. Raises `InputError` for another model's cache."""
     inner = [name for name in graph.producer if graph.tensors[name].is_float]
     missing = [name for name in inner if name not in scales]
-    strangers = [name for name in scales if name not in graph.tensors and "Unnamed" not in name]
-    if len(missing) == len(inner) or min(len(missing), len(strangers)) > len(inner) / 2:
+    unknown = [name for name in scales if name not in graph.tensors and "Unnamed" not in name]
+    if len(missing) == len(inner) or min(len(missing), len(unknown)) > len(inner) / 2:
         raise InputError(
             f"{source} was not made for this model: it has no scale for {some(missing)}. "
             "Calibrate this very ONNX file, since tensor names change from export to export."
@@ -65,7 +65,7 @@ def scales_for(graph: Graph, scales: Mapping[str, float], source: Path) -> dict[
 
 
 def format_cache(scales: Mapping[str, float], tensorrt: str) -> str:
-    """A cache that this version of TensorRT, such as `10.3.0`, reads as its own."""
+    """Return the text of a cache that this TensorRT version, such as `10.3.0`, accepts."""
     major, minor, patch = [*map(int, re.findall(r"\d+", tensorrt)), 0, 0, 0][:3]
     version = major * (10_000 if major >= 10 else 1_000) + minor * 100 + patch
     entries = (f"{name}: {struct.pack('>f', scale).hex()}\n" for name, scale in scales.items())

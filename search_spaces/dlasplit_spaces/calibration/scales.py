@@ -1,4 +1,4 @@
-"""Completing a set of INT8 scales with what follows from it, and with nothing that does not."""
+"""Completing a set of INT8 scales with those that follow from the graph, without guessing."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,7 +14,10 @@ _FP16_MOST = 65504
 
 
 def derived(graph: Graph, scales: Mapping[str, float]) -> dict[str, float]:
-    """With the bounds that hold for any input: a pool's result is no larger than its source."""
+    """Return the scales with those added that follow from bounds which hold for any input.
+
+    For example, a pool's result is no larger than its source, and a Sigmoid's is at most 1.
+    """
     found = dict(scales)
     for node in reversed(graph.nodes):
         # Whatever such a node's source holds beyond its result's range, nothing ever reads.
@@ -33,17 +36,17 @@ def derived(graph: Graph, scales: Mapping[str, float]) -> dict[str, float]:
 
 
 def unified(graph: Graph, scales: Mapping[str, float]) -> dict[str, float]:
-    """The tensors that must share one range on the DLA all get the widest of theirs."""
+    """Return the scales, with tensors that must share a range on the DLA given their widest."""
     refused = refusals(graph, MOST_ABLE)
-    fellows = {name: {name} for name in scales}
+    sharing = {name: {name} for name in scales}
     for tied in _ties(graph, [node for node in graph.nodes if node.name not in refused]):
-        together = set[str]().union(*(fellows[name] for name in tied if name in scales))
-        fellows.update(dict.fromkeys(together, together))
-    return {name: max(scales[fellow] for fellow in fellows[name]) for name in scales}
+        together = set[str]().union(*(sharing[name] for name in tied if name in scales))
+        sharing.update(dict.fromkeys(together, together))
+    return {name: max(scales[other] for other in sharing[name]) for name in scales}
 
 
 def overflowing(graph: Graph, peaks: Mapping[str, float]) -> set[str]:
-    """The nodes that touch a tensor whose values, on the samples, were too large for FP16."""
+    """Return the nodes that touch a tensor whose values on the samples were too large for FP16."""
     large = {name for name, peak in peaks.items() if peak > _FP16_MOST}
     return {
         node.name for node in graph.nodes if not large.isdisjoint((*node.inputs, *node.outputs))
@@ -51,6 +54,7 @@ def overflowing(graph: Graph, peaks: Mapping[str, float]) -> set[str]:
 
 
 def _ties(graph: Graph, nodes: Sequence[Node]) -> Iterator[tuple[str, ...]]:
+    """Yield each set of tensors that must share one range on the DLA."""
     for node in nodes:
         if node.op in ("Concat", "MaxPool", "AveragePool"):
             yield (*graph.activations(node), node.outputs[0])

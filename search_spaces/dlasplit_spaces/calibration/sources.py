@@ -1,4 +1,4 @@
-"""A model's INT8 scales, from all that the user gives: its Q/DQ nodes, a cache, and samples."""
+"""Combining the user's sources of INT8 scales: the model's Q/DQ nodes, a cache, and samples."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -19,19 +19,26 @@ _log = logging.getLogger("dlasplit.calibration")
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
+    """A model's INT8 scales by tensor name, with the samples behind them, if there were any."""
+
     scales: Mapping[str, float]
     peaks: Mapping[str, float] = field(default_factory=dict)
     """Each tensor's largest magnitude on the samples."""
 
     seen: Samples | None = None
+    """The samples that were calibrated on."""
+
     unseen: Samples | None = None
-    """Samples that had no part in it."""
+    """The samples that were held out, for checking accuracy."""
 
 
 def calibrate(
     model: Path, graph: Graph, paths: Sequence[Path], definition: SpaceDefinition, scratch: Path
 ) -> Calibration:
-    """A cache overrules the model's own scales, and samples give those that both lack."""
+    """Find a model's INT8 scales, given the paths of `--calib`.
+
+    A cache overrides the model's own scales, and samples give the scales that both lack.
+    """
     given = dict(graph.scales)
     if given:
         _log.info(
@@ -51,17 +58,18 @@ def calibrate(
         "Calibrating on %s, and keeping %d to check on.", count(len(seen), "sample"), len(unseen)
     )
     peaks, limits = observe(model, float_tensors(graph), seen, definition.calibrator)
-    # What the user reads is never clipped.
+    # The model's outputs are never clipped.
     limits |= {name: peaks[name] for name in graph.outputs if name in peaks}
     scales = unified(graph, derived(graph, _scales(limits) | given))
     return Calibration(scales=scales, peaks=peaks, seen=seen, unseen=unseen)
 
 
 def recalibrate(earlier: Calibration, model: Path, graph: Graph, method: Calibrator) -> Calibration:
-    """For a rewritten model, whose new ties may widen the range of an old tensor.
+    """Extend the calibration of the user's model to a rewritten variant.
 
-    Only samples can show what that costs. Without any, such a tensor is left with no range, and so
-    is a new partial mean, which may fill little of the range that bounds it.
+    The new nodes may make an old tensor share a wider range, and only samples can show what that
+    costs. Without samples such a tensor is left with no range. So is a new partial mean, which may
+    fill little of the range that bounds it.
     """
     old = {name: scale for name, scale in earlier.scales.items() if name in graph.tensors}
     if not earlier.seen:
@@ -79,10 +87,10 @@ def recalibrate(earlier: Calibration, model: Path, graph: Graph, method: Calibra
 
 
 def float_tensors(graph: Graph) -> list[str]:
-    """Those that INT8 needs a range for."""
+    """Return the tensors that INT8 needs a range for: the floats that are not constants."""
     return [name for name in (*graph.inputs, *graph.producer) if graph.tensors[name].is_float]
 
 
 def _scales(limits: Mapping[str, float]) -> dict[str, float]:
-    """A tensor that was always 0 has shown no range."""
+    """Convert clipping limits to scales. A tensor that was always 0 gets none."""
     return {name: limit / 127 for name, limit in limits.items() if limit > 1e-20}

@@ -17,7 +17,8 @@ def dla_subgraphs(graph: Graph, on_dla: Container[str]) -> tuple[tuple[str, ...]
     for node in graph.nodes:
         here = node.name in on_dla
         sources = [graph.producer[t].name for t in graph.activations(node) if t in graph.producer]
-        count = max((entries[s] + (here and s not in on_dla) for s in sources), default=int(here))
+        by_path = [entries[s] + 1 if here and s not in on_dla else entries[s] for s in sources]
+        count = max(by_path, default=1 if here else 0)
         entries[node.name] = count
         if here:
             if count > len(subgraphs):

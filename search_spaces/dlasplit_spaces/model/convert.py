@@ -1,4 +1,4 @@
-"""From the ONNX libraries' objects to the plain records that travel to boards and into studies."""
+"""Converting the ONNX libraries' objects to the plain records that boards and studies use."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,7 @@ _MOST_VALUES_KEPT = 16
 
 
 def to_graph(model: ir.Model) -> Graph:
+    """Describe a model as a `Graph`, which keeps the values of only its smallest constants."""
     values = [*model.graph.inputs, *model.graph.outputs]
     nodes = []
     for node in model.graph:
@@ -41,7 +42,7 @@ def to_graph(model: ir.Model) -> Graph:
 
 
 def count_macs(node: Node, tensors: Mapping[str, Tensor]) -> int:
-    """The multiply-accumulates of a convolution or matrix product whose shapes are known."""
+    """Return the MACs of a convolution or matrix product with known shapes, and otherwise 0."""
     if node.op not in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
         return 0
     source, weights = tensors[node.inputs[0]], tensors[node.inputs[1]]
@@ -56,6 +57,7 @@ def count_macs(node: Node, tensors: Mapping[str, Tensor]) -> int:
 
 
 def _is_sparse(node: ir.Node) -> bool:
+    """Return whether a node's weights have 2:4 sparsity along the input channels."""
     source = node.inputs[1] if node.op_type in ("Conv", "Gemm", "MatMul") else None
     if source is None or source.const_value is None or len(source.const_value.shape) < 2:
         return False
@@ -64,12 +66,12 @@ def _is_sparse(node: ir.Node) -> bool:
     weights = weights if by_output else weights.T
     if not weights.size or weights.shape[1] % 4:
         return False
-    fours = ((one != 0).reshape(len(one) // 4, 4, -1).sum(axis=1) for one in weights)
+    fours = ((row != 0).reshape(len(row) // 4, 4, -1).sum(axis=1) for row in weights)
     return all(counts.max() <= 2 for counts in fours) and bool(weights.any())
 
 
 def _captured(node: ir.Node) -> list[ir.Value]:
-    """The outer values that the body of an If or a Loop reads without naming them as inputs."""
+    """Return the outer values that the body of an If or a Loop reads without naming as inputs."""
     bodies = [a.as_graph() for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH]
     inner = (n for body in bodies for n in ir.traversal.RecursiveGraphIterator(body))
     read = (value for n in inner for value in n.inputs if value is not None)

@@ -9,7 +9,10 @@ from dlasplit_spaces.model.operators import Shape, fixed_shape, input_of
 
 
 def check_reshape(node: ir.Node) -> None:
-    """ONNX's inference trusts a Reshape's target, which often has the exported size in it."""
+    """Raise `InputError` for a Reshape that changes the number of elements.
+
+    ONNX's inference trusts a Reshape's target, which often has the exported size in it.
+    """
     source, result = fixed_shape(input_of(node, 0)), fixed_shape(node.outputs[0])
     if node.op_type != "Reshape" or source is None or result is None:
         return
@@ -30,6 +33,7 @@ def check_sizes(node: ir.Node) -> None:
 
 
 def misfit(node: ir.Node, reason: str) -> InputError:
+    """Return the error for a node that cannot take its inputs."""
     return InputError(
         f"Node {node.name!r} ({node.op_type}) cannot take its inputs: {reason}. "
         "Check the export and, if you gave --shape, the size that the model was exported for."

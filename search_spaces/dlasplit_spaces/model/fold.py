@@ -41,7 +41,10 @@ def _should_fold(node: ir.Node) -> bool:
 
 
 def _fold_splits(graph: ir.Graph) -> bool:
-    """Fold the Splits of constants, with which converters from TensorFlow take shapes apart."""
+    """Fold the Splits of constants, and return whether there were any.
+
+    Converters from TensorFlow use such Splits to take shapes apart.
+    """
     folded = False
     for node in graph:
         tensors = [value.const_value for value in node.inputs if value is not None]
@@ -60,9 +63,10 @@ def _fold_splits(graph: ir.Graph) -> bool:
 
 
 def _infer_the_rest(model: ir.Model) -> bool:
-    """Infer again where fixed inputs gave no shape, and report a node that cannot take its inputs.
+    """Infer the shapes that are still unknown, and return whether any became known.
 
-    The optimizer shows inference only the smallest constants, and drops its errors.
+    The optimizer shows inference only the smallest constants, and drops its errors. Here a node
+    that cannot take its inputs raises `InputError`.
     """
     learned = False
     for node in model.graph:

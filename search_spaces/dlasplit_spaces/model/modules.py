@@ -29,15 +29,16 @@ def module_metadata(module: str) -> dict[str, str]:
 
 
 def _from_namespace(namespace: str) -> str:
-    """The default exporter writes `PATH: CLASS` for each enclosing module, then the operation."""
+    """Parse the default exporter's metadata: `PATH: CLASS` for each module, then the operation."""
     modules = namespace.split("/")[:-1]
     return modules[-1].partition(": ")[0] if modules else ""
 
 
 def _name_at_first_call(node: ir.Node) -> str:
-    """The TorchScript exporter names a module's second call `relu_1`, as if it were another module.
+    """Return the name that the node has in the first call of its module.
 
-    It is the same one if `relu` has a node of the same name and with the same weights.
+    The TorchScript exporter names a module's second call `relu_1`, as if it were another module. It
+    is the same module if `relu` has a node of the same name and with the same weights.
     """
 
     def weights(node: ir.Node) -> list[ir.Value]:
@@ -51,7 +52,7 @@ def _name_at_first_call(node: ir.Node) -> str:
 
 
 def _from_scoped_name(name: str) -> str:
-    """The TorchScript exporter writes `/layer1/layer1.0/relu/Relu`: an index repeats its parent."""
+    """Parse a TorchScript name like `/layer1/layer1.0/relu/Relu`, where `layer1` is repeated."""
     path: list[str] = []
     for scope in name.split("/")[1:-1]:
         if path and scope.startswith(f"{path[-1]}."):
@@ -61,7 +62,7 @@ def _from_scoped_name(name: str) -> str:
 
 
 def _from_neighbours(node: ir.Node) -> str:
-    """An optimizer's new node has no metadata. It lies in the module that holds its neighbours."""
+    """Return the module that holds all neighbours of a node that an optimizer added."""
     paths = [
         _from_namespace(other.metadata_props[_NAMESPACE]).split(".")
         for other in (*node.predecessors(), *node.successors())

@@ -11,19 +11,19 @@ from dlasplit_spaces.graph.records import ChangedNode
 from dlasplit_spaces.model.modules import module_of
 from dlasplit_spaces.model.operators import constant_of, fixed_shape, input_of, is_constant
 
-_IDLE_IF_SHAPE_STAYS = frozenset(
+_NOOP_IF_SHAPE_STAYS = frozenset(
     {"Cast", "DepthToSpace", "Expand", "Flatten", "GlobalAveragePool", "GlobalMaxPool", "Identity"}
     | {"ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "Reshape", "SpaceToDepth"}
     | {"Split", "Squeeze", "Tile"}
 )
-_IDLE_WITH_ONE_INPUT = frozenset({"Concat", "Max", "Mean", "Min", "Sum"})
+_NOOP_WITH_ONE_INPUT = frozenset({"Concat", "Max", "Mean", "Min", "Sum"})
 _NEUTRAL_OPERANDS = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
 _OPERANDS = {"Add": (0, 1), "Mul": (0, 1), "Where": (1, 2)}
 """The inputs that a node may pass on, for the operators where that is not only the first."""
 
 
 def remove_noops(graph: ir.Graph) -> list[ChangedNode]:
-    """Remove the idle nodes of a folded graph, and list them. Its outputs keep their names."""
+    """Remove the no-op nodes of a folded graph, and list them. Its outputs keep their names."""
     removed = []
     for node in graph:
         if (source := _passed_on(node)) is None:
@@ -49,17 +49,17 @@ def _passed_on(node: ir.Node) -> ir.Value | None:
         shape = fixed_shape(source)
         if source is None or shape is None or shape != fixed_shape(result):
             continue
-        if source.dtype == result.dtype and _is_idle(node, index, shape):
+        if source.dtype == result.dtype and _is_noop(node, index, shape):
             return source
     return None
 
 
-def _is_idle(node: ir.Node, index: int, shape: tuple[int, ...]) -> bool:
+def _is_noop(node: ir.Node, index: int, shape: tuple[int, ...]) -> bool:
     """Tell whether a node changes nothing, given that it keeps the shape and type of an input."""
     op, attributes = node.op_type, node.attributes
-    if op in _IDLE_IF_SHAPE_STAYS:
+    if op in _NOOP_IF_SHAPE_STAYS:
         return True
-    if op in _IDLE_WITH_ONE_INPUT:
+    if op in _NOOP_WITH_ONE_INPUT:
         return len(node.inputs) == 1
     if op in _NEUTRAL_OPERANDS:
         return _is_filled(node, 1 - index, _NEUTRAL_OPERANDS[op])
@@ -92,7 +92,10 @@ def _is_idle(node: ir.Node, index: int, shape: tuple[int, ...]) -> bool:
 
 
 def _keeps_every_pixel(node: ir.Node) -> bool:
-    """A factor such as 1.01 may keep the shape and still move the points that are sampled."""
+    """Return whether a Resize that keeps its input's shape also keeps its values.
+
+    A factor such as 1.01 may keep the shape and still move the points that are sampled.
+    """
     if node.attributes.get_string("coordinate_transformation_mode", "").startswith("tf_"):
         return False
     if node.attributes.get_string("keep_aspect_ratio_policy", "stretch") != "stretch":
@@ -104,5 +107,6 @@ def _keeps_every_pixel(node: ir.Node) -> bool:
 
 
 def _is_filled(node: ir.Node, index: int, number: float) -> bool:
+    """Return whether an input is a constant whose elements all equal `number`."""
     values = constant_of(node, index)
     return values is not None and bool(np.all(values == number))

@@ -1,4 +1,4 @@
-"""Small questions about an ONNX node and its operator, which several steps of preparation ask."""
+"""Helpers that inspect an ONNX node and its operator, for several steps of preparation."""
 
 import functools
 from typing import Any
@@ -45,7 +45,7 @@ def input_of(node: ir.Node, index: int) -> ir.Value | None:
 
 
 def is_constant(node: ir.Node, index: int) -> bool:
-    """Tell whether an input is known when the engine is built, as one that is left out is."""
+    """Return whether an input is known at build time. An omitted input counts as known."""
     value = input_of(node, index)
     return value is None or value.const_value is not None
 

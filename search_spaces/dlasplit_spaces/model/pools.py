@@ -1,4 +1,4 @@
-"""Writing pools that round up so that every reader finds the same number of windows.
+"""Rewriting pools with `ceil_mode` so that every runtime finds the same number of windows.
 
 With `ceil_mode`, the last window of an axis may start in the padding. PyTorch and ONNX Runtime
 leave that window out. TensorRT keeps it, and so does ONNX's shape inference before opset 22.
@@ -14,7 +14,7 @@ _UNKNOWN_OPERATOR = "PoolOfUnknownSize"
 
 
 def fix_pool_sizes(model: ir.Model) -> None:
-    """Rewrite the pools that have such a window, before any wrong size is folded into a constant.
+    """Fix the pools whose last window is all padding, before a wrong size is constant-folded.
 
     Each pool is hidden from shape inference until the size of its input is known.
     """
@@ -37,6 +37,7 @@ def _rounds_up(node: ir.Node) -> bool:
 
 
 def _leave_out_empty_windows(node: ir.Node, sizes: Shape) -> None:
+    """Change a pool's padding so that no window starts beyond its input."""
     attributes, ones = node.attributes, [1] * len(sizes)
     before, after = np.reshape(attributes.get_ints("pads", [0, 0] * len(sizes)), (2, -1))
     strides = np.array(attributes.get_ints("strides", ones))
@@ -46,7 +47,7 @@ def _leave_out_empty_windows(node: ir.Node, sizes: Shape) -> None:
     is_empty = last_start >= before + sizes
     if not is_empty.any():
         return
-    needed = last_start - is_empty * strides + window - before - sizes
+    needed = np.where(is_empty, last_start - strides, last_start) + window - before - sizes
     if attributes.get_int("count_include_pad") and np.any(needed > after):
         # More padding would change the averages, so this pool goes on rounding up, with less.
         after = np.where(is_empty, np.maximum(needed, 0), after)

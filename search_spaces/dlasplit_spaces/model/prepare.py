@@ -1,4 +1,4 @@
-"""Preparing a model: what the boards build, and what the search reasons about."""
+"""Preparing a model: writing the ONNX file that boards build, and describing it as a `Graph`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -66,7 +66,7 @@ def prepare(
 
 
 def _tidy(source: Path, model: ir.Model) -> None:
-    """Undo the habits of exporters and graph editors that would hide the real graph."""
+    """Inline functions, separate weights from inputs and sort the nodes, as later steps expect."""
     if model.functions:
         common.InlinePass()(model)
     _name_nodes(model.graph)

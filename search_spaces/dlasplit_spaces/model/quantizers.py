@@ -1,4 +1,4 @@
-"""Taking out Q/DQ nodes, which keep layers off the DLA, and keeping what they say."""
+"""Removing Q/DQ nodes, which keep layers off the DLA, while keeping their INT8 scales."""
 
 from typing import Any
 
@@ -23,7 +23,10 @@ _INT8_TYPES = (np.int8, np.uint8)
 
 
 def strip_quantizers(model: ir.Model) -> dict[str, float]:
-    """Weights become the floats that they stood for. Returns the scale of each other tensor."""
+    """Remove a model's Q/DQ nodes, and return the INT8 scale of each activation that had them.
+
+    Quantized weights become the floats that they stood for.
+    """
     graph, ranges = model.graph, dict[ir.Value, float]()
     dequantizers = [node for node in graph if node.op_type == "DequantizeLinear"]
     for node in dequantizers:
@@ -32,7 +35,7 @@ def strip_quantizers(model: ir.Model) -> dict[str, float]:
         producer = packed.producer()
         quantizer = producer if producer and producer.op_type == "QuantizeLinear" else None
         source = quantizer.inputs[0] if quantizer else packed
-        settings = _settings(node, packed)
+        settings = _scale_and_zero_point(node, packed)
         if source is None or settings is None or node.attributes.get_int("block_size"):
             continue
         scale, zero = settings
@@ -45,7 +48,7 @@ def strip_quantizers(model: ir.Model) -> dict[str, float]:
             _replace(graph, result, _constant(graph, f"{result.name}/weights", weights))
         elif quantizer and scale.size == 1 and zero.dtype in _INT8_TYPES:
             limits, offset = np.iinfo(zero.dtype), zero.item()
-            # The one step more below zero is the sign's, and no part of a symmetric range.
+            # Two's complement has one more step below zero, which a symmetric range lacks.
             below, above = offset - limits.min - 1, limits.max - offset
             ends = -(below + 1) * scale.item(), above * scale.item()
             source = _clamped(graph, source, ends, model.opset_imports[""])
@@ -57,8 +60,10 @@ def strip_quantizers(model: ir.Model) -> dict[str, float]:
     return {value.name: limit / 127 for value, limit in ranges.items() if value.name and limit > 0}
 
 
-def _settings(node: ir.Node, packed: ir.Value) -> tuple[NDArray[Any], NDArray[Any]] | None:
-    """The scale and the zero point, shaped to broadcast, if both are constants."""
+def _scale_and_zero_point(
+    node: ir.Node, packed: ir.Value
+) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Return the scale and the zero point, shaped to broadcast, if both are constants."""
     given = [value.const_value for value in node.inputs[1:] if value is not None]
     arrays = [tensor.numpy() for tensor in given if tensor is not None]
     if len(arrays) < len(given):
@@ -71,14 +76,17 @@ def _settings(node: ir.Node, packed: ir.Value) -> tuple[NDArray[Any], NDArray[An
     )
     if zero.dtype.kind not in "iu":
         return None
-    shape = [1] * len(packed.shape or ()) * (scale.size > 1)
+    shape = [1] * len(packed.shape or ()) if scale.size > 1 else []
     if shape:
         shape[node.attributes.get_int("axis", 1)] = scale.size
     return scale.reshape(shape or scale.size), zero.reshape(shape or zero.size)
 
 
 def _clamped(graph: ir.Graph, source: ir.Value, ends: tuple[float, float], opset: int) -> ir.Value:
-    """Quantizers drop a ReLU or a Clip whose work the ends of a range do anyway. Put it back."""
+    """Return `source` behind the ReLU or Clip that its quantized range implies, if any.
+
+    Quantizers drop such a node when the ends of the range do its work, so it must be put back.
+    """
     producer = source.producer()
     if not producer or producer.op_type in ("Clip", "Tanh") or _is_never_negative(source):
         return source
@@ -86,8 +94,8 @@ def _clamped(graph: ir.Graph, source: ir.Value, ends: tuple[float, float], opset
     if earlier := next((use for use in source.consumers() if use.name == name), None):
         return earlier.outputs[0]
     # The zero point is whole, so it shifts a range a little, but leaves its width exact.
-    as_wide = (one for one in _CLIPS if np.isclose(np.ptp(ends), np.ptp(one), rtol=1e-5))
-    clip = next((one for one in as_wide if np.allclose(ends, one, rtol=0.01, atol=0)), None)
+    as_wide = (span for span in _CLIPS if np.isclose(np.ptp(ends), np.ptp(span), rtol=1e-5))
+    clip = next((span for span in as_wide if np.allclose(ends, span, rtol=0.01, atol=0)), None)
     if clip and opset >= 11:
         bounds = (np.array(end, (source.dtype or ir.DataType.FLOAT).numpy()) for end in clip)
         limits = [_constant(graph, f"{name}/{end:g}", end) for end in bounds]
@@ -110,7 +118,10 @@ def _is_never_negative(value: ir.Value | None) -> bool:
 
 
 def _replace(graph: ir.Graph, old: ir.Value, new: ir.Value) -> ir.Value:
-    """What readers of `old` now read. An output of the model keeps its name."""
+    """Make the readers of `old` read `new`, and return what they now read.
+
+    An output of the model keeps its name.
+    """
     if not old.is_graph_output():
         old.replace_all_uses_with(new)
         return new

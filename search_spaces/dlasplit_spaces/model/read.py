@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError, Message
 from dlasplit_spaces.errors import InputError
 
 MAX_BYTES = 2_000_000_000
-"""The prepared model is one protobuf message, weights included, and those end at 2 GiB."""
+"""The largest model. It is written as one protobuf message, which cannot exceed 2 GiB."""
 
 MAX_NODES = 50_000
 
@@ -43,11 +43,12 @@ def read_model(path: Path) -> ir.Model:
 
 
 def external_files(path: Path) -> list[Path]:
-    """The files beside a model that hold its weights, relative to its folder."""
+    """Return the files beside a model that hold its weights, relative to its folder."""
     return _external_files(path, _parse(path))
 
 
 def check_size(path: Path, size: int) -> None:
+    """Raise `InputError` if a model of `size` bytes is too large."""
     if size > MAX_BYTES:
         raise InputError(
             f"{path} comes to {size / 1e9:.1f} GB with its weights, and the limit is "
@@ -124,7 +125,7 @@ def _external_files(path: Path, proto: onnx.ModelProto) -> list[Path]:
 
 
 def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
-    """Wherever they are: in initializers, attributes, the bodies of loops, functions."""
+    """Yield every tensor in a message: in initializers, attributes, loop bodies and functions."""
     if isinstance(message, onnx.TensorProto):
         yield message
     elif not isinstance(message, onnx.ValueInfoProto):

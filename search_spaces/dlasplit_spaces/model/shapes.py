@@ -34,7 +34,7 @@ class InputShapes:
         if len(self._shapes) < len(shapes):
             raise InputError("--shape gives one input two shapes. Keep one.")
         self._exported = {value.name: _dims(value) for value in (*graph.inputs, *graph.outputs)}
-        self._overruled: list[ir.Value] = []
+        self._overridden: list[ir.Value] = []
 
     def apply(self) -> None:
         """Give every input a fixed shape. A named dimension, once given, holds for all inputs."""
@@ -45,14 +45,14 @@ class InputShapes:
             pairs = list(zip(_dims(value), shape, strict=False))
             named |= {dim: size for dim, size in pairs if isinstance(dim, str) and dim != "?"}
             if any(isinstance(dim, int) and dim != size for dim, size in pairs):
-                self._overruled.append(value)
+                self._overridden.append(value)
             value.shape = ir.Shape(shape)
         for value in self._graph.inputs:
             dims = [named.get(dim, dim) if isinstance(dim, str) else dim for dim in _dims(value)]
             if value.shape is None or any(isinstance(dim, str) for dim in dims):
                 raise _dynamic(value, dims)
             value.shape = ir.Shape(dims)
-        if as_exported and self._overruled:
+        if as_exported and self._overridden:
             self._exported |= _inferred_dims(as_exported)
             self._forget_exported_sizes()
 
@@ -65,7 +65,7 @@ class InputShapes:
         if self._shapes:
             for node in self._graph:
                 check_sizes(node)
-        for given in self._overruled:
+        for given in self._overridden:
             exported, batch = self._exported[given.name], self._shapes[given][0]
             for value in self._graph.outputs:
                 shape = fixed_shape(value)
@@ -87,7 +87,7 @@ class InputShapes:
         """Tell whether a Slice's end or a pool's window is the size that an axis used to have."""
         source = input_of(node, 0)
         shape, exported = fixed_shape(source), source and self._exported.get(source.name)
-        if not (self._overruled and shape and exported and len(exported) == len(shape)):
+        if not (self._overridden and shape and exported and len(exported) == len(shape)):
             return False
         limits: Iterable[tuple[int, int]] = ()
         if node.op_type.endswith("Pool"):
@@ -106,7 +106,7 @@ class InputShapes:
                 resizes.append(node.name or "")
             for value in node.outputs:
                 value.shape = None
-        for value in self._overruled:
+        for value in self._overridden:
             exported, shape = _text(self._exported[value.name]), _text(self._shapes[value])
             _log.info(
                 "The input %r was exported as %s, and is now %s.", value.name, exported, shape
@@ -152,7 +152,9 @@ def _check_shape(value: ir.Value, shape: Sequence[int]) -> None:
 
 
 def _dynamic(value: ir.Value, dims: _Dims) -> DynamicShapeError:
-    guess = [dim if isinstance(dim, int) else 640 if i else 1 for i, dim in enumerate(dims)]
+    """Return the error for an input with dynamic sizes, with a `--shape` flag as an example."""
+    usual = [1] + [640] * len(dims)
+    guess = [dim if isinstance(dim, int) else usual[axis] for axis, dim in enumerate(dims)]
     flag = shlex.quote(f"{value.name}={_text(guess or [1, 3, 640, 640])}")
     return DynamicShapeError(
         f"Input {value.name!r} has the shape {_text(dims) or 'unknown'}, and the DLA needs "

@@ -31,7 +31,7 @@ def write_model(model: ir.Model, path: Path) -> None:
 
 
 def _weight_header(name: str, tensor: ir.TensorProtocol) -> bytes:
-    """All of a graph's `initializer` field up to the first byte of its data."""
+    """Return the bytes of a graph's `initializer` field that come before its data."""
     described = onnx.TensorProto(name=name, data_type=tensor.dtype, dims=tensor.shape.numpy())
     start = described.SerializeToString()
     start += _field(onnx.TensorProto.RAW_DATA_FIELD_NUMBER, tensor.nbytes)
@@ -39,7 +39,7 @@ def _weight_header(name: str, tensor: ir.TensorProtocol) -> bytes:
 
 
 def _field(number: int, length: int) -> bytes:
-    """The tag and the length that open a field of bytes, each as a varint."""
+    """Return the tag and the length that open a protobuf field of bytes, each as a varint."""
     encoded = bytearray()
     for value in (number << 3 | 2, length):
         while value > 0x7F:

@@ -1,4 +1,4 @@
-"""Finding, proving and applying rewrites, until none is left."""
+"""Finding, verifying and applying rewrites, until no more match."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -23,10 +23,17 @@ _log = logging.getLogger("dlasplit.rewrites")
 
 
 class Applied(NamedTuple):
+    """The record of one rewrite that was applied at one place in a model."""
+
     rewrite: str
     nodes: tuple[str, ...]
+    """The names of the nodes that were replaced."""
+
     error: float
+    """The relative L2 error between the old and the new nodes, on random inputs."""
+
     made: tuple[str, ...]
+    """The names of the new nodes."""
 
 
 def rewrite_model(
@@ -35,14 +42,15 @@ def rewrite_model(
     rewrites: Sequence[Rewrite] = REWRITES,
     pins: dict[str, Pin] | None = None,
 ) -> tuple[Graph, list[Applied]]:
-    """Change a prepared model in place. One rewrite may open the way for another.
+    """Rewrite a prepared model's file in place, and return its new graph and what was applied.
 
-    New nodes are added to `pins` with the pins of those that they replace.
+    This takes several passes, since one rewrite may open the way for another. New nodes are added
+    to `pins` with the pins of the nodes that they replace.
     """
     applied: list[Applied] = []
     draft = model.with_name(f"draft-{model.name}")
-    rounds = _Rounds(rewrites, {} if pins is None else pins)
-    while more := rounds.next(model, graph, draft):
+    rewriter = _Rewriter(rewrites, {} if pins is None else pins)
+    while more := rewriter.run_pass(model, graph, draft):
         applied += more
         graph = prepare(draft, model)
         draft.unlink()
@@ -50,12 +58,15 @@ def rewrite_model(
 
 
 @dataclass
-class _Rounds:
+class _Rewriter:
+    """The state that lasts from one pass over a model to the next."""
+
     rewrites: Sequence[Rewrite]
     pins: dict[str, Pin]
     refused: set[tuple[str, str]] = field(default_factory=set)
+    """The rewrite and the first node of each match that is not to be tried again."""
 
-    def next(self, model: Path, graph: Graph, draft: Path) -> list[Applied]:
+    def run_pass(self, model: Path, graph: Graph, draft: Path) -> list[Applied]:
         """Write `draft` with the patches that are exact and do not overlap, if any."""
         proto = onnx.load(model)
         original = {node.name: node for node in proto.graph.node}
@@ -70,7 +81,7 @@ class _Rounds:
                 why = "is not exact there" if pin else "would merge nodes whose pins conflict"
                 _log.warning("Leaving %s as it is: %s %s.", names[0], rewrite.name, why)
                 continue
-            self._hand_down(pin, patch)
+            self._inherit_pin(pin, patch)
             for node in patch.nodes:
                 onnx.helper.set_metadata_props(node, module_metadata(patch.old[0].module))
             taken.update(names)
@@ -82,8 +93,8 @@ class _Rounds:
             onnx.save(proto, draft)
         return applied
 
-    def _hand_down(self, pin: Pin, patch: Patch) -> None:
-        """A Flatten can run only on the GPU, so it takes no pin of a device."""
+    def _inherit_pin(self, pin: Pin, patch: Patch) -> None:
+        """Pin a patch's new nodes. A Flatten runs only on the GPU, so its device stays open."""
         for node in patch.nodes:
             own = replace(pin, devices=None) if node.op_type == "Flatten" else pin
             if own != Pin():
@@ -93,29 +104,37 @@ class _Rounds:
 def _matches(
     proto: onnx.ModelProto, graph: Graph, rewrites: Sequence[Rewrite]
 ) -> Iterator[tuple[Rewrite, Patch]]:
-    """Unproven, and they may overlap."""
+    """Yield every patch that a rewrite offers. They are not yet verified, and may overlap."""
     weights = {tensor.name: tensor for tensor in proto.graph.initializer}
     names = {*graph.named, *graph.tensors}
     view = View(graph, lambda name: numpy_helper.to_array(weights[name]), names)
     for node in graph.nodes:
-        for rewrite in rewrites if _is_plain(graph, node) else ():
-            if (patch := rewrite.match(view, node)) and all(_is_plain(graph, n) for n in patch.old):
+        if not _has_fixed_float_tensors(graph, node):
+            continue
+        for rewrite in rewrites:
+            patch = rewrite.match(view, node)
+            if patch and all(_has_fixed_float_tensors(graph, old) for old in patch.old):
                 yield rewrite, patch
 
 
-def _is_plain(graph: Graph, node: Node) -> bool:
+def _has_fixed_float_tensors(graph: Graph, node: Node) -> bool:
     tensors = [graph.tensors[name] for name in (*graph.activations(node), *node.outputs)]
     return all(tensor.is_float and tensor.size for tensor in tensors)
 
 
 def _splice(graph: onnx.GraphProto, patches: Sequence[Patch]) -> None:
-    """Preparing the model again sorts its nodes, and drops those that nothing reads any more."""
+    """Insert the patches' nodes into the graph, and remove the nodes whose outputs they write.
+
+    Preparing the model again sorts its nodes, and drops those that nothing reads any more.
+    """
     remade = {name for patch in patches for node in patch.nodes for name in node.output}
-    at = {patch.old[0].name: patch for patch in patches}
+    patch_at = {patch.old[0].name: patch for patch in patches}
     nodes = []
     for node in graph.node:
-        nodes += at[node.name].nodes if node.name in at else []
-        nodes += [] if remade.intersection(node.output) else [node]
+        if node.name in patch_at:
+            nodes += patch_at[node.name].nodes
+        if remade.isdisjoint(node.output):
+            nodes.append(node)
     kept = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
     graph.ClearField("node")
     graph.node.extend(kept)

@@ -1,4 +1,4 @@
-"""Elementwise operators that the DLA lacks, from those that it has."""
+"""Rewrites that express elementwise operators which the DLA lacks with ones that it has."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from dlasplit_spaces.rewrites.patch import Patch, View
 
 
 def hard_activation(view: View, node: Node) -> Patch | None:
+    """Replace a HardSigmoid by a Mul, an Add and a Clip, and a HardSwish by one more Mul."""
     if node.op not in ("HardSigmoid", "HardSwish"):
         return None
     layer, patch, (x,), (y,) = view.layer(node), Patch(view, [node]), node.inputs, node.outputs
@@ -25,7 +26,7 @@ def hard_activation(view: View, node: Node) -> Patch | None:
 
 
 def division(view: View, node: Node) -> Patch | None:
-    """Not where FP16, in which the DLA works, could not hold the reciprocal."""
+    """Replace a Div by a constant with a Mul, unless FP16 could not hold the reciprocal."""
     if node.op != "Div" or not view.layer(node).is_constant(1):
         return None
     divisor = view.values(node.inputs[1]).astype(np.float64)

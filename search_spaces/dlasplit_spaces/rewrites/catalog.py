@@ -1,4 +1,9 @@
-"""The rewrites, by the names that users know them by."""
+"""The list of rewrites, under the names that users know them by.
+
+To add a rewrite, write a function that returns a `Patch` where its pattern starts at a node. Add
+its name to `RewriteName` in `plan.py` (and to `GPU_REWRITES` if it helps the GPU), a row to
+`REWRITES` below, and a case to `tests/rewrites/test_rewrites.py`.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,12 +23,15 @@ from dlasplit_spaces.rewrites.patch import Patch, View
 
 
 class Rewrite(NamedTuple):
+    """A named rewrite, with the function that finds and replaces its pattern."""
+
     name: RewriteName
     match: Callable[[View, Node], Patch | None]
-    """Gives a patch if its pattern starts at the node."""
+    """A function that returns a patch if the pattern starts at the node, and else `None`."""
 
     @property
     def helps(self) -> Device:
+        """The device that the rewrite is meant for."""
         return "gpu" if self.name in GPU_REWRITES else "dla"
 
 

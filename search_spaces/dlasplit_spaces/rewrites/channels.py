@@ -1,4 +1,4 @@
-"""One convolution as several, each with some of its channels."""
+"""Rewrites that split one convolution into several, each with some of its channels."""
 
 import itertools
 
@@ -12,7 +12,10 @@ _MOST_PARTS = 16
 
 
 def conv_and_split(view: View, node: Node) -> Patch | None:
-    """Each part of the Split gets its own filters, and its own copy of the activation."""
+    """Replace a Conv and the Split behind it by one Conv for each part of the Split.
+
+    Each part gets its own filters, and its own copy of the activation.
+    """
     if not (conv := view.convolution(node)) or conv.groups != 1:
         return None
     between = view.activations_after(node)
@@ -37,7 +40,10 @@ def conv_and_split(view: View, node: Node) -> Patch | None:
 
 
 def oversized_conv(view: View, node: Node) -> Patch | None:
-    """Parts of the input are convolved apart, then summed or, if they are whole groups, joined."""
+    """Split a Conv that overflows the DLA's convolution buffer by its input channels.
+
+    The parts are convolved separately, and then summed or, if they are whole groups, concatenated.
+    """
     conv, layer = view.convolution(node), view.layer(node)
     if not conv or buffer_banks(layer, channels := layer.shape()[1], 1) <= BANKS:
         return None

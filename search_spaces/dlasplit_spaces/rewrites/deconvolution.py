@@ -1,10 +1,11 @@
-"""A ConvTranspose's padding, which only cuts its result down, as a Slice."""
+"""A rewrite for the padding of a ConvTranspose, which the DLA does not support."""
 
 from dlasplit_spaces.graph.records import Node
 from dlasplit_spaces.rewrites.patch import Patch, View
 
 
 def padded_deconvolution(view: View, node: Node) -> Patch | None:
+    """Replace a ConvTranspose's padding, which only crops its result, by a Slice."""
     layer = view.layer(node)
     if node.op != "ConvTranspose" or len(layer.result) != 4 or not any(layer.pads):
         return None

@@ -1,4 +1,4 @@
-"""Dense layers as convolutions, so that their data stays in NxCxHxW form."""
+"""A rewrite of dense layers as convolutions, which keeps their data in the NxCxHxW layout."""
 
 import numpy as np
 
@@ -10,7 +10,10 @@ _LARGEST_KERNEL = 32
 
 
 def flatten_and_gemm(view: View, node: Node) -> Patch | None:
-    """The Flatten moves behind the layer, where the next one or a reshape back can take it up."""
+    """Replace a Flatten and the dense layer behind it by a Conv and then a Flatten.
+
+    On a later pass the next dense layer, or a reshape back to four dimensions, absorbs the Flatten.
+    """
     layer = view.layer(node)
     shape = layer.shape()
     if node.op not in _FLATTENS or len(shape) != 4 or layer.result[:1] != shape[:1]:
@@ -34,7 +37,10 @@ def flatten_and_gemm(view: View, node: Node) -> Patch | None:
 
 
 def _flatten_last(view: View, node: Node, between: list[Node], reader: Node | None) -> Patch | None:
-    """Or a classifier's last activation would be a subgraph of its own."""
+    """Move a Flatten behind the activations and the Softmax that follow it.
+
+    Otherwise a classifier's last activation would be a DLA subgraph of its own.
+    """
     is_softmax = reader and reader.op == "Softmax" and view.layer(reader).axis(default=1) == 1
     softmax = [reader] if reader and is_softmax and view.layer(node).shape()[2:] == (1, 1) else []
     if not (moved := [*between, *softmax]):
@@ -47,7 +53,10 @@ def _flatten_last(view: View, node: Node, between: list[Node], reader: Node | No
 
 
 def _dense(view: View, node: Node) -> tuple[list[Node], Array, Array | None] | None:
-    """A Gemm, or a MatMul with any Add of a bias. Its weights have a row for each output."""
+    """Return the nodes, weights and bias of a Gemm, or of a MatMul with an optional bias Add.
+
+    The weights have a row for each output. The result is `None` for any other node.
+    """
     layer = view.layer(node)
     if node.op not in ("Gemm", "MatMul") or view.graph.activations(node) != node.inputs[:1]:
         return None
@@ -70,6 +79,7 @@ def _dense(view: View, node: Node) -> tuple[list[Node], Array, Array | None] | N
 
 
 def _reshapes_to(view: View, node: Node | None, shape: tuple[int, ...]) -> list[Node] | None:
+    """Return the chain of reshapes from `node` on that ends in `shape`, if there is one."""
     found = []
     while node and node.op in ("Reshape", "Unsqueeze"):
         found.append(node)

@@ -1,4 +1,4 @@
-"""A grouped convolution with its groups widened to a power of two, by channels that are zero."""
+"""A rewrite that widens the groups of a grouped convolution to a power of two."""
 
 import numpy as np
 
@@ -8,7 +8,11 @@ from dlasplit_spaces.rewrites.patch import Array, Patch, View
 
 
 def odd_groups(view: View, node: Node) -> Patch | None:
-    """The plain convolutions before and after it make the new channels and ignore them again."""
+    """Pad each group of a grouped Conv with channels of zeros, up to a power of two.
+
+    The match starts at the plain Conv before it, which makes the new channels. The plain Conv after
+    it ignores them again.
+    """
     if not (first := view.convolution(node)) or first.groups != 1:
         return None
     before = view.activations_after(node)
@@ -32,6 +36,7 @@ def odd_groups(view: View, node: Node) -> Patch | None:
 
 
 def _widened(array: Array, axis: int, groups: int) -> Array:
+    """Pad each of the `groups` parts of an axis with zeros, up to a power of two."""
     width = array.shape[axis] // groups
     padding = [(0, 0)] * array.ndim
     padding[axis] = (0, (1 << (width - 1).bit_length()) - width)

@@ -1,4 +1,4 @@
-"""What a rewrite is written with: a view of the model, and nodes to replace some of its own."""
+"""The tools that rewrites are written with: a view of the model, and a patch of new nodes."""
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
@@ -19,22 +19,25 @@ ACTIVATIONS = ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Clip", "HardSigmoid", "H
 
 @dataclass(frozen=True)
 class View:
+    """Read-only access to a model's graph and weights, with helpers for matching patterns."""
+
     graph: Graph
     values: Callable[[str], Array]
-    """A constant's contents."""
+    """A function that returns the contents of a constant, by its name."""
 
     names: Container[str]
-    """Those of nodes and tensors that are taken."""
+    """The node and tensor names that are already in use."""
 
     def layer(self, node: Node) -> NodeView:
         return NodeView(self.graph, node)
 
     def sole_reader(self, tensor: str) -> Node | None:
+        """Return the only node that reads a tensor, unless the tensor is also a model output."""
         readers = self.graph.readers[tensor]
         return readers[0] if len(readers) == 1 and tensor not in self.graph.outputs else None
 
     def activations_after(self, node: Node) -> list[Node]:
-        """The elementwise nodes that alone see a node's result, SiLU's two included."""
+        """Return the chain of activations that alone reads a node's result. SiLU is two nodes."""
         found, tensor = list[Node](), node.outputs[0]
         while tensor not in self.graph.outputs:
             readers = self.graph.readers[tensor]
@@ -45,7 +48,7 @@ class View:
         return found
 
     def convolution(self, node: Node | None) -> "Convolution | None":
-        """The node's parts, if it is a 2-D Conv with constant weights."""
+        """Return the node as a `Convolution`, if it is a 2-D Conv with constant weights."""
         if not node or node.op != "Conv" or len((layer := self.layer(node)).shape()) != 4:
             return None
         if self.graph.activations(node) != node.inputs[:1]:
@@ -62,7 +65,7 @@ class View:
         constants = (
             self.graph.tensors[name] for name in readers[0].inputs if name not in ("", tensor)
         )
-        is_scalar = all(one.size == 1 and len(one.shape or ()) <= 1 for one in constants)
+        is_scalar = all(value.size == 1 and len(value.shape or ()) <= 1 for value in constants)
         return readers[0].op in (*ACTIVATIONS, "Mul", "Add") and is_scalar
 
     def _is_gate(self, readers: Sequence[Node], tensor: str) -> bool:
@@ -76,6 +79,8 @@ class View:
 
 @dataclass(frozen=True)
 class Convolution:
+    """A 2-D Conv with its weights. `window` holds its strides, dilations and pads."""
+
     node: Node
     weights: Array
     bias: Array
@@ -85,7 +90,10 @@ class Convolution:
 
 @dataclass
 class Patch:
-    """New nodes in place of `old`. They are named after the first of those."""
+    """New nodes that replace the nodes in `old`, and are named after the first of them.
+
+    The methods that add a node return its output's name, which is `out` if that is given.
+    """
 
     view: View
     old: Sequence[Node]
@@ -100,7 +108,7 @@ class Patch:
         return out
 
     def constant(self, values: npt.ArrayLike) -> str:
-        """Integers become int64, and all else takes the type of the data."""
+        """Add a constant and return its name. Integers become int64, and floats the data's type."""
         array, data = np.asarray(values), self.view.graph.tensors[self.old[0].outputs[0]]
         name = self._name("constant")
         self.constants[name] = array.astype(np.int64 if array.dtype.kind == "i" else data.dtype)
@@ -115,14 +123,14 @@ class Patch:
         )
 
     def slice(self, x: str, spans: dict[int, tuple[int, int]], out: str | None = None) -> str:
-        """`spans` gives a start and an end for each axis."""
+        """Add a Slice. `spans` gives a start and an end for each axis."""
         starts, ends = zip(*spans.values(), strict=True)
         if self.view.graph.opset < 10:
             return self.op("Slice", x, out=out, starts=starts, ends=ends, axes=list(spans))
         return self.op("Slice", x, *map(self.constant, (starts, ends, list(spans))), out=out)
 
     def repeat(self, nodes: Sequence[Node], old: str, new: str, out: str | None = None) -> str:
-        """The activations that followed the tensor `old`, now following `new`."""
+        """Copy the activations that followed the tensor `old`, so that the copies follow `new`."""
         renamed = {old: new}
         for node in nodes:
             inputs = (renamed.get(name, name) for name in node.inputs)
@@ -133,6 +141,7 @@ class Patch:
     def _name(self, kind: str) -> str:
         name, number = f"{self.old[0].name}/{kind}", 0
         while name in self.view.names or name in self._own:
-            name = f"{self.old[0].name}/{kind}_{(number := number + 1)}"
+            number += 1
+            name = f"{self.old[0].name}/{kind}_{number}"
         self._own.add(name)
         return name

@@ -1,4 +1,4 @@
-"""Pools that are too large for the DLA, as several small ones."""
+"""Rewrites that replace a pool which is too large for the DLA by several small ones."""
 
 import itertools
 import math
@@ -10,7 +10,10 @@ _WINDOW = 8
 
 
 def global_average(view: View, node: Node) -> Patch | None:
-    """Where no window divides a side, it is padded with zeros, and the mean is scaled back."""
+    """Replace a mean over H, W or both by a chain of AveragePools that the DLA can run.
+
+    A side that no window divides is padded with zeros, and a Mul then corrects the mean.
+    """
     if len(shape := view.layer(node).shape()) != 4 or not (mean := _mean(view, node)):
         return None
     nodes, axes = mean
@@ -38,7 +41,7 @@ def global_average(view: View, node: Node) -> Patch | None:
 
 
 def _mean(view: View, node: Node) -> tuple[list[Node], set[int]] | None:
-    """The nodes that take a mean over H, W or both, and those axes."""
+    """Return the nodes that take a mean over H, W or both, and those axes."""
     layer = view.layer(node)
     is_whole = layer.kernel == layer.shape()[2:] and max(layer.kernel) > _WINDOW
     if node.op == "GlobalAveragePool" or (node.op == "AveragePool" and is_whole):
@@ -62,7 +65,7 @@ def _reduced(view: View, node: Node) -> set[int]:
 
 
 def _steps(size: int) -> list[tuple[int, int]]:
-    """Each window on one axis, with its padding."""
+    """Return the window and the padding of each pool that reduces one axis to size 1."""
     steps = []
     while size > 1:
         window = min(range(_WINDOW, 1, -1), key=lambda window: -size % window / window)
@@ -72,20 +75,20 @@ def _steps(size: int) -> list[tuple[int, int]]:
 
 
 def large_maximum(view: View, node: Node) -> Patch | None:
-    """At stride 1, the largest of the largest is the largest of all that the windows reach."""
+    """Replace a large MaxPool of stride 1 by a chain of small ones that cover the same window."""
     layer = view.layer(node)
     if node.op != "MaxPool" or len(node.outputs) > 1 or len(layer.kernel) != 2:
         return None
     if max(layer.kernel) <= _WINDOW or {*layer.strides, *layer.dilations} != {1}:
         return None
     count = math.ceil((max(layer.kernel) - 1) / (_WINDOW - 1))
-    reach, padding = [size - 1 for size in layer.kernel], list(layer.pads)
+    extent, padding = [size - 1 for size in layer.kernel], list(layer.pads)
     patch, x = Patch(view, [node]), node.inputs[0]
     for left in range(count, 0, -1):
-        step = [math.ceil(size / left) for size in reach]
-        own = [min(pad, step[at % 2]) for at, pad in enumerate(padding)]
+        step = [math.ceil(size / left) for size in extent]
+        own = [min(pad, step[side % 2]) for side, pad in enumerate(padding)]
         out = node.outputs[0] if left == 1 else None
         x = patch.op("MaxPool", x, out=out, kernel_shape=[size + 1 for size in step], pads=own)
-        reach = [a - b for a, b in zip(reach, step, strict=True)]
+        extent = [a - b for a, b in zip(extent, step, strict=True)]
         padding = [a - b for a, b in zip(padding, own, strict=True)]
     return patch

@@ -1,7 +1,7 @@
-"""The rewritten forms of a model that a search chooses among.
+"""The rewritten variants of a model that a search chooses among.
 
 Rewrites for one device work together: a pool on the DLA is of little use while the activation
-behind it is refused. So they are switched on by device, which makes three forms at most.
+behind it is refused. So they are enabled by device, which makes three rewritten variants at most.
 """
 
 import shutil
@@ -17,6 +17,8 @@ from dlasplit_spaces.space.records import Pin
 
 
 class ModelVariant(NamedTuple):
+    """A prepared model file with its graph, the rewrites that made it, and its nodes' pins."""
+
     model: Path
     graph: Graph
     rewrites: tuple[str, ...]
@@ -28,21 +30,25 @@ class ModelVariant(NamedTuple):
 
 
 def rewritten_variants(
-    own: ModelVariant, allowed: Collection[str], folder: Path
+    own: ModelVariant, enabled: Collection[str], folder: Path
 ) -> Iterator[ModelVariant]:
-    """Each is a file in `folder`."""
-    for_gpu = _rewritten(own, "gpu", allowed, folder / "model-for-gpu.onnx")
-    for_dla = _rewritten(own, "dla", allowed, folder / "model-for-dla.onnx")
+    """Write the variants for the DLA, for the GPU and for both to `folder`, and return them.
+
+    A variant is left out if none of its `enabled` rewrites applies to the model.
+    """
+    for_gpu = _rewritten(own, "gpu", enabled, folder / "model-for-gpu.onnx")
+    for_dla = _rewritten(own, "dla", enabled, folder / "model-for-dla.onnx")
     both = (
-        for_gpu and for_dla and _rewritten(for_gpu, "dla", allowed, folder / "model-for-both.onnx")
+        for_gpu and for_dla and _rewritten(for_gpu, "dla", enabled, folder / "model-for-both.onnx")
     )
     return (variant for variant in (for_dla, for_gpu, both) if variant)
 
 
 def _rewritten(
-    base: ModelVariant, helps: Device, allowed: Collection[str], model: Path
+    base: ModelVariant, helps: Device, enabled: Collection[str], model: Path
 ) -> ModelVariant | None:
-    chosen = [r for r in REWRITES if r.helps == helps and r.name in allowed]
+    """Apply the enabled rewrites for one device to a copy of `base`, if any of them match."""
+    chosen = [r for r in REWRITES if r.helps == helps and r.name in enabled]
     if not chosen:
         return None
     pins = dict(base.pins)
@@ -50,7 +56,7 @@ def _rewritten(
     if not applied:
         model.unlink()
         return None
-    used = {*base.rewrites, *(one.rewrite for one in applied)}
+    used = {*base.rewrites, *(record.rewrite for record in applied)}
     names = tuple(rewrite.name for rewrite in REWRITES if rewrite.name in used)
     kept = {name: pin for name, pin in pins.items() if name in graph.named}
     return ModelVariant(model, graph, names, kept)

@@ -1,4 +1,4 @@
-"""Running a patch beside the nodes that it replaces, since a model's output can hide an error."""
+"""Comparing a patch with the nodes that it replaces, since a model's output can hide an error."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from dlasplit_spaces.rewrites.patch import Array, Patch
 
 
 def patch_error(patch: Patch, original: Mapping[str, onnx.NodeProto]) -> float:
-    """The largest relative L2 error of any tensor that both make, in FP32 on random inputs."""
+    """Return the largest relative L2 error of the patch's outputs, in FP32 on random inputs."""
     graph, replaced = patch.view.graph, {node.name for node in patch.old}
     old = [original[node.name] for node in graph.nodes if node.name in replaced]
     made = {name for node in old for name in node.output}
@@ -45,11 +45,11 @@ def _run(
         array = patch.constants[name] if name in patch.constants else patch.view.values(name)
         wide = array.astype(np.float32) if array.dtype.kind == "f" else array
         constants.append(numpy_helper.from_array(wide, name))
-    ends = (
+    input_infos, output_infos = (
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names]
         for names in (inputs, outputs)
     )
-    region = helper.make_graph(nodes, "region", next(ends), next(ends), constants)
+    region = helper.make_graph(nodes, "region", input_infos, output_infos, constants)
     opsets = [helper.make_opsetid("", patch.view.graph.opset)]
     model = helper.make_model(region, opset_imports=opsets, ir_version=8)
     return next(run_on_host(model.SerializeToString(), [dict(inputs)]))

@@ -1,4 +1,4 @@
-"""From .npy and .npz files to a model's inputs. They are mapped, not loaded."""
+"""Reading samples from .npy and .npz files, which are memory-mapped and not loaded."""
 
 import math
 import shutil
@@ -24,7 +24,10 @@ _Stored = dict[str, Path]
 
 
 def read_arrays(graph: Graph, files: Sequence[tuple[str, Path]], scratch: Path) -> Samples:
-    """A file holds the inputs of one inference, a stack of those, or any number of batch rows."""
+    """Return the samples in some files. Archives are unpacked into `scratch`.
+
+    A file holds the inputs of one inference, a stack of those, or any number of batch rows.
+    """
     with step("Reading the arrays", "file", len(files)) as reading:
         stored = [
             (name, path, _unpacked(graph, path, scratch)) for name, path in reading.counting(files)
@@ -32,29 +35,30 @@ def read_arrays(graph: Graph, files: Sequence[tuple[str, Path]], scratch: Path) 
     for as_rows in (False, True):
         counts = [_count(graph, path, inputs, as_rows) for _, path, inputs in stored]
         # One array of the input's very shape is no use as one sample, but may be as its rows.
-        if all(counts) and (as_rows or sum(counts) > 1 or _rows(graph) < 2):
-            each = [
+        if all(counts) and (as_rows or sum(counts) > 1 or _batch_size(graph) < 2):
+            samples = [
                 Sample(
-                    f"{name}[{at}]" if count > 1 else name,
-                    partial(_read, graph, path, inputs, at, as_rows),
+                    f"{name}[{index}]" if count > 1 else name,
+                    partial(_read, graph, path, inputs, index, as_rows),
                 )
                 for (name, path, inputs), count in zip(stored, counts, strict=True)
-                for at in range(count)
+                for index in range(count)
             ]
-            return Samples(each, _rows(graph) if as_rows else 1)
+            return Samples(samples, _batch_size(graph) if as_rows else 1)
     _, path, inputs = stored[counts.index(0)]
-    raise _misfit(graph, path, inputs)
+    raise _wrong_shape(graph, path, inputs)
 
 
 def _unpacked(graph: Graph, path: Path, scratch: Path) -> _Stored:
+    """Return the .npy file of each model input, after unpacking `path` if it is an archive."""
     if not zipfile.is_zipfile(path):
         arrays = {"": path}
     else:
         folder, arrays = Path(tempfile.mkdtemp(dir=scratch)), {}
         try:
             with zipfile.ZipFile(path) as archive:
-                for at, member in enumerate(archive.namelist()):
-                    arrays[member.removesuffix(".npy")] = target = folder / f"{at}.npy"
+                for index, member in enumerate(archive.namelist()):
+                    arrays[member.removesuffix(".npy")] = target = folder / f"{index}.npy"
                     with archive.open(member) as packed, target.open("wb") as unpacked:
                         shutil.copyfileobj(packed, unpacked)
         except (zipfile.BadZipFile, zlib.error) as error:
@@ -70,42 +74,46 @@ def _unpacked(graph: Graph, path: Path, scratch: Path) -> _Stored:
     return {name: arrays[name] for name in graph.inputs}
 
 
-def _rows(graph: Graph) -> int:
-    """The batch size, or 0 if the inputs have none in common."""
+def _batch_size(graph: Graph) -> int:
+    """Return the batch size, or 0 if the inputs have none in common."""
     firsts = {(graph.tensors[name].shape or (0,))[0] for name in graph.inputs}
     return firsts.pop() if len(firsts) == 1 else 0
 
 
-def _unit(tensor: Tensor, as_rows: bool) -> tuple[int, ...]:
-    return (tensor.shape or ())[as_rows:]
+def _sample_shape(tensor: Tensor, as_rows: bool) -> tuple[int, ...]:
+    shape = tensor.shape or ()
+    return shape[1:] if as_rows else shape
 
 
 def _count(graph: Graph, path: Path, inputs: _Stored, as_rows: bool) -> int:
-    """The samples in a file, or 0 if it cannot be read so."""
+    """Return the number of samples in a file, or 0 if its shapes do not fit the model."""
     counts = set()
     for name, file in inputs.items():
         array, tensor = _mapped(path, file), graph.tensors[name]
         _check_type(path, name, array, tensor)
-        unit = _unit(tensor, as_rows)
+        unit = _sample_shape(tensor, as_rows)
         stacked = array.shape[: array.ndim - len(unit)]
-        fits = len(stacked) <= 1 + as_rows and array.shape == (*stacked, *unit)
-        counts.add(math.prod(stacked) * fits)
-    return counts.pop() if len(counts) == 1 and (_rows(graph) or not as_rows) else 0
+        most_axes = 2 if as_rows else 1
+        fits = len(stacked) <= most_axes and array.shape == (*stacked, *unit)
+        counts.add(math.prod(stacked) if fits else 0)
+    return counts.pop() if len(counts) == 1 and (_batch_size(graph) or not as_rows) else 0
 
 
-def _read(graph: Graph, path: Path, inputs: _Stored, at: int, as_rows: bool) -> Arrays:
+def _read(graph: Graph, path: Path, inputs: _Stored, index: int, as_rows: bool) -> Arrays:
     arrays = {}
     for name, file in inputs.items():
         tensor = graph.tensors[name]
         stack = _mapped(path, file)[None]
-        one = stack[np.unravel_index(at, stack.shape[: stack.ndim - len(_unit(tensor, as_rows))])]
-        arrays[name] = np.array(one[None] if as_rows else one, tensor.dtype, order="C")
+        stacked = stack.shape[: stack.ndim - len(_sample_shape(tensor, as_rows))]
+        sample = stack[np.unravel_index(index, stacked)]
+        arrays[name] = np.array(sample[None] if as_rows else sample, tensor.dtype, order="C")
         if not np.isfinite(arrays[name]).all():
             raise InputError(f"{path} holds NaN or infinity for {name!r}. Save it again without.")
     return arrays
 
 
 def _mapped(path: Path, file: Path) -> NDArray[Any]:
+    """Memory-map the array in `file`. Errors name `path`, which is the file that the user gave."""
     try:
         with file.open("rb") as start:
             np.lib.format.read_magic(start)
@@ -132,7 +140,7 @@ def _unreadable(path: Path) -> InputError:
     )
 
 
-def _misfit(graph: Graph, path: Path, inputs: _Stored) -> InputError:
+def _wrong_shape(graph: Graph, path: Path, inputs: _Stored) -> InputError:
     given = ", ".join(str(_mapped(path, file).shape) for file in inputs.values())
     wanted = ", ".join(f"{name!r} {graph.tensors[name].shape}" for name in inputs)
     return InputError(

@@ -27,7 +27,7 @@ _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L
 
 
 def decode(path: Path) -> NDArray[Any]:
-    """An image's upright pixels, in grey or RGB.
+    """Return an image's upright pixels, in grey or RGB.
 
     They are uint16 if the file has 16 bits and does not declare a smaller range, and else uint8.
     """
@@ -37,7 +37,7 @@ def decode(path: Path) -> NDArray[Any]:
             raise ValueError("its pixels are signed or have 32 bits, and no known range")
         tags = getattr(file, "tag_v2", {})
         tiff_bits = max(tags.get(ExifTags.Base.BitsPerSample, [0]))
-        layout, maxval = _layout(file), _maxval(file)
+        raw_mode, maxval = _raw_mode(file), _maxval(file)
         if file.mode.startswith("I"):
             grey = np.asarray(ImageOps.exif_transpose(file)).astype(np.uint16)
             if tiff_bits == 12:
@@ -48,15 +48,15 @@ def decode(path: Path) -> NDArray[Any]:
             return _deep_ppm(path, file)
         if tiff_bits == 16 and tags.get(ExifTags.Base.PlanarConfiguration) == 2:
             raise ValueError("its 16-bit colours are in separate planes. Save it as a PNG")
-        if layout == "LA;16B":
+        if raw_mode == "LA;16B":
             both_bytes = _unpacked_as(file, "RGBA").astype(np.uint16)
             return both_bytes[..., 0] << 8 | both_bytes[..., 1]
-        if layout[:-1] not in ("RGB;16", "RGBA;16", "RGBX;16"):
+        if raw_mode[:-1] not in ("RGB;16", "RGBA;16", "RGBX;16"):
             return np.asarray(ImageOps.exif_transpose(file).convert("RGB"))
         # Pillow keeps only the high byte of a colour. Told the other byte order, it keeps the low.
-        high = _unpacked_as(file, layout)
+        high = _unpacked_as(file, raw_mode)
         with Image.open(path) as again:
-            low = _unpacked_as(again, layout[:-1] + _OTHER_BYTE[layout[-1]])
+            low = _unpacked_as(again, raw_mode[:-1] + _OTHER_BYTE[raw_mode[-1]])
         return np.asarray(high.astype(np.uint16) << 8 | low)[..., :3]
 
 
@@ -66,7 +66,7 @@ def to_8_bits(pixels: NDArray[Any], bits: int) -> NDArray[Any]:
 
 
 def bits_in_use(peaks: Sequence[tuple[int, Path]], stated: int | None) -> int:
-    """The depth of a set, from the largest value in each of its 16-bit images, or as `stated`.
+    """Return the bit depth of a set of 16-bit images: as `stated`, or from their largest values.
 
     One depth serves all, so that a dark image stays darker than the others.
     """
@@ -97,8 +97,8 @@ def bits_in_use(peaks: Sequence[tuple[int, Path]], stated: int | None) -> int:
     return bits
 
 
-def _layout(file: ImageFile.ImageFile) -> str:
-    """Pillow's name for how the file stores a pixel, such as `RGB;16B`."""
+def _raw_mode(file: ImageFile.ImageFile) -> str:
+    """Return Pillow's name for how the file stores a pixel, such as `RGB;16B`."""
     if file.format not in ("PNG", "TIFF") or not file.tile:
         return ""
     arguments = file.tile[0][3]
@@ -106,7 +106,7 @@ def _layout(file: ImageFile.ImageFile) -> str:
 
 
 def _maxval(file: ImageFile.ImageFile) -> int | None:
-    """The value for white in a PGM or PPM file, where Pillow scales the pixels by it."""
+    """Return the value for white in a PGM or PPM file, where Pillow scales the pixels by it."""
     if file.format != "PPM":
         return None
     decoder, _, _, arguments = file.tile[0]
@@ -121,11 +121,11 @@ def _deep_ppm(path: Path, file: ImageFile.ImageFile) -> NDArray[Any]:
     return np.array(values).astype(np.uint16).reshape(file.height, file.width, 3)
 
 
-def _unpacked_as(file: ImageFile.ImageFile, layout: str) -> NDArray[Any]:
-    """The upright pixels of a file that is not yet loaded, as if it stored them in `layout`."""
+def _unpacked_as(file: ImageFile.ImageFile, raw_mode: str) -> NDArray[Any]:
+    """Return the upright pixels of a file that is not yet loaded, decoded as `raw_mode`."""
     tiles: list[Any] = []
     for tile in file.tile:
-        arguments = (layout, *tile[3][1:]) if isinstance(tile[3], tuple) else layout
+        arguments = (raw_mode, *tile[3][1:]) if isinstance(tile[3], tuple) else raw_mode
         # A tile is a named tuple from Pillow 11 on, and a plain one before.
         tiles.append(getattr(tile, "_make", tuple)((*tile[:3], arguments)))
     file.tile = tiles

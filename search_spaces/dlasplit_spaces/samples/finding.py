@@ -25,7 +25,10 @@ _log = logging.getLogger("dlasplit.samples")
 def find_samples(
     graph: Graph, paths: Sequence[Path], how: ImageSection | None, scratch: Path
 ) -> Samples:
-    """In an order that is random, but the same each time. Images win over arrays beside them."""
+    """Return the samples under some paths, in a shuffled order that is the same each time.
+
+    If there are both images and arrays, only the images are used.
+    """
     files = [pair for group in sample_groups(paths) for pair in group]
     random.Random(0).shuffle(files)
     if pictures := [pair for pair in files if pair[1].suffix.lower() in IMAGE_ENDINGS]:
@@ -50,11 +53,14 @@ def find_samples(
 
 
 def set_aside(graph: Graph, samples: Samples) -> tuple[Samples, Samples]:
-    """Those to calibrate with, and about a quarter to check with, in whole batches if possible."""
+    """Split samples into a part to calibrate on and about a quarter to check accuracy on.
+
+    The second part is a whole number of batches if possible.
+    """
     ends = (graph.tensors[name] for name in (*graph.inputs, *graph.outputs))
     bytes_each = max(1, 4 * sum(tensor.size for tensor in ends) // samples.rows)
     wanted = max(1, min(len(samples) // 4, MOST_CHECKED, _MOST_CHECKED_BYTES // bytes_each))
     checked = min(wanted + -wanted % samples.rows, len(samples) // 2)
-    return replace(samples, each=samples.each[checked:]), replace(
-        samples, each=samples.each[:checked]
-    )
+    for_calibration = replace(samples, each=samples.each[checked:])
+    for_checking = replace(samples, each=samples.each[:checked])
+    return for_calibration, for_checking

@@ -1,4 +1,4 @@
-"""From image files to a model's input."""
+"""Reading image files and preprocessing them into a model's input."""
 
 import logging
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ _log = logging.getLogger("dlasplit.samples")
 
 
 class ImageReader:
+    """A reader that preprocesses images for a model's only input, as a space file says."""
+
     def __init__(self, graph: Graph, how: ImageSection | None) -> None:
         if len(graph.inputs) != 1:
             raise InputError(
@@ -40,7 +42,7 @@ class ImageReader:
                 "Images need the model's own preprocessing, which cannot be guessed. Give "
                 "--space imagenet or --space yolo, or a space file with an `images` section."
             )
-        self._how, self._dtype, self.rows = how, np.dtype(tensor.dtype), shape[0]
+        self._preprocessing, self._dtype, self.rows = how, np.dtype(tensor.dtype), shape[0]
         self._is_planar = shape[1] in (1, 3)
         self._channels, self._height, self._width = (
             shape[1:] if self._is_planar else (shape[3], *shape[1:3])
@@ -48,7 +50,7 @@ class ImageReader:
         self._check()
 
     def samples(self, files: Sequence[tuple[str, Path]], most: int) -> list[Sample]:
-        """The first `most` of the files that can be read, each under the name given with it."""
+        """Return the first `most` readable files as samples, under the names given with them."""
         readable: list[tuple[str, Path]] = []
         peaks = []
         with step("Reading the images", "image", min(len(files), most)) as reading:
@@ -65,11 +67,11 @@ class ImageReader:
                 reading.done += 1
                 if len(readable) == most:
                     break
-        bits = bits_in_use(peaks, self._how.bits)
+        bits = bits_in_use(peaks, self._preprocessing.bits)
         return [Sample(name, partial(self._read, path, bits)) for name, path in readable]
 
     def _check(self) -> None:
-        how = self._how
+        how = self._preprocessing
         for key, values in ("mean", how.mean), ("std", how.std):
             if len(values) not in (1, self._channels):
                 raise InputError(
@@ -88,7 +90,7 @@ class ImageReader:
             )
 
     def _read(self, path: Path, bits: int = 16) -> Arrays:
-        how = self._how
+        how = self._preprocessing
         image = Image.fromarray(to_8_bits(decode(path), bits))
         image = self._fitted(image.convert("L" if self._channels == 1 else "RGB"))
         pixels = np.atleast_3d(np.asarray(image, np.float32))
@@ -98,7 +100,12 @@ class ImageReader:
         return {self._name: np.ascontiguousarray(values[None], self._dtype)}
 
     def _fitted(self, image: Image.Image) -> Image.Image:
-        how, target, smooth = self._how, (self._width, self._height), Image.Resampling.BILINEAR
+        """Return the image stretched, cropped or letterboxed to the input's size."""
+        how, target, smooth = (
+            self._preprocessing,
+            (self._width, self._height),
+            Image.Resampling.BILINEAR,
+        )
         if how.resize == "stretch":
             return image.resize(target, smooth)
         ratios = self._width / image.width, self._height / image.height

@@ -9,9 +9,9 @@ ARRAY_ENDINGS = frozenset({".npy", ".npz"})
 SAMPLE_ENDINGS = IMAGE_ENDINGS | ARRAY_ENDINGS
 
 FOREIGN_ENDINGS = frozenset({".heic", ".heif", ".avif", ".jxl", ".dng", ".raw"})
-"""Images that cannot be read here."""
+"""The endings of image formats that dlasplit cannot read."""
 
 
 def is_sample(path: Path) -> bool:
-    """Whether the name is that of an image or of NumPy arrays."""
+    """Return whether the name is that of an image or of NumPy arrays."""
     return path.suffix.lower() in SAMPLE_ENDINGS

@@ -25,32 +25,34 @@ _QUOTES = "\"'\u2018\u2019\u201c\u201d"
 _UP_TO_ENDING = re.compile(rf".*?(?:{_ENDING})(?=[{_QUOTES}\s,;|]|$)", re.IGNORECASE)
 _HEADING = re.compile(r"(?<![a-z])(?:(?:file|image|img) ?(?:name|path)?|path)s?(?![a-z])", re.I)
 _USUAL_ENDINGS = (".jpg", ".JPEG", ".png")
-"""Tried for the names without one that the lists of ImageNet and Pascal VOC hold."""
+"""The endings to try on a name that has none, as in the lists of ImageNet and Pascal VOC."""
 
 _FIRST_LINES = 20
 
 
 class _Line(NamedTuple):
+    """A line of a list, with its number for error messages."""
+
     number: int
     text: str
 
 
 def is_list(path: Path) -> bool:
-    """Whether a file is to be read as a list of samples. A calibration cache never is."""
+    """Return whether a file is to be read as a list of samples. A calibration cache never is."""
     if is_sample(path) or not path.is_file() or resembles_cache(path):
         return False
     return path.suffix.lower() in _LIST_ENDINGS or names_samples(path)
 
 
 def names_samples(path: Path) -> bool:
-    """Whether a file begins with the paths of samples, as labels in text, JSON or XML do not."""
+    """Return whether a file begins with paths of samples, unlike labels in text, JSON or XML."""
     lines = [line.text for line in _lines(path)[:_FIRST_LINES]]
     is_plain = bool(lines) and not lines[0].startswith(("{", "[", "<")) and "\0" not in lines[0]
     return is_plain and any(_UP_TO_ENDING.match(line[:1000]) for line in lines)
 
 
 def read_list(path: Path) -> list[Path]:
-    """The files and folders that a list names. Every one of them must exist."""
+    """Return the files and folders that a list names. Every one of them must exist."""
     lines = _lines(path)
     bases = _bases(path)
     # One folder serves the whole list, so that a missing file is not replaced by a namesake.
@@ -72,7 +74,7 @@ def read_list(path: Path) -> list[Path]:
 
 
 def _lines(path: Path) -> list[_Line]:
-    """Those that are neither blank, an empty row of a table, nor a comment."""
+    """Return a list's lines, without blank lines, empty table rows and comments."""
     stripped = (line.strip().lstrip("\ufeff") for line in read_text(path).split("\n"))
     return [
         _Line(number, text)
@@ -87,7 +89,7 @@ def _is_heading(line: _Line) -> bool:
 
 
 def _bases(path: Path) -> Sequence[Path]:
-    """The folders that relative paths may start from, the likeliest first.
+    """Return the folders that relative paths may start from, the likeliest first.
 
     darknet's `data/train.txt` names `data/obj/1.jpg`, and ImageNet's `val.txt` files in `val/`.
     """
@@ -97,6 +99,7 @@ def _bases(path: Path) -> Sequence[Path]:
 
 
 def _find(line: _Line, base: Path) -> Path | None:
+    """Return the existing file that a line names, if any, with relative paths taken from `base`."""
     for name in _readings(line.text[:4096]):
         plain = unquote(urlsplit(name).path) if name.startswith("file:///") else name
         unix = plain.replace("\\ ", " ").replace("\\", "/")
@@ -111,7 +114,7 @@ def _find(line: _Line, base: Path) -> Path | None:
 
 
 def _readings(text: str) -> list[str]:
-    """What may be the path in a line, from the whole line down to one of its columns."""
+    """Return the candidates for the path in a line, from the whole line down to one column."""
     readings = [text]
     if up_to_ending := _UP_TO_ENDING.match(text):
         start = up_to_ending[0]

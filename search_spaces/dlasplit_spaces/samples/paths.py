@@ -1,4 +1,4 @@
-"""From the paths given to `--calib` to a calibration cache and the files of samples."""
+"""Sorting the paths given to `--calib` into a calibration cache and the files of samples."""
 
 import glob
 import logging
@@ -21,12 +21,12 @@ NamedFile = tuple[str, Path]
 
 
 def holds_samples(path: Path) -> bool:
-    """Whether a path is a sample, a folder, a pattern or a list. Any other is taken for a cache."""
+    """Return whether a path is a sample, folder, pattern or list, and so is not a cache."""
     return path.is_dir() or is_sample(path) or _is_pattern(path) or is_list(path)
 
 
 def cache_and_samples(paths: Sequence[Path]) -> tuple[Path | None, list[Path]]:
-    """The calibration cache among the paths, if there is one, and those that hold samples."""
+    """Return the calibration cache among the paths, if any, and the paths that hold samples."""
     wanted = _without_strays([match for path in paths for match in _expanded(path)])
     caches = list(dict.fromkeys(path for path in wanted if not holds_samples(path)))
     if caches[1:]:
@@ -35,10 +35,10 @@ def cache_and_samples(paths: Sequence[Path]) -> tuple[Path | None, list[Path]]:
 
 
 def sample_groups(paths: Sequence[Path]) -> list[list[NamedFile]]:
-    """The samples of each folder, and then all single files, each group in the order of its names.
+    """Return a sorted list of samples for each folder, and then one of all single files.
 
-    A name is the path below the group's folder, which for single files is the one that holds them
-    all. A file that two paths lead to comes once, lest it be both calibrated on and checked on.
+    A sample's name is its path below that folder, or for single files below their common parent. A
+    file that two paths lead to is listed once, so that it is not both calibrated and checked on.
     """
     named = [entry for path in paths for entry in _entries(path)]
     groups = [_in_folder(path) for path in named if path.is_dir()]
@@ -58,7 +58,10 @@ def sample_groups(paths: Sequence[Path]) -> list[list[NamedFile]]:
 
 
 def _is_pattern(path: Path) -> bool:
-    """A pattern reaches us unexpanded from Python, in quotes, or when it matches nothing."""
+    """Return whether a path is a glob pattern that no shell has expanded.
+
+    That happens in calls from Python, in quotes, and when the pattern matches nothing.
+    """
     return bool(re.search(r"[*?]|\[.+\]", str(path))) and not path.exists()
 
 
@@ -110,7 +113,7 @@ def _warn_of_skipped(files: Sequence[Path]) -> None:
 
 
 def _in_folder(folder: Path) -> list[NamedFile]:
-    """Hidden files and those of other kinds are passed over."""
+    """Return the samples in a folder and below it, without hidden files and other kinds."""
     every = sorted(_walk(folder))
     _warn_of_skipped([file for file in every if file.suffix.lower() in FOREIGN_ENDINGS])
     files = list(filter(is_sample, every))
@@ -123,7 +126,7 @@ def _in_folder(folder: Path) -> list[NamedFile]:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a file or folder of this name is passed over within a folder of samples."""
+    """Return whether a file or folder of this name is skipped within a folder of samples."""
     return name.startswith((".", "__MACOSX", "@eaDir"))
 
 

@@ -12,13 +12,18 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 class Sample(NamedTuple):
+    """One sample of the model's inputs: its name, and a function that reads its arrays."""
+
     name: str
     read: Callable[[], Arrays]
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Each is the inputs of a whole inference, or else one row of a batch of `rows`."""
+    """A sequence of samples, and the number of them that make up one batch.
+
+    If `rows` is 1, a sample is the inputs of a whole inference. Otherwise it is one row of a batch.
+    """
 
     each: Sequence[Sample]
     rows: int = 1
@@ -27,11 +32,12 @@ class Samples:
         return len(self.each)
 
     def filled(self) -> list[Sample]:
-        """With the first ones again at the end, as far as the last batch needs them."""
+        """Return the samples, with the first ones repeated at the end to fill the last batch."""
         total = len(self) + -len(self) % self.rows
-        return [self.each[at % len(self)] for at in range(total)]
+        return [self.each[index % len(self)] for index in range(total)]
 
     def batches(self) -> Iterator[Arrays]:
+        """Read the samples, and yield the inputs of one inference at a time."""
         filled = self.filled()
         for start in range(0, len(filled), self.rows):
             parts = [sample.read() for sample in filled[start : start + self.rows]]

@@ -61,6 +61,8 @@ _NonEmptyWords = Annotated[tuple[_Item, ...], BeforeValidator(_words), Field(min
 
 
 class _Section(BaseModel):
+    """The base of every part of a space file. It is immutable and rejects unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 

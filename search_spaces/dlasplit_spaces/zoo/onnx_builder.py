@@ -1,4 +1,4 @@
-"""A terse way to write down an ONNX model with seeded random weights."""
+"""A builder for small ONNX models with seeded random weights."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -35,14 +35,14 @@ class OnnxBuilder:
         return name
 
     def constant(self, values: npt.ArrayLike) -> str:
-        """Integers become int64 and all else float32."""
+        """Add a constant. Integers become int64, and all other values float32."""
         array = np.asarray(values)
         array = array.astype(np.int64 if array.dtype.kind == "i" else np.float32, copy=False)
         self._constants.append(numpy_helper.from_array(array, self._name("weight")))
         return self._constants[-1].name
 
     def weights(self, *shape: int) -> str:
-        """Noise of a size that keeps activations steady from layer to layer."""
+        """Add random weights, scaled to keep activations steady from layer to layer."""
         noise = self._rng.standard_normal(shape, np.float32)
         return self.constant(noise * np.float32((2 / np.prod(shape[1:] or (200,))) ** 0.5))
 

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 
 def write_scenes(folder: Path, count: int = 12, size: tuple[int, int] = (640, 480)) -> Path:
+    """Write the same `count` random pictures to `folder` each time, and return the folder."""
     rng = random.Random(0)
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):

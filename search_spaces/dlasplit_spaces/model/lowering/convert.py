@@ -1,7 +1,7 @@
-"""Writing a node in the form that its operator had in an older opset.
+"""Writing a node as an older opset defines its operator.
 
-ONNX's version converter is of little use in this direction. It has no way down for Split, Resize
-or Pad, and one such node makes it refuse the whole model.
+ONNX's version converter is of little use in this direction. It has no way down for Split, Resize or
+Pad, and one such node makes it refuse the whole model.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _OLD_GRID_MODES = {"linear": "bilinear", "cubic": "bicubic"}
 
 
 def simplify(node: ir.Node, opset: int) -> Replacement | None:
-    """Work out what a newer form leaves to run time, so that the node suits every opset."""
+    """Return the node without newer options that fixed shapes make needless, if it has any."""
     rewrite = _SIMPLIFICATIONS.get(node.op_type)
     return rewrite(node, Replacement(node, opset)) if rewrite and not node.domain else None
 
@@ -78,15 +78,15 @@ def _attributes_in_use(node: ir.Node, opset: int) -> set[str]:
     for name in node.attributes.keys() & defined.keys():
         given, default = node.attributes[name], defined[name].default_value
         if name == "dilations":
-            is_idle = set(given.as_ints()) == {1}
+            has_no_effect = set(given.as_ints()) == {1}
         elif name in ("saturate", "round_mode", "noop_with_empty_axes"):
             # The first two concern 8-bit floats alone, and `convert` deals with the third.
-            is_idle = True
+            has_no_effect = True
         else:
-            is_idle = default.type != onnx.AttributeProto.UNDEFINED and (
+            has_no_effect = default.type != onnx.AttributeProto.UNDEFINED and (
                 given.value == ir.serde.deserialize_attribute(default).value
             )
-        if not is_idle:
+        if not has_no_effect:
             used.add(name)
     return used
 
@@ -133,13 +133,13 @@ def _resize(node: ir.Node, new: Replacement) -> Replacement | None:
     is_exact = np.allclose(factors, ratios, rtol=1e-6, atol=0)
     is_cubic = attributes.get_string("mode") == "cubic"
     is_symmetric = attributes.get_string("coordinate_transformation_mode") == "half_pixel_symmetric"
-    idle = {
+    needless = {
         "axes": "axes" in attributes,
         "keep_aspect_ratio_policy": policy != "stretch" and is_exact,
         "antialias": attributes.get_int("antialias") and min(factors) >= 1 and not is_cubic,
         "coordinate_transformation_mode": is_symmetric and is_exact,
     }
-    if not (dropped := [name for name in idle if idle[name]]):
+    if not (dropped := [name for name in needless if needless[name]]):
         return None
     if policy != "stretch" and not is_exact:
         return None

@@ -2,7 +2,9 @@
 
 ONNX defines many operators as functions of others, and those bodies are used wherever they serve.
 Its two normalizations take the variance as `mean(x * x) - mean(x) ** 2`, which loses every digit in
-FP16, so they are written here in the centred form, which is also the one that TensorRT fuses.
+FP16. Here they subtract the mean first, which is also the pattern that TensorRT fuses.
+
+Each decomposition adds nodes to a `Replacement`, and returns whether it could handle the node.
 """
 
 import math

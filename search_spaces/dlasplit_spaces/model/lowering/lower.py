@@ -30,7 +30,7 @@ from dlasplit_spaces.versions import format_version
 _log = logging.getLogger("dlasplit.lowering")
 
 AskVersion = Callable[[], Version | None]
-"""Gives the release of TensorRT that will read the model, or `None` if that is not known.
+"""A function that returns the TensorRT release that will read the model, or `None` if unknown.
 
 Asking may start a board, so it is called only for a model that the releases read differently.
 """
@@ -50,6 +50,8 @@ def lower(model: ir.Model, tensorrt: AskVersion) -> list[ChangedNode]:
 
 
 class _Lowering:
+    """The state of one call of `lower`, which remembers the user's nodes that were replaced."""
+
     def __init__(self, model: ir.Model, tensorrt: AskVersion) -> None:
         self._model, self._tensorrt = model, tensorrt
         self._opset = model.opset_imports.get("", 0)
@@ -90,7 +92,7 @@ class _Lowering:
         needs = {node: least_opset(node, self._opset, COMMON_OPSET) for node in self._nodes()}
         gaps = {
             node: Gap(
-                f"its form in opset {opset}",
+                f"its definition in opset {opset}",
                 parsers.NEWEST_OPSET_SINCE if opset <= NEWEST_OPSET else None,
             )
             for node, opset in needs.items()
@@ -124,7 +126,7 @@ class _Lowering:
                 new.splice()
                 is_changed = True
             elif strict:
-                self._refuse([(node, Gap(f"its form in opset {self._opset}"))])
+                self._refuse([(node, Gap(f"its definition in opset {self._opset}"))])
             else:
                 new.discard()
         return is_changed
@@ -137,16 +139,20 @@ class _Lowering:
         return next(filter(self._lacks, parsers.gaps(node)), None)
 
     def _lacks(self, gap: Gap) -> bool:
-        """A board that names no release may not use TensorRT's parser, so it lacks nothing."""
+        """Return whether the board's parser has this gap.
+
+        A board that names no release may not use TensorRT's parser, so it lacks nothing.
+        """
         version = self._tensorrt()
         return version is not None and (gap.closed_in is None or version < gap.closed_in)
 
-    def _refuse(self, faults: list[tuple[ir.Node, Gap]]) -> None:
-        if not faults:
+    def _refuse(self, unsupported: list[tuple[ir.Node, Gap]]) -> None:
+        """Raise `InputError` that names these nodes and their gaps, if there are any."""
+        if not unsupported:
             return
-        lines = [_described(node, gap) for node, gap in faults[:_MOST_NAMED]]
-        if len(faults) > _MOST_NAMED:
-            lines.append(f"The same goes for {count(len(faults) - _MOST_NAMED, 'more node')}.")
+        lines = [_described(node, gap) for node, gap in unsupported[:_MOST_NAMED]]
+        if len(unsupported) > _MOST_NAMED:
+            lines.append(f"The same goes for {count(len(unsupported) - _MOST_NAMED, 'more node')}.")
         version = self._tensorrt()
         name = f"TensorRT {format_version(version)}" if version else "TensorRT"
         raise InputError(

@@ -97,5 +97,8 @@ def _resize_gaps(node: ir.Node) -> Iterator[Gap]:
 
 
 def misreads_newest_opset(node: ir.Node) -> bool:
-    """Opset 20 renamed GridSample's modes, and the parsers take an unknown mode for `nearest`."""
+    """Return whether the parsers would misread this node in opset 20.
+
+    That opset renamed GridSample's modes, and the parsers take an unknown mode for `nearest`.
+    """
     return node.op_type == "GridSample" and node.attributes.get_string("mode") != "nearest"

@@ -15,7 +15,7 @@ SOURCE = "dlasplit.source"
 
 
 class Replacement:
-    """New nodes that compute the outputs of `old`. They are named after it."""
+    """New nodes that compute the outputs of the node `old`, and are named after it."""
 
     def __init__(self, old: ir.Node, opset: int) -> None:
         self.old, self.opset = old, opset

@@ -28,7 +28,7 @@ _LARGEST_SETTING = 16
 
 
 class Verifier:
-    """Checks replacements, once for each combination of operator, attributes and input shapes."""
+    """A checker of replacements that caches its results by operator, attributes and shapes."""
 
     def __init__(self) -> None:
         self._verdicts: dict[Hashable, bool] = {}
@@ -73,6 +73,7 @@ def _agrees(new: Replacement, opset: int) -> bool:
 
 
 def _unchecked(node: ir.Node, reason: str) -> bool:
+    """Warn that a replacement cannot be checked, and accept it."""
     _log.warning("%s (%s) is lowered without a check, since %s.", node.name, node.op_type, reason)
     return True
 
