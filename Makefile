@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := build/demo
 
-.PHONY: demo test test-hardware lint lock
+.PHONY: demo test test-all test-hardware lint lock
 
 demo: .venv/runtime.stamp
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
@@ -13,8 +13,15 @@ demo: .venv/runtime.stamp
 		--board sim:agx-orin --boards 2 --calib $(DEMO)/images --space yolo --trials 7
 	$(BIN)/dlasplit export $(DEMO)/study --out $(DEMO)/bundle
 
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# The quick tests, which cover the core of every area.
 test: .venv/dev.stamp
-	$(BIN)/pytest -m "not hardware" --numprocesses 2 --dist worksteal
+	$(PYTEST) -m "not hardware and not slow"
+
+# Every test that needs no GPU: the quick ones, and those of clusters, faults, browsers and long searches.
+test-all: .venv/dev.stamp
+	$(PYTEST) -m "not hardware"
 
 # Builds real engines. Needs TensorRT and a GPU, and uses the DLA where there is one.
 test-hardware: .venv/dev.stamp

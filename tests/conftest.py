@@ -1,3 +1,6 @@
+"""Settings and fixtures for all tests."""
+
+import os
 import signal
 
 import pytest
@@ -16,6 +19,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Turn a skip into a failure under `DLASPLIT_TEST_NO_SKIPS`, which `.ci/run` sets."""
+    report = yield
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    if is_skip and os.environ.get("DLASPLIT_TEST_NO_SKIPS"):
+        _file, _line, reason = report.longrepr
+        report.outcome = "failed"
+        report.longrepr = f"{reason}. No test may skip while DLASPLIT_TEST_NO_SKIPS is set."
+    return report
+
+
 @pytest.fixture(autouse=True)
 def _private_machine(tmp_path_factory, monkeypatch):
     """Keep each test's locks and caches apart from other tests', and from the user's."""
@@ -26,11 +41,11 @@ def _private_machine(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
-    """The file of a little classifier."""
+    """Return the ONNX file of a small classifier."""
     return save(classifier(), tmp_path_factory.mktemp("model"))
 
 
 @pytest.fixture
 def study(tmp_path):
-    """Where a study may be made."""
+    """Return a path at which a study may be made."""
     return tmp_path / "study"

@@ -17,20 +17,26 @@ SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
 
 
 def shared(name):
-    """A file of the data that is kept beside the checkout. Skips the test where it is absent."""
+    """Return the path of a file in the shared data, which is kept beside the checkout.
+
+    The test is skipped if there is no `shared` folder at all. If the folder is there and lacks the
+    file, the test fails, so that a renamed file cannot silently turn a test off.
+    """
+    if not SHARED_DATA.parent.exists():
+        pytest.skip(f"there is no shared folder beside the checkout to hold {name}")
     path = SHARED_DATA / name
     if not path.exists():
-        pytest.skip(f"{name} is not in a shared/data folder beside the checkout")
+        pytest.fail(f"{SHARED_DATA} lacks {name}")
     return path
 
 
 def real_export(name):
-    """One of the shared real exports, its emptied weights filled with seeded noise."""
+    """Return one of the shared real exports, with its emptied weights filled with seeded noise."""
     return filled(shared(f"models/{name}.skeleton"))
 
 
 def classifier(blocks=2, size=64, batch=1):
-    """A little ResNet. The DLA takes all of it but the global pool and the Flatten."""
+    """Return a small ResNet. The DLA takes all of it but the global pool and the Flatten."""
     net = OnnxBuilder()
     net.scope = "/stem"
     x = net.op("Relu", net.conv(net.input("images", batch, 3, size, size), 64, 3, stride=2))
@@ -43,7 +49,7 @@ def classifier(blocks=2, size=64, batch=1):
 
 
 def resnet18(batch=1):
-    """ResNet-18 as PyTorch exports it, with seeded noise for weights."""
+    """Return ResNet-18 as PyTorch exports it, with seeded noise for weights."""
     net = OnnxBuilder()
     net.scope = "/stem"
     x = net.conv(net.input("images", batch, 3, 224, 224), 64, 7, stride=2)
@@ -59,7 +65,7 @@ def resnet18(batch=1):
 
 
 def as_default_export(model, first_number=0):
-    """Change a sketched classifier to what PyTorch's default exporter writes.
+    """Change a classifier that was made in code to what PyTorch's default exporter writes.
 
     That is opset 20, a mean whose axes are an input, numbered nodes, and modules as metadata.
     """
@@ -78,7 +84,10 @@ def as_default_export(model, first_number=0):
 
 
 def gate():
-    """A squeeze-and-excitation gate in opset 18. A mean over all axes would still broadcast."""
+    """Return a squeeze-and-excitation gate in opset 18.
+
+    Its shapes still broadcast if the mean is misread as one over all axes.
+    """
     net = OnnxBuilder()
     y = net.conv(net.input("x", 1, 8, 16, 16), 8, 3)
     model = net.model(
