@@ -40,7 +40,7 @@ def check_runtime(name: str | None) -> None:
     """Raise `InputError` if a runtime is named and is unknown."""
     if name is not None and name not in REACH:
         raise InputError(
-            f"There is no runtime {name!r}. Choose port of {', '.join(REACH)}."
+            f"There is no runtime {name!r}. Choose one of {', '.join(REACH)}."
             + suggestion(name, REACH)
         )
 
