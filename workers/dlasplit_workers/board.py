@@ -1,6 +1,7 @@
-"""The board protocol, and the records that cross it.
+"""The board protocol, and the records that pass between a search and a board.
 
-Records only ever gain fields with defaults, so a board written today keeps working.
+These names are public. Records only ever gain fields with defaults, so a board written today keeps
+working.
 """
 
 from collections.abc import Mapping
@@ -16,28 +17,31 @@ DEFAULT_BUILD_TIMEOUT_S = 1800
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
-    """A model, and what stays the same for all of its jobs.
+    """A model, with the settings that stay the same for all of its jobs.
 
-    A study has one for the user's model, and one for each rewritten form of it.
+    A study has one workload for each variant: the user's model, and each rewritten one.
     """
 
     graph: Graph
     model: Path
-    """The prepared ONNX file, on the board's own disk. Read only."""
+    """The prepared ONNX file, on the board's own disk. A board must not change it."""
 
     model_sha256: str
     scales: Mapping[str, float] = field(default_factory=dict)
-    """The INT8 scale of each calibrated tensor. Its range is 127 times that."""
+    """The INT8 scale of each calibrated tensor. A tensor's range is 127 times its scale."""
 
     timing_only: bool = False
-    """Give placeholder ranges to tensors without a scale. The engine's outputs are then wrong."""
+    """Whether tensors without a scale get placeholder ranges, which make the outputs wrong."""
 
     dla_core: int = 0
     build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S
 
     max_build_s: float | None = None
-    """If set, a build may take this long in all while it makes progress, and `build_timeout_s`
-    counts from its last sign of progress. If not, `build_timeout_s` limits the whole build."""
+    """The time that a build may take in all, as long as it makes progress.
+
+    If it is set, `build_timeout_s` counts from the last sign of progress. If not, `build_timeout_s`
+    limits the whole build.
+    """
 
     samples: Path | None = None
     """An .npz file on the board's own disk, with each batch's inputs under `NUMBER/NAME`."""
@@ -45,10 +49,10 @@ class Workload:
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
-    """What decides a board's timings. Boards that differ in any of it cannot share a study."""
+    """The facts that decide a board's timings. Boards that differ in any cannot share a study."""
 
     module: str
-    """Such as `AGX Orin 64GB`, or the name of a desktop GPU."""
+    """The name of the Jetson module, such as `AGX Orin 64GB`, or of a desktop GPU."""
 
     tensorrt: str
     power_mode: str = "unknown"
@@ -56,12 +60,13 @@ class Identity:
 
     def __str__(self) -> str:
         mode = "" if self.power_mode == "unknown" else f", {self.power_mode}"
-        return f"{'simulated ' * self.simulated}{self.module} (TensorRT {self.tensorrt}{mode})"
+        module = f"simulated {self.module}" if self.simulated else self.module
+        return f"{module} (TensorRT {self.tensorrt}{mode})"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Probe:
-    """What a board can do with one model."""
+    """A board's description of itself, and of what it can do with one model."""
 
     identity: Identity
     dla_cores: int
@@ -71,12 +76,16 @@ class Probe:
     chip: Literal["xavier", "orin"] | None = None
     precisions: tuple[Precision, ...] = ("fp32", "fp16", "int8")
     max_subgraphs: int = 16
+    """The most DLA subgraphs that one engine may have."""
+
     clocks_locked: bool | None = None
-    """`None` where the board cannot tell."""
+    """Whether the clocks are fixed, as after `jetson_clocks`. `None` if the board cannot tell."""
 
     offers: Offers = field(default_factory=Offers)
+    """The build options that this board supports."""
+
     runs_loads: bool = False
-    """Whether it answers a job's `load`."""
+    """Whether the board can run a job's `load`, and fills in `Measurement.under_load`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,38 +93,38 @@ class Load:
     """The conditions in which an engine will be used."""
 
     fps: float | None = None
-    """Without a rate, it runs flat out."""
+    """The rate at which frames arrive. With `None`, the engine runs as fast as it can."""
 
     has_neighbour: bool = False
-    """Another model runs flat out on the GPU meanwhile."""
+    """Whether a background model runs on the GPU meanwhile, as fast as it can."""
 
     beside: Path | None = None
-    """That model's engine, if its job left one."""
+    """The background model's engine on the board's own disk, if its build left one."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class UnderLoad:
-    """How an engine fared under a load. Latencies are by the wall clock, waits included."""
+    """An engine's figures under a `Load`. Latencies are by the wall clock, waits included."""
 
     latency_ms: float
     latency_p99_ms: float
     fps: float
 
     beside_kept: float | None = None
-    """The share of its throughput that the other model kept."""
+    """The share of its own throughput that the background model kept."""
 
     both_cores_fps: float | None = None
-    """With one copy flat out on each DLA core, and nothing beside them."""
+    """The total throughput of one copy of the engine on each DLA core, with no other work."""
 
     watts: float | None = None
-    """The whole module's, with the engine alone at that rate."""
+    """The whole module's power, while the engine runs alone at the load's frame rate."""
 
     joules_per_frame: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One plan to build and time, or one engine to time again."""
+    """A request to build and time one plan, or to time an existing engine again."""
 
     workload: Workload
     plan: Plan
@@ -123,21 +132,21 @@ class Job:
     """An empty folder on the board's own disk. The caller owns it and all that is put there."""
 
     seed: int = 0
-    """Differs from job to job, for boards that draw random numbers."""
+    """A number that differs from job to job, for boards that draw random numbers."""
 
     engine: Path | None = None
-    """The engine of an earlier measurement of this plan: time it, and build nothing.
+    """The engine of an earlier measurement of this plan. If set, time it and build nothing.
 
     The caller then reads only the timing, the temperature and `throttled`.
     """
 
     load: Load | None = None
-    """Also run the engine under this load, and answer with `under_load`."""
+    """If set, also run the engine under this load, and fill in `Measurement.under_load`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
-    """Device time of one inference, without the profiler."""
+    """The device time of one inference without the profiler, over `runs` inferences."""
 
     median_ms: float
     p90_ms: float | None = None
@@ -163,7 +172,7 @@ class Row:
 
 @dataclass(frozen=True, kw_only=True)
 class Measurement:
-    """A built engine as it turned out, whatever was asked."""
+    """A built engine's timing and real placement, which may differ from the plan."""
 
     timing: Timing
     placement: Mapping[str, Choice]
@@ -173,23 +182,28 @@ class Measurement:
     """The nodes of each DLA subgraph."""
 
     inferred: bool = False
-    """Whether any node's device or precision was worked out, and not read back."""
+    """Whether any node's device or precision had to be inferred, and was not read back."""
 
     profile: tuple[Row, ...] = ()
-    """In the order of execution, or empty. Profiling slows a run: the sum exceeds the latency."""
+    """The engine's layers in the order of execution, or empty if it was not profiled.
+
+    Profiling slows a run, so the rows add up to more than the latency.
+    """
 
     build_s: float = 0.0
     clocks_locked: bool | None = None
 
     temperature_c: float | None = None
-    """The highest while it was timed."""
+    """The board's highest temperature while the engine was timed."""
 
     throttled: bool = False
-    """The board held its clocks down meanwhile. The search lets it cool, and times it again."""
+    """Whether the board lowered its clocks meanwhile. The search then lets it cool and retries."""
 
     pack_ms: float | None = None
+    """The host's time to convert FP32 arrays to the input formats of the plan's `io`."""
+
     unpack_ms: float | None = None
-    """The host's time to turn FP32 arrays into the plan's `io`, and back."""
+    """The host's time to convert the outputs in the plan's `io` back to FP32 arrays."""
 
     under_load: UnderLoad | None = None
 
@@ -201,7 +215,7 @@ FailureKind = Literal[
 
 @dataclass(frozen=True)
 class Failure:
-    """A plan that gave no timing on a board that is still sound."""
+    """The outcome of a plan that gave no timing, on a board that still works."""
 
     kind: FailureKind
     message: str
@@ -220,34 +234,51 @@ LAYERS_FILE = "layers.json"
 """The engine inspector's output."""
 
 JOB_FILES = (ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE, OUTPUTS_FILE, LAYERS_FILE)
+"""The files of a job's folder that come back from a remote board. Others are discarded."""
 
 
 class Board(Protocol):
-    """Whatever can be probed, and can build and time a plan.
+    """A machine, real or simulated, that can build and time a plan.
 
-    Calls come one at a time, though not from one thread. Either may be repeated, and the process
-    may be killed during either. A fault of the board itself is an exception, best a `RunError`:
-    the search then drops the board and gives its plan to another, so that a lost board is never
-    learned as a bad plan. Only a plan on which boards are lost three times counts as failed.
+    What is returned and what is raised:
 
-    A call that outlasts the workload's build timeout by more than a timing takes is given up, and
-    further calls may come while it still runs. Where the workload has a `max_build_s`, any change
-    to the files in the job's folder counts as progress.
+    - A plan that cannot be built or run is a result: `measure` returns a `Failure`, and the search
+      learns from it.
+    - A fault of the board itself is an exception, preferably a `RunError`. The search drops the
+      board and gives the plan to another, so that a lost board is never learned as a bad plan. Only
+      a plan on which boards are lost three times counts as failed.
+    - A model that no plan could build is an `InputError`, best raised by `probe`.
+
+    Who owns a file:
+
+    - Every path in a `Workload` or a `Job` is on the board's own disk, and belongs to the caller.
+    - The board only reads the model, the samples and any engine that it is given.
+    - The board leaves its results in `job.folder`. Once `measure` has returned, the caller may move
+      or delete that folder and the job's engine, so the board must not rely on either again.
+
+    What may be repeated or interrupted:
+
+    - Calls come one at a time, though not always from the same thread.
+    - Either method may be called again with the same workload or plan, on this board or on another,
+      and the process may be killed during either.
+    - A call that outlasts the workload's build timeout by more than a timing takes is abandoned,
+      and further calls may come while it still runs. If the workload has a `max_build_s`, any
+      change to the files in the job's folder counts as progress.
 
     A board may also have a `close()` method. It is called at the end, possibly during `measure`,
     which it should then cut short.
     """
 
     def probe(self, workload: Workload) -> Probe:
-        """Say what this board is, and which of the model's nodes its DLA refuses."""
+        """Return what this board is, and which of the model's nodes its DLA refuses."""
         ...
 
     def measure(self, job: Job) -> Outcome:
-        """Build and time the job's plan.
+        """Build and time the job's plan, and return a `Measurement` or a `Failure`.
 
         Leave in `job.folder` those that exist of `model.engine`, `build.log`, `timing.cache` and
         `layers.json`. If the workload has samples, a new engine's outputs for them go in
-        `outputs.npz`, with keys of the same form. Without that file, the plan's accuracy is
-        unchecked.
+        `outputs.npz`, under `NUMBER/NAME` like the samples. Without that file, the plan's accuracy
+        is unchecked.
         """
         ...

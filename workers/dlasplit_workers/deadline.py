@@ -1,4 +1,4 @@
-"""A time limit that work can push back by showing progress."""
+"""A time limit that is extended while the work shows progress."""
 
 import time
 from collections.abc import Callable
@@ -9,7 +9,7 @@ Overrun = Literal["limit", "silence", "maximum"]
 
 
 class Deadline:
-    """Tells when work that starts now is overdue.
+    """A time limit on work that starts now.
 
     Without `max_s`, the limit is `timeout_s` from now. With it, `timeout_s` counts from the last
     time that the value of `progress()` changed, and the work may take `max_s` in all.
@@ -27,7 +27,7 @@ class Deadline:
         return time.monotonic() - self._started
 
     def overrun(self) -> Overrun | None:
-        """Why the work is overdue, or `None` while it is not. Call it every second or so."""
+        """Return why the work is overdue, or `None` if it is not. Call it every second or so."""
         now = time.monotonic()
         if self._max_s is None:
             return "limit" if now - self._started >= self._timeout_s else None

@@ -1,4 +1,4 @@
-"""Calling a user's own board, whose code may hang or call `sys.exit`."""
+"""A wrapper that protects the search from a user's own board, which may hang or call `sys.exit`."""
 
 import logging
 import threading
@@ -24,9 +24,10 @@ _POLL_S = 0.25
 
 
 class Hang(RunError):
-    """A call to a board was given up. The board may still be able to take the next one."""
+    """A call to a board ran out of time. The board may still be able to take the next one."""
 
     def as_failure(self) -> Failure:
+        """Return the failure to record for the plan on which the board hung."""
         return Failure("timed-out", f"The board hung on this plan. {self}")
 
 
@@ -44,32 +45,36 @@ class GuardedBoard:
     def probe(self, workload: Workload) -> Probe:
         limit_s = _allowed_s(workload)
         deadline = Deadline(limit_s, None, lambda: None)
-        return self._ask("probe", lambda board: board.probe(workload), deadline)
+        return self._call_board("probe", lambda board: board.probe(workload), deadline)
 
     def measure(self, job: Job) -> Outcome:
-        """Any change to the job's files counts as progress."""
+        """Measure under a time limit, counting any change to the job's files as progress."""
         limit_s = _allowed_s(job.workload) + (_LOAD_S if job.load else 0)
-        max_s = job.workload.max_build_s and job.workload.max_build_s + limit_s
+        max_s = job.workload.max_build_s
+        if max_s:
+            max_s += limit_s
         deadline = Deadline(limit_s, max_s, lambda: _last_change(job.folder))
-        return self._ask("measure", lambda board: board.measure(job), deadline)
+        return self._call_board("measure", lambda board: board.measure(job), deadline)
 
     def close(self) -> None:
-        """A board that fails to close is warned of, since that spoils no result."""
+        """Close the board. An error is only logged, since it spoils no result."""
         if close := getattr(self._board, "close", None):
             try:
-                _call("close", close, Deadline(_CLOSE_S, None, lambda: None))
+                _call_in_thread("close", close, Deadline(_CLOSE_S, None, lambda: None))
             except Exception as error:
                 _log.warning("The board could not be closed: %r.", error)
 
-    def _ask(self, name: str, method: Callable[[Board], _Answer], deadline: Deadline) -> _Answer:
-        def ask() -> _Answer:
+    def _call_board(
+        self, name: str, method: Callable[[Board], _Answer], deadline: Deadline
+    ) -> _Answer:
+        def call_method() -> _Answer:
             if self._board is None:
                 assert self._factory
                 self._board = self._factory()
             return method(self._board)
 
         try:
-            return _call(name, ask, deadline)
+            return _call_in_thread(name, call_method, deadline)
         except Hang:
             if self._factory:
                 self.close()
@@ -78,13 +83,13 @@ class GuardedBoard:
 
 
 def guarded(board: Board) -> Board:
-    """The board under guard. The built-in ones need none, as they keep their own time limits."""
+    """Wrap a user's board in a `GuardedBoard`. Built-in boards keep their own time limits."""
     is_built_in = type(board).__module__.startswith(f"{__package__}.")
     return board if is_built_in else GuardedBoard(board)
 
 
 def _allowed_s(workload: Workload) -> float:
-    """The time for a build and a timing, and for the board to report a timeout by itself."""
+    """Return the time for a build and a timing, and for the board to report a timeout itself."""
     return workload.build_timeout_s + min(workload.build_timeout_s, _LONGEST_TIMING_S) + _SPARE_S
 
 
@@ -94,7 +99,8 @@ def _last_change(folder: Path) -> int | None:
     return None
 
 
-def _call(name: str, function: Callable[[], _Answer], deadline: Deadline) -> _Answer:
+def _call_in_thread(name: str, function: Callable[[], _Answer], deadline: Deadline) -> _Answer:
+    """Return what `function` returns, or raise `Hang` once the deadline has passed."""
     answer: Future[_Answer] = Future()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""Which dlasplit this is, finely enough to tell two commits of one version apart."""
+"""The release of dlasplit that is installed, exact enough to tell two commits apart."""
 
 import functools
 import hashlib
@@ -10,7 +10,7 @@ import dlasplit_spaces
 
 @functools.cache
 def release() -> str:
-    """The version, and a hash of the code that boards run."""
+    """Return the version, followed by a hash of the code that boards run."""
     digest = hashlib.sha256()
     for package in (Path(__file__).parent, Path(dlasplit_spaces.__file__).parent):
         for path in sorted(package.rglob("*.py")):

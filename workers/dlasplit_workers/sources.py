@@ -1,4 +1,4 @@
-"""Opening the boards that a search runs on, wherever they are."""
+"""The sources from which a search gets its boards: a fixed set, or a Ray cluster."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -12,33 +12,35 @@ from dlasplit_workers.specs import close_board, make_board
 
 
 class BoardGone(Outage):
-    """A board's process or machine died, or fell silent."""
+    """A board's process or machine died, or stopped answering."""
 
 
 def shares_this_machine(board: Board) -> bool:
-    """Whether what takes this board down can take this process with it."""
+    """Return whether a crash of this board's machine would also end this process."""
     return not getattr(board, "is_elsewhere", False)
 
 
 class BoardSource(Protocol):
-    """Where a search gets its boards. No call waits."""
+    """A supply of boards for one search. None of its calls blocks."""
 
     is_elastic: bool
     """Whether boards may join later, or come back."""
 
     is_expecting: bool
-    """Whether one has been asked for, and has not come yet."""
+    """Whether a board has been requested and has not been granted yet."""
 
     def acquire(self) -> Mapping[str, Board]:
-        """The boards that have become the search's since the last call, by name."""
+        """Return, by name, the boards that the search has been granted since the last call."""
         ...
 
     def release(self, name: str, backoff_s: float) -> None:
-        """Give a board up, and do not ask for it again for so long."""
+        """Give a board up, and do not request it again for `backoff_s` seconds."""
         ...
 
 
 class FixedBoards:
+    """A source that hands out all of its boards at once. A released board never comes back."""
+
     is_elastic = is_expecting = False
 
     def __init__(self, boards: Mapping[str, Board]) -> None:
@@ -56,7 +58,11 @@ class FixedBoards:
 def open_boards(
     spec: str, count: int | None = None, cluster: str | None = None
 ) -> Iterator[BoardSource]:
-    """A cluster's boards, several under a private Ray, or one with no Ray at all."""
+    """Yield the source of the boards that `spec` names, and close them afterwards.
+
+    With `cluster`, up to `count` boards are leased from that Ray cluster. Without it, several
+    boards run on this machine under a private Ray, and a single one runs with no Ray at all.
+    """
     if cluster:
         with joined_ray(cluster):
             from dlasplit_workers.cluster.leases import ClusterBoards

@@ -1,4 +1,4 @@
-"""From a `--board` SPEC to a board."""
+"""Checking the SPEC that `--board` takes, and making the board that it names."""
 
 import importlib
 import re
@@ -17,6 +17,7 @@ LOCAL = "local"
 def spec_or_object(
     board: str | Board, boards: int | None = None, cluster: str | None = None
 ) -> tuple[str | None, Board | None]:
+    """Check the `board` option, and return it as `(spec, None)` or `(None, board)`."""
     if isinstance(board, str):
         board = board_spec(board)
         check_spec(board)
@@ -27,7 +28,7 @@ def spec_or_object(
 
 
 def board_spec(text: str) -> str:
-    """The spec of the built-in board that `text` names, or else `text`.
+    """Return the spec of the built-in board that `text` names, or else `text` itself.
 
     Case matters in a user's own `module:factory`, even where the module is called `Sim`.
     """
@@ -36,15 +37,15 @@ def board_spec(text: str) -> str:
         return known_name(text, [LOCAL])
     from dlasplit_workers.simulator.modules import MODULES
 
-    typed, at, version = rest.partition("@")
+    typed, at_sign, version = rest.partition("@")
     module = known_name(typed, MODULES)
     if module not in MODULES and rest.replace(".", "_").isidentifier():
         return text
-    return f"sim:{module}{at}{version.strip()}"
+    return f"sim:{module}{at_sign}{version.strip()}"
 
 
 def check_spec(spec: str) -> None:
-    """Refuse a SPEC that can be seen to be wrong without a board at hand."""
+    """Raise `InputError` for a spec that can be seen to be wrong without reaching a board."""
     if spec.startswith("sim:"):
         make_board(spec)
     elif spec != LOCAL and not re.fullmatch(r"[\w.]+:[\w.]+", spec):
@@ -55,6 +56,7 @@ def check_spec(spec: str) -> None:
 
 
 def make_board(spec: str) -> Board:
+    """Create, in this process, the board that `spec` names."""
     if spec == LOCAL:
         from dlasplit_workers.trt.board import TensorRTBoard
 
@@ -67,12 +69,13 @@ def make_board(spec: str) -> Board:
 
 
 def close_board(board: Board) -> None:
+    """Call the board's `close` method, which is optional."""
     if close := getattr(board, "close", None):
         close()
 
 
 def import_named(spec: str, what: str) -> Any:
-    """The function or class that `package.module:name` names."""
+    """Import the function or class `package.module:name`. Errors call it the `what`."""
     module, _, name = spec.partition(":")
     # A console script, unlike `python -m`, does not look in the current folder.
     if str(Path.cwd()) not in sys.path:

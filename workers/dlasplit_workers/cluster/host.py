@@ -20,7 +20,7 @@ CHUNK_BYTES = 8 * 2**20
 
 
 class BoardHost:
-    """The Ray actor that holds one board. The files that it is sent are known by their hashes."""
+    """The Ray actor that holds one board. Files that are sent to it are named by their hashes."""
 
     def __init__(self) -> None:
         self._board: Board | None = None
@@ -28,36 +28,46 @@ class BoardHost:
         self._job_folder: Path | None = None
 
     def ping(self) -> None:
+        """Return at once, to show that the actor is alive."""
         pass
 
-    def open(self, spec: str, environment: Mapping[str, str], wanted: str) -> None:
-        """Apart from `__init__`, because Ray reports an error there as the actor's death."""
-        if release() != wanted:
+    def open(self, spec: str, environment: Mapping[str, str], driver_release: str) -> None:
+        """Create the board, provided that this machine has the driver's release of dlasplit.
+
+        This is not done in `__init__`, because Ray reports an error there as the actor's death.
+        """
+        if release() != driver_release:
             raise RunError(
-                f"It has dlasplit {release()}, not {wanted}. Install the same one there."
+                f"It has dlasplit {release()}, not {driver_release}. Install the same one there."
             )
         os.environ.update(environment)
         self._store = Store()
         self._board = make_board(spec)
 
     def take(self, digest: str) -> bool:
+        """Use the cached file with this hash, and return whether there is one."""
         return self._files.take(digest)
 
     def write(self, digest: str, offset: int, chunk: bytes) -> None:
+        """Append a chunk to a file that is being received."""
         self._files.write(digest, offset, chunk)
 
     def seal(self, digest: str) -> None:
+        """Check a file that has been received, and add it to the cache."""
         self._files.seal(digest)
 
     def read(self, name: str, offset: int) -> bytes:
-        """A chunk of a file that the last job left."""
+        """Return a chunk of a file that the last job left."""
         assert self._job_folder is not None
         with (self._job_folder / name).open("rb") as file:
             file.seek(offset)
             return file.read(CHUNK_BYTES)
 
     def load(self, workload: Workload, samples: str | None) -> None:
-        """Take up a workload whose files have been sent."""
+        """Set the workload for the calls that follow. Its files must have been sent.
+
+        `samples` is the hash of the samples' file.
+        """
         scratch = self._files.scratch
         model = scratch / workload.model_sha256
         self._workload = replace(
@@ -71,23 +81,32 @@ class BoardHost:
     def measure(
         self, plan: Plan, seed: int, engine: str | None, load: Load | None
     ) -> tuple[Outcome, dict[str, tuple[int, str]]]:
-        """The outcome, and the size and hash of each file that waits to be read."""
+        """Run a job, and return its outcome with the size and hash of each file that it left.
+
+        `engine` and `load.beside` are the hashes of files that have been sent. The job's files can
+        be read until the next job starts.
+        """
         assert self._board is not None
         if self._job_folder:
             shutil.rmtree(self._job_folder, ignore_errors=True)
         # Each job has a new name, since a call that was given up may still write to the last.
         folder = self._job_folder = Path(tempfile.mkdtemp(prefix="job-", dir=self._files.scratch))
-        given = self._files.scratch / engine if engine else None
+        engine_file = self._files.scratch / engine if engine else None
         if load and load.beside:
             load = replace(load, beside=self._files.scratch / load.beside)
         job = Job(
-            workload=self._workload, plan=plan, folder=folder, seed=seed, engine=given, load=load
+            workload=self._workload,
+            plan=plan,
+            folder=folder,
+            seed=seed,
+            engine=engine_file,
+            load=load,
         )
         outcome = self._board.measure(job)
-        if given:
-            given.unlink(missing_ok=True)
-        left = (path for name in JOB_FILES if (path := folder / name).is_file())
-        return outcome, {path.name: (path.stat().st_size, sha256(path)) for path in left}
+        if engine_file:
+            engine_file.unlink(missing_ok=True)
+        results = (path for name in JOB_FILES if (path := folder / name).is_file())
+        return outcome, {path.name: (path.stat().st_size, sha256(path)) for path in results}
 
     def close(self) -> None:
         if self._board is not None:

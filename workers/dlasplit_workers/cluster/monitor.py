@@ -1,7 +1,8 @@
-"""Prints a cluster's boards as a line of JSON every two seconds, until its input closes.
+"""A program that prints a cluster's boards as a line of JSON every two seconds.
 
-`python -m dlasplit_workers.cluster.monitor HOST:PORT`. It is a process of its own because Ray ends
-any that has joined a cluster once the head is gone.
+Run it as `python -m dlasplit_workers.cluster.monitor HOST:PORT`. It ends when its input closes. It
+is a separate process because Ray ends every process that has joined a cluster once the head is
+gone.
 """
 
 import json

@@ -19,15 +19,18 @@ from dlasplit_workers.release import release
 from dlasplit_workers.sources import BoardGone
 
 SILENCE_S = 120
-"""Ray notices a node that is gone, but not a process that is stuck on a living one."""
+"""How long an actor may leave a ping unanswered.
+
+Ray notices a node that is gone, but not a process that is stuck on a living one.
+"""
 
 _PING_EVERY_S = 10
 
 
 class RemoteBoard:
-    """A board held by a Ray actor. `placement` is the actor's scheduling options.
+    """A board that is held by a Ray actor, which Ray places by the options in `scheduling`.
 
-    If it is asked again after its actor was lost, it starts a new one.
+    If the board is called again after its actor was lost, it starts a new actor.
     """
 
     def __init__(
@@ -35,23 +38,23 @@ class RemoteBoard:
         spec: str,
         environment: Mapping[str, str],
         is_elsewhere: bool = False,
-        **placement: Any,
+        **scheduling: Any,
     ) -> None:
         self.is_elsewhere = is_elsewhere
-        self._spec, self._environment, self._placement = spec, environment, placement
+        self._spec, self._environment, self._scheduling = spec, environment, scheduling
         self._start()
 
     def _start(self) -> None:
         # The further threads let `ping` and `close` in while a build runs.
         host: Any = ray.remote(BoardHost)
-        self._actor = host.options(num_cpus=0, max_concurrency=3, **self._placement).remote()
+        self._actor = host.options(num_cpus=0, max_concurrency=3, **self._scheduling).remote()
         self._opened = self._actor.open.remote(self._spec, self._environment, release())
         self._loaded: Workload | None = None
         self._is_gone = False
 
     @property
     def has_started(self) -> bool:
-        """Or has failed to. Until then it waits its turn for the board."""
+        """Whether the actor has started, or failed to. Until then it is queueing for the board."""
         return bool(ray.wait([self._opened], timeout=0)[0])
 
     def probe(self, workload: Workload) -> Probe:
@@ -60,7 +63,11 @@ class RemoteBoard:
         return probe
 
     def measure(self, job: Job) -> Outcome:
-        """Raises `BoardGone` only if the board went while it had the job."""
+        """Send the job's files, run it on the board, and fetch the files that it leaves.
+
+        `BoardGone` is raised only if the board was lost while it had the job, since only then can
+        the plan be the cause. An earlier loss is a plain `Outage`.
+        """
         try:
             self._load(job.workload)
             engine = self._send(job.engine) if job.engine else None
@@ -84,6 +91,7 @@ class RemoteBoard:
         ray.kill(self._actor)
 
     def _load(self, workload: Workload) -> None:
+        """Make sure that a living actor has this workload and its files."""
         if self._is_gone:
             ray.kill(self._actor)
             self._start()
@@ -95,7 +103,7 @@ class RemoteBoard:
             self._loaded = workload
 
     def _send(self, source: Path) -> str:
-        """Unless the board has it already. Gives its hash."""
+        """Send a file unless the board has it already, and return its hash."""
         digest = sha256(source)
         if not self._get(self._actor.take.remote(digest)):
             with source.open("rb") as file:
@@ -112,23 +120,24 @@ class RemoteBoard:
             raise Outage(f"Its {target.name} was damaged on the way.")
 
     def _get(self, reference: Any) -> Any:
-        """A call's result. Ray's errors, with their tracebacks, become ours."""
-        ping, heard = None, time.monotonic()
-        while time.monotonic() - heard < SILENCE_S:
+        """Wait for a call's result, pinging the actor meanwhile. Ray's errors become ours."""
+        ping, answered_at = None, time.monotonic()
+        while time.monotonic() - answered_at < SILENCE_S:
             try:
                 return ray.get(reference, timeout=_PING_EVERY_S)
             except GetTimeoutError:
                 if ping is None or ray.wait([ping], timeout=0)[0]:
-                    ping, heard = self._actor.ping.remote(), time.monotonic()
+                    ping, answered_at = self._actor.ping.remote(), time.monotonic()
             except RayError as error:
-                explained = _explained(error)
-                self._is_gone = isinstance(explained, BoardGone)
-                raise explained from None
+                own_error = _as_own_error(error)
+                self._is_gone = isinstance(own_error, BoardGone)
+                raise own_error from None
         self._is_gone = True
         raise BoardGone(f"It has not answered for {SILENCE_S} s.")
 
 
-def _explained(error: RayError) -> DlasplitError:
+def _as_own_error(error: RayError) -> DlasplitError:
+    """Translate an error of Ray's into one that a user can act on, without the traceback."""
     cause = error.cause if isinstance(error, RayTaskError) else None
     if isinstance(cause, DlasplitError):
         return cause

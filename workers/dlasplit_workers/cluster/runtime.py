@@ -1,4 +1,4 @@
-"""Starting a private Ray, or joining a running one, without a word to the outside world."""
+"""Starting a private Ray, or joining a running one, without contacting any outside service."""
 
 import functools
 import ipaddress
@@ -23,6 +23,8 @@ QUIET = {
     "TPU_VISIBLE_CHIPS": "",  # looking for a TPU may ask a cloud's metadata service
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the current folder
 }
+"""The variables that keep Ray from contacting outside services and from uploading files."""
+
 LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's only switch for staying on 127.0.0.1
 }
@@ -32,17 +34,22 @@ UNDISTURBED = {
     "RAY_worker_oom_score_adjustment": "0",
     "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
 }
+"""The variables that keep Ray from killing or slowing a build, or hiding the GPU from it."""
 
 
 def private_home(folder: Path) -> dict[str, str]:
-    """A head asks three clouds' metadata services where it is, unless its home holds this file."""
+    """Make `folder` a home for Ray's processes, and return the variables that select it.
+
+    A head asks three clouds' metadata services where it is, unless its home holds the file that is
+    written here.
+    """
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
 @contextmanager
 def private_ray() -> Iterator[None]:
-    """A Ray of our own that listens on loopback alone, behind a token."""
+    """Run a Ray instance of our own, which listens only on loopback and requires a token."""
     # Ray keeps its sockets in this folder, and their paths may not pass 107 bytes.
     parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 20 else "/tmp"
     folder = Path(tempfile.mkdtemp(prefix="dlasplit-", dir=parent))
@@ -64,7 +71,7 @@ def private_ray() -> Iterator[None]:
 
 @contextmanager
 def joined_ray(address: str) -> Iterator[None]:
-    """The running cluster whose head is at `address`. This machine must be one of its nodes."""
+    """Join the cluster whose head is at `address`. This machine must be one of its nodes."""
     own_ip = route_to(address)
     if ipaddress.ip_address(own_ip).is_loopback:
         session = _session(QUIET | LOOPBACK, address=address)
@@ -75,6 +82,7 @@ def joined_ray(address: str) -> Iterator[None]:
 
 
 def split_address(address: str) -> tuple[str, int]:
+    """Return the host and the port of `HOST:PORT`, or raise `InputError`."""
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
         raise InputError(
@@ -84,7 +92,10 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def route_to(address: str) -> str:
-    """This machine's address as the head sees it. Ray itself would retry a dead one for minutes."""
+    """Return this machine's address as the head sees it, or raise `Outage` if no head answers.
+
+    Ray itself would retry a dead head for minutes.
+    """
     try:
         with socket.create_connection(split_address(address), timeout=10) as connection:
             return str(connection.getsockname()[0])
@@ -97,6 +108,7 @@ def route_to(address: str) -> str:
 
 @contextmanager
 def _session(environment: Mapping[str, str], **options: Any) -> Iterator[None]:
+    """Keep Ray initialised for the block. `environment` applies only while Ray starts."""
     with _environment(environment):
         import ray
         from ray._private import ray_constants
@@ -120,10 +132,10 @@ def _session(environment: Mapping[str, str], **options: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        # With its head gone, Ray would wait a minute to say goodbye.
-        leaving = threading.Thread(target=ray.shutdown, daemon=True)
-        leaving.start()
-        leaving.join(None if options["address"] == "local" else 5)
+        # With its head gone, Ray would wait a minute to disconnect.
+        shutdown = threading.Thread(target=ray.shutdown, daemon=True)
+        shutdown.start()
+        shutdown.join(None if options["address"] == "local" else 5)
 
 
 @contextmanager
@@ -143,5 +155,5 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 @functools.cache
 def _token() -> str:
-    """One for the life of the process, since Ray keeps the first that it reads."""
+    """Return one token for the life of the process, since Ray keeps the first that it reads."""
     return secrets.token_hex(32)

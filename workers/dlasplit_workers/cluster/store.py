@@ -1,4 +1,4 @@
-"""A board's own files: those that it was sent, by their hashes, and a folder to work in."""
+"""A remote board's files: a cache of those that it was sent, and a scratch folder to work in."""
 
 import fcntl
 import os
@@ -14,41 +14,49 @@ BUDGET_BYTES = 3 * 2**30
 
 
 class Store:
-    """A file in use is linked into the scratch folder, so that no other process can take it."""
+    """A cache of files by their hashes, which all boards of a machine share.
+
+    A file in use is hard-linked into this store's own scratch folder, so it survives when another
+    process evicts it from the cache.
+    """
 
     def __init__(self) -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dlasplit"
-        self._kept = home / "files"
-        self._kept.mkdir(parents=True, exist_ok=True)
+        self._cache = home / "files"
+        self._cache.mkdir(parents=True, exist_ok=True)
         self.scratch = _new_scratch(home / "scratch")
 
     def take(self, digest: str) -> bool:
-        """Put the file with this hash in the scratch folder, if the board has it undamaged."""
-        kept, own = self._kept / digest, self.scratch / digest
-        own.unlink(missing_ok=True)
+        """Link the cached file with this hash into the scratch folder, if there is a sound one.
+
+        Return whether there was. A damaged file is deleted.
+        """
+        cached, linked = self._cache / digest, self.scratch / digest
+        linked.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
-            own.hardlink_to(kept)
-            if sha256(own) == digest:
-                os.utime(own)
+            linked.hardlink_to(cached)
+            if sha256(linked) == digest:
+                os.utime(linked)
                 return True
-            own.unlink()
-            kept.unlink()
+            linked.unlink()
+            cached.unlink()
         return False
 
     def write(self, digest: str, offset: int, chunk: bytes) -> None:
+        """Append a chunk to a file in the scratch folder. An offset of 0 starts the file anew."""
         with (self.scratch / digest).open("ab" if offset else "wb") as file:
             file.write(chunk)
 
     def seal(self, digest: str) -> None:
-        """Keep a file that has been written, in place of those that were used longest ago."""
-        own = self.scratch / digest
-        if sha256(own) != digest:
+        """Check a written file's hash and cache it, evicting the least recently used files."""
+        linked = self.scratch / digest
+        if sha256(linked) != digest:
             raise Outage("A file was damaged on its way there.")
         with suppress(FileExistsError):
-            (self._kept / digest).hardlink_to(own)
+            (self._cache / digest).hardlink_to(linked)
         with suppress(FileNotFoundError):
             room = BUDGET_BYTES
-            for path in sorted(self._kept.iterdir(), key=lambda path: -path.stat().st_mtime):
+            for path in sorted(self._cache.iterdir(), key=lambda path: -path.stat().st_mtime):
                 if (room := room - path.stat().st_size) < 0:
                     path.unlink()
 
@@ -57,11 +65,11 @@ class Store:
 
 
 def _new_scratch(root: Path) -> Path:
-    """A folder locked for this process's life. Those of killed processes are cleared away."""
+    """Create a folder that is locked while this process lives, and delete those of dead ones."""
     root.mkdir(parents=True, exist_ok=True)
-    turn = os.open(root, os.O_RDONLY)
+    root_lock = os.open(root, os.O_RDONLY)
     try:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+        fcntl.flock(root_lock, fcntl.LOCK_EX)
         for folder in root.iterdir():
             if (descriptor := _try_lock(folder)) is not None:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -69,11 +77,12 @@ def _new_scratch(root: Path) -> Path:
         scratch = Path(tempfile.mkdtemp(dir=root))
         _try_lock(scratch)
     finally:
-        os.close(turn)
+        os.close(root_lock)
     return scratch
 
 
 def _try_lock(folder: Path) -> int | None:
+    """Lock a folder and return the descriptor, or `None` if it is locked already or gone."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
     except FileNotFoundError:
