@@ -1,4 +1,4 @@
-"""Which of an engine's copies cross a border of the DLA, and which only join two GPU layers."""
+"""Telling the copies that cross a border of the DLA from those between two GPU layers."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -8,13 +8,13 @@ from dlasplit_workers.parsers.layers import EngineLayer, LayerPort
 from dlasplit_workers.parsers.names import copy_named, is_old_transfer
 
 Direction = Literal["in", "out"]
-"""Into the DLA, or out of it."""
+"""Whether a tensor goes into the DLA or out of it."""
 
 _PLAIN_COPY = re.compile(r"( copy|_copy_output|_copy_input)$")
 
 
 class Borders:
-    """By the layers' tensors, which is certain."""
+    """The borders of an engine's DLA subgraphs, found with certainty from its layers' tensors."""
 
     def __init__(self, layers: Sequence[EngineLayer]) -> None:
         subgraphs = [layer for layer in layers if layer.on_dla]
@@ -24,12 +24,15 @@ class Borders:
         self._to_dla = {port.tensor for layer in subgraphs for port in layer.inputs}
 
     def crossed_by(self, copy: EngineLayer) -> tuple[Direction, LayerPort] | None:
-        """A copy crosses if a subgraph wrote what it reads, or reads what it writes."""
+        """Return the direction and the tensor with which a copy crosses a border, if it does.
+
+        A copy crosses if a subgraph wrote what it reads, or reads what it writes.
+        """
         return next(self._crossings(copy), None)
 
     def without_copy(self) -> Iterator[tuple[Direction, LayerPort]]:
-        """The tensors that a GPU layer and a subgraph hand each other as they are."""
-        layers = (one for one in self._layers if not one.on_dla and not one.is_reformat)
+        """Yield the tensors that pass between a GPU layer and a subgraph with no copy."""
+        layers = (layer for layer in self._layers if not layer.on_dla and not layer.is_reformat)
         return iter({crossing: None for layer in layers for crossing in self._crossings(layer)})
 
     def _crossings(self, layer: EngineLayer) -> Iterator[tuple[Direction, LayerPort]]:
@@ -38,6 +41,8 @@ class Borders:
 
 
 class Guess(NamedTuple):
+    """A profile row's direction across a border, which is certain if its name shows it."""
+
     direction: Direction
     is_certain: bool
 
@@ -45,33 +50,35 @@ class Guess(NamedTuple):
 def borders_by_order(
     rows: Sequence[tuple[str, float | None]], on_dla: Container[str]
 ) -> dict[int, Guess]:
-    """The rows that cross a border, by their names and places alone.
+    """Return the rows that cross a border, by index, judging only by their names and order.
 
     A copy that is named after a GPU layer counts if no GPU work stands between it and a subgraph.
     """
     guesses = {}
-    for at, (name, _) in enumerate(rows):
+    for index, (name, _) in enumerate(rows):
         if (copy := copy_named(name)) and copy.layer in on_dla:
-            guesses[at] = Guess("in" if copy.side == "input" else "out", True)
+            guesses[index] = Guess("in" if copy.side == "input" else "out", True)
         elif is_old_transfer(name):
             enters = name.endswith(" to nvm") or " reformatted input " in name
-            guesses[at] = Guess("in" if enters else "out", True)
-    for at in _beside_dla(rows, range(len(rows)), on_dla, "input"):
-        guesses.setdefault(at, Guess("out", False))
-    for at in _beside_dla(rows, range(len(rows) - 1, -1, -1), on_dla, "output"):
-        guesses.setdefault(at, Guess("in", False))
+            guesses[index] = Guess("in" if enters else "out", True)
+    for index in _copies_next_to_dla(rows, range(len(rows)), on_dla, "input"):
+        guesses.setdefault(index, Guess("out", False))
+    for index in _copies_next_to_dla(rows, range(len(rows) - 1, -1, -1), on_dla, "output"):
+        guesses.setdefault(index, Guess("in", False))
     return guesses
 
 
-def _beside_dla(
+def _copies_next_to_dla(
     rows: Sequence[tuple[str, float | None]], order: range, on_dla: Container[str], side: str
 ) -> Iterator[int]:
-    is_beside = False
-    for at in order:
-        name, ms = rows[at]
+    """Yield the copies of one side that follow a subgraph in `order`, with no GPU work between."""
+    is_next_to_dla = False
+    for index in order:
+        name, ms = rows[index]
         if name in on_dla:
-            is_beside = True
+            is_next_to_dla = True
         elif copy := copy_named(name):
-            yield from [at] * (is_beside and copy.side == side)
+            if is_next_to_dla and copy.side == side:
+                yield index
         elif ms != 0 and not is_old_transfer(name) and not _PLAIN_COPY.search(name):
-            is_beside = False
+            is_next_to_dla = False

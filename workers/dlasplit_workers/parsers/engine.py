@@ -21,7 +21,7 @@ def read_engine(
     inspected: str,
     times: Iterable[tuple[str, float]] = (),
 ) -> tuple[Wiring, Placement, tuple[Row, ...]]:
-    """The engine's layers, the place of each node, and the profile's rows.
+    """Return the engine's layers, the placement of each node, and the profile's rows.
 
     `owners` gives the node of each layer of the parsed network. If neither the inspector nor the
     log lists the engine's layers, the wiring has none and the placement means nothing.

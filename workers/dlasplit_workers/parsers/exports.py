@@ -1,4 +1,4 @@
-"""The JSON files of trtexec: `--exportProfile`, `--exportLayerInfo` and `--exportTimes`."""
+"""Parsing the JSON of trtexec: `--exportProfile`, `--exportLayerInfo` and `--exportTimes`."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from dlasplit_workers.parsers.lines import plain
 from dlasplit_workers.parsers.trtexec import Profile
 
 KEYS = re.compile(r"[\"\u201d](?:averageMs|computeMs|Layers|LayerType)[\"\u201d]\s*:")
-"""Found near the start of each such file."""
+"""Matches a key that comes near the start of each such file."""
 
 _WARM_UP_MS = 200
 _LIST = re.compile(r'"Layers"\s*:\s*\[|\[(?=\s*\{\s*")|(?=\{\s*"name"\s*:)')
@@ -26,25 +26,30 @@ _DECODER = json.JSONDecoder(strict=False)
 
 @dataclass(frozen=True)
 class LayerList:
+    """The contents of an `--exportLayerInfo` file."""
+
     layers: tuple[EngineLayer, ...]
-    """From an engine built without DETAILED verbosity, they have names alone."""
+    """The engine's layers. They have only names if it was built without DETAILED verbosity."""
 
     is_whole: bool
+    """Whether the list has its end, and every entry could be read."""
 
 
 @dataclass(frozen=True)
 class Times:
+    """The statistics of an `--exportTimes` file."""
+
     figures: dict[str, float]
-    """Under the names that a log's have."""
+    """The figures, under the same names as in `Trace.figures`."""
 
 
 def read_exports(text: str) -> Iterator[Profile | LayerList | Times]:
-    """What a text holds: several files joined, or the start of one that was cut short."""
+    """Yield the exports in a text, which may join several files or be cut short."""
     text = _NO_NUMBER.sub(": null", text if text.isascii() else plain(text))
-    at = 0
-    while start := _LIST.search(text, at):
-        entries, at, is_whole = _entries(text, start.end())
-        if "Layers" in start[0] or any("LayerType" in _keys(entry) for entry in entries[:1]):
+    position = 0
+    while start := _LIST.search(text, position):
+        entries, position, is_whole = _entries(text, start.end())
+        if "Layers" in start[0] or any("LayerType" in _as_dict(entry) for entry in entries[:1]):
             yield _layers(entries, is_whole)
         elif times := _times(entries):
             yield times
@@ -54,32 +59,35 @@ def read_exports(text: str) -> Iterator[Profile | LayerList | Times]:
             return
 
 
-def _entries(text: str, at: int) -> tuple[list[Any], int, bool]:
-    """A list's entries up to its end or its first fault, where that is, and which it was."""
+def _entries(text: str, position: int) -> tuple[list[Any], int, bool]:
+    """Parse a JSON list from `position` up to its end or its first fault.
+
+    Return its entries, the position reached, and whether the list was whole.
+    """
     entries: list[Any] = []
     while True:
-        gap = _GAP.match(text, at)
-        at = gap.end() if gap else at
-        if text.startswith("]", at):
-            return entries, at + 1, True
+        gap = _GAP.match(text, position)
+        position = gap.end() if gap else position
+        if text.startswith("]", position):
+            return entries, position + 1, True
         try:
-            entry, end = _DECODER.raw_decode(text, at)
-            if _SURROGATE.search(text, at, end):  # half a pair cannot be printed
+            entry, end = _DECODER.raw_decode(text, position)
+            if _SURROGATE.search(text, position, end):  # half a pair cannot be printed
                 whole = json.dumps(entry, ensure_ascii=False).encode(errors="replace")
                 entry = json.loads(whole)
         except (ValueError, RecursionError):
-            return entries, at, False
-        for key in _NUMBERS & _keys(entry).keys():
+            return entries, position, False
+        for key in _NUMBERS & _as_dict(entry).keys():
             if isinstance(entry[key], str):
                 entry[key] = _unquoted(entry[key])
-        if "computeMs" in _keys(entry):  # there may be a million
+        if "computeMs" in _as_dict(entry):  # there may be a million
             entry = tuple(map(entry.get, ("startComputeMs", "computeMs", "latencyMs")))
         entries.append(entry)
-        at = end
+        position = end
 
 
 def _unquoted(text: str) -> float | None:
-    """A number that a script or a spreadsheet has saved as text.
+    """Return a number that a script or a spreadsheet has saved as text, or `None`.
 
     A comma is a decimal one, unless it could as well mark thousands, as in `1,234`.
     """
@@ -107,21 +115,24 @@ def _layers(entries: list[Any], is_whole: bool) -> LayerList:
 def _profile(entries: list[Any], is_whole: bool) -> Profile:
     profile = Profile(is_whole=is_whole)
     for entry in entries:
-        if "name" in _keys(entry) and _is_amount(entry.get("averageMs")):
+        if "name" in _as_dict(entry) and _is_amount(entry.get("averageMs")):
             profile.rows.append((str(entry["name"]), float(entry["averageMs"])))
-        elif "count" in _keys(entry) and _is_amount(entry["count"]):
+        elif "count" in _as_dict(entry) and _is_amount(entry["count"]):
             profile.iterations = int(entry["count"])
         else:
             profile.is_whole = False
-    shares = [entry.get("percentage") for entry in entries if "name" in _keys(entry)]
+    shares = [entry.get("percentage") for entry in entries if "name" in _as_dict(entry)]
     if all(map(_is_amount, shares)) and abs(sum(shares) - 100) > 1:
         profile.is_whole = False
     return profile
 
 
 def _times(entries: list[Any]) -> Times | None:
-    """Up to TensorRT 8.4 the file begins with the warm-up, which the log's figures leave out."""
-    runs = [one for one in entries if isinstance(one, tuple) and all(map(_is_amount, one))]
+    """Return the statistics of the timed runs, or `None` if the entries are no such runs.
+
+    Up to TensorRT 8.4 the file begins with the warm-up, which the log's figures leave out.
+    """
+    runs = [entry for entry in entries if isinstance(entry, tuple) and all(map(_is_amount, entry))]
     runs = [run for run in runs if run[0] >= _WARM_UP_MS] or runs
     if not runs:
         return None
@@ -135,7 +146,7 @@ def _times(entries: list[Any]) -> Times | None:
     )
 
 
-def _keys(entry: object) -> dict[str, Any]:
+def _as_dict(entry: object) -> dict[str, Any]:
     return entry if isinstance(entry, dict) else {}
 
 

@@ -1,4 +1,4 @@
-"""The warnings with which TensorRT sends a layer from the DLA to the GPU."""
+"""Parsing the warnings with which TensorRT moves a layer from the DLA to the GPU."""
 
 import re
 import sys
@@ -25,6 +25,8 @@ FALLBACK = "|".join(re.sub(r"\?P<\w+>", "?:", pattern) for _, pattern in _WARNIN
 
 
 class Fallback(NamedTuple):
+    """A layer that TensorRT moved from the DLA to the GPU."""
+
     layer: str
     stage: Stage
     """Whether it was refused alone, within its subgraph, or for being past the subgraph cap."""
@@ -36,17 +38,18 @@ class Fallback(NamedTuple):
 
 
 def read_fallback(text: str, warning_before: str) -> Fallback:
-    """For a text that `FALLBACK` matches. The reason is often in the warning before."""
+    """Parse a line that `FALLBACK` matches. The reason is often in the warning before it."""
     for stage, pattern in _PATTERNS:
         if match := pattern.match(text):
-            said = match.groupdict()
-            layer, kind = said["layer"], said.get("kind")
-            reason = said.get("why") or _reason(layer, stage, warning_before)
+            fields = match.groupdict()
+            layer, kind = fields["layer"], fields.get("kind")
+            reason = fields.get("why") or _reason(layer, stage, warning_before)
             return Fallback(layer, stage, kind and sys.intern(kind), reason and sys.intern(reason))
     raise ValueError(text)
 
 
 def _reason(layer: str, stage: Stage, warning: str) -> str | None:
+    """Return the preceding warning as a fallback's reason, if it is about this layer."""
     if "DLA" not in warning:
         return None
     if stage == "validation" or warning.startswith(f"{layer}: ") or f" {layer} " in warning:

@@ -29,8 +29,10 @@ class FusedGroup:
 
     @property
     def precisions(self) -> set[Precision]:
-        """Those of the tensors that its kernels read and write."""
-        return _precisions(port for k in self.kernels for port in k.inputs + k.outputs)
+        """The precisions of the tensors that the group's kernels read and write."""
+        return _precisions(
+            port for kernel in self.kernels for port in kernel.inputs + kernel.outputs
+        )
 
 
 def fused_groups(wiring: Wiring) -> Iterator[FusedGroup]:
@@ -50,20 +52,22 @@ def fused_groups(wiring: Wiring) -> Iterator[FusedGroup]:
             outputs = tuple(port for kernel in kernels for port in kernel.outputs)
             written = {port.tensor for port in outputs}
             inputs = tuple(
-                p for kernel in kernels for p in kernel.inputs if p.tensor not in written
+                port for kernel in kernels for port in kernel.inputs if port.tensor not in written
             )
             name = next(
-                (copied_for[p.tensor] for p in inputs + outputs if p.tensor in copied_for), ""
+                (copied_for[port.tensor] for port in inputs + outputs if port.tensor in copied_for),
+                "",
             )
             nodes = ", ".join(node for kernel in kernels for node in wiring.named_by(kernel))
             yield FusedGroup(kernels, EngineLayer(name, "Myelin", inputs, outputs, nodes))
 
 
 def kernel_precision(kernel: EngineLayer) -> Precision | None:
-    """The narrowest type that a kernel reads, since it may also read a wider bias or residual."""
+    """Return the narrowest type that a kernel reads, as a bias or a residual may be wider."""
     precisions = _precisions(kernel.inputs) or _precisions(kernel.outputs)
     return min(precisions, key=BYTES_PER_ELEMENT.__getitem__, default=None)
 
 
 def _precisions(ports: Iterable[LayerPort]) -> set[Precision]:
-    return {p.precision for p in ports if p.precision and not _CONSTANT.fullmatch(p.tensor)}
+    activations = (port for port in ports if not _CONSTANT.fullmatch(port.tensor))
+    return {port.precision for port in activations if port.precision}

@@ -14,15 +14,16 @@ _PRECISIONS: dict[Precision, re.Pattern[str]] = {
     "fp32": re.compile(r"\b(fp32|float)\b", re.IGNORECASE),
 }
 
-_OLD_FORM = re.compile(r"Layer\((\w+)\): (.+), Tactic: -?\w+, (.*)")
+_OLD_STYLE = re.compile(r"Layer\((\w+)\): (.+), Tactic: -?\w+, (.*)")
 # `name (Half[1,3:8,224,224])`, and in older logs `name[Half(1,3,224,224)]`.
 _OLD_PORT = re.compile(r"(?: \(|\[)(\w+)[\[(]([-\d:,]*)(?:\]\)|\)\])(?:, |$)")
-_ONE_LINE_FORM = re.compile(r"Name: (.+?), LayerType: (\w+)(.*)")
+_ONE_LINE_STYLE = re.compile(r"Name: (.+?), LayerType: (\w+)(.*)")
 _ONE_LINE_PORT = re.compile(
     r"(.*?), (?:Location: \w+, )?Dimensions: \[([-\d,]*)\], Format/Datatype: ([^}]*)"
 )
 
 MALFORMED = (KeyError, TypeError, AttributeError)
+"""The errors that `inspected_layer` raises for JSON of another structure."""
 
 LOGGED_LAYER = r"Layer\(\w+\): .+, Tactic: -?\w+, |Name: .+?, LayerType: \w"
 """Matches the start of a log's line that describes an engine layer."""
@@ -38,9 +39,11 @@ class LayerPort(NamedTuple):
 
 @dataclass(frozen=True)
 class EngineLayer:
+    """One layer of a built engine, which may stand for several nodes of the model or for none."""
+
     name: str
     kind: str
-    """TensorRT's word for it, such as `DLA`, `Reformat`, `Myelin` or `CaskConvolution`."""
+    """TensorRT's type of layer, such as `DLA`, `Reformat`, `Myelin` or `CaskConvolution`."""
 
     inputs: tuple[LayerPort, ...] = ()
     outputs: tuple[LayerPort, ...] = ()
@@ -68,12 +71,12 @@ class EngineLayer:
 
 
 def precision_in(words: str) -> Precision | None:
-    """The precision in a description such as `Half` or `Row major linear FP16 format`."""
+    """Return the precision in a description such as `Half` or `Row major linear FP16 format`."""
     return next((name for name, pattern in _PRECISIONS.items() if pattern.search(words)), None)
 
 
 def read_inspector(text: str) -> tuple[EngineLayer, ...]:
-    """The layers in the inspector's JSON. Raises ValueError for any other text."""
+    """Return the layers in the inspector's JSON. Raises `ValueError` for any other text."""
     try:
         return tuple(inspected_layer(entry) for entry in json.loads(text, strict=False)["Layers"])
     except MALFORMED as error:
@@ -81,11 +84,15 @@ def read_inspector(text: str) -> tuple[EngineLayer, ...]:
 
 
 def inspected_layer(entry: Any) -> EngineLayer:
-    """One entry of the inspector's JSON. Raises one of `MALFORMED` for anything else."""
+    """Parse one entry of the inspector's JSON. Raises one of `MALFORMED` for anything else."""
     inputs, outputs = (
         tuple(
-            _port(str(t["Name"]), str(t.get("Format/Datatype")), str(t.get("Dimensions", "?")))
-            for t in entry.get(side, ())
+            _port(
+                str(tensor["Name"]),
+                str(tensor.get("Format/Datatype")),
+                str(tensor.get("Dimensions", "?")),
+            )
+            for tensor in entry.get(side, ())
         )
         for side in ("Inputs", "Outputs")
     )
@@ -94,11 +101,11 @@ def inspected_layer(entry: Any) -> EngineLayer:
 
 
 def read_logged_layer(text: str) -> EngineLayer:
-    """For a text that `LOGGED_LAYER` matches."""
-    if match := _OLD_FORM.match(text):
+    """Parse a line of a log that `LOGGED_LAYER` matches."""
+    if match := _OLD_STYLE.match(text):
         inputs, _, outputs = match[3].partition(" -> ")
         return EngineLayer(match[2], match[1], _old_ports(inputs), _old_ports(outputs))
-    match = _ONE_LINE_FORM.match(text)
+    match = _ONE_LINE_STYLE.match(text)
     assert match
     inputs, _, outputs = match[3].partition("Outputs: [")
     metadata = outputs.partition("Metadata: ")[2]
@@ -116,7 +123,7 @@ def _line_ports(text: str) -> tuple[LayerPort, ...]:
 
 
 def _port(tensor: str, kind: str, dimensions: str) -> LayerPort:
-    """A dimension such as `3:4` has its vector width behind the colon."""
+    """Parse a tensor's description. A dimension such as `3:4` has its vector width last."""
     sizes = [size.partition(":")[0].strip() for size in dimensions.strip("[]").split(",")]
     is_known = len(sizes) <= 8 and all(re.fullmatch(r"[0-9]{1,9}", size) for size in sizes)
     return LayerPort(tensor, precision_in(kind), tuple(map(int, sizes)) if is_known else None)

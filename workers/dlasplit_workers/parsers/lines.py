@@ -1,4 +1,4 @@
-"""From a file as someone saved it to TensorRT's messages, a line at a time."""
+"""Decoding a saved log into TensorRT's messages, whatever its encoding and line prefixes."""
 
 import codecs
 import gzip
@@ -32,14 +32,14 @@ codecs.register_error("dlasplit-cp1252", _as_windows_text)
 
 
 def unpacked(file: io.BufferedReader) -> io.BufferedReader:
-    """The same stream, or its contents if it is compressed. It may be a pipe."""
+    """Return the stream, decompressed if it is a gzip file. The stream may be a pipe."""
     if file.peek(2).startswith(b"\x1f\x8b"):
         return io.BufferedReader(_Gunzipped(file))
     return file
 
 
 class _Gunzipped(io.RawIOBase):
-    """Ends quietly where an archive was cut short, as its log then does."""
+    """A decompressing stream that simply ends where its archive was cut short."""
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._archive = gzip.GzipFile(fileobj=file)
@@ -54,7 +54,7 @@ class _Gunzipped(io.RawIOBase):
 
 
 def text_lines(file: io.BufferedReader) -> Iterator[str]:
-    """Lines with Unix ends. One of over a million characters comes in pieces."""
+    """Yield decoded lines with Unix ends. A line of over a million characters comes in pieces."""
     head = file.peek(256)[:256]
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = io.TextIOWrapper(file, "utf-16", "replace")
@@ -69,7 +69,7 @@ def text_lines(file: io.BufferedReader) -> Iterator[str]:
 
 
 def message(line: str) -> tuple[str, str]:
-    """The severity, which is one of `VIWEF` or empty, and the text behind it."""
+    """Return a line's severity, which is one of `VIWEF` or empty, and the text after it."""
     if "\x1b" in line or not line.isascii():
         line = plain(_COLOUR.sub("", line))
     if prefix := _PREFIX.match(line):
@@ -84,7 +84,7 @@ def message(line: str) -> tuple[str, str]:
 
 
 def plain(text: str) -> str:
-    """Without what a forum or a word processor makes of dots, quotes, dashes and spaces."""
+    """Undo what a forum or a word processor does to dots, quotes, dashes and spaces."""
     return text.translate(_TYPOGRAPHY)
 
 

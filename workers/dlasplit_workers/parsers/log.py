@@ -1,4 +1,4 @@
-"""What a build log says, whether trtexec wrote it or a Python logger."""
+"""Parsing a TensorRT build log, whether trtexec or a Python logger wrote it."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,47 +40,50 @@ _PATTERNS = {
     "trace": TRACE,
 }
 # One pass over each line: most lines of a large log say nothing.
-_KNOWN = re.compile("|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in _PATTERNS.items()))
+_KNOWN_LINE = re.compile(
+    "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in _PATTERNS.items())
+)
 
 
 @dataclass
 class BuildLog:
-    """All names are TensorRT's, and may stand for several fused layers."""
+    """What one build's log says. Its names are TensorRT's, and may stand for fused layers."""
 
     dla_blocks: dict[str, dict[str, Precision | None]] = field(default_factory=dict)
     """The layers inside each DLA subgraph, with their precisions. Only verbose logs have them."""
 
     dla_layers: list[str] = field(default_factory=list)
-    """The DLA's list: a name for each subgraph or, from TensorRT 10, for each layer."""
+    """The log's list of DLA layers: a name for each subgraph or, from TensorRT 10, each layer."""
 
     gpu_layers: list[str] = field(default_factory=list)
-    """The GPU's list. TensorRT 10 prints it before it moves the subgraphs over the cap."""
+    """The log's list of GPU layers. TensorRT 10 prints it before it applies the subgraph cap."""
 
     gpu_kinds: dict[str, str] = field(default_factory=dict)
-    """The type of each in that list, where it is given."""
+    """The type of each layer in `gpu_layers`, where the log gives it."""
 
     lists: dict[str, Literal["open", "whole", "broken"]] = field(default_factory=dict)
-    """How far the list of `dla` and that of `gpu` have come. A broken one lacks some part."""
+    """The state of the `dla` list and of the `gpu` list. A broken list lacks some part."""
 
     offloaded: list[str] = field(default_factory=list)
     """The subgraphs that TensorRT 10 gave to the DLA in the end."""
 
     is_offloaded: bool = False
-    """Whether those are all."""
+    """Whether `offloaded` is complete."""
 
     fallbacks: list[Fallback] = field(default_factory=list)
     moved_after_list: int = 0
+    """The number of fallbacks that came after the GPU's list, which therefore lacks them."""
 
     engine: list[EngineLayer] = field(default_factory=list)
     """The finished engine's layers. Only verbose logs have them."""
 
     is_engine_open: bool = False
-    """Whether the log ends within those."""
+    """Whether the log ends within the list of the engine's layers."""
 
     warnings: int = 0
     errors: list[str] = field(default_factory=list)
     errors_survived: int | None = None
-    """How many of the errors came before the engine was there. `None` if it never was."""
+    """The number of errors before the engine was built, or `None` if it never was."""
 
     trace: Trace = field(default_factory=Trace)
 
@@ -91,61 +94,71 @@ class BuildLog:
 
 
 def read_log(lines: Iterable[str]) -> BuildLog:
-    """Read one build's log. Lines that it does not know are passed over."""
-    reader = _Reader()
+    """Parse one build's log. Lines of no known kind are skipped."""
+    reader = _LogReader()
     for line in lines:
         level, text = message(line)
-        reader.read(level, text, _KNOWN.match(text))
+        reader.read(level, text, _KNOWN_LINE.match(text))
     return reader.log
 
 
 def read_logs(lines: Iterable[str]) -> Iterator[BuildLog]:
-    """Read a file that may hold several runs, or none."""
-    reader = _Reader()
+    """Yield a `BuildLog` for each run in a file, which may hold several or none."""
+    reader = _LogReader()
     for line in lines:
         level, text = message(line)
-        known = _KNOWN.match(text)
-        if known and reader.is_past_its_run(known):
-            if reader.says_something:
+        known = _KNOWN_LINE.match(text)
+        if known and reader.starts_next_run(known):
+            if reader.has_content:
                 yield reader.log
-            reader = _Reader(reader.last_warning)
+            reader = _LogReader(reader.last_warning)
         reader.read(level, text, known, is_finished=line.endswith("\n"))
-    if reader.says_something:
+    if reader.has_content:
         yield reader.log
 
 
 def with_dla_marked(layers: Sequence[EngineLayer], log: BuildLog) -> Sequence[EngineLayer]:
-    """Take the log's word on the DLA's subgraphs where no layer's type names the DLA."""
+    """Return the layers with the log's subgraphs marked as DLA, if no layer's type says so."""
     if any(layer.on_dla for layer in layers):
         return layers
     named = {*log.dla_blocks, *log.offloaded, *(n for n in log.dla_layers if n.startswith("{"))}
     return [replace(layer, kind="DLA") if layer.name in named else layer for layer in layers]
 
 
-class _Reader:
+class _LogReader:
+    """A state machine that fills one `BuildLog`, line by line."""
+
     def __init__(self, last_warning: str = "") -> None:
         self.log = BuildLog()
         self.last_warning = last_warning
         self._trace = TraceReader(self.log.trace)
         self._block: dict[str, Precision | None] | None = None
-        self._list: str | None = None
+        self._open_list: str | None = None
         self._is_one_line = False
         self._is_calibrated = False
         self._has_severities = False
 
     @property
-    def says_something(self) -> bool:
-        """Any program may print `Model:` or `Error:`, so those alone do not make a log."""
+    def has_content(self) -> bool:
+        """Whether the lines were TensorRT's. Any program may print `Model:` or `Error:`."""
         log, trace = self.log, self.log.trace
-        told = (log.lists, log.fallbacks, log.engine, log.dla_blocks, log.offloaded, trace.figures)
+        findings = (
+            log.lists,
+            log.fallbacks,
+            log.engine,
+            log.dla_blocks,
+            log.offloaded,
+            trace.figures,
+        )
         return (
-            any(told)
+            any(findings)
             or bool(trace.verdict or (trace.profile and trace.profile.rows))
             or trace.command is not None
             or (self._has_severities and bool(log.errors or log.errors_survived is not None))
         )
 
-    def is_past_its_run(self, known: re.Match[str]) -> bool:
+    def starts_next_run(self, known: re.Match[str]) -> bool:
+        """Return whether a recognised line belongs to a later run than the one read so far."""
         log, text = self.log, known.string
         if known.lastgroup == "trace" and self._trace.repeats(text):
             return True
@@ -165,43 +178,46 @@ class _Reader:
     def read(
         self, level: str, text: str, known: re.Match[str] | None, is_finished: bool = True
     ) -> None:
-        """A line is not finished if the file ends within it."""
-        log, what = self.log, known and known.lastgroup
+        """Take in one line. It is not finished if the file ends within it."""
+        log, line_kind = self.log, known and known.lastgroup
         if not (text or level):
-            log.is_engine_open &= not is_finished
+            if is_finished:
+                log.is_engine_open = False
             return
         if self._trace.in_table and self._trace.read_row(text):
             return
-        if level in ("E", "F") or (not level and not what and self._is_crash(text)):
+        if level in ("E", "F") or (not level and not line_kind and self._is_crash(text)):
             self._has_severities |= bool(level)
             if not _CACHE_COMPLAINT.search(text):
                 log.errors.append(text)
             return
         if level == "W":
             log.warnings += 1
-        elif self._list and what != "listed":
+        elif self._open_list and line_kind != "listed":
             self._end_list(text, known, is_finished)
-        elif not level and not what and log.errors and log.errors[-1].endswith(":"):
+        elif not level and not line_kind and log.errors and log.errors[-1].endswith(":"):
             log.errors[-1] += f" {text}"
-        if what or is_finished:
-            log.is_engine_open = what in ("engine", "engine_layer")
+        if line_kind or is_finished:
+            log.is_engine_open = line_kind in ("engine", "engine_layer")
         if known:
             self._has_severities |= bool(level)
-            self._take(known)
+            self._record(known)
         if level != "V":
-            self.last_warning = "" if what else text
+            self.last_warning = "" if line_kind else text
 
     def _is_crash(self, text: str) -> bool:
-        """An exception after the engine was built is the calling program's own."""
+        """Return whether a line reports a crash. An exception after the build is not TensorRT's."""
         is_building = self.log.errors_survived is None
         return bool(_CRASH.match(text) or (is_building and _EXCEPTION.match(text)))
 
-    def _take(self, known: re.Match[str]) -> None:
+    def _record(self, known: re.Match[str]) -> None:
+        """Add what a recognised line says to the log."""
         log, text = self.log, known.string
         match known.lastgroup:
             case "fallback":
                 log.fallbacks.append(read_fallback(text, self.last_warning))
-                log.moved_after_list += "gpu" in log.lists
+                if "gpu" in log.lists:
+                    log.moved_after_list += 1
             case "heading":
                 self._begin_list(known["device"].lower())
                 self._is_one_line = "Layers running" in text  # as up to TensorRT 7
@@ -231,27 +247,32 @@ class _Reader:
         if device == "dla":
             log.dla_layers, log.gpu_layers, log.lists, log.moved_after_list = [], [], {}, 0
             log.errors_survived, self._is_calibrated = None, False
-        self._list, log.lists[device] = device, "open"
+        self._open_list, log.lists[device] = device, "open"
 
     def _add_listed(self, device: str, name: str, kind: str | None) -> None:
         log = self.log
-        if self._list != device:
+        if self._open_list != device:
             log.lists[device] = "broken"
         self._is_one_line = False
         if device == "dla":
             log.dla_layers.append(name.removesuffix(","))
         else:
             log.gpu_layers.append(name)
-            log.gpu_kinds.update({name: kind} if kind else {})
+            if kind:
+                log.gpu_kinds[name] = kind
 
     def _end_list(self, text: str, known: re.Match[str] | None, is_finished: bool) -> None:
-        """The DLA's list is whole once the GPU's heading follows it."""
-        assert self._list
-        log, device = self.log, self._list
+        """Take a line that is no entry of the open list, and decide whether that list is whole.
+
+        The DLA's list is whole only once the GPU's heading follows it.
+        """
+        assert self._open_list
+        log, device = self.log, self._open_list
         if _LEFT_OUT.fullmatch(text):
             log.lists[device] = "broken"
         elif self._is_one_line and not known:
-            (log.dla_layers if device == "dla" else log.gpu_layers).extend(listed(text))
+            names = log.dla_layers if device == "dla" else log.gpu_layers
+            names.extend(listed(text))
         if log.lists[device] == "open" and (is_finished or known):
             if device == "gpu" or (known and known["device"] == "GPU"):
                 log.lists[device] = "whole"
@@ -260,4 +281,4 @@ class _Reader:
             else:
                 self._is_one_line = False
                 return
-        self._list = None
+        self._open_list = None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 # As in `a + b`, `a || b`, `PWN(a, b)`, `2-layer MLP: a -> b` and `{ForeignNode[a...b]}`.
-_JOINT = re.compile(r"( \+ | \|\|? | -> |[,:] (?!\+ )|\.\.\.|[][(){}\x1e\x1f])")
+_SEPARATOR = re.compile(r"( \+ | \|\|? | -> |[,:] (?!\+ )|\.\.\.|[][(){}\x1e\x1f])")
 
 _REFORMAT = re.compile(
     r"Reformatting CopyNode for (?:Network )?(Input|Output)(?: Tensor)? (?:(\d{1,9}) to )?(.*)",
@@ -29,7 +29,7 @@ class Copy(NamedTuple):
 
 
 def copy_named(name: str) -> Copy | None:
-    """What a reformat's name tells, in the forms of TensorRT 7 to 10."""
+    """Parse a reformat's name as TensorRT 7 to 10 write it. Other names give `None`."""
     if match := _REFORMAT.match(name):
         return Copy("input" if match[1] == "Input" else "output", int(match[2] or 0), match[3])
     if match := _OLD_REFORMAT.fullmatch(name):
@@ -38,33 +38,33 @@ def copy_named(name: str) -> Copy | None:
 
 
 def is_old_transfer(name: str) -> bool:
-    """Whether it is a row with which older stacks hand a tensor to the DLA or take it back."""
+    """Return whether a row is one with which older releases pass a tensor to or from the DLA."""
     return bool(_OLD_TRANSFER.search(name))
 
 
 def is_foreign(name: str) -> bool:
-    """Whether it names a whole subgraph, on the DLA or the GPU, after its two ends."""
+    """Return whether a name is that of a whole subgraph, on the DLA or the GPU."""
     return name.startswith("{ForeignNode[") and name.endswith("]}")
 
 
 def is_kernel(name: str) -> bool:
-    """Whether it names one kernel of a fused GPU group, as TensorRT 10 does."""
+    """Return whether a name is that of one kernel of a fused GPU group, as in TensorRT 10."""
     return is_unnamed_kernel(name) or kernel_group(name) is not None
 
 
 def is_unnamed_kernel(name: str) -> bool:
-    """Whether it is a kernel whose name was made up, and so holds no node's name."""
+    """Return whether a kernel's name was generated, and so holds no node's name."""
     return name.startswith(_GENERATED)
 
 
 def kernel_group(name: str) -> int | None:
-    """The place of a kernel's group among the engine's layers, if each group is counted as one."""
+    """Return the index of a kernel's group among the engine's layers, counting each group once."""
     match = _NUMBERED_KERNEL.fullmatch(name)
     return int(match["group"]) if match else None
 
 
 def kernel_spelling(name: str) -> str:
-    """A name with underscores for its dots and other signs, as kernels and their tensors have."""
+    """Return a name with underscores for its punctuation, as kernels and their tensors have it."""
     return re.sub(r"[^\w/]", "_", name)
 
 
@@ -77,13 +77,13 @@ def by_kernel_spelling(names: Iterable[str]) -> dict[str, str]:
 
 
 def old_members(name: str) -> list[str]:
-    """The layers of a DLA subgraph as TensorRT 7 names it, `{a,b,c}`. Other names have none."""
+    """Return the layers in a subgraph's name of TensorRT 7, `{a,b,c}`. Other names have none."""
     is_old = name.startswith("{") and name.endswith("}") and not is_foreign(name)
     return listed(name[1:-1]) if is_old else []
 
 
 def listed(text: str) -> list[str]:
-    """The names between commas. Those inside brackets, as in `PWN(a, b)`, part nothing."""
+    """Split a text at its commas, except for those inside brackets, as in `PWN(a, b)`."""
     names, start, depth = [], 0, 0
     for mark in re.finditer(r"[][(){},]", text):
         if mark[0] != ",":
@@ -95,26 +95,29 @@ def listed(text: str) -> list[str]:
 
 
 def parts(name: str) -> list[str]:
-    """The layers that a fused name seems to hold, where the network is not at hand."""
+    """Guess the layers within a fused name, for when the network is not available."""
     if (kernel := _NUMBERED_KERNEL.fullmatch(name)) and not is_unnamed_kernel(name):
         return kernel["stem"].split("+")
-    words = _JOINT.split(re.sub(r"\(Unnamed Layer\* \d+\) \[\w+\]", "", name))[::2]
+    words = _SEPARATOR.split(re.sub(r"\(Unnamed Layer\* \d+\) \[\w+\]", "", name))[::2]
     return [word for word in map(str.strip, words) if word not in ("", "PWN", "ForeignNode")]
 
 
 class Names:
-    """`owners` gives the node of each layer of the parsed network, by the layer's name."""
+    """A lookup from the names of engine layers to the ONNX nodes within them.
+
+    `owners` gives the node of each layer of the parsed network, by the layer's name.
+    """
 
     def __init__(self, owners: Mapping[str, str]) -> None:
         self._owners = owners
-        self._most_pieces = max((len(_JOINT.split(name)) for name in owners), default=1)
+        self._most_pieces = max((len(_SEPARATOR.split(name)) for name in owners), default=1)
         self._respelled = by_kernel_spelling(owners)
 
     def nodes_in(self, text: str) -> tuple[str, ...]:
-        """The nodes whose layers `text` names. A name may itself hold brackets, or ` + `."""
+        """Return the nodes whose layers `text` names. A name may itself hold brackets or ` + `."""
         if text not in self._owners and (kernel := _NUMBERED_KERNEL.fullmatch(text)):
             return self._nodes_of_kernel(kernel["stem"])
-        pieces = _JOINT.split(text)  # words at the even places, joints at the odd ones
+        pieces = _SEPARATOR.split(text)  # words at the even indices, separators at the odd ones
         found = []
         start = 0
         while start < len(pieces):

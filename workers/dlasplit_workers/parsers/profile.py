@@ -1,4 +1,4 @@
-"""Profiles, corrected for where older stacks book the DLA's time."""
+"""Correcting the profiles of older releases, which report the DLA's time in the wrong row."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dlasplit_workers.board import Row
 
-_OLD_STACK = re.compile(r" (to nvm|from nvm|finish|reformatter \d+)$")
+_OLD_COPY_NAME = re.compile(r" (to nvm|from nvm|finish|reformatter \d+)$")
 
 
 def reattribute_dla_time(rows: Sequence[Row], *, guess: bool = True) -> tuple[Row, ...]:
@@ -16,47 +16,54 @@ def reattribute_dla_time(rows: Sequence[Row], *, guess: bool = True) -> tuple[Ro
     the result holds the wait. That copy's own time cannot be told from the wait, so it keeps as
     much as the copy into the subgraph took or, without `guess`, nothing.
     """
-    booked = list(rows)
-    if not _books_late(rows):
-        return tuple(booked)
-    for at, subgraph in enumerate(rows):
-        if subgraph.kind != "dla" or (waiter := waiting_copy(rows, at)) is None:
+    corrected = list(rows)
+    if not _is_misattributed(rows):
+        return tuple(corrected)
+    for index, subgraph in enumerate(rows):
+        if subgraph.kind != "dla" or (waiter := waiting_copy(rows, index)) is None:
             continue
-        both = rows[waiter].ms
-        if both > subgraph.ms:
-            entry = booked[at - 1].ms if at and _is_copy(booked[at - 1]) else 0.0
-            kept = min(entry, both / 2) if guess else 0.0
-            booked[at] = replace(subgraph, ms=subgraph.ms + (both - kept))
-            booked[waiter] = replace(rows[waiter], ms=kept)
-    return tuple(booked)
+        wait_and_copy_ms = rows[waiter].ms
+        if wait_and_copy_ms > subgraph.ms:
+            copy_in_ms = (
+                corrected[index - 1].ms if index and _is_copy(corrected[index - 1]) else 0.0
+            )
+            copy_ms = min(copy_in_ms, wait_and_copy_ms / 2) if guess else 0.0
+            corrected[index] = replace(subgraph, ms=subgraph.ms + (wait_and_copy_ms - copy_ms))
+            corrected[waiter] = replace(rows[waiter], ms=copy_ms)
+    return tuple(corrected)
 
 
 def is_usable(rows: Sequence[Row], *, has_dla: bool) -> bool:
-    """Whether a profile has times at all, and any for the DLA of an engine that uses it."""
+    """Return whether a profile has any times, and any for the DLA if the engine uses it."""
     return any(
         row.ms > 0 and (row.kind == "dla" or not has_dla) for row in reattribute_dla_time(rows)
     )
 
 
-def _books_late(rows: Sequence[Row]) -> bool:
-    """By the names that those stacks give their copies, or by times that no other could give."""
-    if any(_is_copy(row) and _OLD_STACK.search(row.name) for row in rows):
+def _is_misattributed(rows: Sequence[Row]) -> bool:
+    """Return whether the DLA's time is in the copies after it, judging by names or by times."""
+    if any(_is_copy(row) and _OLD_COPY_NAME.search(row.name) for row in rows):
         return True
-    subgraphs = [at for at, row in enumerate(rows) if row.kind == "dla"]
-    waiters = (waiting_copy(rows, at) for at in subgraphs)
-    behind_ms = sum(rows[at].ms for at in waiters if at is not None)
-    before_ms = sum(rows[at - 1].ms for at in subgraphs if at and _is_copy(rows[at - 1]))
-    own_ms = sum(rows[at].ms for at in subgraphs)
+    subgraphs = [index for index, row in enumerate(rows) if row.kind == "dla"]
+    waiters = (waiting_copy(rows, index) for index in subgraphs)
+    behind_ms = sum(rows[index].ms for index in waiters if index is not None)
+    before_ms = sum(
+        rows[index - 1].ms for index in subgraphs if index and _is_copy(rows[index - 1])
+    )
+    own_ms = sum(rows[index].ms for index in subgraphs)
     return own_ms > 0 and behind_ms > max(5 * own_ms, 3 * before_ms)
 
 
 def waiting_copy(rows: Sequence[Row], subgraph: int) -> int | None:
-    """The first copy after a subgraph. A `finish` row only releases a buffer."""
-    for at in range(subgraph + 1, len(rows)):
-        if rows[at].kind == "dla":
+    """Return the index of the first copy after a subgraph, which waits for the DLA's result.
+
+    A `finish` row does not count, since it only releases a buffer.
+    """
+    for index in range(subgraph + 1, len(rows)):
+        if rows[index].kind == "dla":
             break
-        if _is_copy(rows[at]) and not rows[at].name.endswith(" finish"):
-            return at
+        if _is_copy(rows[index]) and not rows[index].name.endswith(" finish"):
+            return index
     return None
 
 

@@ -1,4 +1,4 @@
-"""From a profiler's names and times to rows that say what each one is."""
+"""Classifying a profiler's names and times as rows of the board protocol."""
 
 import re
 from collections.abc import Iterable
@@ -18,6 +18,7 @@ _HELPER = re.compile(r"^[a-z_]+?_(before|after|of)_")  # as in `reshape_after_/f
 def read_rows(
     times: Iterable[tuple[str, float]], wiring: Wiring, placement: Placement
 ) -> tuple[Row, ...]:
+    """Return a row for each profiled layer, with its kind and its nodes or its tensor."""
     layers = {layer.name: layer for layer in wiring.layers}
     borders = Borders(wiring.layers)
     unnamed = _nodes_of_unnamed_kernels(wiring, placement)
@@ -26,10 +27,10 @@ def read_rows(
         layer = layers.get(name) or EngineLayer(name, "")
         old_transfer = borders.has_dla and is_old_transfer(name)
         # A Slice or a Cast can become a layer of kind Reformat. That is the node's own work.
-        copies = layer.is_reformat or (layer.kind == "Reformat" and not wiring.named_by(layer))
+        is_copy = layer.is_reformat or (layer.kind == "Reformat" and not wiring.named_by(layer))
         if layer.on_dla:
             rows.append(Row(name, ms, "dla", placement.members.get(name, ())))
-        elif copies or old_transfer:
+        elif is_copy or old_transfer:
             crosses = old_transfer or borders.crossed_by(layer)
             tensor = next(iter(wiring.tensors(layer.inputs + layer.outputs)), None)
             rows.append(Row(name, ms, "transfer" if crosses else "reformat", tensor=tensor))
@@ -41,7 +42,10 @@ def read_rows(
 
 
 def _nodes_of_unnamed_kernels(wiring: Wiring, placement: Placement) -> dict[str, tuple[str, ...]]:
-    """A kernel that names no node stands for those of its group that none names, or for all."""
+    """Return the nodes of each kernel that names none.
+
+    Such a kernel stands for the nodes of its group that no other kernel names, or else for all.
+    """
     found: dict[str, tuple[str, ...]] = {}
     for group in fused_groups(wiring):
         named = {kernel.name: wiring.named_by(kernel) for kernel in group.kernels}
@@ -53,12 +57,12 @@ def _nodes_of_unnamed_kernels(wiring: Wiring, placement: Placement) -> dict[str,
 
 
 def _gpu_nodes(layer: EngineLayer, wiring: Wiring, placement: Placement) -> tuple[str, ...]:
-    """A node can take several kernels, and is then in the row of each."""
+    """Return a GPU layer's nodes. A node that takes several kernels is in the row of each."""
     named = wiring.named_by(layer) or wiring.names.nodes_in(_HELPER.sub("", layer.name))
     nodes = dict.fromkeys(placement.members.get(layer.name, ()) + named)
     # A log lists a fused group as one layer, where the profile has a row for each of its kernels.
-    place = kernel_group(layer.name)
-    if not nodes and place is not None and place < len(wiring.layers):
-        group = wiring.layers[place]
+    group_index = kernel_group(layer.name)
+    if not nodes and group_index is not None and group_index < len(wiring.layers):
+        group = wiring.layers[group_index]
         nodes = dict.fromkeys(placement.members.get(group.name, ()) if group.is_foreign else ())
     return tuple(node for node in nodes if placement.choices[node].device == "gpu")

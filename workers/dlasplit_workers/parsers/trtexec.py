@@ -1,4 +1,4 @@
-"""What trtexec prints around a build: its command, the device, the timings and the profile."""
+"""Parsing what trtexec prints around a build: its command, the device, timings and profile."""
 
 import re
 from dataclasses import dataclass, field
@@ -45,12 +45,14 @@ TRACE += f"|(?i:{_HEADING.pattern})"
 
 @dataclass
 class Profile:
+    """A per-layer profile, as trtexec prints or exports it."""
+
     rows: list[tuple[str, float]] = field(default_factory=list)
     """Each engine layer's name and mean time, in the order of execution."""
 
     iterations: int | None = None
     is_whole: bool = False
-    """It has its end, and its rows add up to its own total."""
+    """Whether the profile has its end, and its rows add up to its own total."""
 
     @property
     def is_sorted(self) -> bool:
@@ -61,16 +63,22 @@ class Profile:
 
 @dataclass
 class Trace:
+    """What trtexec itself printed in one run, apart from TensorRT's messages."""
+
     command: str | None = None
-    """Known where the log has trtexec's first line."""
+    """The command line, if the log has trtexec's first line."""
 
     verdict: str | None = None
+    """`passed` or `failed`, if the log has trtexec's last line."""
+
     facts: dict[str, str] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
     profile: Profile | None = None
 
 
 class TraceReader:
+    """A parser that fills one `Trace`, line by line."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._heading = ""
@@ -78,7 +86,7 @@ class TraceReader:
         self.in_table = False
 
     def repeats(self, text: str) -> bool:
-        """Whether the line belongs to another run than the one so far."""
+        """Return whether the line belongs to a later run than the one read so far."""
         trace = self._trace
         if trace.verdict or text.startswith("&&&& RUNNING"):
             return True
@@ -91,6 +99,7 @@ class TraceReader:
         return bool(_EXPORTER.match(text)) and "tensorrt" in trace.facts
 
     def read(self, text: str) -> None:
+        """Take in a line that `TRACE` matches."""
         trace = self._trace
         if match := _BANNER.match(text):
             self._read_banner(*match.groups())
@@ -115,7 +124,7 @@ class TraceReader:
             self.in_table = True
 
     def read_row(self, text: str) -> bool:
-        """Take a line of the profile's table, if it is one.
+        """Take in a row of the profile's table, and return whether the line was one.
 
         The name comes first up to TensorRT 8.5 and last from 8.6. The three or four numbers are
         the total, the mean, from 8.4 the median, and the percentage.

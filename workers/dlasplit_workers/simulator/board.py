@@ -32,7 +32,7 @@ _WORKLOADS_KEPT = 16
 
 
 class SimulatedBoard:
-    """A module under one release of TensorRT, by default its last.
+    """A simulated Jetson module with one release of TensorRT, by default its latest.
 
     `noise` is the relative spread of a timing, `build_s` the real seconds that a build takes, and
     `refuse_late` names nodes that pass the probe and are moved to the GPU all the same.
@@ -108,7 +108,7 @@ class SimulatedBoard:
         self._closed.set()
 
     def costs(self, workload: Workload) -> Costs:
-        """The noise-free truth, for benchmarks and tests. It is no part of the board protocol."""
+        """Return the noise-free costs, for benchmarks and tests. This is not in the protocol."""
         # A graph has no hash, and one that came through Ray is a new but equal object each time.
         for known, costs in self._recent:
             if known is workload or known == workload:
@@ -131,14 +131,14 @@ def simulated_board(
     build_s: float | None = None,
     refuse_late: Collection[str] = (),
 ) -> SimulatedBoard:
-    """The board that a name such as `agx-orin` or `agx-orin@8.5` stands for."""
-    key, at, wanted = name.partition("@")
+    """Return the board that a name such as `agx-orin` or `agx-orin@8.5` stands for."""
+    key, at_sign, wanted = name.partition("@")
     if key not in MODULES:
         valid = ", ".join(f"sim:{known}" for known in MODULES)
         raise InputError(f"There is no simulated board {key!r}. Use one of {valid}.")
     module = MODULES[key]
     versions = {f"{major}.{minor}": (major, minor) for major, minor in module.versions}
-    if at and wanted not in versions:
+    if at_sign and wanted not in versions:
         valid = " or ".join(f"sim:{key}@{version}" for version in versions)
         raise InputError(f"sim:{key} has no TensorRT {wanted!r}. Use {valid}.")
     if build_s is None:

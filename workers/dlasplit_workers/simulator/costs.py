@@ -1,6 +1,6 @@
-"""The truth behind a simulated board, free of noise. A search must never see it.
+"""The true, noise-free costs behind a simulated board. A search must never see them.
 
-It is separable, so that a benchmark can solve for the best plan. Take a plan that gives one choice
+They are separable, so a benchmark can solve for the best plan. Take a plan that gives one choice
 to each of `runs` and keeps within the subgraph cap, and replace each choice by the one `granted`.
 Its latency is then exactly the sum of
 
@@ -25,6 +25,8 @@ __all__ = ["OUTSIDE", "Costs", "Totals"]
 
 
 class Totals(NamedTuple):
+    """The noise-free figures of one simulated engine."""
+
     latency_ms: float
     gpu_ms: float
     transfer_ms: float
@@ -52,7 +54,7 @@ class Costs:
         self._builder = Builder(placer)
 
     def granted(self, run: Run, asked: Choice) -> Choice:
-        """What a run gets, after refusals early and late and for want of INT8."""
+        """Return the choice that a run really gets, after refusals and where INT8 is missing."""
         return self._builder.placer.granted(run[0].name, asked)
 
     def run_ms(self, run: Run, choice: Choice) -> float:
@@ -65,5 +67,5 @@ class Costs:
         return self._builder.build(plan)
 
     def totals(self, plan: Plan) -> Totals:
-        """The figures of any plan, even one that cuts through runs or exceeds the cap."""
+        """Return the figures of any plan, even one that cuts through runs or exceeds the cap."""
         return Totals.of(self.engine(plan), self.speeds)

@@ -9,14 +9,14 @@ from dlasplit_spaces.graph.fusion import POINTWISE
 from dlasplit_spaces.plan import Choice, Plan, Port
 from dlasplit_workers.simulator.placement import Placer, Subgraphs
 from dlasplit_workers.simulator.roofline import Free, Launch, Speeds, Work
-from dlasplit_workers.simulator.work import Run, conversion_work, run_work, thinned
+from dlasplit_workers.simulator.work import Run, conversion_work, run_work, with_sparse_weights
 
 OUTSIDE = Choice("gpu", "fp32")
 """Where the network's inputs come from, and where its outputs go."""
 
 
 class Step(NamedTuple):
-    """What a profile shows as one row."""
+    """One step of an inference, which a profile shows as one row."""
 
     name: str
     kind: Literal["gpu", "dla", "transfer", "reformat"]
@@ -30,14 +30,16 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Engine:
+    """A plan as the simulated builder realises it."""
+
     placement: Mapping[str, Choice]
     subgraphs: Subgraphs
     steps: tuple[Step, ...]
-    """In the order of execution. No two overlap."""
+    """The steps in the order of execution. No two overlap."""
 
 
 class Builder:
-    """Builds the engines of one graph, and counts the work in each piece only once."""
+    """A builder of simulated engines for one graph, which caches the work of each piece."""
 
     def __init__(self, placer: Placer) -> None:
         self.placer = placer
@@ -61,31 +63,35 @@ class Builder:
     def build(self, plan: Plan) -> Engine:
         placement, subgraphs = self.placer.place(plan)
         layers = self._layers(placement, subgraphs, plan.options.sparse_weights)
-        ends = {port.tensor: self._end(port, placement) for port in plan.options.io}
-        return Engine(placement, subgraphs, tuple(self._with_conversions(layers, placement, ends)))
+        port_choices = {port.tensor: self._port_choice(port, placement) for port in plan.options.io}
+        return Engine(
+            placement, subgraphs, tuple(self._with_conversions(layers, placement, port_choices))
+        )
 
-    def _end(self, port: Port, placement: Mapping[str, Choice]) -> Choice:
-        """The choice that reads or writes a port with no conversion."""
+    def _port_choice(self, port: Port, placement: Mapping[str, Choice]) -> Choice:
+        """Return the choice that reads or writes a port with no conversion."""
         writer = self._graph.producer.get(port.tensor)
         nodes = (writer,) if writer else self._graph.readers[port.tensor]
-        is_dlas = port.format != "linear" and placement[nodes[0].name].device == "dla"
-        return Choice("dla" if is_dlas else "gpu", port.type)
+        is_on_dla = port.format != "linear" and placement[nodes[0].name].device == "dla"
+        return Choice("dla" if is_on_dla else "gpu", port.type)
 
     def _layers(
         self, placement: Mapping[str, Choice], subgraphs: Subgraphs, is_sparse: bool
     ) -> Iterator[Step]:
-        """Each subgraph, followed by the GPU layers that waited for it."""
+        """Yield the engine's layers in order: each subgraph, then the GPU layers that need it."""
         stage = {name: index for index, names in enumerate(subgraphs, 1) for name in names}
         inside: list[list[Work]] = [[Launch()] for _ in subgraphs]
         after: list[list[Step]] = [[] for _ in range(len(subgraphs) + 1)]
         for run, choice in self._pieces(placement):
             work, names = self.run_work(run, choice), tuple(node.name for node in run)
             if is_sparse and names[0] in self._graph.sparse:
-                work = thinned(self._graph, run, work)
+                work = with_sparse_weights(self._graph, run, work)
             if choice.device == "dla":
                 inside[stage[names[0]] - 1].append(work)
                 continue
-            read = (self._graph.producer.get(t) for name in names for t in self._reads[name])
+            read = (
+                self._graph.producer.get(tensor) for name in names for tensor in self._reads[name]
+            )
             ready = max((stage.get(node.name, 0) for node in read if node), default=0)
             stage.update(dict.fromkeys(names, ready))
             after[ready].append(Step(_kernel_name(run), "gpu", (work,), names))
@@ -95,23 +101,29 @@ class Builder:
             yield from waiting
 
     def _pieces(self, placement: Mapping[str, Choice]) -> Iterator[tuple[Run, Choice]]:
-        """The fused runs, each cut wherever the choice changes within it."""
+        """Yield the fused runs, each cut wherever the choice changes within it."""
         for run in self.placer.runs:
             for choice, nodes in groupby(run, lambda node: placement[node.name]):
                 yield tuple(nodes), choice
 
     def _with_conversions(
-        self, layers: Iterator[Step], placement: Mapping[str, Choice], ends: Mapping[str, Choice]
+        self,
+        layers: Iterator[Step],
+        placement: Mapping[str, Choice],
+        port_choices: Mapping[str, Choice],
     ) -> Iterator[Step]:
-        """Convert a tensor once for each choice that reads it, just before its first reader."""
+        """Yield the layers, with one conversion of a tensor for each choice that reads it.
+
+        A conversion comes just before its first reader.
+        """
         graph = self._graph
         written = {tensor: placement[node.name] for tensor, node in graph.producer.items()}
-        written.update((tensor, ends.get(tensor, OUTSIDE)) for tensor in graph.inputs)
-        at_hand = set(written.items())
+        written.update((tensor, port_choices.get(tensor, OUTSIDE)) for tensor in graph.inputs)
+        available = set(written.items())
 
         def convert(wanted: list[tuple[str, Choice]], side: str, layer: str) -> Iterator[Step]:
-            missing = [pair for pair in dict.fromkeys(wanted) if pair not in at_hand]
-            at_hand.update(missing)
+            missing = [pair for pair in dict.fromkeys(wanted) if pair not in available]
+            available.update(missing)
             for index, (tensor, new) in enumerate(missing):
                 old = written[tensor]
                 if not isinstance(work := self.conversion_work(tensor, old, new), Free):
@@ -119,15 +131,21 @@ class Builder:
                     yield Step(name, _conversion_kind(old, new), (work,), tensor=tensor)
 
         for layer in layers:
-            inputs = [(t, placement[name]) for name in layer.nodes for t in self._reads[name]]
+            inputs = [
+                (tensor, placement[name]) for name in layer.nodes for tensor in self._reads[name]
+            ]
             for step in convert(inputs, "Input", layer.name):
                 if step.kind == "dla":  # the DLA changes precision itself, in no row of its own
                     layer = layer._replace(works=layer.works + step.works)
                 else:
                     yield step
             yield layer
-            results = (t for name in layer.nodes for t in graph.named[name].outputs)
-            outputs = [(t, ends.get(t, OUTSIDE)) for t in results if t in graph.outputs]
+            results = (tensor for name in layer.nodes for tensor in graph.named[name].outputs)
+            outputs = [
+                (tensor, port_choices.get(tensor, OUTSIDE))
+                for tensor in results
+                if tensor in graph.outputs
+            ]
             yield from convert(outputs, "Output", layer.name)
 
 

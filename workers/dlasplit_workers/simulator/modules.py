@@ -17,6 +17,8 @@ RELEASES: Mapping[Version, str] = {(8, 5): "8.5.2", (8, 6): "8.6.2", (10, 3): "1
 
 @dataclass(frozen=True)
 class Module:
+    """A Jetson module, whose speeds are scaled from those fitted to its chip's AGX module."""
+
     name: str
     chip: Chip
     versions: tuple[Version, ...]
@@ -25,7 +27,7 @@ class Module:
     gpu: float = 1
     dla: float = 1
     memory: float = 1
-    """Published peak rates, over those of the chip's AGX module."""
+    """`gpu`, `dla` and `memory` are published peak rates, relative to the AGX module's."""
 
     @property
     def speeds(self) -> Speeds:

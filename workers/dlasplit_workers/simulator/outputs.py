@@ -1,4 +1,4 @@
-"""A simulated engine's outputs: its placement really run, as a typed model in ONNX Runtime."""
+"""The outputs of a simulated engine, computed by running its precisions in ONNX Runtime."""
 
 from collections.abc import Mapping
 
@@ -10,6 +10,7 @@ from dlasplit_workers.board import OUTPUTS_FILE, Job
 
 
 def write_outputs(job: Job, placement: Mapping[str, Choice]) -> None:
+    """Run the workload's samples in the placement's precisions, and write `outputs.npz`."""
     workload = job.workload
     assert workload.samples
     typed = TypedModels(workload.model, workload.graph, workload.scales).of(placement)

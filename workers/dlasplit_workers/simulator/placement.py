@@ -17,7 +17,7 @@ _NO_INT8 = frozenset({*ALWAYS_FP16, "LayerNormalization", "InstanceNormalization
 
 
 class Placer:
-    """The builder's decisions on one graph. All but the subgraph cap fall on whole fused runs.
+    """The simulated builder's decisions on one graph. All but the cap apply to whole fused runs.
 
     `calibrated` holds the tensors that have an INT8 scale, or is `None` if all do. `refuse_late`
     names further nodes to refuse for no reason given.
@@ -33,7 +33,7 @@ class Placer:
         self.graph = graph
         self.target = target
         self.refusals = refusals(graph, target)
-        """What the rules refuse, and a probe therefore tells."""
+        """The nodes that the DLA rules refuse, which a probe therefore reports."""
 
         self.runs = fuse(graph, kind=lambda node: node.name in self.refusals)
         late = {*refuse_late, *(node.name for node in graph.nodes if _fails_late(graph, node))}
@@ -51,7 +51,7 @@ class Placer:
         }
 
     def granted(self, name: str, asked: Choice) -> Choice:
-        """What a node gets for what it asks, while the plan keeps within the subgraph cap."""
+        """Return the choice that a node really gets, if the plan keeps within the subgraph cap."""
         if asked.precision == "int8" and name in self._without_int8:
             asked = Choice(asked.device, "fp16")
         if asked.device == "dla" and (
@@ -63,7 +63,7 @@ class Placer:
         return asked
 
     def place(self, plan: Plan) -> tuple[dict[str, Choice], Subgraphs]:
-        """Each node's real choice, and the DLA's subgraphs.
+        """Return each node's real choice, and the DLA's subgraphs.
 
         An automatic plan asks the same of every node, so it needs no case of its own: the DLA gets
         all that it takes, however many pieces that makes, up to the cap.
@@ -72,7 +72,7 @@ class Placer:
         subgraphs = self._subgraphs(placement)
         if len(subgraphs) <= self.target.max_subgraphs:
             return placement, subgraphs
-        # Real survivors are not simply the first ones. Here they are those with most arithmetic.
+        # TensorRT does not simply keep the first subgraphs. Here those with most arithmetic stay.
         for excess in sorted(subgraphs, key=self._macs, reverse=True)[self.target.max_subgraphs :]:
             placement.update({name: Choice("gpu", placement[name].precision) for name in excess})
         return placement, self._subgraphs(placement)
@@ -85,6 +85,7 @@ class Placer:
         return sum(self.graph.named[name].macs for name in names)
 
     def _whole_runs(self, names: set[str]) -> frozenset[str]:
+        """Return all nodes of the runs that hold any of `names`, apart from early refusals."""
         names = names - self.refusals.keys()
         runs = (run for run in self.runs if any(node.name in names for node in run))
         return frozenset(node.name for run in runs for node in run)
@@ -95,7 +96,7 @@ def _fails_late(graph: Graph, node: Node) -> bool:
 
 
 def _has_scales(graph: Graph, run: tuple[Node, ...], calibrated: Container[str] | None) -> bool:
-    """Whether every float tensor that enters or leaves the run has a scale."""
+    """Return whether every float tensor that enters or leaves the run has a scale."""
     if calibrated is None:
         return True
     inner = {name for node in run[:-1] for name in node.outputs}

@@ -8,7 +8,7 @@ from dlasplit_spaces.plan import Precision
 
 @dataclass(frozen=True, kw_only=True)
 class Speeds:
-    """Sustained rates, in 10^9 multiply-accumulates, bytes or elements a second."""
+    """A board's sustained rates, in 10^9 multiply-accumulates, bytes or elements a second."""
 
     gpu_fp16_gmacs: float
     gpu_fp32_gain: float
@@ -31,7 +31,7 @@ class Speeds:
     transfer_ms: float
 
     def scaled(self, *, gpu: float, dla: float, memory: float) -> "Speeds":
-        """The same chip with other peak rates, each given as a ratio to this one's."""
+        """Return the speeds of this chip at other peak rates, each given as a ratio."""
         return replace(
             self,
             gpu_fp16_gmacs=self.gpu_fp16_gmacs * gpu,
@@ -55,14 +55,14 @@ class Kernel:
     precision: Precision
     macs: int
     bytes: int
-    quirk: float
-    """How much slower this very shape is than the roofline says."""
+    shape_factor: float
+    """How much slower this particular shape is than the roofline says."""
 
     def ms(self, speeds: Speeds) -> float:
         gain = {"fp32": speeds.gpu_fp32_gain, "fp16": 1, "int8": speeds.gpu_int8_gain}
         computing = self.macs / (speeds.gpu_fp16_gmacs * gain[self.precision])
         moving = self.bytes / speeds.gpu_gbytes
-        return speeds.gpu_kernel_ms + self.quirk * _overlap(computing, moving) / _NS_PER_MS
+        return speeds.gpu_kernel_ms + self.shape_factor * _overlap(computing, moving) / _NS_PER_MS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,14 +71,14 @@ class DlaLayer:
 
     precision: Precision
     tensor_bytes: int
-    quirk: float
+    shape_factor: float
     macs: int = 0
     weight_bytes: int = 0
     pointwise_bytes: int = 0
-    """Bytes that take a pass of their own through the pointwise unit."""
+    """The bytes that take a separate pass through the pointwise unit."""
 
     shuffled: int = 0
-    """Elements that are visited one by one, across the DLA's layout."""
+    """The number of elements that are visited one by one, across the DLA's layout."""
 
     def ms(self, speeds: Speeds) -> float:
         gain = speeds.dla_int8_gain if self.precision == "int8" else 1
@@ -92,23 +92,26 @@ class DlaLayer:
             + self.shuffled / speeds.dla_shuffle_gelements
         )
         busy_ns = _overlap(computing, moving) + passes
-        return speeds.dla_layer_ms + self.quirk * busy_ns / _NS_PER_MS
+        return speeds.dla_layer_ms + self.shape_factor * busy_ns / _NS_PER_MS
 
 
 @dataclass(frozen=True)
 class Transfer:
-    """The GPU repacks a tensor to or from the DLA's layout."""
+    """The GPU's work to repack a tensor to or from the DLA's layout."""
 
     bytes: int
-    quirk: float
+    shape_factor: float
 
     def ms(self, speeds: Speeds) -> float:
-        return speeds.transfer_ms + self.quirk * self.bytes / speeds.transfer_gbytes / _NS_PER_MS
+        return (
+            speeds.transfer_ms
+            + self.shape_factor * self.bytes / speeds.transfer_gbytes / _NS_PER_MS
+        )
 
 
 @dataclass(frozen=True)
 class Launch:
-    """A subgraph is handed to the DLA, and its end awaited."""
+    """The fixed work of submitting a subgraph to the DLA and awaiting its end."""
 
     def ms(self, speeds: Speeds) -> float:
         return speeds.dla_subgraph_ms
@@ -116,7 +119,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class Free:
-    """What takes no time, such as another view of the same memory."""
+    """An operation that takes no time, such as another view of the same memory."""
 
     def ms(self, speeds: Speeds) -> float:
         return 0.0
@@ -128,5 +131,5 @@ _NS_PER_MS = 1e6
 
 
 def _overlap(computing: float, moving: float) -> float:
-    """A roofline with a round corner: the slower of the two, and more where they are close."""
+    """Return a smooth maximum: the longer of the two times, and more where they are close."""
     return math.hypot(computing, moving)

@@ -1,4 +1,4 @@
-"""What a stopwatch and a profiler make of an engine's true times."""
+"""A simulated timing and profile: an engine's true times, with noise and profiler overhead."""
 
 import math
 import random
@@ -10,7 +10,7 @@ from dlasplit_workers.simulator.roofline import Speeds
 _RUNS = 100
 _P90, _P99 = 1.28, 2.33  # of a normal distribution, in standard deviations
 
-_ROW_NOISE = 2  # times that of the whole, since a row is short
+_ROW_NOISE = 2  # relative to the noise of the whole engine, since a row is short
 _ROW_OVERHEAD_MS = 0.002
 _LEAST_OVERSTATEMENT = 1.03
 
@@ -18,7 +18,7 @@ _LEAST_OVERSTATEMENT = 1.03
 def time_engine(
     engine: Engine, speeds: Speeds, noise: float, seed: int
 ) -> tuple[Timing, tuple[Row, ...]]:
-    """An unprofiled timing, and the rows of a profiled run, which add up to more."""
+    """Return an unprofiled timing, and the rows of a profiled run, which add up to more."""
     draw = random.Random(seed).lognormvariate
     true_ms = [step.ms(speeds) for step in engine.steps]
     median_ms = sum(true_ms) * draw(0, noise)

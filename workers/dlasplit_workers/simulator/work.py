@@ -14,29 +14,30 @@ from dlasplit_spaces.plan import BYTES_PER_ELEMENT, Choice, Precision
 from dlasplit_workers.simulator.roofline import DlaLayer, Free, Kernel, Transfer, Work
 
 Run = tuple[Node, ...]
+"""Consecutive nodes that the builder fuses into one layer."""
 
-QUIRK_SPREAD = 0.15
+SHAPE_FACTOR_SPREAD = 0.15
 """The standard deviation of the logarithm of a shape's own slowdown."""
 
 ODD_GROUP_SLOWDOWN = 8
-"""From TensorRT 8.6, on the arithmetic of GPU groups whose width is no power of two."""
+"""How much slower GPU groups are from TensorRT 8.6, if their width is no power of two."""
 
 
-class Lanes(NamedTuple):
-    """The channels that a multiplier array takes at once. Fewer leave part of it idle."""
+class MacArray(NamedTuple):
+    """The channels that a multiply-accumulate array takes at once. Fewer leave part of it idle."""
 
     inputs: int
     outputs: int
     packs_images: bool = True
-    """Whether a kernel's whole row of image pixels goes through the input lanes together."""
+    """Whether a kernel's whole row of image pixels enters the array together."""
 
 
-_GPU_LANES = {"fp32": Lanes(4, 32), "fp16": Lanes(8, 32), "int8": Lanes(16, 32)}
-_DLA_LANES = {
-    ("xavier", "fp16"): Lanes(64, 16),
-    ("xavier", "int8"): Lanes(64, 32),
-    ("orin", "fp16"): Lanes(32, 8, packs_images=False),
-    ("orin", "int8"): Lanes(64, 32),
+_GPU_ARRAYS = {"fp32": MacArray(4, 32), "fp16": MacArray(8, 32), "int8": MacArray(16, 32)}
+_DLA_ARRAYS = {
+    ("xavier", "fp16"): MacArray(64, 16),
+    ("xavier", "int8"): MacArray(64, 32),
+    ("orin", "fp16"): MacArray(32, 8, packs_images=False),
+    ("orin", "int8"): MacArray(64, 32),
 }
 _PIXELS_AT_ONCE = 16
 _IMAGE_CHANNELS = 4
@@ -49,24 +50,27 @@ _DLA_ACROSS_LAYOUT = frozenset({"Reshape", "Transpose", "Softmax"})
 
 
 def run_work(graph: Graph, target: Target, run: Run, choice: Choice) -> Work:
+    """Return the work of a fused run on the device and in the precision of `choice`."""
     if _is_free(graph, run, choice):
         return Free()
     precision, width = choice.precision, BYTES_PER_ELEMENT[choice.precision]
     layers = [NodeView(graph, node) for node in run]
     weight_bytes = width * sum(map(graph.weights, run))
-    border = _border(graph, run)
-    shapes = [(one.node.op, one.shape(), one.kernel, one.groups, one.result) for one in layers]
-    quirk = _quirk(target.chip, str(choice), shapes)
+    border = _border_tensors(graph, run)
+    shapes = [
+        (layer.node.op, layer.shape(), layer.kernel, layer.groups, layer.result) for layer in layers
+    ]
+    shape_factor = _shape_factor(target.chip, str(choice), shapes)
     if choice.device == "gpu":
         macs = sum(
-            _padded_macs(layer, _GPU_LANES[precision]) * _group_slowdown(layer, target)
+            _padded_macs(layer, _GPU_ARRAYS[precision]) * _group_slowdown(layer, target)
             for layer in layers
         )
         tensor_bytes = width * sum(graph.tensors[name].size for name in border)
-        return Kernel(precision, macs, tensor_bytes + weight_bytes, quirk)
+        return Kernel(precision, macs, tensor_bytes + weight_bytes, shape_factor)
     return DlaLayer(
         precision=precision,
-        macs=sum(_padded_macs(layer, _DLA_LANES[target.chip, precision]) for layer in layers),
+        macs=sum(_padded_macs(layer, _DLA_ARRAYS[target.chip, precision]) for layer in layers),
         tensor_bytes=sum(_dla_bytes(graph, name, precision) for name in border),
         weight_bytes=weight_bytes,
         pointwise_bytes=sum(
@@ -75,13 +79,15 @@ def run_work(graph: Graph, target: Target, run: Run, choice: Choice) -> Work:
             if node.op in _DLA_OWN_PASS
             for name in graph.activations(node)
         ),
-        shuffled=sum(math.prod(one.result) for one in layers if one.node.op in _DLA_ACROSS_LAYOUT),
-        quirk=quirk,
+        shuffled=sum(
+            math.prod(layer.result) for layer in layers if layer.node.op in _DLA_ACROSS_LAYOUT
+        ),
+        shape_factor=shape_factor,
     )
 
 
 def conversion_work(graph: Graph, target: Target, name: str, old: Choice, new: Choice) -> Work:
-    """What it takes for a node with the choice `new` to read a tensor written with `old`."""
+    """Return the work for a node with the choice `new` to read a tensor written with `old`."""
     tensor = graph.tensors[name]
     if old == new or (old.device == new.device and not tensor.is_float):
         return Free()
@@ -91,16 +97,16 @@ def conversion_work(graph: Graph, target: Target, name: str, old: Choice, new: C
         else tensor.size * BYTES_PER_ELEMENT[precision]
         for device, precision in (old, new)
     )
-    quirk = _quirk(target.chip, str(old), str(new), tensor.shape)
+    shape_factor = _shape_factor(target.chip, str(old), str(new), tensor.shape)
     if old.device != new.device:
-        return Transfer(moved, quirk)
+        return Transfer(moved, shape_factor)
     if new.device == "gpu":
-        return Kernel(new.precision, 0, moved, quirk)
-    return DlaLayer(precision=new.precision, tensor_bytes=moved, quirk=quirk)
+        return Kernel(new.precision, 0, moved, shape_factor)
+    return DlaLayer(precision=new.precision, tensor_bytes=moved, shape_factor=shape_factor)
 
 
-def thinned(graph: Graph, run: Run, work: Work) -> Work:
-    """With sparse weights, half of the arithmetic is left. The DLA needs over 64 input channels."""
+def with_sparse_weights(graph: Graph, run: Run, work: Work) -> Work:
+    """Return the work with half of its arithmetic. The DLA gains only above 64 input channels."""
     is_wide = NodeView(graph, run[0]).shape(1)[1] > _LEAST_SPARSE_CHANNELS
     if isinstance(work, Kernel) or (isinstance(work, DlaLayer) and is_wide):
         return replace(work, macs=work.macs // 2)
@@ -113,14 +119,15 @@ def _is_free(graph: Graph, run: Run, choice: Choice) -> bool:
     return choice.device == "gpu" and all(node.op in _VIEWS for node in run)
 
 
-def _border(graph: Graph, run: Run) -> set[str]:
-    """The tensors that a run takes from memory or leaves there."""
+def _border_tensors(graph: Graph, run: Run) -> set[str]:
+    """Return the tensors that a run reads from memory or leaves there."""
     read = {name for node in run for name in graph.activations(node)}
     written = {name for node in run for name in node.outputs}
     return read ^ written
 
 
-def _padded_macs(layer: NodeView, lanes: Lanes) -> int:
+def _padded_macs(layer: NodeView, array: MacArray) -> int:
+    """Return a layer's multiply-accumulates, with its channels and pixels padded to the array."""
     node, weights = layer.node, layer.shape(1)
     if not node.macs:
         return 0
@@ -132,9 +139,9 @@ def _padded_macs(layer: NodeView, lanes: Lanes) -> int:
     else:
         inputs, outputs = node.macs // math.prod(layer.result), (1, *layer.result)[-1]
     pixels = node.macs // (inputs * outputs * window)
-    if window > 1 and lanes.packs_images and inputs * layer.groups <= _IMAGE_CHANNELS:
+    if window > 1 and array.packs_images and inputs * layer.groups <= _IMAGE_CHANNELS:
         inputs, window = _IMAGE_CHANNELS * layer.kernel[-1], window // layer.kernel[-1]
-    channels = _round_up(inputs, lanes.inputs) * _round_up(outputs, lanes.outputs)
+    channels = _round_up(inputs, array.inputs) * _round_up(outputs, array.outputs)
     return channels * window * _round_up(pixels, _PIXELS_AT_ONCE)
 
 
@@ -146,7 +153,10 @@ def _group_slowdown(layer: NodeView, target: Target) -> int:
 
 
 def _dla_bytes(graph: Graph, name: str, precision: Precision) -> int:
-    """The DLA stores channels in blocks of 32 bytes, and an input image as four channels."""
+    """Return a tensor's size on the DLA, which stores channels in blocks of 32 bytes.
+
+    An input image is stored as four channels.
+    """
     tensor, width = graph.tensors[name], BYTES_PER_ELEMENT[precision]
     if not tensor.shape or not tensor.size or len(tensor.shape) < 4:
         return tensor.size * width
@@ -156,11 +166,11 @@ def _dla_bytes(graph: Graph, name: str, precision: Precision) -> int:
     return tensor.size // channels * _round_up(channels * width, block)
 
 
-def _quirk(*key: object) -> float:
-    """A log-normal factor that is the same for the same key, in every process."""
+def _shape_factor(*key: object) -> float:
+    """Return a log-normal factor that is the same for the same key, in every process."""
     digest = hashlib.blake2b(repr(key).encode(), digest_size=4).digest()
     uniform = (int.from_bytes(digest, "big") + 0.5) / 2**32
-    return math.exp(NormalDist(sigma=QUIRK_SPREAD).inv_cdf(uniform))
+    return math.exp(NormalDist(sigma=SHAPE_FACTOR_SPREAD).inv_cdf(uniform))
 
 
 def _round_up(count: int, step: int) -> int:
