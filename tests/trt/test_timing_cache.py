@@ -20,7 +20,7 @@ def test_a_damaged_cache_is_replaced(bench, damage):
     if damage == "cut short":
         cache.path.write_bytes(cache.path.read_bytes()[:-1])
     else:
-        cache.keep(bench.workload.model)
+        cache.update_from(bench.workload.model)
     bench.measure()
     bench.measure()
     assert [build["cached_builds"] for build in bench.builds] == [0, 0, 1]
@@ -37,8 +37,8 @@ def test_writers_at_once_never_leave_a_mixture(tmp_path):
     def write_then_read(number):
         source, target = tmp_path / f"in{number}", tmp_path / f"out{number}"
         source.write_bytes(bytes([number]) * 100_000)
-        cache.keep(source)
-        cache.lend(target)
+        cache.update_from(source)
+        cache.copy_to(target)
         return target.read_bytes()
 
     with ThreadPoolExecutor(8) as pool:

@@ -1,4 +1,4 @@
-"""The machine that dlasplit runs on, as a board."""
+"""The machine that dlasplit runs on, as a board that uses its real TensorRT."""
 
 import errno
 import time
@@ -37,7 +37,7 @@ from dlasplit_workers.trt import machine
 from dlasplit_workers.trt.capabilities import offers_of
 from dlasplit_workers.trt.contention import under_load
 from dlasplit_workers.trt.environment import Environment, describe, find_environment
-from dlasplit_workers.trt.failures import name_failure, raise_unless_plans_fault
+from dlasplit_workers.trt.failures import classify_failure, raise_unless_caused_by_plan
 from dlasplit_workers.trt.plan_json import io_scales, plan_json
 from dlasplit_workers.trt.probe import probe_model
 from dlasplit_workers.trt.subprocesses import ChildRunner
@@ -47,89 +47,95 @@ from dlasplit_workers.trt.timing_cache import TimingCache
 RUN_TIMEOUT_S = 300
 
 Reply = dict[str, Any]
+"""A JSON object that is sent to a child process, or that comes back from one."""
 
 
 class TensorRTBoard:
-    """Builds and times with the machine's own TensorRT, which it looks for at first use."""
+    """A board that builds and times with this machine's TensorRT, which it finds at first use."""
 
     def __init__(self) -> None:
-        self._children = ChildRunner()
-        self._stack: Environment | None = None
+        self._runner = ChildRunner()
+        self._environment: Environment | None = None
         self._identity: Identity | None = None
 
     def probe(self, workload: Workload) -> Probe:
         with _board_errors(), board_lock():
-            stack, identity = self._ready(workload)
-            said = probe_model(self._children, stack, workload)
-        chip = machine.CHIPS.get(stack.capability)
-        major, minor = map(int, stack.tensorrt.split(".")[:2])
+            environment, identity = self._check_ready(workload)
+            refused = probe_model(self._runner, environment, workload)
+        chip = machine.CHIPS.get(environment.capability)
+        major, minor = map(int, environment.tensorrt.split(".")[:2])
         target = Target(chip or "orin", (major, minor))
-        if stack.dla_cores:
+        if environment.dla_cores:
             rules = refusals(workload.graph, target)
             reasons = {
-                node: rules[node].reason if node in rules else words or "TensorRT refuses it"
-                for node, words in said.items()
+                node: rules[node].reason if node in rules else reason or "TensorRT refuses it"
+                for node, reason in refused.items()
             }
         else:
             reasons = dict.fromkeys(workload.graph.named, f"{identity} has no DLA")
         return Probe(
             identity=identity,
-            dla_cores=stack.dla_cores,
+            dla_cores=environment.dla_cores,
             refusals=reasons,
             chip=chip,
-            precisions=stack.precisions,
+            precisions=environment.precisions,
             max_subgraphs=target.max_subgraphs,
             clocks_locked=machine.clocks_locked(),
-            offers=offers_of(target, stack.capability, has_dla=stack.dla_cores > 0),
+            offers=offers_of(target, environment.capability, has_dla=environment.dla_cores > 0),
             runs_loads=True,
         )
 
     def measure(self, job: Job) -> Outcome:
         with _board_errors(), board_lock():
-            stack, identity = self._ready(job.workload)
+            environment, identity = self._check_ready(job.workload)
             if job.engine:
                 # Without its build, an engine tells only what its layers' names and tensors do.
                 owners, build_s = {name: name for name in job.workload.graph.named}, 0.0
             else:
                 start = time.monotonic()
-                built = self._build(stack, job, TimingCache(identity))
+                built = self._build(environment, job, TimingCache(identity))
                 if isinstance(built, Failure):
                     return built
                 owners, build_s = built["owners"], time.monotonic() - start
-            with watching_temperature() as heat:
-                run = self._time(stack, job)
+            with watching_temperature() as thermal:
+                run = self._time(environment, job)
             if isinstance(run, Failure):
                 return run
-            loaded = self._load(stack, job, job.load) if job.load else None
+            loaded = self._run_under_load(environment, job, job.load) if job.load else None
             if isinstance(loaded, Failure):
                 return loaded
             return replace(
                 _read_back(job, owners, run, build_s),
-                temperature_c=heat.peak_c,
-                throttled=heat.throttled,
+                temperature_c=thermal.peak_c,
+                throttled=thermal.throttled,
                 under_load=loaded,
             )
 
     def close(self) -> None:
-        self._children.close()
+        self._runner.close()
 
-    def _ready(self, workload: Workload) -> tuple[Environment, Identity]:
-        """Check that the board can take this workload, and is still the board that it was."""
-        stack = self._stack = self._stack or find_environment(self._children)
-        identity = stack.identity()
+    def _check_ready(self, workload: Workload) -> tuple[Environment, Identity]:
+        """Check that the board can take this workload, and that its identity has not changed.
+
+        The DLA core is checked here because TensorRT is given it during the probe, before the
+        search can compare it with `Probe.dla_cores`.
+        """
+        environment = self._environment = self._environment or find_environment(self._runner)
+        identity = environment.identity()
         self._identity = self._identity or identity
         if identity != self._identity:
             raise RunError(
                 f"The board was {self._identity} and is now {identity}, so its timings would not "
                 "compare. Set the power mode back with nvpmodel, then resume."
             )
-        core, cores = workload.dla_core, stack.dla_cores
+        core, cores = workload.dla_core, environment.dla_cores
         if not 0 <= core < max(cores, 1):
             advice = f"Give --dla-core 0 to {cores - 1}." if cores > 1 else "Leave --dla-core out."
             raise RunError(f"There is no DLA core {core}: {identity} has {cores}. {advice}")
-        return stack, identity
+        return environment, identity
 
-    def _build(self, stack: Environment, job: Job, cache: TimingCache) -> Reply | Failure:
+    def _build(self, environment: Environment, job: Job, cache: TimingCache) -> Reply | Failure:
+        """Build the job's engine, and keep the timing cache and the INT8 ranges that it used."""
         timings = job.folder / TIMING_CACHE_FILE
         request = {
             "model": str(job.workload.model),
@@ -137,17 +143,18 @@ class TensorRTBoard:
             "engine": str(job.folder / ENGINE_FILE),
             "timing_cache": str(timings),
         }
-        cache.lend(timings)
-        built = self._step(stack, job, "build", request, job.workload.build_timeout_s)
+        cache.copy_to(timings)
+        built = self._run_task(environment, job, "build", request, job.workload.build_timeout_s)
         if not isinstance(built, Failure):
-            cache.keep(timings)
+            cache.update_from(timings)
             if built["ranges"] and not job.workload.timing_only:
                 scales = {name: limit / 127 for name, limit in built["ranges"].items()}
-                text = format_cache(scales, stack.tensorrt)
+                text = format_cache(scales, environment.tensorrt)
                 (job.folder / CALIBRATION_FILE).write_text(text, encoding="utf-8")
         return built
 
-    def _time(self, stack: Environment, job: Job) -> Reply | Failure:
+    def _time(self, environment: Environment, job: Job) -> Reply | Failure:
+        """Time the engine. A new one is also profiled, and run on the workload's samples."""
         samples = job.workload.samples
         request = {
             **_engine_request(job),
@@ -158,31 +165,35 @@ class TensorRTBoard:
         }
         with timing_lock():
             timeout_s = min(RUN_TIMEOUT_S, job.workload.build_timeout_s)
-            return self._step(stack, job, "run", request, timeout_s)
+            return self._run_task(environment, job, "run", request, timeout_s)
 
-    def _load(self, stack: Environment, job: Job, load: Load) -> UnderLoad | Failure:
+    def _run_under_load(
+        self, environment: Environment, job: Job, load: Load
+    ) -> UnderLoad | Failure:
         def run(request: Reply) -> Reply | Failure:
-            return self._step(stack, job, "loop", request, RUN_TIMEOUT_S)
+            return self._run_task(environment, job, "loop", request, RUN_TIMEOUT_S)
 
-        cores = stack.dla_cores if has_dla(job.plan.layers) else 0
+        cores = environment.dla_cores if has_dla(job.plan.layers) else 0
         with timing_lock():
             return under_load(run, _engine_request(job), load, cores)
 
-    def _step(
-        self, stack: Environment, job: Job, step: str, request: Reply, limit_s: float
+    def _run_task(
+        self, environment: Environment, job: Job, task: str, request: Reply, limit_s: float
     ) -> Reply | Failure:
+        """Run a task in a child, and return its reply or the plan's failure. Board faults raise."""
         log = job.folder / LOG_FILE
-        max_s = job.workload.max_build_s if step == "build" else None
-        ending = self._children.run(stack.python, step, request, log, limit_s, max_s)
-        raise_unless_plans_fault(ending, job.folder)
-        if ending.reply is not None and "error" not in ending.reply:
-            return ending.reply
-        describe(self._children, stack.python)  # raises if it is the board that has failed
-        stage: Literal["build", "run"] = "build" if step == "build" else "run"
-        return name_failure(stage, ending, log, job.workload.graph, limit_s, max_s)
+        max_s = job.workload.max_build_s if task == "build" else None
+        result = self._runner.run(environment.python, task, request, log, limit_s, max_s)
+        raise_unless_caused_by_plan(result, job.folder)
+        if result.reply is not None and "error" not in result.reply:
+            return result.reply
+        describe(self._runner, environment.python)  # raises if it is the board that has failed
+        stage: Literal["build", "run"] = "build" if task == "build" else "run"
+        return classify_failure(stage, result, log, job.workload.graph, limit_s, max_s)
 
 
 def _engine_request(job: Job) -> Reply:
+    """Return the part of a request that tells the child how to load the job's engine."""
     return {
         "engine": str(job.engine or job.folder / ENGINE_FILE),
         "dla_core": job.workload.dla_core,
@@ -191,6 +202,7 @@ def _engine_request(job: Job) -> Reply:
 
 
 def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) -> Measurement:
+    """Return a measurement with the placement and profile that the log and inspector give."""
     (job.folder / LAYERS_FILE).write_text(run["layers"], encoding="utf-8", errors="replace")
     with (job.folder / LOG_FILE).open(encoding="utf-8", errors="replace") as lines:
         log = read_log(lines)
@@ -200,7 +212,7 @@ def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) 
     if not wiring.layers and not job.engine:
         raise RunError(
             "Neither TensorRT's inspector nor its log lists the engine's layers, so the placement "
-            "is unknown. Use TensorRT 8.5, 8.6 or 10.3, whose forms dlasplit knows."
+            "is unknown. Use TensorRT 8.5, 8.6 or 10.3, whose output dlasplit can read."
         )
     return Measurement(
         timing=Timing(**run["timing"]),
@@ -217,9 +229,11 @@ def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) 
 
 @contextmanager
 def _board_errors() -> Iterator[None]:
+    """Report an `OSError` as a fault of the board."""
     try:
         yield
     except OSError as error:
-        raise (Outage if error.errno == errno.ENOSPC else RunError)(
+        error_type = Outage if error.errno == errno.ENOSPC else RunError
+        raise error_type(
             f"The board cannot work: {error}. Check that path, and the free space on its disk."
         ) from error

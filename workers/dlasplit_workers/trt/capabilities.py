@@ -10,8 +10,9 @@ _AMPERE = (8, 0)
 
 
 def offers_of(target: Target, capability: tuple[int, int], *, has_dla: bool) -> Offers:
+    """Return the build options of this chip and TensorRT, given the GPU's compute capability."""
     return Offers(
-        io_formats=tuple(one for one in get_args(IoFormat) if has_dla or "dla" not in one),
+        io_formats=tuple(name for name in get_args(IoFormat) if has_dla or "dla" not in name),
         optimization_level=target.tensorrt >= (8, 6),
         most_dla_sram_kib=_SRAM_KIB[target.chip] if has_dla else 0,
         sparse_weights=capability >= _AMPERE,

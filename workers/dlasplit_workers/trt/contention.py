@@ -1,6 +1,7 @@
 """Running an engine as it will be used: at a frame rate, beside other work, on both DLA cores.
 
-Each engine runs in a child of its own, as separate programs would, and all start on one cue.
+Each engine runs in a child process of its own, as separate programs would. All of them load their
+engines first, and then start at the same time.
 """
 
 import tempfile
@@ -16,7 +17,7 @@ from dlasplit_workers.trt import power
 
 Reply = dict[str, Any]
 Run = Callable[[Reply], Reply | Failure]
-"""Has a child perform the runner's `loop` task."""
+"""A function that has a child perform the runner's `loop` task."""
 
 SHORT_S = 3.0
 LONG_S = 8.0
@@ -25,61 +26,77 @@ _FRAMES_FOR_P99 = 300
 _POLL_S = 0.02
 
 
-def under_load(run: Run, ours: Reply, load: Load, cores: int) -> UnderLoad | Failure:
-    """`ours` is the request that loads the engine, and `cores` the number that it can run on.
+def under_load(run: Run, engine_request: Reply, load: Load, cores: int) -> UnderLoad | Failure:
+    """Return an engine's figures under a load, or the failure of any child.
 
-    It runs alone, which tells its power. Then both run, and then the other model alone.
+    `engine_request` loads the engine, and `cores` is the number of DLA cores that it can run on.
+    The engine first runs alone, which gives its power. If there is a background model, both then
+    run together, and last the background model runs alone.
     """
     long_s = min(max(LONG_S, _FRAMES_FOR_P99 / load.fps), 4 * LONG_S) if load.fps else LONG_S
     lengths = (SHORT_S, long_s, SHORT_S) if load.beside else (long_s,)
     spans = list(pairwise(accumulate(lengths, initial=0.0)))
-    parts = [{**ours, "fps": load.fps, "spans": spans[:2]}]
+    requests = [{**engine_request, "fps": load.fps, "spans": spans[:2]}]
     if load.beside:
-        parts.append({"engine": str(load.beside), "spans": spans[1:]})
-    played, watts = _together(run, parts, metered_s=lengths[0])
-    if isinstance(played, Failure):
-        return played
-    alone, loaded = played[0][0], played[0][-1]
+        requests.append({"engine": str(load.beside), "spans": spans[1:]})
+    results, watts = _run_together(run, requests, metered_s=lengths[0])
+    if isinstance(results, Failure):
+        return results
+    alone, loaded = results[0][0], results[0][-1]
+    beside_kept = None
+    if load.beside:
+        shared, unshared = results[1]
+        beside_kept = shared["fps"] / unshared["fps"]
     return UnderLoad(
         latency_ms=loaded["median_ms"],
         latency_p99_ms=loaded["p99_ms"],
         fps=loaded["fps"],
-        beside_kept=played[1][0]["fps"] / played[1][1]["fps"] if load.beside else None,
-        both_cores_fps=_on_both_cores(run, ours) if cores > 1 else None,
+        beside_kept=beside_kept,
+        both_cores_fps=_on_both_cores(run, engine_request) if cores > 1 else None,
         watts=watts,
-        joules_per_frame=watts and watts / alone["fps"],
+        joules_per_frame=None if watts is None else watts / alone["fps"],
     )
 
 
-def _on_both_cores(run: Run, ours: Reply) -> float | None:
-    parts = [{**ours, "dla_core": core, "spans": [(0, SHORT_S)]} for core in (0, 1)]
-    played, _ = _together(run, parts)
-    return None if isinstance(played, Failure) else sum(spans[0]["fps"] for spans in played)
+def _on_both_cores(run: Run, engine_request: Reply) -> float | None:
+    """Return the total frame rate of one copy on each DLA core, or `None` if either fails."""
+    requests = [{**engine_request, "dla_core": core, "spans": [(0, SHORT_S)]} for core in (0, 1)]
+    results, _ = _run_together(run, requests)
+    return None if isinstance(results, Failure) else sum(spans[0]["fps"] for spans in results)
 
 
-def _together(
-    run: Run, parts: Sequence[Reply], metered_s: float = 0
+def _run_together(
+    run: Run, requests: Sequence[Reply], metered_s: float = 0
 ) -> tuple[list[list[Reply]] | Failure, float | None]:
-    """What each part did in each of its spans, and the power in the first `metered_s`."""
+    """Run the requests at once, each in its own child.
+
+    Return each child's figures for each of its spans, or the first failure, and also the mean power
+    during the first `metered_s`.
+    """
     with (
         tempfile.TemporaryDirectory(prefix="dlasplit-") as folder,
-        ThreadPoolExecutor(len(parts)) as pool,
+        ThreadPoolExecutor(len(requests)) as pool,
     ):
-        cue, readies = Path(folder, "cue"), [Path(folder, str(at)) for at in range(len(parts))]
+        start_link = Path(folder, "start")
+        ready_files = [Path(folder, str(index)) for index in range(len(requests))]
         children = [
-            pool.submit(run, {**part, "ready": str(ready), "cue": str(cue)})
-            for part, ready in zip(parts, readies, strict=True)
+            pool.submit(run, {**request, "ready": str(ready), "start_link": str(start_link)})
+            for request, ready in zip(requests, ready_files, strict=True)
         ]
         start = "never"
         try:
             while not any(child.done() for child in children):
-                if all(ready.exists() for ready in readies):
+                if all(ready.exists() for ready in ready_files):
                     start = str(time.monotonic() + 2 * _POLL_S)
                     break
                 time.sleep(_POLL_S)
         finally:
-            cue.symlink_to(start)  # unlike a file, it is whole as soon as it exists
+            start_link.symlink_to(start)  # unlike a file, it is whole as soon as it exists
         watts = power.mean_watts(metered_s) if metered_s and start != "never" else None
         replies = [child.result() for child in children]
-    spans = [reply["spans"] for reply in replies if not isinstance(reply, Failure)]
-    return next((reply for reply in replies if isinstance(reply, Failure)), spans), watts
+    spans = []
+    for reply in replies:
+        if isinstance(reply, Failure):
+            return reply, watts
+        spans.append(reply["spans"])
+    return spans, watts

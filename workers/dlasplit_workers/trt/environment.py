@@ -38,21 +38,24 @@ class Environment:
     precisions: tuple[Precision, ...]
 
     def identity(self) -> Identity:
-        """As it is now: the power mode can change."""
+        """Return the board's identity as it is now, since the power mode can change."""
         module = machine.module() or self.gpu
         return Identity(module=module, tensorrt=self.tensorrt, power_mode=machine.power_mode())
 
 
 class _NoTensorRT(RunError):
-    """One Python lacks it, and another may have it."""
+    """One Python lacks TensorRT, though another may have it."""
 
 
-def find_environment(children: ChildRunner) -> Environment:
-    """The first Python that works. Failing that, the error of one that at least has TensorRT."""
+def find_environment(runner: ChildRunner) -> Environment:
+    """Return the environment of the first Python whose TensorRT works.
+
+    If none works, the error is preferably that of a Python which at least has TensorRT.
+    """
     errors: list[RunError] = []
     for python in _candidates():
         try:
-            return describe(children, python)
+            return describe(runner, python)
         except RunError as error:
             errors.append(error)
     if found := [error for error in errors if not isinstance(error, _NoTensorRT)]:
@@ -60,13 +63,14 @@ def find_environment(children: ChildRunner) -> Environment:
     raise RunError(f"TensorRT was not found. {' '.join(map(str, errors))} {_HOW_TO_GET_IT}")
 
 
-def describe(children: ChildRunner, python: str) -> Environment:
+def describe(runner: ChildRunner, python: str) -> Environment:
+    """Ask one Python about its TensorRT and GPU. Raises `RunError` if either does not work."""
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         log = Path(folder, "describe.log")
-        ending = children.run(python, "describe", {}, log, START_TIMEOUT_S)
-        if (reply := ending.reply) is None:
+        result = runner.run(python, "describe", {}, log, START_TIMEOUT_S)
+        if (reply := result.reply) is None:
             raise RunError(
-                f"TensorRT did not start under {python}: {last_words(ending, log)} Check it with "
+                f"TensorRT did not start under {python}: {last_words(result, log)} Check it with "
                 f"`{python} -c 'import tensorrt as t; t.Builder(t.Logger())'`, or set "
                 f"{PYTHON_VARIABLE} to another Python."
             )
@@ -94,6 +98,7 @@ def _import_error(python: str, module: str, message: str, *, is_missing: bool) -
 
 
 def _candidates() -> list[str]:
+    """Return the Pythons to try: the one that the user chose, or else ours and the system's."""
     if chosen := os.environ.get(PYTHON_VARIABLE):
         if python := shutil.which(Path(chosen).expanduser()):
             return [str(python)]

@@ -1,4 +1,4 @@
-"""Naming what went wrong in a child, and whether the plan is to blame."""
+"""Classifying what went wrong in a child process, and whether the plan is the cause."""
 
 import re
 import shutil
@@ -23,9 +23,9 @@ _FULL_BYTES = 1 << 20
 _LONGEST_LINE = 500
 
 
-def raise_unless_plans_fault(ending: ChildResult, folder: Path) -> None:
-    """Raise for an ending that any other plan would have met as well."""
-    reply = ending.reply or {}
+def raise_unless_caused_by_plan(result: ChildResult, folder: Path) -> None:
+    """Raise if the child ended in a way that it would have with any other plan too."""
+    reply = result.reply or {}
     if reply.get("blame") == "model":
         raise InputError(
             f"{reply['error']} Export the model with an opset and operators that this TensorRT "
@@ -35,48 +35,50 @@ def raise_unless_plans_fault(ending: ChildResult, folder: Path) -> None:
         raise Outage(f"The disk that holds {folder} is full. Free some space, then resume.")
     if reply.get("blame") == "board":
         raise RunError(reply["error"])
-    if ending.reply is None and ending.status in _FROM_OUTSIDE:
-        raise RunError(f"TensorRT's process {_how(ending)} from outside. Resume the search.")
+    if result.reply is None and result.status in _FROM_OUTSIDE:
+        raise RunError(
+            f"TensorRT's process {_how_it_ended(result)} from outside. Resume the search."
+        )
 
 
-def name_failure(
+def classify_failure(
     step: Literal["build", "run"],
-    ending: ChildResult,
+    result: ChildResult,
     log: Path,
     graph: Graph,
     timeout_s: float,
     max_s: float | None = None,
 ) -> Failure:
-    """The failure of a step that ran under the time limits `timeout_s` and `max_s`."""
-    if ending.timed_out:
-        return Failure("timed-out", _why_stopped(step, ending, timeout_s, max_s))
-    if ending.reply is None and ending.status == -signal.SIGKILL:
+    """Return the failure of a step that ran under the time limits `timeout_s` and `max_s`."""
+    if result.timed_out:
+        return Failure("timed-out", _why_stopped(step, result, timeout_s, max_s))
+    if result.reply is None and result.status == -signal.SIGKILL:
         message = f"The {step} was killed, as Linux does when memory runs out. {_FREE_MEMORY}"
         return Failure("out-of-memory", message)
-    errors = read_log(_output(ending, log)).errors
-    words = ending.reply["error"] if ending.reply else last_words(ending, log)
+    errors = read_log(_output(result, log)).errors
+    last_error = result.reply["error"] if result.reply else last_words(result, log)
     # The builder also logs such errors for single tactics that it then skips: take the last few.
-    if lack := next(filter(_OUT_OF_MEMORY.search, [*errors[-3:], words]), None):
-        cause = lack[:_LONGEST_LINE].rstrip(".")
+    if memory_error := next(filter(_OUT_OF_MEMORY.search, [*errors[-3:], last_error]), None):
+        cause = memory_error[:_LONGEST_LINE].rstrip(".")
         return Failure("out-of-memory", f"The {step} ran out of memory: {cause}. {_FREE_MEMORY}")
-    if ending.reply is None:
-        return Failure("crashed", f"The {step} crashed: {words}")
+    if result.reply is None:
+        return Failure("crashed", f"The {step} crashed: {last_error}")
     # The last error only says that there is no engine.
-    causes = [error for error in errors if "engine != nullptr" not in error] or [words]
+    causes = [error for error in errors if "engine != nullptr" not in error] or [last_error]
     message = f"The {step} failed: {causes[-1][:_LONGEST_LINE]}"
     kind: Literal["build-failed", "run-failed"] = (
         "build-failed" if step == "build" else "run-failed"
     )
-    return Failure(kind, message, _blamed(causes[-3:], graph))
+    return Failure(kind, message, _nodes_named_in(causes[-3:], graph))
 
 
-def _why_stopped(step: str, ending: ChildResult, timeout_s: float, max_s: float | None) -> str:
-    if ending.overrun == "silence":
+def _why_stopped(step: str, result: ChildResult, timeout_s: float, max_s: float | None) -> str:
+    if result.overrun == "silence":
         return (
             f"The build was stopped because TensorRT showed no progress for {timeout_s:g} s. "
             "If it was still working, give a --build-timeout that covers the whole build."
         )
-    if ending.overrun == "maximum":
+    if result.overrun == "maximum":
         return (
             f"The build was stopped after {max_s:g} s, although TensorRT was still working. "
             "Give a longer --build-timeout if this model needs it."
@@ -87,29 +89,30 @@ def _why_stopped(step: str, ending: ChildResult, timeout_s: float, max_s: float 
     return stopped
 
 
-def last_words(ending: ChildResult, log: Path) -> str:
-    """How a child that gave no reply ended, and the last that it said."""
-    tail = " ".join(deque(filter(None, map(str.strip, _output(ending, log))), maxlen=2))
-    said = f', after "{tail[-_LONGEST_LINE:]}"' if tail else ""
-    return f"it {_how(ending)}{said}."
+def last_words(result: ChildResult, log: Path) -> str:
+    """Describe how a child that gave no reply ended, with the last lines of its output."""
+    tail = " ".join(deque(filter(None, map(str.strip, _output(result, log))), maxlen=2))
+    after_output = f', after "{tail[-_LONGEST_LINE:]}"' if tail else ""
+    return f"it {_how_it_ended(result)}{after_output}."
 
 
-def _output(ending: ChildResult, log: Path) -> Iterator[str]:
+def _output(result: ChildResult, log: Path) -> Iterator[str]:
+    """Yield the lines that this child added to the log."""
     with log.open("rb") as lines:
-        lines.seek(ending.log_start)
+        lines.seek(result.log_start)
         yield from (line.decode(errors="replace") for line in lines)
 
 
-def _how(ending: ChildResult) -> str:
-    if ending.timed_out:
+def _how_it_ended(result: ChildResult) -> str:
+    if result.timed_out:
         return "hung"
-    if ending.status >= 0:
-        return f"exited with status {ending.status}"
-    return f"got signal {-ending.status} ({signal.strsignal(-ending.status)})"
+    if result.status >= 0:
+        return f"exited with status {result.status}"
+    return f"got signal {-result.status} ({signal.strsignal(-result.status)})"
 
 
-def _blamed(errors: list[str], graph: Graph) -> tuple[str, ...]:
-    """The nodes that errors name. A node called `4` is not meant by `Error Code 4`."""
+def _nodes_named_in(errors: list[str], graph: Graph) -> tuple[str, ...]:
+    """Return the nodes that errors name. A node called `4` is not meant by `Error Code 4`."""
     text = "\n".join(re.sub(r"^.*?Error Code \d+: [\w ]+\(", "", error) for error in errors)
     return tuple(
         name

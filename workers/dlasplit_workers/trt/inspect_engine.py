@@ -15,18 +15,23 @@ from dlasplit_workers.trt.subprocesses import ChildRunner
 
 
 def load_and_time(engine: Path) -> tuple[Identity, dict[str, Any]]:
-    """This board, and the engine's `layers`, `timing` and `profile` on its first DLA core."""
+    """Return this board's identity, and the engine's `layers`, `timing` and `profile`.
+
+    The engine runs on the first DLA core.
+    """
     with (
-        contextlib.closing(ChildRunner()) as children,
+        contextlib.closing(ChildRunner()) as runner,
         tempfile.TemporaryDirectory(prefix="dlasplit-") as folder,
         board_lock(),
     ):
-        stack, log = find_environment(children), Path(folder, LOG_FILE)
+        environment = find_environment(runner)
+        log = Path(folder, LOG_FILE)
         request = {"engine": str(engine.absolute())}
         with timing_lock():
-            ending = children.run(stack.python, "look", request, log, RUN_TIMEOUT_S)
-        if ending.reply is None:
-            raise RunError(f"TensorRT failed on it: {last_words(ending, log)}")
-    if "error" in ending.reply:
-        raise (RunError if ending.reply["blame"] == "board" else InputError)(ending.reply["error"])
-    return stack.identity(), ending.reply
+            result = runner.run(environment.python, "inspect-engine", request, log, RUN_TIMEOUT_S)
+        if result.reply is None:
+            raise RunError(f"TensorRT failed on it: {last_words(result, log)}")
+    if "error" in result.reply:
+        error_type = RunError if result.reply["blame"] == "board" else InputError
+        raise error_type(result.reply["error"])
+    return environment.identity(), result.reply

@@ -1,4 +1,4 @@
-"""What to do about a shared library for want of which an installed TensorRT cannot be imported."""
+"""Advice for when an installed TensorRT cannot be imported because a shared library is missing."""
 
 import re
 

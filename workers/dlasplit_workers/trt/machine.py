@@ -1,4 +1,4 @@
-"""What a Jetson says about itself. Any of it may be missing, as on a desktop or in a container."""
+"""Reading a Jetson's module, power mode and clocks. A desktop or a container may lack any."""
 
 import re
 import shutil
@@ -11,7 +11,7 @@ from dlasplit_spaces.errors import RunError
 ROOT = Path("/")
 
 CHIPS: dict[tuple[int, int], Chip] = {(7, 2): "xavier", (8, 7): "orin"}
-"""By the GPU's compute capability, which a container cannot hide."""
+"""The chip for each compute capability of the GPU, which a container cannot hide."""
 
 _MODULES = {
     "p3701-0005": "AGX Orin 64GB",
@@ -29,16 +29,17 @@ _FAMILIES = {
 
 
 def module(root: Path = ROOT) -> str | None:
-    """The module's name. Where it does not tell the variant, the part number follows."""
+    """Return the Jetson module's name, with its part number if the exact model is unknown."""
     compatible = read(root / "proc/device-tree/compatible")
-    for family, variant in re.findall(r"(p\d{4})(-\d{4})?", compatible):
+    for family, sku in re.findall(r"(p\d{4})(-\d{4})?", compatible):
         if family in _FAMILIES:
-            return _MODULES.get(family + variant, f"{_FAMILIES[family]} {family}{variant}")
+            return _MODULES.get(family + sku, f"{_FAMILIES[family]} {family}{sku}")
     model = read(root / "proc/device-tree/model").strip("\0 \n")
     return model if model and "tegra" in compatible else None
 
 
 def power_mode() -> str:
+    """Return the name of the power mode that `nvpmodel` reports, or `unknown`."""
     nvpmodel = shutil.which("nvpmodel") or "/usr/sbin/nvpmodel"  # a service's PATH may lack it
     try:
         query = subprocess.run([nvpmodel, "-q"], capture_output=True, timeout=60)
@@ -51,7 +52,10 @@ def power_mode() -> str:
 
 
 def clocks_locked(root: Path = ROOT) -> bool | None:
-    """Whether the GPU's and CPUs' lowest clocks equal their highest, as after `jetson_clocks`."""
+    """Return whether the GPU's and CPUs' lowest clocks equal their highest.
+
+    `jetson_clocks` makes them so. The answer is `None` where the GPU's clocks cannot be read.
+    """
     limits = [(read(gpu / "min_freq"), read(gpu / "max_freq")) for gpu in gpus(root)]
     if not limits or not all(low and high for low, high in limits):
         return None
@@ -61,12 +65,13 @@ def clocks_locked(root: Path = ROOT) -> bool | None:
 
 
 def gpus(root: Path = ROOT) -> list[Path]:
-    """The folders that hold the GPU's clocks."""
+    """Return the sysfs folders that hold the GPU's clocks."""
     devices = (root / "sys/class/devfreq").glob("*")
     return [device for device in devices if re.search("gpu|gv11b|ga10b", device.name)]
 
 
 def read(path: Path) -> str:
+    """Return the text of a system file, or an empty string if it cannot be read."""
     try:
         return path.read_text(errors="replace")
     except (OSError, TypeError):  # a zone that is powered down answers EAGAIN

@@ -1,4 +1,4 @@
-"""A plan as JSON: with the model, all that `build_engine.py` needs to build its engine."""
+"""Writing a plan as JSON. With the model, that is all that `build_engine.py` needs."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,18 +14,26 @@ BUNDLE_SCRIPTS = (RUNNER / "build_engine.py", RUNNER / "load_engine.py")
 """The files that go into a bundle as they are."""
 
 _PLACEHOLDER_SCALE = 4 / 127
+"""The scale of an uncalibrated INT8 input or output, in a search for timing only.
+
+It must agree with `PLACEHOLDER_RANGE` in `build_engine.py`, and a test holds the two together.
+Neither module can import the other: that one needs TensorRT, and runs alone in a bundle.
+"""
 
 
 def plan_json(workload: Workload, plan: Plan) -> dict[str, Any]:
-    """What a trial is built from, and a bundle's plan.json. The builder ignores further keys."""
-    int8 = any(choice.precision == "int8" for choice in plan.layers.values())
+    """Return what a trial is built from, which is also the start of a bundle's plan.json.
+
+    `build_engine.py` ignores any further keys.
+    """
+    has_int8 = any(choice.precision == "int8" for choice in plan.layers.values())
     options, sources = plan.options, plan.options.tactic_sources
     return {
         "format": 1,
         "model_sha256": workload.model_sha256,
         "automatic": plan.automatic,
         "dla_core": workload.dla_core,
-        "timing_only": workload.timing_only and int8,
+        "timing_only": workload.timing_only and has_int8,
         "options": {
             "tactic_sources": None if sources is None else list(sources),
             "workspace_mib": options.workspace_mib,
@@ -34,7 +42,7 @@ def plan_json(workload: Workload, plan: Plan) -> dict[str, Any]:
             "sparse_weights": options.sparse_weights,
             "io": [
                 {"tensor": port.tensor, "type": port.type, "format": port.format, "scale": scale}
-                for port, scale in _scaled(workload, plan)
+                for port, scale in _ports_with_scales(workload, plan)
             ],
         },
         "rewrites": list(plan.rewrites),
@@ -42,21 +50,23 @@ def plan_json(workload: Workload, plan: Plan) -> dict[str, Any]:
             {**node_entry(node), "asked": str(plan.layers[node.name])}
             for node in workload.graph.nodes
         ],
-        "scales": {name: float(scale) for name, scale in workload.scales.items()} if int8 else {},
+        "scales": {name: float(scale) for name, scale in workload.scales.items()}
+        if has_int8
+        else {},
     }
 
 
 def io_scales(workload: Workload, plan: Plan) -> dict[str, float]:
-    """What one step of each INT8 input and output is worth. An engine does not tell."""
-    return {port.tensor: scale for port, scale in _scaled(workload, plan) if scale}
+    """Return the scale of each INT8 input and output, which an engine does not record."""
+    return {port.tensor: scale for port, scale in _ports_with_scales(workload, plan) if scale}
 
 
-def _scaled(workload: Workload, plan: Plan) -> Iterator[tuple[Port, float | None]]:
+def _ports_with_scales(workload: Workload, plan: Plan) -> Iterator[tuple[Port, float | None]]:
     for port in plan.options.io:
         scale = float(workload.scales.get(port.tensor, _PLACEHOLDER_SCALE))
         yield port, scale if port.type == "int8" else None
 
 
 def node_entry(node: Node) -> dict[str, Any]:
-    """What the runner, which cannot read ONNX, must know to find a node's layers."""
+    """Return what the runner, which cannot read ONNX, must know to find a node's layers."""
     return {"name": node.name, "op": node.op, "outputs": list(node.outputs)}

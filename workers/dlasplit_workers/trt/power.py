@@ -1,4 +1,4 @@
-"""A Jetson's power, from its rails' sensors or else from tegrastats."""
+"""Measuring a Jetson's power, from its power rails' sensors or else from tegrastats."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 from dlasplit_workers.trt import machine
 
 Rails = Mapping[str, float]
-"""Watts, by each rail's name."""
+"""The watts on each power rail, by its name."""
 
 UNREADABLE_REMEDY = (
     "Run `sudo chmod a+r /sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in*_label "
@@ -27,19 +27,23 @@ _NO_RAILS = re.compile(r"NC|sum of shunt.*|VDDQ_VDD2_1V8AO")  # the last is fed 
 
 
 def mean_watts(seconds: float, root: Path = machine.ROOT) -> float | None:
-    """The whole module's, from now on for that long. `None`, at once, if nothing tells it."""
+    """Return the whole module's mean power over the next `seconds`, or `None` if unavailable."""
     samples = _from_sensors(seconds, root) if sensors(root) else _from_tegrastats(seconds)
     totals = [module_watts(rails) for rails in samples if rails]
     return statistics.fmean(totals) if totals else None
 
 
 def module_watts(rails: Rails) -> float:
+    """Return the whole module's power: that of its input rail, or else the sum of its rails."""
     parts = (watts for name, watts in rails.items() if not _NO_RAILS.fullmatch(name))
     return rails.get(_WHOLE_MODULE, sum(parts))
 
 
 def sensors(root: Path = machine.ROOT) -> Rails:
-    """Nothing if any rail cannot be read, since the others would pass for the whole."""
+    """Read each power rail once.
+
+    The result is empty if any rail cannot be read, since the others would pass for the whole.
+    """
     rails = {}
     for label in root.glob(f"{_SENSORS}/in*_label"):
         name, channel = machine.read(label).strip(), label.name.removesuffix("_label")[2:]
@@ -63,6 +67,7 @@ def unreadable(root: Path = machine.ROOT) -> list[Path]:
 
 
 def tegrastats_rails(line: str) -> Rails:
+    """Return the power rails in one line of tegrastats' output."""
     return {name: int(now) / 1000 for name, now in re.findall(r"(\w+) (\d+)mW/", line)}
 
 
@@ -74,12 +79,12 @@ def _from_sensors(seconds: float, root: Path) -> Iterator[Rails]:
 
 
 def _from_tegrastats(seconds: float) -> Iterator[Rails]:
-    """It never ends by itself, and its last line may be cut short."""
+    """Run tegrastats for `seconds`. It never ends by itself, so its last line may be cut short."""
     command = ["tegrastats", "--interval", str(round(_EVERY_S * 2000))]
     try:
-        said = subprocess.run(command, capture_output=True, timeout=seconds).stdout
-    except subprocess.TimeoutExpired as ended:
-        said = ended.stdout or b""
+        output = subprocess.run(command, capture_output=True, timeout=seconds).stdout
+    except subprocess.TimeoutExpired as timeout:
+        output = timeout.stdout or b""
     except OSError:
-        said = b""
-    return map(tegrastats_rails, said.decode(errors="replace").split("\n")[:-1])
+        output = b""
+    return map(tegrastats_rails, output.decode(errors="replace").split("\n")[:-1])

@@ -8,12 +8,14 @@ from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import LOG_FILE, Workload
 from dlasplit_workers.trt.environment import START_TIMEOUT_S, Environment
-from dlasplit_workers.trt.failures import last_words, raise_unless_plans_fault
+from dlasplit_workers.trt.failures import last_words, raise_unless_caused_by_plan
 from dlasplit_workers.trt.plan_json import node_entry
 from dlasplit_workers.trt.subprocesses import ChildRunner
 
 
-def probe_model(children: ChildRunner, stack: Environment, workload: Workload) -> Mapping[str, str]:
+def probe_model(
+    runner: ChildRunner, environment: Environment, workload: Workload
+) -> Mapping[str, str]:
     """Return the nodes that the DLA refuses, each with TensorRT's reason if it gives one.
 
     Raises `InputError` if TensorRT cannot parse the model, or parses it to other shapes.
@@ -25,16 +27,16 @@ def probe_model(children: ChildRunner, stack: Environment, workload: Workload) -
     }
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         log = Path(folder, LOG_FILE)
-        ending = children.run(stack.python, "probe", request, log, START_TIMEOUT_S)
-        raise_unless_plans_fault(ending, log.parent)
-        if ending.reply is None or "error" in ending.reply:
-            cause = ending.reply["error"] if ending.reply else last_words(ending, log)
+        result = runner.run(environment.python, "probe", request, log, START_TIMEOUT_S)
+        raise_unless_caused_by_plan(result, log.parent)
+        if result.reply is None or "error" in result.reply:
+            cause = result.reply["error"] if result.reply else last_words(result, log)
             raise RunError(
                 f"TensorRT failed while reading the model: {cause} "
                 "See whether `trtexec --onnx=MODEL` can read it."
             )
-    check_shapes(workload.graph, ending.reply["shapes"], stack.tensorrt)
-    return dict(ending.reply["refusals"])
+    check_shapes(workload.graph, result.reply["shapes"], environment.tensorrt)
+    return dict(result.reply["refusals"])
 
 
 def check_shapes(graph: Graph, parsed: Mapping[str, Sequence[int] | None], tensorrt: str) -> None:
@@ -51,12 +53,12 @@ def check_shapes(graph: Graph, parsed: Mapping[str, Sequence[int] | None], tenso
                 raise InputError(
                     f"TensorRT {tensorrt} misreads node {node.name!r} ({node.op}): it gives "
                     f"{tensor!r} {shape}, where the model has {wanted}. Its engine would compute "
-                    "something else. Export that layer in another form, or with an older opset."
+                    "something else. Export that layer in another way, or with an older opset."
                 )
 
 
 def _fits(found: Sequence[int] | None, wanted: Sequence[int]) -> bool:
-    """A size of -1 is one that TensorRT leaves to run time."""
+    """Return whether two shapes agree. A size of -1 is one that TensorRT leaves to run time."""
     if found is None or len(found) != len(wanted):
         return False
     return all(size in (-1, expected) for size, expected in zip(found, wanted, strict=True))

@@ -21,9 +21,11 @@ _POLL_S = 0.25
 
 @dataclass(frozen=True)
 class ChildResult:
-    """How a child ended."""
+    """The reply of a child process, and how it ended."""
 
     reply: dict[str, Any] | None
+    """The task's reply, or `None` if the child wrote no whole one."""
+
     status: int
     """The exit status, or minus the signal."""
 
@@ -39,7 +41,7 @@ class ChildResult:
 
 
 class ChildRunner:
-    """Runs children until it is closed, which any thread may do at any time."""
+    """A launcher of child processes. Any thread may close it at any time, which kills them."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -86,7 +88,9 @@ class ChildRunner:
                 child.kill()
 
     def _start(self, command: list[str], log: Path) -> subprocess.Popen[bytes]:
-        environment = {k: v for k, v in os.environ.items() if k not in _NOT_INHERITED}
+        environment = {
+            name: value for name, value in os.environ.items() if name not in _NOT_INHERITED
+        }
         with self._lock, log.open("ab") as output:
             self._check_open()
             # Nothing is written to its input: it exits when that closes.

@@ -15,42 +15,49 @@ _SLOWS_CLOCKS = re.compile(r"devfreq|cpufreq|balanced")
 
 @dataclass
 class ThermalState:
+    """The highest temperature over some period, and whether the board throttled in it."""
+
     peak_c: float | None = None
     throttled: bool = False
 
 
 def temperature_c(root: Path = machine.ROOT) -> float | None:
-    """Of the hottest zone. Xavier's PMIC always reads 100, and one that is off reads -256."""
+    """Return the temperature of the hottest thermal zone, or `None` if there is none.
+
+    Xavier's PMIC always reads 100 and a zone that is off reads -256, so both are left out.
+    """
     zones = (root / "sys/class/thermal").glob("thermal_zone*")
-    real = (zone for zone in zones if "PMIC" not in machine.read(zone / "type"))
-    readings = [_number(zone / "temp") / 1000 for zone in real]
+    sensors = (zone for zone in zones if "PMIC" not in machine.read(zone / "type"))
+    readings = [_number(zone / "temp") / 1000 for zone in sensors]
     return max((degrees for degrees in readings if degrees > 0), default=None)
 
 
 def is_throttled(root: Path = machine.ROOT) -> bool:
-    """Whether the kernel cools by lowering a clock, or the GPU runs below its own lowest."""
+    """Return whether the kernel cools by lowering a clock, or the GPU runs below its minimum."""
     for device in (root / "sys/class/thermal").glob("cooling_device*"):
         if _SLOWS_CLOCKS.search(machine.read(device / "type")) and _number(device / "cur_state"):
             return True
-    return any(0 < _number(g / "cur_freq") < _number(g / "min_freq") for g in machine.gpus(root))
+    return any(
+        0 < _number(gpu / "cur_freq") < _number(gpu / "min_freq") for gpu in machine.gpus(root)
+    )
 
 
 @contextmanager
 def watching_temperature(root: Path = machine.ROOT) -> Iterator[ThermalState]:
-    """The worst that is seen while the block runs."""
-    heat, is_over = ThermalState(), threading.Event()
+    """Yield a `ThermalState` that a thread keeps up to date while the block runs."""
+    state, is_over = ThermalState(), threading.Event()
 
     def watch() -> None:
         while True:
-            heat.peak_c = max(filter(None, (heat.peak_c, temperature_c(root))), default=None)
-            heat.throttled |= is_throttled(root)
+            state.peak_c = max(filter(None, (state.peak_c, temperature_c(root))), default=None)
+            state.throttled |= is_throttled(root)
             if is_over.wait(_EVERY_S):
                 return
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
-        yield heat
+        yield state
     finally:
         is_over.set()
         watcher.join()

@@ -17,12 +17,14 @@ _DIGEST_BYTES = 32
 
 
 class TimingCache:
+    """The file that holds TensorRT's kernel timings for boards of one identity."""
+
     def __init__(self, identity: Identity) -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
         name = f"{identity.module} {identity.tensorrt} {identity.power_mode}"
         self.path = home / "dlasplit" / f"{re.sub(r'[^a-z0-9.]+', '-', name.lower())}.timings"
 
-    def lend(self, target: Path) -> None:
+    def copy_to(self, target: Path) -> None:
         """Write the cache to `target` for a build to use, unless there is none or it is damaged."""
         with contextlib.suppress(OSError):
             kept = self.path.read_bytes()
@@ -30,8 +32,8 @@ class TimingCache:
             if hashlib.sha256(timings).digest() == digest:
                 target.write_bytes(timings)
 
-    def keep(self, source: Path) -> None:
-        """Replace the cache in one step. Of two writers at once, the later wins."""
+    def update_from(self, source: Path) -> None:
+        """Replace the cache atomically with `source`. Of two writers at once, the later wins."""
         partial = self.path.with_suffix(f".{uuid.uuid4().hex}")
         with contextlib.suppress(OSError):
             try:

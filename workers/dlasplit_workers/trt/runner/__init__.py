@@ -1,4 +1,5 @@
-"""What runs on the board's own Python: 3.8 syntax, and only TensorRT, NumPy and the CUDA driver.
+"""The code that runs on the board's own Python, which may be as old as 3.8.
 
-`build_engine.py` and `load_engine.py` are copied into bundles, so each must stand alone.
+It may use only TensorRT, NumPy and the CUDA driver. `build_engine.py` and `load_engine.py` are
+copied into bundles, so each must stand alone.
 """

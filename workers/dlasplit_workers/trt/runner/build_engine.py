@@ -22,6 +22,7 @@ from numpy.lib.stride_tricks import as_strided
 
 FORMAT = 1
 PLACEHOLDER_RANGE = 4.0
+"""The INT8 range of a tensor without a scale, if the plan is for timing only."""
 
 _RESHAPES = {"SHUFFLE", "IDENTITY", "CAST", "SQUEEZE", "UNSQUEEZE"}
 _SELECTIONS = _RESHAPES | {"SLICE", "CONCATENATION", "GATHER", "PADDING"}
@@ -45,10 +46,11 @@ class Layer:
     outputs: list[Any]
     node: str | None = None
     works: bool = False
-    """Whether it handles the input's values, and not only constants or shapes."""
+    """Whether the layer handles the input's values, and not only constants or shapes."""
 
 
 def check_version() -> None:
+    """Raise `BuildError` unless this TensorRT can set each layer's precision."""
     if not (8, 5) <= tuple(int(part) for part in trt.__version__.split(".")[:2]) < (11, 0):
         raise BuildError(
             f"TensorRT {trt.__version__} is not supported: choosing each layer's precision takes "
@@ -57,8 +59,8 @@ def check_version() -> None:
 
 
 def check_core(core: int, cores: int) -> None:
-    """Core 0 passes where there is no DLA, since an engine for the GPU names it too."""
-    if not 0 <= core < max(cores, 1):
+    """Raise `BuildError` unless a board with so many DLA cores has this one."""
+    if not 0 <= core < cores:
         advice = f"Give --dla-core 0 to {cores - 1}." if cores > 1 else "Leave --dla-core out."
         raise BuildError(f"There is no DLA core {core}: this board has {cores}. {advice}")
 
@@ -76,14 +78,16 @@ class Network:
         if not self._parser.parse_from_file(str(model)):
             raise ParseError(_parse_error(self._parser, nodes))
         self.inputs = [self.definition.get_input(i) for i in range(self.definition.num_inputs)]
-        self.layers = [_layer(self.definition, i) for i in range(self.definition.num_layers)]
-        _trace(self.layers, self.inputs, nodes)
+        self.layers = [_read_layer(self.definition, i) for i in range(self.definition.num_layers)]
+        _assign_nodes(self.layers, self.inputs, nodes)
 
     def allow(self, *flags: str) -> None:
+        """Set the builder flags with these names."""
         for flag in flags:
             self.config.set_flag(getattr(trt.BuilderFlag, flag))
 
     def use_dla(self, core: int, sram_kib: int = 1024) -> None:
+        """Make the DLA the default device, with the GPU as its fallback."""
         # Even an all-DLA network needs the fallback: its constants and reformats are the GPU's.
         self.allow("GPU_FALLBACK")
         self.config.DLA_core = core
@@ -101,16 +105,19 @@ def _parse_error(parser: Any, nodes: list[dict[str, Any]]) -> str:
     return f"TensorRT {trt.__version__} cannot parse {what}: {error.desc().rstrip('.? ')}."
 
 
-def _layer(definition: Any, index: int) -> Layer:
+def _read_layer(definition: Any, index: int) -> Layer:
     handle = definition.get_layer(index)
     inputs = [handle.get_input(i) for i in range(handle.num_inputs)]
     outputs = [handle.get_output(i) for i in range(handle.num_outputs)]
     return Layer(handle, handle.type.name, [t for t in inputs if t is not None], outputs)
 
 
-def _trace(layers: list[Layer], inputs: list[Any], nodes: list[dict[str, Any]]) -> None:
-    """Find each layer's node. The parser names one layer after it; the others lead to that one,
-    or to the node's outputs."""
+def _assign_nodes(layers: list[Layer], inputs: list[Any], nodes: list[dict[str, Any]]) -> None:
+    """Find the ONNX node of each layer, and whether the layer handles the input's values.
+
+    The parser names one layer after the node. The others lead to that one, or to the node's
+    outputs.
+    """
     data = {tensor.name for tensor in inputs}
     for layer in layers:
         layer.works = layer.kind != "SHAPE" and any(t.name in data for t in layer.inputs)
@@ -130,7 +137,7 @@ def _trace(layers: list[Layer], inputs: list[Any], nodes: list[dict[str, Any]]) 
 
 
 def configure(network: Network, plan: dict[str, Any], dla_core: int) -> dict[str, float]:
-    """Turn a plan into requests, which the builder may still overrule. Returns the INT8 ranges."""
+    """Turn a plan into requests, which the builder may overrule, and return the INT8 ranges."""
     config = network.config
     asked = {node["name"]: node["asked"].split(":") for node in plan["layers"]}
     precisions = {precision for _, precision in asked.values()}
@@ -145,14 +152,14 @@ def configure(network: Network, plan: dict[str, Any], dla_core: int) -> dict[str
     if with_dla or not plan["automatic"]:
         network.allow("PREFER_PRECISION_CONSTRAINTS")
     config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
-    for layer in () if plan["automatic"] else network.layers:
-        if layer.node is not None:
+    for layer in network.layers:
+        if not plan["automatic"] and layer.node is not None:
             device, precision = asked[layer.node]
             _request_precision(layer, precision, ranges)
             # A constant is never the DLA's, yet is folded into its reader there if left alone.
             if with_dla and (layer.works or device == "gpu"):
                 config.set_device_type(layer.handle, getattr(trt.DeviceType, device.upper()))
-    _set_options(network, plan["options"])  # last, since it changes the types of the ends
+    _set_options(network, plan["options"])  # last, since it changes the types of the I/O
     return ranges
 
 
@@ -180,6 +187,7 @@ def asks_for_dla(plan: dict[str, Any]) -> bool:
 
 
 def _request_precision(layer: Layer, precision: str, ranges: dict[str, float]) -> None:
+    """Ask for a layer's precision. INT8 becomes FP16 if any of its tensors has no range."""
     # Indices, masks and casts have the types that the model gives them.
     typed = layer.inputs[:1] + layer.outputs
     if not layer.works or layer.kind in ("CAST", "IDENTITY") or not all(map(_is_float, typed)):
@@ -214,14 +222,14 @@ def _set_ranges(network: Network, plan: dict[str, Any]) -> dict[str, float]:
 
 
 def _bounds(layer: Layer, ranges: dict[str, float]) -> dict[str, float]:
-    """What a layer tells about the largest magnitudes in its tensors, given those known."""
+    """Return bounds on the magnitudes in a layer's tensors that follow from the known ranges."""
     if len(layer.outputs) != 1 or not _is_float(layer.outputs[0]):
         return {}
     output, inputs = layer.outputs[0].name, [t.name for t in layer.inputs if _is_float(t)]
     known = [ranges[name] for name in inputs if name in ranges]
     operation = _operation(layer)
     if operation == "CONSTANT":
-        values = weight_values(_as(trt.IConstantLayer, layer).weights)
+        values = weight_values(_cast(trt.IConstantLayer, layer).weights)
         # Any range holds a constant of zeros exactly.
         return {output: float(np.abs(values).max(initial=0)) or 1.0}
     if operation in ("SOFTMAX", "SIGMOID", "HARD_SIGMOID", "TANH"):
@@ -249,20 +257,20 @@ def weight_values(weights: Any) -> Any:
 
 def _operation(layer: Layer) -> str:
     if layer.kind == "ELEMENTWISE":
-        return str(_as(trt.IElementWiseLayer, layer).op.name)
+        return str(_cast(trt.IElementWiseLayer, layer).op.name)
     if layer.kind == "ACTIVATION":
-        return str(_as(trt.IActivationLayer, layer).type.name)
+        return str(_cast(trt.IActivationLayer, layer).type.name)
     return layer.kind
 
 
-def _as(layer_class: Any, layer: Layer) -> Any:
-    """The bindings hand out every layer as an `ILayer`, and this is their way to cast one."""
+def _cast(layer_class: Any, layer: Layer) -> Any:
+    """Return a layer as its own class. The bindings hand out every layer as an `ILayer`."""
     layer.handle.__class__ = layer_class
     return layer.handle
 
 
 def build(network: Network, timings: bytes = b"") -> tuple[Any, Any]:
-    """The engine and the timing cache, both serialized. A cache that does not fit is dropped."""
+    """Return the serialized engine and timing cache. A cache that does not fit is dropped."""
     config = network.config
     cache = config.create_timing_cache(timings)
     if cache is None or not config.set_timing_cache(cache, False):
@@ -275,6 +283,7 @@ def build(network: Network, timings: bytes = b"") -> tuple[Any, Any]:
 
 
 def rebuild(bundle: Path, out: Path | None, dla_core: int | None) -> Path:
+    """Build the engine of the bundle in this folder, and return the file that it is in."""
     check_version()
     plan = json.loads((bundle / "plan.json").read_text(encoding="utf-8"))
     model, timings = bundle / "model.onnx", bundle / "timing.cache"
@@ -282,7 +291,8 @@ def rebuild(bundle: Path, out: Path | None, dla_core: int | None) -> Path:
         raise BuildError("plan.json is in another format. Use the script that came with it.")
     if hashlib.sha256(model.read_bytes()).hexdigest() != plan["model_sha256"]:
         raise BuildError("model.onnx is not the model that was searched. Export the bundle again.")
-    out = out or bundle / f"rebuilt{'-timing-only' * plan['timing_only']}.engine"
+    default_name = "rebuilt-timing-only.engine" if plan["timing_only"] else "rebuilt.engine"
+    out = out or bundle / default_name
     if not out.parent.is_dir():
         raise BuildError(f"{out.parent} is not a folder. Make it, or give another --out.")
     logger = trt.Logger(trt.Logger.WARNING)

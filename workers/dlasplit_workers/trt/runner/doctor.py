@@ -25,11 +25,12 @@ def ask_dla(cases: list[dict[str, Any]], answers: str) -> dict[str, Any]:
     builder = trt.Builder(_LOGGER)
     with Path(answers).open("a", buffering=1) as lines:
         for case in cases:
-            lines.write(json.dumps(_ask(**case)) + "\n")
+            lines.write(json.dumps(_ask_about_model(**case)) + "\n")
     return {"dla_cores": builder.num_DLA_cores}
 
 
-def _ask(model: str, nodes: list[dict[str, Any]], flags: list[str]) -> dict[str, Any]:
+def _ask_about_model(model: str, nodes: list[dict[str, Any]], flags: list[str]) -> dict[str, Any]:
+    """Return, for each layer that computes, whether the DLA takes it and TensorRT's warnings."""
     try:
         network = Network(Path(model), nodes, _LOGGER)
     except ParseError as error:

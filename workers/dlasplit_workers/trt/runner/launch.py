@@ -20,6 +20,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def die_with_parent() -> None:
+    """Make sure that this process ends when its parent does, and not on Ctrl-C."""
     # The parent decides what Ctrl-C means. A child that died of it would pass for a bad plan.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # This signal comes when the thread that started us ends, and that thread waits for us.
@@ -51,7 +52,8 @@ def restore_priority() -> None:
             )
 
 
-def answer(task: str, request: Any) -> Any:
+def run_task(task: str, request: Any) -> Any:
+    """Return the task's reply, or the reason why this Python cannot run any task."""
     if sys.version_info < (3, 8):  # noqa: UP036
         return {"blame": "board", "error": "It is older than Python 3.8. Use JetPack 5.1 to 6.2."}
     for module in ("tensorrt", "numpy"):
@@ -74,7 +76,7 @@ def main() -> None:
     restore_priority()
     die_with_parent()
     task, request, reply = sys.argv[1:]
-    Path(reply).write_text(json.dumps(answer(task, json.loads(Path(request).read_text()))))
+    Path(reply).write_text(json.dumps(run_task(task, json.loads(Path(request).read_text()))))
 
 
 if __name__ == "__main__":

@@ -60,6 +60,7 @@ class Cuda:
         self.call("cuCtxSetCurrent", self._context)
 
     def call(self, function: str, *arguments: Any) -> None:
+        """Call a function of the driver, and raise `EngineError` if it fails."""
         status = getattr(self._driver, function)(*arguments)
         if status:
             name = c_char_p()
@@ -67,14 +68,14 @@ class Cuda:
             raise EngineError(f"{function} failed with {(name.value or b'%d' % status).decode()}.")
 
     def create(self, function: str) -> c_void_p:
-        """A new stream or event."""
+        """Return a new stream or event, made by the function with this name."""
         handle = c_void_p()
         self.call(function, byref(handle), 0)
         return handle
 
 
 class Layout:
-    """Where the elements lie in a format that pads rows, or keeps channels in vectors.
+    """The positions of a tensor's elements in a format that pads rows or vectorizes channels.
 
     The strides count vectors of `width` elements, which run along `axis`.
     """
@@ -82,23 +83,25 @@ class Layout:
     def __init__(self, shape: Any, strides: Any, axis: int, width: int) -> None:
         self._shape, self._strides = tuple(shape), tuple(strides)
         self._axis, self._width = (axis, width) if axis >= 0 else (0, 1)
-        self.size = self._width * max(n * step for n, step in zip(self._lane(0), self._strides))
+        self.size = self._width * max(
+            n * step for n, step in zip(self._lane_shape(0), self._strides)
+        )
 
     def lanes(self, packed: Any, plain: Any) -> Iterator[tuple[Any, Any]]:
-        """Views of the same elements in both arrays, for each place within a vector."""
+        """Yield views of the same elements in both arrays, one pair for each index in a vector."""
         steps = [stride * self._width * packed.itemsize for stride in self._strides]
         for lane in range(min(self._width, self._shape[self._axis])):
             picked = (slice(None),) * self._axis + (slice(lane, None, self._width),)
-            yield as_strided(packed[lane:], self._lane(lane), steps), plain[picked]
+            yield as_strided(packed[lane:], self._lane_shape(lane), steps), plain[picked]
 
-    def _lane(self, lane: int) -> list[int]:
+    def _lane_shape(self, lane: int) -> list[int]:
         shape = list(self._shape)
         shape[self._axis] = len(range(lane, shape[self._axis], self._width))
         return shape
 
 
 class Tensor(trt.IOutputAllocator):  # type: ignore[misc]
-    """An input or output, with its device memory. That stays in place, as the DLA wants."""
+    """An input or output, with device memory that stays in place, as the DLA requires."""
 
     def __init__(self, cuda: Cuda, shape: Any, dtype: Any) -> None:
         trt.IOutputAllocator.__init__(self)
@@ -111,11 +114,11 @@ class Tensor(trt.IOutputAllocator):  # type: ignore[misc]
         self._size = 0
 
     def blank(self) -> Any:
-        """An array as large as the engine's buffer."""
+        """Return an array of zeros as large as the engine's buffer."""
         return np.zeros(self.layout.size if self.layout else self.shape, self.dtype)
 
     def pack(self, array: Any) -> Any:
-        """From the model's own values and shape to the engine's buffer."""
+        """Convert an array with the model's own values and shape to the engine's buffer."""
         if self.scale:
             array = np.clip(np.rint(np.asarray(array, np.float32) / self.scale), -128, 127)
         plain = np.asarray(array, self.dtype, order="C")
@@ -127,14 +130,18 @@ class Tensor(trt.IOutputAllocator):  # type: ignore[misc]
         return packed
 
     def unpack(self, packed: Any) -> Any:
-        plain = np.empty(self.shape, self.dtype) if self.layout else packed
-        for source, target in self.layout.lanes(packed, plain) if self.layout else ():
-            target[...] = source
+        """Convert the engine's buffer to an array with the model's own values and shape."""
+        plain = packed
+        if self.layout:
+            plain = np.empty(self.shape, self.dtype)
+            for source, target in self.layout.lanes(packed, plain):
+                target[...] = source
         if self.scale:
             return plain.astype(np.float32) * self.scale
         return plain.astype(np.float32) if self.dtype == np.float16 else plain
 
     def reserve(self, size: int) -> int:
+        """Make sure of `size` bytes of device memory, and return their address."""
         if size > self._size or not self._size:
             self.free()
             self._cuda.call("cuMemAlloc_v2", byref(self.address), c_size_t(max(size, 1)))
@@ -198,10 +205,12 @@ class Engine:
             raise
 
     def _bind(self, name: str) -> None:
+        """Describe an input or output, and give it device memory."""
         shape, dtype = self.context.get_tensor_shape(name), self.engine.get_tensor_dtype(name)
         tensor = Tensor(self.cuda, shape, dtype)
         is_input = self.engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
-        (self.inputs if is_input else self.outputs)[name] = tensor
+        tensors = self.inputs if is_input else self.outputs
+        tensors[name] = tensor
         if -1 in tensor.shape:
             self.context.set_output_allocator(name, tensor)
             return
@@ -241,7 +250,7 @@ class Engine:
         return outputs
 
     def verify(self, bundle: str | Path = _BUNDLE) -> float:
-        """The drift from FP32 on the bundle's sample. Raises if it is more than it should be."""
+        """Return the drift from FP32 on the bundle's sample. Raises if it is too large."""
         file = Path(bundle, "sample.npz")
         if not file.exists():
             raise EngineError(f"There is no {file}. A search that is given samples exports one.")
@@ -249,13 +258,13 @@ class Engine:
             outputs = self({name: sample[f"input/{name}"] for name in self.inputs})
             expected = {name: sample[f"expected/{name}"] for name in outputs}
             sections = {name: sample.get(f"sections/{name}", [0]) for name in outputs}
-            most = float(sample["most_drift"])
+            max_drift = float(sample["most_drift"])
         measure = runpy.run_path(str(Path(bundle, "drift.py")))["drift"]
         drift = float(measure(outputs, expected, sections))
-        if drift > most:
+        if drift > max_drift:
             raise EngineError(
                 f"The outputs are wrong: their drift is {drift:.3g}, and should be under "
-                f"{most:.3g}. Check that the engine is this bundle's, or search on this board."
+                f"{max_drift:.3g}. Check that the engine is this bundle's, or search on this board."
             )
         return drift
 
@@ -282,6 +291,7 @@ class Engine:
 
 
 def _planned_scales(engine: Path) -> dict[str, float]:
+    """Return the I/O scales in the plan.json beside the engine, or else beside this script."""
     for plan in (engine.with_name("plan.json"), _BUNDLE / "plan.json"):
         if plan.exists():
             ports = json.loads(plan.read_bytes())["options"]["io"]
@@ -294,7 +304,7 @@ def _is_float(array: Any) -> bool:
 
 
 def _without_header(path: str | Path) -> bytes:
-    """Ultralytics puts a length and that many bytes of JSON before an engine."""
+    """Read an engine, without the length and the JSON that Ultralytics puts before one."""
     data = Path(path).read_bytes()
     end = 4 + int.from_bytes(data[:4], "little")
     return data[end:] if data[4:5] == b"{" and data[end - 1 : end] == b"}" else data

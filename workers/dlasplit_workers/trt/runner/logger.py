@@ -1,4 +1,4 @@
-"""TensorRT's messages, written out at once so that a crash loses none."""
+"""A TensorRT logger that writes each message at once, so that a crash loses none."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import time
 import tensorrt as trt
 
 # A line or two for every kernel that is tried: most of a verbose log, and of no use afterwards.
-_CHATTER = re.compile(r"(Fastest )?Tactic(:| Name:)|.* Set Tactic Name: |\*+ Autotuning ")
+_KERNEL_TIMING = re.compile(r"(Fastest )?Tactic(:| Name:)|.* Set Tactic Name: |\*+ Autotuning ")
 _QUIET_S = 1
 
 
 class Logger(trt.ILogger):  # type: ignore[misc]
-    """Writes the log, whose growth is how the parent tells a slow build from one that hangs.
+    """A logger to standard output, by whose growth the parent tells a slow build from a hang.
 
     The lines about single kernels are left out. While TensorRT says nothing else, one short line
     a second stands for them.
@@ -30,7 +30,7 @@ class Logger(trt.ILogger):  # type: ignore[misc]
         level = "E" if severity.name == "INTERNAL_ERROR" else severity.name[0]
         if level == "W":
             self.warnings.append(message)
-        if level != "V" or not _CHATTER.match(message):
+        if level != "V" or not _KERNEL_TIMING.match(message):
             self._write(f"[TRT] [{level}] {message}\n")
         elif time.monotonic() - self._written_at >= _QUIET_S:
             self._write("[dlasplit] [V] TensorRT is still timing kernels.\n")

@@ -13,19 +13,24 @@ from .load_engine import Engine
 _POLL_S = 0.005
 
 
-def await_cue(ready: Path, cue: Path) -> float | None:
-    """Say that we are ready. The cue is a link to the time at which all start, or to `never`."""
+def wait_for_start(ready: Path, start_link: Path) -> float | None:
+    """Tell the parent that the engine is loaded, and return the time at which all start.
+
+    The parent makes `start_link` a symbolic link to that time on the monotonic clock. If another
+    child has failed, the link is to `never`, and `None` is returned.
+    """
     ready.touch()
-    while not cue.is_symlink():
+    while not start_link.is_symlink():
         time.sleep(_POLL_S)
-    start = os.readlink(cue)
+    start = os.readlink(start_link)
     return None if start == "never" else float(start)
 
 
-def play(engine: Engine, start: float, end: float, fps: float | None) -> dict[str, float]:
-    """One frame after another, at that rate or flat out. A late frame is not made up for.
+def run_frames(engine: Engine, start: float, end: float, fps: float | None) -> dict[str, float]:
+    """Run frames from `start` to `end`, and return their latency and rate.
 
-    CUDA's events would miss the wait for a GPU that another process holds, so none are used.
+    Without `fps` the frames run back to back. A late frame is not made up for. Times are by the
+    wall clock, since CUDA's events would miss the wait for a GPU that another process holds.
     """
     seconds: list[float] = []
     due = start = max(start, time.monotonic())

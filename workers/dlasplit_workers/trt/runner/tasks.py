@@ -1,4 +1,4 @@
-"""What the parent can ask of a child. Each task takes and returns plain JSON values."""
+"""The tasks that the parent can ask of a child. Each takes and returns plain JSON values."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _COMPUTE_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR a
 
 
 def perform(task: str, request: dict[str, Any]) -> dict[str, Any]:
+    """Run a task. An expected error becomes a reply that blames the board, model or plan."""
     try:
         Cuda()  # without a GPU, TensorRT's builder may abort the process
     except EngineError as error:
@@ -37,7 +38,7 @@ def perform(task: str, request: dict[str, Any]) -> dict[str, Any]:
 
 
 def describe() -> dict[str, Any]:
-    """The GPU and its TensorRT."""
+    """Reply with TensorRT's version and what the GPU and DLA can do."""
     cuda, name, number = Cuda(), ctypes.create_string_buffer(256), ctypes.c_int()
     cuda.call("cuDeviceGetName", name, len(name), cuda.device)
     capability = []
@@ -82,8 +83,8 @@ def _dla_refusals(network: Network, dla_core: int) -> dict[str, str]:
         for layer in layers:
             _LOGGER.warnings.clear()
             if not network.config.can_run_on_DLA(layer.handle):
-                said = _LOGGER.warnings[0] if _LOGGER.warnings else ""
-                refusals[node] = said.replace(f"{layer.handle.name}: ", "", 1)
+                warning = _LOGGER.warnings[0] if _LOGGER.warnings else ""
+                refusals[node] = warning.replace(f"{layer.handle.name}: ", "", 1)
                 break
     return refusals
 
@@ -108,37 +109,38 @@ def run(
     profile: bool, samples: str | None, outputs: str, ports: list[str], **engine: Any
 ) -> dict[str, Any]:
     """Time an engine, list its layers, and store its outputs for any samples."""
-    with _loaded(**engine) as loaded:
+    with _load_engine(**engine) as loaded:
         if samples:
-            _answer(loaded, samples, outputs)
-        return {**_timed(loaded, profile), **timing.packing(loaded, ports)}
+            _write_outputs(loaded, samples, outputs)
+        return {**_time_and_inspect(loaded, profile), **timing.packing_times(loaded, ports)}
 
 
 def loop(
-    ready: str, cue: str, spans: list[list[float]], fps: float | None = None, **engine: Any
+    ready: str, start_link: str, spans: list[list[float]], fps: float | None = None, **engine: Any
 ) -> dict[str, Any]:
-    """Run an engine during each span, whose ends are in seconds after the cue."""
-    with _loaded(**engine) as loaded:
-        timing.feed(loaded)
-        if (start := pacing.await_cue(Path(ready), Path(cue))) is None:
+    """Run an engine during each span, whose ends are in seconds after the common start."""
+    with _load_engine(**engine) as loaded:
+        timing.run_on_noise(loaded)
+        if (start := pacing.wait_for_start(Path(ready), Path(start_link))) is None:
             return {"spans": []}
-        return {"spans": [pacing.play(loaded, start + a, start + b, fps) for a, b in spans]}
+        times = [(start + begin, start + end) for begin, end in spans]
+        return {"spans": [pacing.run_frames(loaded, begin, end, fps) for begin, end in times]}
 
 
-def look(engine: str) -> dict[str, Any]:
+def inspect_engine(engine: str) -> dict[str, Any]:
     """List the layers of a user's own engine, and time it if its shapes are fixed."""
-    with _loaded(engine) as loaded:
+    with _load_engine(engine) as loaded:
         if any(-1 in tensor.shape for tensor in loaded.inputs.values()):
             return {"timing": None, "profile": [], "layers": _layers(loaded)}
-        return _timed(loaded, profile=True)
+        return _time_and_inspect(loaded, profile=True)
 
 
-def _loaded(engine: str, dla_core: int = 0, scales: dict[str, float] | None = None) -> Engine:
+def _load_engine(engine: str, dla_core: int = 0, scales: dict[str, float] | None = None) -> Engine:
     return Engine(engine, dla_core, scales=scales or {}, logger=_LOGGER)
 
 
-def _timed(engine: Engine, profile: bool) -> dict[str, Any]:
-    timing.feed(engine)
+def _time_and_inspect(engine: Engine, profile: bool) -> dict[str, Any]:
+    timing.run_on_noise(engine)
     latency = timing.latency(engine)
     rows = timing.profile(engine) if profile else []
     return {"timing": latency, "profile": rows, "layers": _layers(engine)}
@@ -149,7 +151,8 @@ def _layers(engine: Engine) -> str:
     return str(inspector.get_engine_information(trt.LayerInformationFormat.JSON))
 
 
-def _answer(engine: Engine, samples: str, outputs: str) -> None:
+def _write_outputs(engine: Engine, samples: str, outputs: str) -> None:
+    """Run each batch of the samples, and save its outputs under `NUMBER/NAME`."""
     found = {}
     with np.load(samples) as given:
         for number in range(len({key.partition("/")[0] for key in given})):
@@ -159,7 +162,7 @@ def _answer(engine: Engine, samples: str, outputs: str) -> None:
 
 
 def _main_layers(network: Network) -> dict[str, list[Layer]]:
-    """The layers that decide where each node runs: not its constants, nor reshapes around it."""
+    """Return the layers that decide where each node runs: not its constants or added reshapes."""
     layers: dict[str, list[Layer]] = {}
     for layer in network.layers:
         if layer.works and layer.node is not None:
@@ -176,7 +179,7 @@ _TASKS: dict[str, Callable[..., dict[str, Any]]] = {
     "build": build,
     "run": run,
     "loop": loop,
-    "look": look,
+    "inspect-engine": inspect_engine,
     "ask-dla": doctor.ask_dla,
     "try-formats": doctor.try_formats,
 }

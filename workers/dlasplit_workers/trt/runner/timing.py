@@ -20,21 +20,20 @@ STEADY = 0.005
 PROFILED_RUNS = 20
 
 
-def feed(engine: Engine) -> None:
-    """Run once on noise. Zeros would draw less power, and so allow higher clocks."""
+def run_on_noise(engine: Engine) -> None:
+    """Run once on random inputs. Zeros would draw less power, and so allow higher clocks."""
     rng = np.random.RandomState(0)
-    engine(
-        {
-            name: rng.random_sample(t.shape)
-            if t.dtype.kind == "f" or t.scale
-            else np.zeros(t.shape, t.dtype)
-            for name, t in engine.inputs.items()
-        }
-    )
+    inputs = {}
+    for name, tensor in engine.inputs.items():
+        if tensor.dtype.kind == "f" or tensor.scale:
+            inputs[name] = rng.random_sample(tensor.shape)
+        else:
+            inputs[name] = np.zeros(tensor.shape, tensor.dtype)
+    engine(inputs)
 
 
 def latency(engine: Engine) -> dict[str, Any]:
-    """Device time of single inferences, between CUDA events on the engine's stream."""
+    """Return the device time of single inferences, between CUDA events on the engine's stream."""
     cuda = engine.cuda
     start, end = cuda.create("cuEventCreate"), cuda.create("cuEventCreate")
 
@@ -53,11 +52,11 @@ def latency(engine: Engine) -> dict[str, Any]:
 
 
 def until_steady(run: Callable[[], float]) -> list[float]:
-    """The times of the first three rounds that agree, or else of all that the limit allows."""
-    _round(run, WARM_UP_MS, least=2)
+    """Return the times of the first three rounds that agree, or else all within the limit."""
+    _round(run, WARM_UP_MS, min_runs=2)
     rounds: list[list[float]] = []
     while len(rounds) < 3 or sum(max(sum(times), ROUND_MS) for times in rounds) < LIMIT_MS:
-        rounds.append(_round(run, ROUND_MS, least=5))
+        rounds.append(_round(run, ROUND_MS, min_runs=5))
         medians = [float(np.median(times)) for times in rounds[-3:]]
         if len(medians) == 3 and max(medians) - min(medians) <= STEADY * min(medians):
             rounds = rounds[-3:]
@@ -67,16 +66,17 @@ def until_steady(run: Callable[[], float]) -> list[float]:
     return [ms for times in rounds for ms in times]
 
 
-def _round(run: Callable[[], float], ms: float, least: int) -> list[float]:
+def _round(run: Callable[[], float], ms: float, min_runs: int) -> list[float]:
+    """Return the times of runs that take `ms` in all, and of at least `min_runs`."""
     times: list[float] = []
-    while ms > 0 or len(times) < least:
+    while ms > 0 or len(times) < min_runs:
         times.append(run())
         ms -= max(times[-1], 0.05)  # a launch takes time too, however little the device does
     return times
 
 
-def packing(engine: Engine, ports: list[str]) -> dict[str, float | None]:
-    """The host's time to pack these inputs from FP32 arrays, and to unpack these outputs."""
+def packing_times(engine: Engine, ports: list[str]) -> dict[str, float | None]:
+    """Return the host's time to pack the inputs in `ports`, and to unpack the outputs there."""
     given = [(t, np.ones(t.shape, np.float32)) for n, t in engine.inputs.items() if n in ports]
     made = [tensor for name, tensor in engine.outputs.items() if name in ports]
     return {
@@ -99,7 +99,7 @@ class _Profiler(trt.IProfiler):  # type: ignore[misc]
 
 
 def profile(engine: Engine) -> list[tuple[str, float]]:
-    """Each layer's median time, in the order of execution. This slows every later run."""
+    """Return each layer's median time, in the order of execution. This slows every later run."""
     profiler = engine.context.profiler = _Profiler()
     for _ in range(PROFILED_RUNS):
         engine.enqueue()
