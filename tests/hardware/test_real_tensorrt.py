@@ -84,7 +84,9 @@ def test_the_killed_search_lost_nothing(bench):
     _, before, after = bench
     assert (after.simulated, after.trials.failed, after.trials.interrupted) == (False, 0, 0)
     assert after.trials.complete > before.trials.complete
-    assert all(after.baselines[name].trial == one.trial for name, one in before.baselines.items())
+    assert all(
+        after.baselines[name].trial == baseline.trial for name, baseline in before.baselines.items()
+    )
     assert after.best.timings == 3 and 0 < after.best.drift < 0.05
 
 

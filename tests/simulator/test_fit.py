@@ -39,7 +39,7 @@ def test_a_network_has_its_well_known_size(build, gmacs, million_weights):
 
 @pytest.mark.parametrize("chip", ["orin", "xavier"])
 def test_the_shipped_speeds_are_those_that_the_fit_gives(observations, chip):
-    fitted = fit_speeds(chip, [one for one in observations if one.figure.chip == chip])
+    fitted = fit_speeds(chip, [row for row in observations if row.figure.chip == chip])
     shipped = json.loads(FITTED_FILE.read_text())[chip]
     assert shipped == pytest.approx(asdict(fitted), rel=0.01), "run benchmarks.simulator_fit again"
 
@@ -47,10 +47,10 @@ def test_the_shipped_speeds_are_those_that_the_fit_gives(observations, chip):
 def test_a_family_left_out_has_no_say_in_its_prediction(observations):
     def predictions(rows):
         results = leave_families_out("xavier", rows, guess("xavier"))
-        return {one.observation.figure.line: (one.held_out_ms, one.naive_ms) for one in results}
+        return {row.observation.figure.line: (row.held_out_ms, row.naive_ms) for row in results}
 
     vgg, resnet = (
-        next(one for one in observations if one.figure.model.startswith(name))
+        next(row for row in observations if row.figure.model.startswith(name))
         for name in ("vgg16", "resnet34")
     )
     before = predictions([vgg, resnet])

@@ -1,4 +1,10 @@
-"""The simulated boards keep the broad facts that owners of real ones report."""
+"""The simulated boards keep the broad facts that owners of real ones report.
+
+The simulator was fitted to published timings of these same networks, so these tests guard against
+regressions and say nothing of how well it predicts others. The held-out check is
+`leave_families_out`: tests/simulator/test_fit.py tests it, `python -m benchmarks.simulator_fit`
+runs it, and docs/simulator.md gives its errors.
+"""
 
 import pytest
 

@@ -60,7 +60,7 @@ def test_every_rule_is_the_reason_why_some_case_is_refused(cases, reached):
     # No model reaches the rule on a pool's indices: an earlier rule refuses all integers.
     graph = next(case.graph for case in cases if case.name == "MaxPool with indices")
     pool = NodeView(graph, graph.nodes[0])
-    unreached = [rule for at, rule in enumerate(RULES) if at not in refusing]
+    unreached = [rule for index, rule in enumerate(RULES) if index not in refusing]
     reasons = ["MaxPool" in rule.ops and rule.check(pool) for rule in unreached]
     assert reasons in ([], ["the DLA gives no indices"]), unreached
 
@@ -74,12 +74,12 @@ def test_every_rule_that_can_be_met_is_met_by_a_case_that_the_table_accepts(case
         if node.name not in refusals(case.graph, target, case.precision)
     }
     limits = [
-        at
-        for at, rule in enumerate(RULES)
+        index
+        for index, rule in enumerate(RULES)
         if accepted & set(rule.ops) and not rule.check.__qualname__.startswith("never.")
     ]
     assert len(limits) > 30
-    assert [(at, RULES[at].ops) for at in limits if at not in passing] == []
+    assert [(index, RULES[index].ops) for index in limits if index not in passing] == []
     assert set(SUPPORTED) - accepted <= {"Div", "Pow"}
 
 

@@ -1,3 +1,11 @@
+"""Measuring with the real board's code, on the TensorRT double.
+
+The logs and inspector output that these tests read back were written by the double, so they show
+that a plan reaches the builder and that the parsers are wired up, not that a real DLA's output is
+read correctly. For that, see the tests on published Jetson output in
+tests/parsers/test_placement.py, such as `test_the_published_orin_log_reads_back_as_two_subgraphs`.
+"""
+
 import pytest
 
 from dlasplit_spaces.calibration.cache import read_cache

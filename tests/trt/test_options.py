@@ -7,8 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from dlasplit.boards import Failure, Load, Offers, Port
+from dlasplit.boards import Failure, Load, Port
+from dlasplit_spaces.dla.targets import Target
 from dlasplit_workers.trt import contention, power
+from dlasplit_workers.trt.capabilities import offers_of
 from dlasplit_workers.trt.plan_json import RUNNER
 from tests.support.models import classifier
 
@@ -24,13 +26,13 @@ with Engine(sys.argv[1], scales={"images": scale}) as engine:
     packed, size = tensor.pack(values), tensor.dtype.itemsize
     n, c, h, w = np.indices(tensor.shape)
     if form == "dla_linear":
-        at = ((n * C + c) * H + h) * (W + -W % (64 // size)) + w
+        offset = ((n * C + c) * H + h) * (W + -W % (64 // size)) + w
     elif form == "dla_hwc4":
-        at = ((n * H + h) * (W + -W % (16 // size)) + w) * 4 + c
+        offset = ((n * H + h) * (W + -W % (16 // size)) + w) * 4 + c
     else:
         v = int(form[3:])
-        at = (((n * -(-C // v) + c // v) * H + h) * W + w) * v + c % v
-    assert (packed[at] * (scale or 1) == values).all()
+        offset = (((n * -(-C // v) + c // v) * H + h) * W + w) * v + c % v
+    assert (packed[offset] * (scale or 1) == values).all()
     assert np.count_nonzero(packed) == np.count_nonzero(values)
     assert (tensor.unpack(packed) == values).all()
     engine({"images": values})
@@ -43,25 +45,33 @@ def brief(monkeypatch):
     monkeypatch.setattr(contention, "LONG_S", 0.1)
 
 
+@pytest.mark.parametrize(("version", "has_level"), [("8.5", False), ("8.6", True), ("10.3", True)])
+def test_the_optimization_level_is_offered_only_where_a_build_can_set_it(bench, version, has_level):
+    """NVIDIA added `builder_optimization_level` in TensorRT 8.6."""
+    bench.use(version=version)
+    assert bench.board.probe(bench.workload).offers.optimization_level is has_level
+    outcome = bench.measure(bench.plan("gpu:fp16", optimization_level=5))
+    assert isinstance(outcome, Failure) is not has_level
+
+
+def test_the_dlas_formats_and_sram_are_offered_only_with_a_dla(bench):
+    with_dla = bench.board.probe(bench.workload).offers
+    bench.use(dla_cores=0)
+    without = bench.board.probe(bench.workload).offers
+    assert set(without.io_formats) == {"linear", "chw16", "chw32"}
+    assert set(with_dla.io_formats) == {*without.io_formats, "dla_linear", "dla_hwc4"}
+    assert (with_dla.most_dla_sram_kib, without.most_dla_sram_kib) == (1024, 0)
+    assert with_dla.sparse_weights and without.sparse_weights  # both doubles have an Ampere GPU
+
+
 @pytest.mark.parametrize(
-    ("version", "cores", "offers"),
-    [
-        ("8.5", 0, Offers(io_formats=("chw32", "chw16", "linear"), sparse_weights=True)),
-        (
-            "10.3",
-            2,
-            Offers(
-                io_formats=("dla_hwc4", "chw32", "chw16", "dla_linear", "linear"),
-                optimization_level=True,
-                most_dla_sram_kib=1024,
-                sparse_weights=True,
-            ),
-        ),
-    ],
+    ("chip", "capability", "sram_mib", "has_sparsity"),
+    [("orin", (8, 7), 1, True), ("xavier", (7, 2), 4, False)],
 )
-def test_a_board_offers_what_its_stack_has(bench, version, cores, offers):
-    bench.use(version=version, dla_cores=cores)
-    assert bench.board.probe(bench.workload).offers == offers
+def test_each_chip_offers_what_nvidia_publishes(chip, capability, sram_mib, has_sparsity):
+    """The SRAM sizes are from NVIDIA's DLA FAQ. Sparsity came with Ampere, and Xavier is Volta."""
+    offers = offers_of(Target(chip, (8, 5)), capability, has_dla=True)
+    assert (offers.most_dla_sram_kib, offers.sparse_weights) == (sram_mib * 1024, has_sparsity)
 
 
 @pytest.mark.parametrize("version", ["8.6", "10.3"])
@@ -83,7 +93,7 @@ def test_a_native_input_needs_no_transfer_and_is_packed_as_its_format_says(bench
     bench.load(classifier(blocks=1, size=21, batch=2))
     measured = bench.measure(bench.plan(f"dla:{kind}", io=(Port("images", kind, form),)))
     assert measured.profile[0].kind == "dla" and measured.pack_ms > 0 and not measured.unpack_ms
-    scale = 0.5 * (kind == "int8")
+    scale = 0.5 if kind == "int8" else 0.0
     command = [sys.executable, "-c", PACKING, bench.last.folder / "model.engine", form, str(scale)]
     subprocess.run(command, cwd=RUNNER, check=True)
 
@@ -116,11 +126,11 @@ def test_a_load_runs_both_engines_and_then_both_cores(bench, brief, monkeypatch)
     job = bench.job(plan, bench.last.folder / "model.engine", dla_core=1)
     before = len(bench.loads)
     found = bench.board.measure(replace(job, load=Load(fps=20, has_neighbour=True, beside=other)))
-    fared = found.under_load
-    assert 0 < fared.fps <= 20.001 and 0 < fared.latency_ms <= fared.latency_p99_ms
-    assert fared.beside_kept > 0 and fared.both_cores_fps > fared.fps
-    assert fared.watts == 12 and fared.joules_per_frame >= 12 / 20.001
-    _, *beside, first, second = (one["core"] for one in bench.loads[before:])
+    figures = found.under_load
+    assert 0 < figures.fps <= 20.001 and 0 < figures.latency_ms <= figures.latency_p99_ms
+    assert figures.beside_kept > 0 and figures.both_cores_fps > figures.fps
+    assert figures.watts == 12 and figures.joules_per_frame >= 12 / 20.001
+    _, *beside, first, second = (load["core"] for load in bench.loads[before:])
     assert sorted(beside) == sorted([first, second]) == [0, 1]
 
 

@@ -1,5 +1,8 @@
-from dlasplit_spaces.plan import Choice
+import pytest
+
+from dlasplit_spaces.plan import Choice, Port
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
+from dlasplit_workers.trt.plan_json import io_scales
 
 
 def test_tensors_that_the_parser_adds_get_derived_ranges(bench):
@@ -38,3 +41,11 @@ def test_no_range_is_invented_unless_only_the_timing_is_wanted(bench):
     assert set(honest.placement.values()) == {Choice("gpu", "fp16")}
     assert bench.measure(plan, scales={"images": 1}, timing_only=True).placement == plan.layers
     assert bench.builds[1]["ranges"]["images"] == 127
+
+
+def test_an_uncalibrated_int8_input_is_packed_for_the_range_that_it_was_built_with(bench):
+    """plan_json.py and build_engine.py each hold the placeholder, and must agree."""
+    plan = bench.plan("gpu:int8", io=(Port("images", "int8", "chw32"),))
+    bench.measure(plan, scales={}, timing_only=True)
+    scale = io_scales(bench.last.workload, plan)["images"]
+    assert bench.builds[0]["ranges"]["images"] == pytest.approx(127 * scale)

@@ -193,7 +193,7 @@ def _port(tensor):
 
 
 def _precision(layer, config):
-    allowed = ["FLOAT", *["HALF"] * ("FP16" in config._flags)]
+    allowed = ["FLOAT", "HALF"] if "FP16" in config._flags else ["FLOAT"]
     if "INT8" in config._flags and all(t._range for t in layer._inputs + layer._outputs):
         allowed.append("INT8")
     constrained = any(flag.endswith("_PRECISION_CONSTRAINTS") for flag in config._flags)

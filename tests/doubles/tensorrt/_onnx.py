@@ -36,22 +36,24 @@ def _texts(values):
 
 
 def _fields(data):
-    data, fields, at = memoryview(data), defaultdict(list), 0
-    while at < len(data):
-        tag, at = _varint(data, at)
+    data, fields, position = memoryview(data), defaultdict(list), 0
+    while position < len(data):
+        tag, position = _varint(data, position)
         if tag & 7 == 0:
-            value, at = _varint(data, at)
+            value, position = _varint(data, position)
         else:
-            size, at = _varint(data, at) if tag & 7 == 2 else ({1: 8, 5: 4}[tag & 7], at)
-            value, at = data[at : at + size], at + size
+            size, position = (
+                _varint(data, position) if tag & 7 == 2 else ({1: 8, 5: 4}[tag & 7], position)
+            )
+            value, position = data[position : position + size], position + size
         fields[tag >> 3].append(value)
     return fields
 
 
-def _varint(data, at):
+def _varint(data, position):
     value = shift = 0
     while True:
-        value |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return value, at
+        value |= (data[position] & 0x7F) << shift
+        position, shift = position + 1, shift + 7
+        if data[position - 1] < 0x80:
+            return value, position
