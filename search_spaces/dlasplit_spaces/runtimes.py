@@ -51,13 +51,13 @@ def check_takes_model(runtime: Runtime | None, graph: Graph) -> None:
     if runtime == "triton" and (scalars := [name for name in shapes if shapes[name] == ()]):
         raise InputError(
             f"Triton serves no tensor without dimensions, such as {scalars[0]!r}. "
-            "Give it port in the model, or choose another runtime with --for."
+            "Give it one in the model, or choose another runtime with --for."
         )
     if runtime == "ultralytics" and (
         graph.inputs != ("images",) or len(shapes["images"] or ()) != 4
     ):
         taken = some([f"{name!r}, of shape {shapes[name]}" for name in graph.inputs])
         raise InputError(
-            "Ultralytics feeds an engine port NCHW input called 'images', and this model takes "
+            "Ultralytics feeds an engine one NCHW input called 'images', and this model takes "
             f"{taken}. Search a model from `yolo export`, or choose another runtime with --for."
         )
