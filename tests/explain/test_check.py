@@ -1,3 +1,5 @@
+"""`check` on small models, by the rules and on scripted boards."""
+
 import pytest
 
 import dlasplit
@@ -64,7 +66,8 @@ def test_more_subgraphs_than_the_cap_are_a_caution(checked):
 @pytest.mark.parametrize(("groups", "flagged"), [(2, True), (3, False), (48, False), (1, False)])
 def test_groups_that_are_no_power_of_two_wide_are_flagged(checked, groups, flagged):
     found = checked(lambda net, x: net.conv(x, 48, 3, groups=groups))
-    assert ["24 channels per group" in one.message for one in found.cautions] == [True] * flagged
+    assert len(found.cautions) == (1 if flagged else 0)
+    assert all("24 channels per group" in caution.message for caution in found.cautions)
 
 
 def test_a_constant_keeps_its_reader_on_the_dla(model):

@@ -1,3 +1,5 @@
+"""`compare` on profiles and on studies, and the `--start-from` that prepares such a study."""
+
 import json
 from dataclasses import replace
 
@@ -21,14 +23,14 @@ def before(model, tmp_path_factory):
 
 
 def test_profiles_are_matched_across_fusions_and_versions(tmp_path, capfd):
-    sides = {
+    profiles = {
         "a.json": [("a + r", 1), ("a + r input reformatter 0", 0.25), ("b", 1), ("c", 0.5)],
         "b.json": [("Reformatting CopyNode for Input Tensor 0 to a", 0.25), ("a", 1), ("r", 0.25)],
     }
-    sides["b.json"] += [(COPY, 0.125), ("b", 3), ("c_myl0_4", 0.5)]
-    for name, rows in sides.items():
+    profiles["b.json"] += [(COPY, 0.125), ("b", 3), ("c_myl0_4", 0.5)]
+    for name, rows in profiles.items():
         (tmp_path / name).write_text(json.dumps([{"name": n, "averageMs": ms} for n, ms in rows]))
-    ran = call(capfd, "compare", *(tmp_path / name for name in sides), "--json")
+    ran = call(capfd, "compare", *(tmp_path / name for name in profiles), "--json")
     changes = {
         key: [(c["name"], c["delta_ms"]) for c in ran.json[key]] for key in ("layers", "reformats")
     }

@@ -144,9 +144,9 @@ def test_the_one_line_form_of_a_layer(read):
 
 
 def test_builds_without_a_banner_are_told_apart_but_a_calibrators_is_not_counted(read):
-    assert [one.fallback_warnings for one in read(log() * 3).runs] == [2, 2, 2]
+    assert [found.fallback_warnings for found in read(log() * 3).runs] == [2, 2, 2]
     calibrating = "\n".join([LISTS[0], LISTS[3], "[GpuLayer] all", "Starting Calibration.\n"])
-    assert [one.dla_subgraphs for one in read(calibrating + log()).runs] == [2]
+    assert [found.dla_subgraphs for found in read(calibrating + log()).runs] == [2]
 
 
 @pytest.mark.parametrize(
@@ -248,7 +248,7 @@ JSONS = (ENTRIES | ENTRIES.map(lambda entries: {"Layers": entries})).map(json.du
 @given(LOGS.map(str.encode) | JSONS.map(str.encode) | st.binary(), st.integers(0, 9))
 def test_any_file_gives_an_answer_or_a_refusal(tmp_path_factory, model, content, cut):
     path = tmp_path_factory.getbasetemp() / "any"
-    path.write_bytes(content[: len(content) - cut * (cut > 6)])
+    path.write_bytes(content[: len(content) - cut] if cut > 6 else content)
     try:
         found = dlasplit.inspect(path)
     except dlasplit.InputError as error:

@@ -181,7 +181,9 @@ def test_check_says_what_the_orin_log_shows(tmp_path):
 def test_no_kind_of_layer_that_a_log_shows_on_the_dla_is_refused(name, board, tmp_path):
     logs = {"agx-xavier": f"{YOLO}.trtexec.log", "agx-orin": f"{RESNET}-dla-int8.verbose-build.log"}
     subgraphs = dlasplit.inspect(published(logs[board])).subgraphs
-    text = " ".join(word for one in subgraphs for word in (one.name, *(one.nodes or ())))
+    text = " ".join(
+        word for subgraph in subgraphs for word in (subgraph.name, *(subgraph.nodes or ()))
+    )
     kinds = {
         op
         for op in ("Conv", "Split", "Mul", "Concat", "Relu", "Add", "MaxPool", "Gemm")

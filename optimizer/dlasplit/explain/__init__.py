@@ -1,1 +1,1 @@
-"""Saying what runs where and why: for a model, for TensorRT's own files, and between two runs."""
+"""Explanations of what runs where and why: `check`, `rewrite`, `inspect` and `compare`."""

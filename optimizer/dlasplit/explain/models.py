@@ -1,4 +1,4 @@
-"""A user's model, prepared for as long as a question about it takes."""
+"""Preparing a user's model in a temporary folder, for the commands that need no study."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,10 @@ from dlasplit_workers.board import Workload
 def prepared(
     model: AnyPath, shapes: Mapping[str, Sequence[int]] | None, tensorrt: AskVersion | None = None
 ) -> Iterator[Workload]:
-    """Without `tensorrt` the model is not lowered, and so has the nodes that a user's log names."""
+    """Yield the prepared model as a workload, whose file is deleted afterwards.
+
+    Without `tensorrt` the model is not lowered, so it keeps the nodes that a user's log names.
+    """
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         target = Path(folder, "model.onnx")
         graph = prepare(Path(model).expanduser(), target, shapes, tensorrt)

@@ -1,4 +1,7 @@
-"""What `check`, `rewrite`, `inspect` and `compare` find, under the names that `--json` prints."""
+"""The records that `check`, `rewrite`, `inspect` and `compare` return.
+
+`--json` prints them with their field names as keys.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """Whether the DLA can take an ONNX node."""
+    """Whether the DLA can take one ONNX node and, if it cannot, the reason and a fix."""
 
     name: str
     op: str
@@ -15,10 +18,10 @@ class Verdict:
     reason: str | None
     fix: str | None
     subgraph: int | None
-    """Counted from 1."""
+    """The number of the node's DLA subgraph, counted from 1."""
 
     rewrite: str | None
-    """For a node that is refused, the one that gets its work onto the DLA."""
+    """For a refused node, the name of the rewrite that moves its work onto the DLA."""
 
     module: str | None = None
     """The path of the PyTorch module that the node came from, where the file says it."""
@@ -26,32 +29,34 @@ class Verdict:
 
 @dataclass(frozen=True, kw_only=True)
 class Cause:
-    """The layers that one rule or warning keeps off the DLA. `reason` is that of the first."""
+    """A rule or warning that keeps layers off the DLA. `reason` is that of its first layer."""
 
     reason: str
     fix: str | None
     layers: tuple[str, ...]
 
     share: float | None = None
-    """Their part of the model's arithmetic."""
+    """The layers' share of the model's arithmetic."""
 
     bytes: int | None = None
-    """What crosses the DLA's borders to reach or leave them, in INT8."""
+    """The size, in INT8, of the tensors that cross between these layers and the DLA."""
 
     rewrites: tuple[str, ...] = ()
-    """Those that get some of them onto the DLA."""
+    """The rewrites that move some of the layers onto the DLA."""
 
     harmless: bool = False
-    """They are constants, which keep no layer that reads them off the DLA."""
+    """True if the layers are constants, which do not keep their readers off the DLA."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Border:
+    """A tensor that crosses into or out of a DLA subgraph."""
+
     name: str
-    """The tensor or, where the file does not name that, the copy."""
+    """The tensor's name or, if the files do not give that, the name of the layer that copies it."""
 
     direction: Literal["in", "out"]
-    """Into the DLA, or out of it."""
+    """Whether the tensor goes into the DLA or comes out of it."""
 
     bytes: int | None = None
     ms: float | None = None
@@ -60,76 +65,91 @@ class Border:
     """False where the two devices share the tensor as it is."""
 
     inferred: bool = False
-    """Only the copy's place beside a subgraph says that it crosses."""
+    """True if only the copy's position beside a subgraph suggests that it crosses."""
 
 
 @dataclass(frozen=True)
 class Caution:
+    """A warning that the verdicts on single nodes do not show, with the nodes that it concerns."""
+
     message: str
     layers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
+    """The result of `check`: what the DLA can take of a model, and what keeps the rest off it."""
+
     model: str
     board: str
     by_rules: bool
-    """No board was asked: the verdicts are those of the published limits."""
+    """True if no board was asked, so that the verdicts follow from the published limits."""
 
     dla_subgraphs: int
     max_subgraphs: int
     dla_share: float
     layers: tuple[Verdict, ...]
     causes: tuple[Cause, ...]
-    """The worst first."""
+    """The reasons for which nodes are refused, the costliest first."""
 
     borders: tuple[Border, ...]
     cautions: tuple[Caution, ...]
 
     constants: Mapping[str, tuple[str, ...]]
-    """The nodes that read each constant which TensorRT will call unsupported, to no effect."""
+    """Each constant that TensorRT will call unsupported, harmlessly, with the nodes that read it.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
+    """One application of a rewrite, with the nodes that it replaced."""
+
     rewrite: str
     nodes: tuple[str, ...]
     error: float
-    """Relative, at the output of those nodes."""
+    """The relative error that the rewrite causes at the output of those nodes."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rewriting:
+    """The result of `rewrite`: the rewrites applied, and a check of the model before and after."""
+
     steps: tuple[Step, ...]
     output_error: float | None
+    """The largest relative error of an output for one random input, if it could be measured."""
+
     before: Check
     after: Check
 
 
 @dataclass(frozen=True, kw_only=True)
 class Subgraph:
+    """A DLA subgraph of an inspected engine. Its time and its nodes are `None` if unknown."""
+
     name: str
     ms: float | None
     nodes: tuple[str, ...] | None
     inferred: bool
-    """The file does not name its nodes. They were worked out from the model."""
+    """True if the files do not name the nodes, which were worked out from the model."""
 
 
 @dataclass(frozen=True)
 class Fatal:
+    """The log line that ended a failed build or run, if there is one, and what to do about it."""
+
     line: str | None
     advice: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """One build or timing. Whatever its files do not say is `None`."""
+    """One build or timing that `inspect` found. Whatever its files do not say is `None`."""
 
     files: tuple[str, ...]
     status: Literal["passed", "failed", "cut-short"] | None
     fatal: Fatal | None
     facts: Mapping[str, str]
-    """Such as `tensorrt`, `device` and `precision`."""
+    """What the files say of the setup, under keys such as `tensorrt`, `device` and `precision`."""
 
     dla_subgraphs: int | None
     dla_layers: int | None
@@ -145,30 +165,32 @@ class Run:
     dla_ms: float | None
     transfer_ms: float | None
     reformat_ms: float | None
-    """All copies, whether they cross a border or join two GPU layers."""
+    """The time of all copies, whether they cross a border or join two GPU layers."""
 
     inferred: tuple[str, ...]
-    """The figures above that rest on the rows' names or order alone."""
+    """The names of the fields above whose values rest only on the rows' names or order."""
 
     subgraphs: tuple[Subgraph, ...]
     on_gpu: tuple[str, ...]
     fallback_warnings: int | None
     causes: tuple[Cause, ...]
     borders: tuple[Border, ...]
-    """The costliest first."""
+    """The tensors that cross into or out of the DLA, the costliest first."""
 
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection(Run):
-    """The last run, and all of them."""
+    """The result of `inspect`. The inherited fields describe the last of `runs`."""
 
     runs: tuple[Run, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Side:
+    """One of the two engines in a comparison: a trial of a study, or a run from a file."""
+
     source: str
     trial: int | None
     simulated: bool
@@ -179,12 +201,15 @@ class Side:
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """The rows that do the same work on both sides. A time is `None` on a side without any."""
+    """The profile rows that do the same work in both engines, and the difference in their time.
+
+    The kind and the time are `None` for an engine that has no such rows.
+    """
 
     name: str
     kind_a: str | None
     kind_b: str | None
-    """`gpu`, `dla`, `transfer` or `reformat`; `gpu+dla` for rows on both devices."""
+    """Like `kind_a`: `gpu`, `dla`, `transfer`, `reformat`, or `gpu+dla` for rows on both."""
 
     a_ms: float | None
     b_ms: float | None
@@ -193,7 +218,7 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class SharedPlan:
-    """A plan that both studies measured."""
+    """A plan that both studies measured, with its latency in each."""
 
     name: str
     a_ms: float
@@ -202,13 +227,15 @@ class SharedPlan:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
+    """The result of `compare`: the layers and copies behind the difference between two engines."""
+
     a: Side
     b: Side
     identity: Mapping[str, tuple[str, str]]
-    """What is known of both and differs."""
+    """The facts of the setup that are known for both engines and differ, with both values."""
 
     layers: tuple[Change, ...]
-    """The largest difference first, here and in `reformats`."""
+    """The changes in the layers. Here and in `reformats`, the largest difference comes first."""
 
     reformats: tuple[Change, ...]
     shared_plans: tuple[SharedPlan, ...]

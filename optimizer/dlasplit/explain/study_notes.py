@@ -1,4 +1,4 @@
-"""What is said about a study beside its figures."""
+"""The tables and sentences about a study's results that the terminal and the HTML page share."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,62 +8,78 @@ from dlasplit.changes import changes_in
 from dlasplit.results import Result, Summary, Trade, has_unchecked_int8
 from dlasplit_spaces.plan import BuildOptions
 from dlasplit_spaces.text import count, some
+from dlasplit_workers.board import UnderLoad
 
 TIMING_ONLY = "* Timing only: with placeholder INT8 ranges, its outputs are wrong."
 
-_LOAD_COLUMNS = (
-    ("latency_ms", "median ms", ".3f"),
-    ("latency_p99_ms", "p99 ms", ".3f"),
-    ("fps", "frames/s", ".1f"),
-    ("beside_kept", "other keeps", ".1%"),
-    ("both_cores_fps", "2-core frames/s", ".0f"),
-    ("watts", "alone W", ".1f"),
-    ("joules_per_frame", "alone J/frame", ".3g"),
-)
 _RATE_KEPT = 0.97
+"""A plan counts as keeping up with `--fps` if it reaches this share of that rate."""
+
+
+class _LoadColumn(NamedTuple):
+    """A column of the table of runs under load."""
+
+    field: str
+    head: str
+    format_spec: str
+
+    def cell(self, load: UnderLoad) -> str:
+        value = getattr(load, self.field)
+        return "-" if value is None else format(value, self.format_spec)
+
+
+_LOAD_COLUMNS = (
+    _LoadColumn("latency_ms", "median ms", ".3f"),
+    _LoadColumn("latency_p99_ms", "p99 ms", ".3f"),
+    _LoadColumn("fps", "frames/s", ".1f"),
+    _LoadColumn("beside_kept", "other keeps", ".1%"),
+    _LoadColumn("both_cores_fps", "2-core frames/s", ".0f"),
+    _LoadColumn("watts", "alone W", ".1f"),
+    _LoadColumn("joules_per_frame", "alone J/frame", ".3g"),
+)
 
 
 def summary_rows(summary: Summary) -> dict[str, Result]:
+    """Return the results to tabulate, by row name: the best or closest plan, then the baselines."""
     rows = {"best": summary.best, "closest": summary.closest, **summary.baselines}
     return {name: result for name, result in rows.items() if result}
 
 
 class LoadTable(NamedTuple):
+    """The formatted table of runs under load, with a row for each plan."""
+
     title: str
     heads: list[str]
     rows: dict[str, list[str]]
 
 
 def load_table(summary: Summary) -> LoadTable | None:
-    """With the columns that some plan has a figure for."""
-    loads = {name: one.under_load for name, one in summary_rows(summary).items() if one.under_load}
+    """Return the table of runs under load, if there are any, without its empty columns."""
+    results = summary_rows(summary)
+    loads = {name: result.under_load for name, result in results.items() if result.under_load}
     if not loads:
         return None
-    shown = [
-        c for c in _LOAD_COLUMNS if any(getattr(one, c[0]) is not None for one in loads.values())
+    columns = [
+        column
+        for column in _LOAD_COLUMNS
+        if any(getattr(load, column.field) is not None for load in loads.values())
     ]
-
-    def cell(figure: float | None, form: str) -> str:
-        return "-" if figure is None else format(figure, form)
-
     beside = f" beside {summary.beside}" if summary.beside else ""
     rate = f"at {summary.fps:g} frames/s" if summary.fps else "flat out"
     return LoadTable(
         f"{'Simulated' if summary.simulated else 'Measured'}{beside}, {rate}",
-        [head for _, head, _ in shown],
-        {
-            name: [cell(getattr(one, key), form) for key, _, form in shown]
-            for name, one in loads.items()
-        },
+        [column.head for column in columns],
+        {name: [column.cell(load) for column in columns] for name, load in loads.items()},
     )
 
 
 def study_notes(summary: Summary) -> Iterator[str]:
+    """Yield the sentences that follow a study's table of results."""
     if any(result.timing_only for result in summary_rows(summary).values()):
         yield TIMING_ONLY
     if best := summary.best:
-        yield _make_up(best)
-        yield from _changes(best)
+        yield _node_counts(best)
+        yield from _beyond_placement(best)
         yield from _under_load(best, summary)
         if summary.trade:
             yield from _trade(summary.trade, best, summary.baselines[summary.trade.baseline])
@@ -79,28 +95,33 @@ def study_notes(summary: Summary) -> Iterator[str]:
             yield "The best plan is provisional: it has not been timed again yet."
         if best.gpu_ms is None:
             yield "The board gives no profile, so the latency stands in for GPU and transfer time."
-    yield _standing(summary)
+    yield _progress(summary)
 
 
-def _make_up(best: Result) -> str:
+def _node_counts(best: Result) -> str:
+    """Say how many of the best plan's nodes have each device and precision."""
     choices = Counter(f"{layer.device} {layer.precision}".upper() for layer in best.layers)
     parts = ", ".join(f"{nodes} {choice}" for choice, nodes in choices.most_common())
-    inferred = " (the DLA's are inferred, since the log does not name them)" * best.inferred
-    unsplit = " None is on the DLA." * (not best.dla_share and not best.dla_subgraphs)
+    inferred = (
+        " (the DLA's are inferred, since the log does not name them)" if best.inferred else ""
+    )
+    unsplit = "" if best.dla_share or best.dla_subgraphs else " None is on the DLA."
     return f"The best plan's nodes: {parts}{inferred}.{unsplit}"
 
 
-def _changes(best: Result) -> Iterator[str]:
+def _beyond_placement(best: Result) -> Iterator[str]:
+    """Describe the best plan's rewrites and engine parameters, and the cost of packing its I/O."""
     if changes := changes_in(best.rewrites, best.options, BuildOptions()):
         yield f"Beyond placement: {'; '.join(changes)}."
-    sides = {"packing its inputs": best.pack_ms, "unpacking its outputs": best.unpack_ms}
-    if known := [f"{side} takes {ms:.3f} ms" for side, ms in sides.items() if ms is not None]:
+    cpu_ms = {"packing its inputs": best.pack_ms, "unpacking its outputs": best.unpack_ms}
+    if known := [f"{work} takes {ms:.3f} ms" for work, ms in cpu_ms.items() if ms is not None]:
         yield f"On the CPU, {' and '.join(known)}. The latency leaves that out."
     elif best.options.io:
         yield "The latency leaves out the time to pack that I/O, which this board does not tell."
 
 
 def _under_load(best: Result, summary: Summary) -> Iterator[str]:
+    """Yield what to bear in mind about the best plan's run under the study's load."""
     if not (load := best.under_load):
         if summary.beside or summary.fps:
             yield "The best plan has not run under the load."
@@ -115,15 +136,19 @@ def _under_load(best: Result, summary: Summary) -> Iterator[str]:
 
 
 def _against_baselines(best: Result, summary: Summary) -> Iterator[str]:
+    """Say whether a baseline is itself the best plan, and which baselines are ruled out."""
     for name, baseline in summary.baselines.items():
         if baseline.trial == best.trial:
             yield f"No searched plan beats {name}, which TensorRT builds by itself."
-    if barred := {name: one for name, one in summary.baselines.items() if one.broken_pins}:
-        nodes = some(list({node: None for one in barred.values() for node in one.broken_pins}))
+    barred = {name: result for name, result in summary.baselines.items() if result.broken_pins}
+    if barred:
+        pinned = (node for result in barred.values() for node in result.broken_pins)
+        nodes = some(list(dict.fromkeys(pinned)))
         yield f"Ruled out by the space file's rules for {nodes}: {', '.join(barred)}."
 
 
 def _trade(trade: Trade, best: Result, gpu_only: Result) -> Iterator[str]:
+    """Say how much GPU time the best plan frees against the GPU-only engine, and at what latency."""
     if best.trial == gpu_only.trial:
         return
     if (freed_ms := trade.gpu_freed_ms) is None:
@@ -135,11 +160,12 @@ def _trade(trade: Trade, best: Result, gpu_only: Result) -> Iterator[str]:
     if best.under_load and gpu_only.under_load:
         loaded = best.under_load.latency_p99_ms / gpu_only.under_load.latency_p99_ms
         cost += f" alone and {loaded:.2f}x the p99 under load"
-    advice = " That is a bad trade: stay on the GPU." * trade.stay_on_gpu
-    yield f"Against {trade.baseline} it {gain}, at {cost}.{advice}"
+    warning = " That is a bad trade: stay on the GPU." if trade.stay_on_gpu else ""
+    yield f"Against {trade.baseline} it {gain}, at {cost}.{warning}"
 
 
-def _standing(summary: Summary) -> str:
+def _progress(summary: Summary) -> str:
+    """Say how many trials are in each state, how noisy timings are, and why the search ended."""
     trials = summary.trials
     others = {"failed": trials.failed, "running": trials.running, "interrupted": trials.interrupted}
     parts = [f"{count(trials.complete, 'trial')} complete"]

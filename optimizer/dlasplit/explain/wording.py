@@ -1,33 +1,43 @@
-"""Phrases that the terminal and the pages share."""
+"""The phrases and number formats that the terminal and the HTML pages share."""
 
 import functools
 import re
 
 from dlasplit.explain.records import Border, Cause, Check, Run, Subgraph
+from dlasplit.figures import FIGURES
 from dlasplit.results import Summary
 from dlasplit_spaces.text import amount, count
 
 UNKNOWN = "unknown"
 
+_MILLISECONDS = "{:.3f} ms"
+
 
 @functools.lru_cache(maxsize=1024)
 def rule_of(reason: str) -> str:
-    """What reasons have in common that differ in their numbers alone."""
+    """Return a reason with its numbers masked, so that reasons from one rule compare equal."""
     return re.sub(r"\b\d[\dx.]*", "#", reason)
 
 
-def known(value: float | None, form: str = "{:,}") -> str:
-    return UNKNOWN if value is None else form.format(value)
+def heading(figure: str) -> str:
+    """Return the label of the figure with this name, capitalized for a table."""
+    label = FIGURES[figure].label
+    return label[0].upper() + label[1:]
+
+
+def known(value: float | None, template: str = "{:,}") -> str:
+    """Format a value with `template`, or return "unknown" for `None`."""
+    return UNKNOWN if value is None else template.format(value)
 
 
 def ms(value: float | None) -> str:
-    return known(value, "{:.3f} ms")
+    return known(value, _MILLISECONDS)
 
 
-def fitted(text: str, most: float) -> str:
-    """Without its middle if it is too long. A layer's name tells most at its two ends."""
-    third = int(most) // 3
-    return text if len(text) <= most else f"{text[: third - 1]}\u2026{text[-2 * third :]}"
+def fitted(text: str, max_length: float) -> str:
+    """Shorten a text by cutting out its middle, since a layer's name tells most at its ends."""
+    third = int(max_length) // 3
+    return text if len(text) <= max_length else f"{text[: third - 1]}\u2026{text[-2 * third :]}"
 
 
 def size(value: int | None) -> str:
@@ -35,26 +45,33 @@ def size(value: int | None) -> str:
 
 
 def way(border: Border) -> str:
+    """Say in which direction a tensor crosses."""
     text = "into the DLA" if border.direction == "in" else "out of the DLA"
-    return text + " (inferred)" * border.inferred
+    return _marked(text, is_inferred=border.inferred)
 
 
 def cost(border: Border) -> str:
+    """Say how long a tensor takes to cross, or that it needs no copy."""
     return "no copy" if border.copied is False else ms(border.ms)
 
 
 def fix(cause: Cause) -> str:
-    by_rewrite = f"`dlasplit rewrite` mends this ({', '.join(cause.rewrites)})."
-    return " ".join(filter(None, (cause.fix, by_rewrite * bool(cause.rewrites))))
+    """Say how to remove a cause, by hand or with a rewrite. The text is empty if no way is known."""
+    sentences = [cause.fix] if cause.fix else []
+    if cause.rewrites:
+        sentences.append(f"`dlasplit rewrite` fixes this ({', '.join(cause.rewrites)}).")
+    return " ".join(sentences)
 
 
 def judged_by(check: Check) -> str:
+    """Say whether a check's verdicts come from a board or from the rules."""
     if check.by_rules:
         return f"By the rules for {check.board}. No board was asked."
     return f"As {check.board} answers."
 
 
 def outcome(check: Check) -> str:
+    """Sum up how much of the model the DLA can take."""
     taken = sum(layer.dla for layer in check.layers)
     return (
         f"The DLA can take {taken:,} of {count(len(check.layers), 'node')} and "
@@ -64,6 +81,7 @@ def outcome(check: Check) -> str:
 
 
 def constants(check: Check) -> str:
+    """Explain that TensorRT's warnings about the model's constants are harmless."""
     in_doubt = {name for caution in check.cautions for name in caution.layers}
     on_dla = {layer.name for layer in check.layers if layer.dla} - in_doubt
     readers = [name for names in check.constants.values() for name in names if name in on_dla]
@@ -75,51 +93,55 @@ def constants(check: Check) -> str:
 
 
 def source(summary: Summary) -> str:
+    """Say on which board a study's figures were measured or simulated."""
     how = "Not measured: these figures are from a" if summary.simulated else "Measured on"
     return f"{how} {summary.board}"
 
 
 def setting(run: Run) -> str:
-    forms = {"tensorrt": "TensorRT {}", "dla_core": "DLA core {}"}
-    facts = [forms.get(key, "{}").format(value) for key, value in run.facts.items()]
+    """List a run's status and the known facts of its setup, on one line."""
+    templates = {"tensorrt": "TensorRT {}", "dla_core": "DLA core {}"}
+    facts = [templates.get(key, "{}").format(value) for key, value in run.facts.items()]
     status = [run.status.replace("-", " ").capitalize()] if run.status else []
     return ", ".join(status + [fact for fact in facts if fact != UNKNOWN])
 
 
 def figures(run: Run) -> list[tuple[str, str]]:
-    """The main ones always, and the others where the files have them."""
-    least = (
-        f"at least {len(run.subgraphs)}"
-        if run.subgraphs and not run.subgraphs[0].inferred
-        else UNKNOWN
-    )
+    """Return a run's figures as labels and texts: the main ones always, the others if known."""
 
-    def marked(key: str, text: str) -> str:
-        return text + " (inferred)" * (key in run.inferred and text != UNKNOWN)
+    def cell(field: str, template: str = "{:,}") -> str:
+        value = getattr(run, field)
+        is_inferred = value is not None and field in run.inferred
+        return _marked(known(value, template), is_inferred=is_inferred)
 
-    main = [
-        (
-            "DLA subgraphs",
-            least
-            if run.dla_subgraphs is None
-            else marked("dla_subgraphs", known(run.dla_subgraphs)),
-        ),
-        ("DLA layers", known(run.dla_layers)),
-        ("GPU layers", marked("gpu_layers", known(run.gpu_layers))),
-        ("DLA time", marked("dla_ms", ms(run.dla_ms))),
-        ("Transfer time", marked("transfer_ms", ms(run.transfer_ms))),
-        ("Latency (median)", ms(run.latency_ms)),
+    subgraphs = cell("dla_subgraphs")
+    if run.dla_subgraphs is None and run.subgraphs and not run.subgraphs[0].inferred:
+        subgraphs = f"at least {len(run.subgraphs)}"
+    rows = [
+        ("DLA subgraphs", subgraphs),
+        ("DLA layers", cell("dla_layers")),
+        ("GPU layers", cell("gpu_layers")),
+        ("DLA time", cell("dla_ms", _MILLISECONDS)),
+        (heading("transfer_ms"), cell("transfer_ms", _MILLISECONDS)),
+        (f"{heading('latency_ms')} (median)", cell("latency_ms", _MILLISECONDS)),
     ]
-    others = [
-        ("All reformats", ms(run.reformat_ms)),
-        ("Whole profile", ms(run.profile_ms)),
-        ("Throughput", known(run.throughput_qps, "{:.1f} per s")),
-        ("Build time", known(run.build_s, "{:.1f} s")),
-    ]
-    return main + [(name, value) for name, value in others if value != UNKNOWN]
+    for label, value, template in (
+        ("All reformats", run.reformat_ms, _MILLISECONDS),
+        ("Whole profile", run.profile_ms, _MILLISECONDS),
+        ("Throughput", run.throughput_qps, "{:.1f} per s"),
+        ("Build time", run.build_s, "{:.1f} s"),
+    ):
+        if value is not None:
+            rows.append((label, template.format(value)))
+    return rows
 
 
 def nodes(subgraph: Subgraph) -> str:
+    """Say how many nodes a subgraph has."""
     if subgraph.nodes is None:
         return UNKNOWN
-    return f"{len(subgraph.nodes):,}{' (inferred)' * subgraph.inferred}"
+    return _marked(f"{len(subgraph.nodes):,}", is_inferred=subgraph.inferred)
+
+
+def _marked(text: str, *, is_inferred: bool) -> str:
+    return f"{text} (inferred)" if is_inferred else text

@@ -1,4 +1,4 @@
-"""A study's trials as two charts, in SVG."""
+"""The two SVG charts of a study's trials."""
 
 import io
 import itertools
@@ -11,34 +11,35 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dlasplit.figures import FIGURES, OBJECTIVES
 from dlasplit.goal import Goal, objective_ms
 from dlasplit.selection.baselines import baseline_name
 from dlasplit.selection.under_load import rank_under_load
 from dlasplit.study.trials import TrialView
 
 _KEPT, _OUTSIDE, _BEST, _FAILED = "#2f6fb3", "#9aa3ad", "#c2410c", "#b91c1c"
-_OBJECTIVES = {"latency": "latency", "transfer": "transfer time", "gpu-time": "GPU time"}
 
 
 def trade_off(trials: Sequence[TrialView], goal: Goal) -> str:
-    """Latency against GPU time."""
-    axes = _axes("GPU time (ms)", "latency (ms)")
+    """Return a chart of each trial's latency against its GPU time."""
+    axes = _axes(f"{FIGURES['gpu_ms'].label} (ms)", f"{FIGURES['latency_ms'].label} (ms)")
     points = {
-        one.number: (one.figures.or_latency(one.figures.gpu_ms), one.figures.latency_ms)
-        for one in trials
-        if one.figures
+        trial.number: (trial.figures.or_latency(trial.figures.gpu_ms), trial.figures.latency_ms)
+        for trial in trials
+        if trial.figures
     }
     points = _scatter(axes, points, trials, goal)
-    middle = sum(extreme(x for x, _ in points.values()) for extreme in (min, max)) / 2
-    for one in trials:
-        if one.baseline and one.figures:
-            side = 1 if points[one.number][0] < middle else -1
+    xs = [x for x, _ in points.values()]
+    middle = (min(xs) + max(xs)) / 2
+    for trial in trials:
+        if trial.baseline and trial.figures:
+            direction = 1 if points[trial.number][0] < middle else -1
             axes.annotate(
-                baseline_name(one.baseline),
-                points[one.number],
-                (7 * side, -3),
+                baseline_name(trial.baseline),
+                points[trial.number],
+                (7 * direction, -3),
                 textcoords="offset points",
-                horizontalalignment="left" if side > 0 else "right",
+                horizontalalignment="left" if direction > 0 else "right",
                 fontsize=8,
             )
     if goal.max_latency_ms and goal.max_latency_ms < axes.get_ylim()[1]:
@@ -49,22 +50,22 @@ def trade_off(trials: Sequence[TrialView], goal: Goal) -> str:
 
 
 def progress(trials: Sequence[TrialView], goal: Goal) -> str:
-    """Each trial's objective, and the best so far that keeps the limits."""
-    axes = _axes("trial", f"{_OBJECTIVES[goal.minimize]} (ms)")
-    values = {one.number: objective_ms(goal, one.figures) for one in trials if one.figures}
-    kept = {one.number for one in rank_under_load(trials, goal)}
+    """Return a chart of each trial's objective, and of the best so far within the limits."""
+    axes = _axes("trial", f"{OBJECTIVES[goal.minimize].label} (ms)")
+    values = {trial.number: objective_ms(goal, trial.figures) for trial in trials if trial.figures}
+    kept = {trial.number for trial in rank_under_load(trials, goal)}
     lowest = itertools.accumulate((ms if n in kept else math.inf for n, ms in values.items()), min)
     axes.step(list(values), list(lowest), where="post", color=_BEST, label="best so far", zorder=1)
     _scatter(axes, {number: (number, ms) for number, ms in values.items()}, trials, goal)
-    if failed := [one.number for one in trials if one.failure]:
+    if failed := [trial.number for trial in trials if trial.failure]:
         floor = axes.get_xaxis_transform()
         axes.plot(failed, [0.03] * len(failed), "x", color=_FAILED, transform=floor, label="failed")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _svg(axes)
 
 
-def _axes(across: str, up: str) -> Axes:
-    axes = Figure((5.6, 3.7), layout="constrained").add_subplot(xlabel=across, ylabel=up)
+def _axes(x_label: str, y_label: str) -> Axes:
+    axes = Figure((5.6, 3.7), layout="constrained").add_subplot(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e8ebee")
     axes.set_axisbelow(True)
@@ -75,8 +76,11 @@ def _axes(across: str, up: str) -> Axes:
 def _scatter(
     axes: Axes, points: dict[int, tuple[float, float]], trials: Sequence[TrialView], goal: Goal
 ) -> dict[int, tuple[float, float]]:
-    """Gives the points as drawn: one far above the rest, as FP16 on Orin's DLA, is at the top."""
-    order = [one.number for one in rank_under_load(trials, goal)]
+    """Draw each trial's point, and return the points as they were drawn.
+
+    A point far above the rest, such as FP16 on Orin's DLA, is drawn at the top with its value.
+    """
+    order = [trial.number for trial in rank_under_load(trials, goal)]
     heights = [y for _, y in points.values()]
     usual = max([statistics.median_low(heights), *(points[number][1] for number in order[:1])])
     low, high = min(heights), max(y for y in heights if y <= 3 * usual)
@@ -92,18 +96,19 @@ def _scatter(
         (order[:1], "best", _BEST, "*", 150),
     ):
         if numbers:
-            across, up = zip(*(drawn[number] for number in numbers), strict=True)
-            axes.scatter(across, up, size, colour, marker=marker, label=label)
+            xs, ys = zip(*(drawn[number] for number in numbers), strict=True)
+            axes.scatter(xs, ys, size, colour, marker=marker, label=label)
     margin = 0.1 * (top - low)
     axes.set_ylim(low - margin, min(max(heights), top) + margin)
     return drawn
 
 
 def _svg(axes: Axes) -> str:
+    """Return the chart as an `<svg>` element that is the same for the same data."""
     figure, text = axes.get_figure(root=True), io.StringIO()
     assert figure
     figure.legend(loc="outside upper center", ncols=5, frameon=False, fontsize=8, columnspacing=1)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": axes.get_xlabel()}):
-        unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", metadata=unsigned)
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", metadata=no_metadata)
     return text.getvalue()[text.getvalue().index("<svg") :]

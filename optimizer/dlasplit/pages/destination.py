@@ -1,4 +1,4 @@
-"""Where a page may be written."""
+"""Checking the path that a user gives for a page."""
 
 from pathlib import Path
 
@@ -7,7 +7,10 @@ from dlasplit_spaces.errors import InputError
 
 
 def page_path(given: AnyPath) -> Path:
-    """A page replaces an earlier page, and no other file: `--html *.log` must not cost a log."""
+    """Return the path for a page, unless writing there would overwrite another kind of file.
+
+    A slip such as `--html *.log` must not cost the user a log.
+    """
     path = Path(given).expanduser()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file for the page, such as report.html.")

@@ -1,6 +1,6 @@
-"""Where a picture's boxes and links go, in layers from top to bottom.
+"""Laying out a picture's boxes and links in layers from top to bottom.
 
-graphlay does the work, since its wheel needs no system library. It sees sizes alone, and never a
+graphlay does the work, since its wheel needs no system library. It sees only sizes, and never a
 user's text.
 """
 
@@ -11,7 +11,7 @@ import graphlay
 from dlasplit.pages.picture import Box, Picture
 
 MOST_BOXES = 2000
-"""Beyond this, a layout takes minutes."""
+"""A picture with more boxes is not drawn, since its layout would take minutes."""
 
 _MARGIN = 8
 _LAYER_HEIGHT = 38
@@ -27,7 +27,9 @@ _OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Shape:
+class PositionedBox:
+    """A box with the position of its top left corner and its size, in pixels."""
+
     box: Box
     x: float
     y: float
@@ -37,20 +39,22 @@ class Shape:
 
 @dataclass(frozen=True)
 class Drawing:
-    shapes: list[Shape]
+    """A picture that has been laid out. `paths` holds the SVG path of each link."""
+
+    boxes: list[PositionedBox]
     paths: list[str]
     width: float
     height: float
 
 
 def lay_out(picture: Picture, width: int) -> Drawing | None:
-    """`width` is that of a layer's box. Gives `None` for a picture that is too large."""
+    """Lay out a picture with layer boxes of this `width`, or return `None` if it is too large."""
     if len(picture.boxes) > MOST_BOXES:
         return None
     sizes = [_OTHER_SIZES.get(box.kind, (width, _LAYER_HEIGHT)) for box in picture.boxes]
     graph = graphlay.Graph()
-    for wide, high in sizes:
-        graph.node(width=wide, height=high)
+    for box_width, box_height in sizes:
+        graph.node(width=box_width, height=box_height)
     for source, target in picture.links:
         graph.edge(source, target)
     layout = graphlay.layout(graph, options=_OPTIONS)
@@ -60,13 +64,21 @@ def lay_out(picture: Picture, width: int) -> Drawing | None:
         x, y = (round(point[axis] - origin[axis] + _MARGIN, 1) for axis in "xy")
         return x, y
 
-    shapes = []
-    for box, node, (wide, high) in zip(picture.boxes, layout.nodes, sizes, strict=True):
+    boxes = []
+    for box, node, (box_width, box_height) in zip(picture.boxes, layout.nodes, sizes, strict=True):
         x, y = on_page(node["center"])
-        shapes.append(Shape(box, round(x - wide / 2, 1), round(y - high / 2, 1), wide, high))
-    shapes.sort(key=lambda shape: (shape.y, shape.x))
+        boxes.append(
+            PositionedBox(
+                box,
+                round(x - box_width / 2, 1),
+                round(y - box_height / 2, 1),
+                box_width,
+                box_height,
+            )
+        )
+    boxes.sort(key=lambda positioned: (positioned.y, positioned.x))
     paths = [
         "M" + " ".join(f"{x},{y}" for x, y in map(on_page, edge["points"])) for edge in layout.edges
     ]
     right, bottom = on_page(layout.bounds["max"])
-    return Drawing(shapes, paths, right + _MARGIN, bottom + _MARGIN)
+    return Drawing(boxes, paths, right + _MARGIN, bottom + _MARGIN)

@@ -1,4 +1,4 @@
-"""The page of a study."""
+"""The HTML page of a study, which `report` writes."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +8,7 @@ from dlasplit.explain.check.dla_support import support_of
 from dlasplit.explain.study_notes import load_table, study_notes, summary_rows
 from dlasplit.pages import charts
 from dlasplit.pages.page import drawings, timelines, write_page
-from dlasplit.pages.picture import NodePlacement, Placed
+from dlasplit.pages.picture import NodePlacement, PlacedGraph
 from dlasplit.selection.baselines import baseline_name
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.selection.under_load import fastest_baselines
@@ -17,15 +17,16 @@ from dlasplit_spaces.graph.partition import crossings
 
 
 def write_study(path: Path, study: Snapshot) -> None:
+    """Write a page with a study's results, its best or closest plan, and all of its trials."""
     summary, shown = study.summary(), study.best_or_closest()
     label = "Best plan" if summary.best else "Closest plan"
     profiles = {f"{label} (trial {shown.number})": shown.steps} if shown else {}
     profiles |= {
-        baseline_name(one.baseline): one.steps
-        for one in fastest_baselines(study.trials)
-        if one.baseline
+        baseline_name(trial.baseline): trial.steps
+        for trial in fastest_baselines(study.trials)
+        if trial.baseline
     }
-    is_measured = any(one.figures for one in study.trials)
+    is_measured = any(trial.figures for trial in study.trials)
     plots = (charts.trade_off, charts.progress) if is_measured else ()
     write_page(
         path,
@@ -44,13 +45,14 @@ def write_study(path: Path, study: Snapshot) -> None:
     )
 
 
-def _placed(study: Snapshot, trial: TrialView) -> Placed:
+def _placed(study: Snapshot, trial: TrialView) -> PlacedGraph:
+    """Return the model's graph with the placement and the times that a trial measured."""
     engine, steps = trial.measurement, trial.steps
     graph = study.space.variant_of(trial.plan).graph
     assert engine
-    numbers = {name: n for n, names in enumerate(engine.subgraphs, 1) for name in names}
+    numbers = {name: number for number, names in enumerate(engine.subgraphs, 1) for name in names}
     reasons = _reasons(study, trial)
-    seats = {
+    placements = {
         name: NodePlacement(numbers.get(name), engine.placement[name].precision, reasons.get(name))
         for name in graph.named
     }
@@ -61,30 +63,32 @@ def _placed(study: Snapshot, trial: TrialView) -> Placed:
             copies[row.tensor] = copies.get(row.tensor, 0) + row.ms
         elif row.nodes:
             times[row.nodes[0]] = times.get(row.nodes[0], 0) + row.ms
-    otherwise = "no copy" if steps and None not in copies else "time unknown"
+    without_row = "no copy" if steps and None not in copies else "time unknown"
     costs = {
-        one.tensor: wording.ms(copies[one.tensor]) if one.tensor in copies else otherwise
-        for one in crossings(graph, numbers)
+        crossing.tensor: wording.ms(copies[crossing.tensor])
+        if crossing.tensor in copies
+        else without_row
+        for crossing in crossings(graph, numbers)
     }
-    return Placed(graph, seats, costs, times)
+    return PlacedGraph(graph, placements, costs, times)
 
 
 def _reasons(study: Snapshot, trial: TrialView) -> Mapping[str, str]:
-    """Why each of the GPU's nodes is there."""
+    """Return the reason for which each node on the GPU is there."""
     assert trial.measurement
-    space = study.space.variant_of(trial.plan)
-    refused = support_of(space.graph, study.settings.probe_of(space)).refusals
+    variant = study.space.variant_of(trial.plan)
+    refused = support_of(variant.graph, study.settings.probe_of(variant)).refusals
 
     def reason(name: str) -> str:
         if name in refused:
             return refused[name].reason
         if trial.plan.layers[name].device == "dla":
             return "asked for the DLA, but moved by the builder"
-        if name in space.pins and name not in space.dla_nodes:
+        if name in variant.pins and name not in variant.dla_nodes:
             return "kept here by the space file"
-        if name not in space.dla_nodes:
+        if name not in variant.dla_nodes:
             return "needs FP32, which the DLA lacks"
         return "the DLA could take it; this plan keeps it here"
 
     placement = trial.measurement.placement
-    return {name: reason(name) for name in space.graph.named if placement[name].device == "gpu"}
+    return {name: reason(name) for name in variant.graph.named if placement[name].device == "gpu"}

@@ -1,4 +1,4 @@
-"""Filling a template and writing the page. Every value in it is escaped."""
+"""What all pages share: drawings, timelines, and filling a template with escaped values."""
 
 import itertools
 import re
@@ -11,31 +11,35 @@ import jinja2
 from dlasplit.disk import write_whole
 from dlasplit.explain import wording
 from dlasplit.pages.layout import Drawing, lay_out
-from dlasplit.pages.picture import Placed, detail, overview
+from dlasplit.pages.picture import PlacedGraph, detail, overview
 from dlasplit_spaces import text
 from dlasplit_workers.board import Row
 
 
 @dataclass(frozen=True)
 class Drawings:
+    """A graph drawn at both levels of detail. A drawing that would be too large is `None`."""
+
     overview: Drawing | None
     detail: Drawing | None
 
 
 @dataclass(frozen=True)
 class Timeline:
+    """The profile of one inference, with its rows laid end to end."""
+
     title: str
     total_ms: float
     steps: list[tuple[float, Row]]
-    """Each row behind its start."""
+    """Each row's start in milliseconds, and the row."""
 
 
-def drawings(placed: Placed) -> Drawings:
+def drawings(placed: PlacedGraph) -> Drawings:
     return Drawings(lay_out(overview(placed), 330), lay_out(detail(placed), 250))
 
 
 def timelines(profiles: Mapping[str, Sequence[Row]]) -> list[Timeline]:
-    """Those that have any time to show."""
+    """Return a timeline for each titled profile that has any time to show."""
     found = []
     for title, rows in profiles.items():
         *starts, total_ms = itertools.accumulate((row.ms for row in rows), initial=0.0)
@@ -45,6 +49,7 @@ def timelines(profiles: Mapping[str, Sequence[Row]]) -> list[Timeline]:
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
+    """Render a template to `path`, with `?` for control characters and lone surrogates."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dlasplit.pages"),
         autoescape=True,

@@ -19,12 +19,12 @@ from dlasplit_spaces.model.lowering.parsers import ADDED_OPERATORS
 from dlasplit_spaces.text import count, some
 
 
-def cautions_of(graph: Graph, judgement: DlaSupport) -> tuple[Caution, ...]:
+def cautions_of(graph: Graph, support: DlaSupport) -> tuple[Caution, ...]:
     """Return every caution that applies to the model, those about the whole file first."""
-    return tuple(caution for kind in _KINDS for caution in kind(graph, judgement))
+    return tuple(caution for kind in _KINDS for caution in kind(graph, support))
 
 
-def _quantized_file(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
+def _quantized_file(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
     if not graph.scales:
         if graph.quantized:
             yield Caution(
@@ -38,13 +38,14 @@ def _quantized_file(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
         "they quantize on the GPU. `dlasplit search` takes the Q/DQ nodes out and turns them into "
         "INT8 scales. The verdicts here are for the model without them."
     )
-    if judgement.refusals:
+    if support.refusals:
         yield Caution(
             "`dlasplit rewrite` takes no model with Q/DQ nodes. A search tries the rewrites anyway."
         )
 
 
-def _changed_nodes(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
+def _changed_nodes(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
+    """Name the nodes that preparing the model lowered or removed."""
     own_build = "For a build of your own, use the file that `dlasplit rewrite --skip all` writes."
     if lowered := [node for node in graph.changed if node.parts]:
         yield Caution(
@@ -61,10 +62,13 @@ def _changed_nodes(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
         )
 
 
-def for_older_parsers(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
-    """The rules that answer by default are JetPack 6's, and the user's board may have JetPack 5."""
+def for_older_parsers(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
+    """Name the operators that JetPack 5's TensorRT lacks, if no board was asked.
+
+    The default rules are those of JetPack 6, but the user's board may have JetPack 5.
+    """
     newer = [node for node in graph.nodes if node.op in ADDED_OPERATORS]
-    if newer and judgement.by_rules:
+    if newer and support.by_rules:
         yield Caution(
             f"TensorRT 8.5, which JetPack 5 has, lacks {some(sorted({n.op for n in newer}))}. "
             "A search lowers the model for its own board. To check or rewrite it for JetPack 5, "
@@ -73,19 +77,20 @@ def for_older_parsers(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
         )
 
 
-def _too_many_subgraphs(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
-    cap = judgement.probe.max_subgraphs
-    subgraphs = dla_subgraphs(graph, graph.named.keys() - judgement.refusals.keys())
+def _too_many_subgraphs(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
+    cap = support.probe.max_subgraphs
+    subgraphs = dla_subgraphs(graph, graph.named.keys() - support.refusals.keys())
     if len(subgraphs) > cap:
         shares = sorted(graph.share(graph.named[name] for name in names) for names in subgraphs)
         yield Caution(
             f"A DLA core takes {cap} subgraphs, so TensorRT will move {len(subgraphs) - cap} to "
             f"the GPU, ordinary layers and all. At most {sum(shares[len(shares) - cap :]):.1%} of "
-            "the arithmetic can stay. Mend the causes that cut the graph, or let a search choose."
+            "the arithmetic can stay. Fix the causes that cut the graph, or let a search choose."
         )
 
 
-def _odd_groups(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
+def _odd_groups(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
+    """Name the grouped convolutions whose number of channels per group is no power of two."""
     widths = {node.name: odd_group_width(graph, node) for node in graph.nodes}
     for width in sorted({width for width in widths.values() if width}):
         names = tuple(name for name in widths if widths[name] == width)
@@ -98,10 +103,10 @@ def _odd_groups(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
         )
 
 
-def _only_in_int8(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
-    in_fp16 = refusals(graph, judgement.target, "fp16")
-    only_in_fp16 = in_fp16.keys() - refusals(graph, judgement.target).keys()
-    if names := tuple(n.name for n in _accepted(graph, judgement) if n.name in only_in_fp16):
+def _only_in_int8(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
+    in_fp16 = refusals(graph, support.target, "fp16")
+    only_in_fp16 = in_fp16.keys() - refusals(graph, support.target).keys()
+    if names := tuple(n.name for n in _accepted(graph, support) if n.name in only_in_fp16):
         yield Caution(
             f"The DLA takes {count(len(names), 'layer')} only in INT8. "
             f"In FP16, {in_fp16[names[0]].reason}.",
@@ -109,8 +114,8 @@ def _only_in_int8(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
         )
 
 
-def _huge_convolutions(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
-    accepted = _accepted(graph, judgement)
+def _huge_convolutions(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
+    accepted = _accepted(graph, support)
     if names := tuple(node.name for node in accepted if is_huge_convolution(graph, node)):
         yield Caution(
             f"{count(len(names), 'convolution')} may fall back while the engine is built: one of "
@@ -119,9 +124,9 @@ def _huge_convolutions(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]
         )
 
 
-def _accepted_div_and_pow(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
-    """The rules refuse these nodes, but a board that is asked about each alone may accept them."""
-    if names := tuple(n.name for n in _accepted(graph, judgement) if n.op in DIV_AND_POW):
+def _accepted_div_and_pow(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
+    """Name the Div and Pow nodes that a board accepts one by one, though the rules refuse them."""
+    if names := tuple(n.name for n in _accepted(graph, support) if n.op in DIV_AND_POW):
         yield Caution(
             f"The board accepts {count(len(names), 'Div or Pow node')}, but such nodes are "
             "reported to fall back in an FP16 build on TensorRT 10.3. INT8 is unknown. A search "
@@ -130,23 +135,23 @@ def _accepted_div_and_pow(graph: Graph, judgement: DlaSupport) -> Iterator[Cauti
         )
 
 
-def _input_normalization(graph: Graph, judgement: DlaSupport) -> Iterator[Caution]:
+def _input_normalization(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
     """Advise folding a normalization away only where some of it is, or may be, on the GPU."""
     for normalization in input_normalizations(graph):
         names = tuple(node.name for node in normalization.nodes)
         subtractions = tuple(
             node.name
             for node in normalization.nodes
-            if node.op == "Sub" and node.name not in judgement.refusals
+            if node.op == "Sub" and node.name not in support.refusals
         )
-        may_fall_back = bool(subtractions) and judgement.target.chip == "xavier"
+        may_fall_back = bool(subtractions) and support.target.chip == "xavier"
         if may_fall_back:
             yield Caution(
                 "A Sub of a constant at the model's input may fall back to the GPU. That rests on "
                 "one report, from a Xavier NX with TensorRT 8.5.2.",
                 subtractions,
             )
-        if may_fall_back or any(name in judgement.refusals for name in names):
+        if may_fall_back or any(name in support.refusals for name in names):
             yield Caution(
                 f"The input's normalization ({count(len(names), 'node')}) can be folded away when "
                 f"you export the model. {_how_to_fold(graph, normalization)}",
@@ -166,8 +171,8 @@ def _how_to_fold(graph: Graph, normalization: Normalization) -> str:
     return "Fold it into the first convolution's weights and bias, or do it in your preprocessing."
 
 
-def _accepted(graph: Graph, judgement: DlaSupport) -> list[Node]:
-    return [node for node in graph.nodes if node.name not in judgement.refusals]
+def _accepted(graph: Graph, support: DlaSupport) -> list[Node]:
+    return [node for node in graph.nodes if node.name not in support.refusals]
 
 
 _KINDS: tuple[Callable[[Graph, DlaSupport], Iterator[Caution]], ...] = (

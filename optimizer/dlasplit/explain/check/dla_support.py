@@ -1,4 +1,4 @@
-"""Deciding what the DLA takes: by a board where there is one, and otherwise by the rules."""
+"""Deciding which nodes the DLA takes, by asking a board if there is one, or else by the rules."""
 
 import functools
 import logging
@@ -22,22 +22,26 @@ from dlasplit_workers.trt.environment import PYTHON_VARIABLE
 
 _log = logging.getLogger(__name__)
 
-_USUAL_BOARD = "sim:agx-orin"
-_USUAL_VERSION = (10, 3)
+_DEFAULT_BOARD = "sim:agx-orin"
+_DEFAULT_VERSION = (10, 3)
 
 
 @dataclass(frozen=True)
 class DlaSupport:
+    """The nodes of a model that one DLA refuses, with the probe that the answer came from."""
+
     probe: Probe
     target: Target
     refusals: Mapping[str, DlaRefusal]
 
     @property
     def by_rules(self) -> bool:
+        """Whether the rules answered, through a simulated board, in place of a real one."""
         return self.probe.identity.simulated
 
     @property
     def board(self) -> str:
+        """The board's name for users. The rules depend only on its module and its TensorRT."""
         identity = self.probe.identity
         if not self.by_rules:
             return str(identity)
@@ -45,22 +49,25 @@ class DlaSupport:
 
 
 class DlaSupportChecker:
-    """The board that answers all of one command's questions.
+    """A checker that puts all of one command's questions about DLA support to the same board.
 
-    With none named, that is this machine if it has a DLA, and otherwise a simulated AGX Orin.
+    If no board is named, it asks this machine if that has a DLA, and otherwise a simulated AGX
+    Orin.
     """
 
     def __init__(self, board: str | Board | None) -> None:
         is_board = machine.module() or PYTHON_VARIABLE in os.environ
-        self._board = _USUAL_BOARD if board is None and not is_board else board
+        self._board = _DEFAULT_BOARD if board is None and not is_board else board
 
     def tensorrt(self) -> Version | None:
         """Return the board's release of TensorRT, for which a model is then lowered."""
         return parse_version(self._identified.identity.tensorrt)
 
     def judge(self, workload: Workload) -> DlaSupport:
-        def probe(where: BoardSettings, own: Board | None) -> Probe:
-            with open_pool(where, own, workload) as (_, answer):
+        """Ask the board which nodes of the workload its DLA refuses."""
+
+        def probe(settings: BoardSettings, board_object: Board | None) -> Probe:
+            with open_pool(settings, board_object, workload) as (_, answer):
                 return answer
 
         return support_of(workload.graph, self._ask(probe))
@@ -81,19 +88,25 @@ class DlaSupportChecker:
                     self._board = LOCAL
                     return answer
                 _log.warning("%s has no DLA, so the rules answer in its place.", answer.identity)
-            self._board = _USUAL_BOARD
-        spec, own = spec_or_object(self._board)
-        return probe(BoardSettings(board=spec), own)
+            self._board = _DEFAULT_BOARD
+        spec, board_object = spec_or_object(self._board)
+        return probe(BoardSettings(board=spec), board_object)
 
 
 def support_of(graph: Graph, probe: Probe) -> DlaSupport:
-    """A board gives reasons alone, and judges each node by itself. The rules add the rest."""
-    target = Target(probe.chip or "orin", parse_version(probe.identity.tensorrt) or _USUAL_VERSION)
-    ruled = refusals(graph, target) if probe.dla_cores else {}
+    """Combine a board's probe with the rules.
+
+    A board considers each node by itself, and gives only reasons. The rules add the fixes, and the
+    refusals that depend on a node's neighbours.
+    """
+    target = Target(
+        probe.chip or "orin", parse_version(probe.identity.tensorrt) or _DEFAULT_VERSION
+    )
+    by_rules = refusals(graph, target) if probe.dla_cores else {}
     refused = {}
     for node in graph.nodes:
         if (reason := probe.refusals.get(node.name)) is not None:
-            refused[node.name] = DlaRefusal(reason, ruled.get(node.name, DlaRefusal(reason)).fix)
+            refused[node.name] = DlaRefusal(reason, by_rules.get(node.name, DlaRefusal(reason)).fix)
         elif is_reshape_beside_slice(graph, node):
             refused[node.name] = RESHAPE_BESIDE_SLICE
     return DlaSupport(probe, target, refused)

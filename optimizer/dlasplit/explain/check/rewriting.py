@@ -1,4 +1,4 @@
-"""`rewrite`: a model changed for the DLA, and what that gains."""
+"""The command `rewrite`, which writes a model that suits the DLA better and says what it gains."""
 
 import logging
 import shutil
@@ -35,40 +35,45 @@ def write_rewritten(
     shapes: Mapping[str, Sequence[int]] | None,
     skip: Sequence[str],
 ) -> Rewriting:
-    chosen = _without(skip)
+    """Write `model` to `out` with every rewrite but those in `skip`, and check both models."""
+    chosen = _rewrites_except(skip)
     _check_destination(model, out)
-    judge = DlaSupportChecker(board)
-    with prepared(model, shapes, judge.tensorrt) as workload:
+    checker = DlaSupportChecker(board)
+    with prepared(model, shapes, checker.tensorrt) as workload:
         if workload.graph.scales:
             raise InputError(
                 f"{model} has Q/DQ nodes, whose scales a rewrite would lose. "
                 "Rewrite the model as it was before it was quantized."
             )
-        judgement = judge.judge(workload)
+        support = checker.judge(workload)
         for note in preparation_notes(workload.graph):
             _log.info("%s", note)
-        for caution in for_older_parsers(workload.graph, judgement):
+        for caution in for_older_parsers(workload.graph, support):
             _log.warning("%s", caution.message)
-        before = check_model(model.name, workload, judgement)
+        before = check_model(model.name, workload, support)
         # The original does not run at a size that --shape has overruled.
         expected = _outputs(model, workload.graph) or _outputs(workload.model, workload.graph)
         graph, applied = rewrite_model(workload.model, workload.graph, chosen)
         changed = Workload(graph=graph, model=workload.model, model_sha256=sha256(workload.model))
-        after = check_model(out.name, changed, judge.judge(changed))
+        after = check_model(out.name, changed, checker.judge(changed))
         found = _outputs(changed.model, graph)
         out.parent.mkdir(parents=True, exist_ok=True)
-        flush(draft := shutil.copyfile(changed.model, out.with_name(f"{out.name}.part")))
+        draft = shutil.copyfile(changed.model, out.with_name(f"{out.name}.part"))
+        flush(draft)
         draft.replace(out)
     errors = [relative_error(found[name], array) for name, array in expected.items() if found]
     return Rewriting(
-        steps=tuple(Step(rewrite=one.rewrite, nodes=one.nodes, error=one.error) for one in applied),
+        steps=tuple(
+            Step(rewrite=step.rewrite, nodes=step.nodes, error=step.error) for step in applied
+        ),
         output_error=max(errors) if errors and np.isfinite(errors).all() else None,
         before=before,
         after=after,
     )
 
 
-def _without(skip: Sequence[str]) -> list[Rewrite]:
+def _rewrites_except(skip: Sequence[str]) -> list[Rewrite]:
+    """Return the rewrites that `--skip` does not name. The name `all` stands for every one."""
     names = [rewrite.name for rewrite in REWRITES]
     for name in set(skip) - {*names, "all"}:
         raise InputError(
@@ -85,10 +90,13 @@ def _check_destination(model: Path, out: Path) -> None:
 
 
 def _outputs(model: Path, graph: Graph) -> Mapping[str, Array]:
-    """For one random input. There are none for a model that ONNX Runtime cannot run."""
+    """Return the model's outputs for one random input, or none if ONNX Runtime cannot run it."""
     rng = np.random.default_rng(0)
     tensors = {name: graph.tensors[name] for name in graph.inputs}
-    batch = {name: rng.random(one.shape or ()).astype(one.dtype) for name, one in tensors.items()}
+    batch = {
+        name: rng.random(tensor.shape or ()).astype(tensor.dtype)
+        for name, tensor in tensors.items()
+    }
     try:
         return next(run_on_host(model, [batch]))
     except InputError:

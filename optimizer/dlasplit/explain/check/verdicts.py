@@ -1,4 +1,4 @@
-"""What the DLA takes of a model, and what keeps the rest off it."""
+"""The command `check`, which says what the DLA takes of a model and what keeps the rest off it."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,11 +14,13 @@ from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import Workload
 
 _READ_CONSTANT_LAYERS = (*ELEMENTWISE, *PRODUCTS, "PRelu", "Concat")
+"""The operators whose constant inputs become layers of their own in TensorRT."""
 
 
-def check_model(model: str, workload: Workload, judgement: DlaSupport) -> Check:
-    graph, refused = workload.graph, judgement.refusals
-    cures = suggested_rewrites(workload, judgement) if refused else {}
+def check_model(model: str, workload: Workload, support: DlaSupport) -> Check:
+    """Return the verdict on each node, and what follows if the DLA gets all that it can take."""
+    graph, refused = workload.graph, support.refusals
+    rewrites = suggested_rewrites(workload, support) if refused else {}
     on_dla = graph.named.keys() - refused.keys()
     subgraphs = dla_subgraphs(graph, on_dla)
     numbers = {name: number for number, names in enumerate(subgraphs, 1) for name in names}
@@ -31,25 +33,29 @@ def check_model(model: str, workload: Workload, judgement: DlaSupport) -> Check:
             reason=refused[node.name].reason if node.name in refused else None,
             fix=refused[node.name].fix if node.name in refused else None,
             subgraph=numbers.get(node.name),
-            rewrite=cures.get(node.name),
+            rewrite=rewrites.get(node.name),
             module=node.module or None,
         )
         for node in graph.nodes
     )
     return Check(
         model=model,
-        board=judgement.board,
-        by_rules=judgement.by_rules,
+        board=support.board,
+        by_rules=support.by_rules,
         dla_subgraphs=len(subgraphs),
-        max_subgraphs=judgement.probe.max_subgraphs,
+        max_subgraphs=support.probe.max_subgraphs,
         dla_share=graph.share(graph.named[name] for name in on_dla),
         layers=tuple(verdicts),
-        causes=_causes(graph, refused, crossed, cures),
+        causes=_causes(graph, refused, crossed, rewrites),
         borders=tuple(
-            Border(name=c.tensor, direction=c.direction, bytes=graph.tensors[c.tensor].size or None)
-            for c in crossed
+            Border(
+                name=crossing.tensor,
+                direction=crossing.direction,
+                bytes=graph.tensors[crossing.tensor].size or None,
+            )
+            for crossing in crossed
         ),
-        cautions=cautions_of(graph, judgement),
+        cautions=cautions_of(graph, support),
         constants=_constants(graph),
     )
 
@@ -58,9 +64,12 @@ def _causes(
     graph: Graph,
     refused: Mapping[str, DlaRefusal],
     crossed: Sequence[Crossing],
-    cures: Mapping[str, str],
+    rewrites: Mapping[str, str],
 ) -> tuple[Cause, ...]:
-    """By the larger of their part in the arithmetic and their part in the crossing bytes."""
+    """Group the refused nodes by rule, the costliest group first.
+
+    A group's cost is the larger of its share of the arithmetic and its share of the crossing bytes.
+    """
     rules = {name: (rule_of(refusal.reason), refusal.fix) for name, refusal in refused.items()}
     grouped: dict[tuple[str, str | None], list[str]] = {}
     for name, rule in rules.items():
@@ -76,7 +85,7 @@ def _causes(
             layers=tuple(names),
             share=graph.share(graph.named[name] for name in names),
             bytes=sizes[rule],
-            rewrites=tuple(sorted({cures[name] for name in names if name in cures})),
+            rewrites=tuple(sorted({rewrites[name] for name in names if name in rewrites})),
         )
         for rule, names in grouped.items()
     ]
@@ -89,6 +98,7 @@ def _causes(
 
 
 def _constants(graph: Graph) -> dict[str, tuple[str, ...]]:
+    """Return the names of the nodes that read each constant which becomes a layer."""
     readers: dict[str, tuple[str, ...]] = {}
     for node in graph.nodes:
         for name in dict.fromkeys(node.inputs if node.op in _READ_CONSTANT_LAYERS else ()):

@@ -1,6 +1,5 @@
-"""Which layers and copies are behind the difference between two engines."""
+"""Finding the layers and copies that are behind the difference between two engines."""
 
-import re
 from collections.abc import Hashable, Iterator, Sequence
 
 from dlasplit.explain.compare.inputs import ComparedEngine, counterparts
@@ -14,9 +13,11 @@ from dlasplit_workers.board import Row
 from dlasplit_workers.parsers.names import copy_named, parts
 
 _Pair = tuple[list[Row], list[Row]]
+"""The rows of the first engine and of the second that do the same work."""
 
 
 def compare_engines(a: ComparedEngine, b: ComparedEngine) -> Comparison:
+    """Match the two engines' profile rows, and rank the differences in their times."""
     by_tensor = bool(a.study and b.study)
     has_rows = bool(a.rows and b.rows)
     layers = _matched_layers(a.rows, b.rows) if has_rows else []
@@ -41,22 +42,28 @@ def _is_copy(row: Row) -> bool:
 
 
 def _matched_layers(a: Sequence[Row], b: Sequence[Row]) -> list[_Pair]:
-    """Rows belong together if they share a node, since two builds may fuse differently."""
-    leader: dict[str, str] = {}
+    """Pair the rows that are not copies, joining all rows that share a node.
+
+    Rows cannot be paired by name, since two builds may fuse the nodes differently.
+    """
+    parent: dict[str, str] = {}
 
     def key(row: Row) -> str:
-        """In another export, a row's name may be that of another node."""
+        """Prefer a row's first node, since in another export its name may be another node's."""
         return row.nodes[0] if row.nodes else row.name
 
     def find(name: str) -> str:
-        while leader.setdefault(name, name) != name:
-            leader[name] = name = leader[leader[name]]
+        """Return the root of a node's set in the union-find forest, shortening the path to it."""
+        while parent.setdefault(name, name) != name:
+            grandparent = parent[parent[name]]
+            parent[name] = grandparent
+            name = grandparent
         return name
 
     rows = [(side, row) for side, own in enumerate((a, b)) for row in own if not _is_copy(row)]
     for _, row in rows:
         for node in row.nodes:
-            leader[find(node)] = find(key(row))
+            parent[find(node)] = find(key(row))
     pairs: dict[str, _Pair] = {}
     for side, row in rows:
         pairs.setdefault(find(key(row)), ([], []))[side].append(row)
@@ -64,6 +71,8 @@ def _matched_layers(a: Sequence[Row], b: Sequence[Row]) -> list[_Pair]:
 
 
 def _matched_copies(a: Sequence[Row], b: Sequence[Row], by_tensor: bool) -> list[_Pair]:
+    """Pair the copies by their tensor if `by_tensor`, or else by the layer that they serve."""
+
     def key(row: Row) -> Hashable:
         if by_tensor and row.tensor:
             return row.tensor
@@ -78,12 +87,16 @@ def _matched_copies(a: Sequence[Row], b: Sequence[Row], by_tensor: bool) -> list
 
 
 def _changes(pairs: Sequence[_Pair]) -> tuple[Change, ...]:
+    """Return the difference within each pair, the largest first.
+
+    A pair is named after the slowest row of the engine that needs fewer rows for the work.
+    """
     changes = []
     for a, b in pairs:
         a_ms, b_ms = (sum(row.ms for row in rows) if rows else None for rows in (a, b))
         kind_a, kind_b = ("+".join(sorted({r.kind for r in rows}, reverse=True)) for rows in (a, b))
-        fewest = min(filter(None, (b, a)), key=len)
-        more = f" and {count(len(fewest) - 1, 'more row')}" * (len(fewest) > 1)
+        fewest = min((rows for rows in (b, a) if rows), key=len)
+        more = f" and {count(len(fewest) - 1, 'more row')}" if len(fewest) > 1 else ""
         changes.append(
             Change(
                 name=max(fewest, key=lambda row: row.ms).name + more,
@@ -98,33 +111,35 @@ def _changes(pairs: Sequence[_Pair]) -> tuple[Change, ...]:
 
 
 def _shared_plans(a: Snapshot, b: Snapshot) -> Iterator[SharedPlan]:
+    """Yield the plans that both studies measured, even if their exports name the nodes otherwise."""
+
     def key(plan: Plan) -> Hashable:
         return plan.automatic, plan.options, frozenset(plan.layers.items())
 
     theirs = {key(trial.plan): trial for trial in b.trials if trial.figures}
-    by_form = {trial.plan.rewrites: trial.plan for trial in a.trials}
-    names = {rewrites: counterparts(a, b, plan) for rewrites, plan in by_form.items()}
+    by_variant = {trial.plan.rewrites: trial.plan for trial in a.trials}
+    names = {rewrites: counterparts(a, b, plan) for rewrites, plan in by_variant.items()}
     for ours in a.trials:
-        twin = theirs.get(key(names[ours.plan.rewrites].translate(ours.plan)))
-        if ours.figures and twin and twin.figures:
-            numbers = f"trials {ours.number}, {twin.number}"
+        match = theirs.get(key(names[ours.plan.rewrites].translate(ours.plan)))
+        if ours.figures and match and match.figures:
+            numbers = f"trials {ours.number}, {match.number}"
             name = baseline_name(ours.baseline) if ours.baseline else numbers
-            yield SharedPlan(name=name, a_ms=ours.figures.latency_ms, b_ms=twin.figures.latency_ms)
+            yield SharedPlan(name=name, a_ms=ours.figures.latency_ms, b_ms=match.figures.latency_ms)
 
 
 def _notes(a: ComparedEngine, b: ComparedEngine, layers: Sequence[_Pair]) -> Iterator[str]:
+    """Yield what to bear in mind when reading the comparison."""
     if a.side.simulated != b.side.simulated:
         yield "One side is simulated and the other measured, so their difference says little."
-    for letter, subject in ("A", a), ("B", b):
-        yield from (f"{letter}: {note}" for note in subject.notes)
-        if not subject.rows:
-            yield f"{subject.side.source} has no whole profile, so no layer can be named."
+    for letter, engine in ("A", a), ("B", b):
+        yield from (f"{letter}: {note}" for note in engine.notes)
+        if not engine.rows:
+            yield f"{engine.side.source} has no whole profile, so no layer can be named."
     if layers and not any(ours and theirs for ours, theirs in layers):
         yield "The two have no layer in common. Are they of one model?"
     if a.study and b.study and a.plan != b.plan:
         yield "The two plans differ. `search --start-from` measures one study's best in another."
-    versions = [tuple(map(int, re.findall(r"\d+", s.identity.get("TensorRT", "")))) for s in (a, b)]
-    if b.study and b.plan and versions[0] and versions[0] < (8, 6) <= versions[1]:
+    if b.study and b.plan and a.tensorrt and a.tensorrt < (8, 6) <= b.tensorrt:
         graph = b.study.space.variant_of(b.plan).graph
         on_gpu = (graph.named[name] for row in b.rows if row.kind == "gpu" for name in row.nodes)
         if odd := sum(bool(odd_group_width(graph, node)) for node in on_gpu):

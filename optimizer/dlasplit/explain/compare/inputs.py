@@ -1,4 +1,4 @@
-"""One side of a comparison: a study's best plan, or the last run in a file."""
+"""Reading the two engines to compare. Each is a study's best plan, or the last run in a file."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from dlasplit_spaces.plan import BuildOptions, Plan
 from dlasplit_workers.board import Row
 from dlasplit_workers.parsers.names import old_members, parts
 
-_FACTS = {
+_FACT_LABELS = {
     "tensorrt": "TensorRT",
     "device": "module",
     "power_mode": "power mode",
@@ -33,8 +33,15 @@ _FACTS = {
 
 @dataclass(frozen=True)
 class ComparedEngine:
+    """One of the two engines in a comparison, with its profile and, if it has one, its study."""
+
     side: Side
     identity: Mapping[str, str]
+    """The facts of its setup, by their labels."""
+
+    tensorrt: tuple[int, ...]
+    """The numbers of its TensorRT's version, or none if that is unknown."""
+
     rows: tuple[Row, ...]
     study: Snapshot | None = None
     plan: Plan | None = None
@@ -42,19 +49,20 @@ class ComparedEngine:
 
 
 def engines_at(a: Path, b: Path) -> tuple[ComparedEngine, ComparedEngine]:
-    """Where the second study has measured the first one's best plan, that plan is on both sides.
+    """Read the engines to compare from two paths, each a study's folder or a file.
 
-    Of two studies, the first is given in the names of the second, which may be of another export.
+    If the second study has measured the first one's best plan, that plan is used for both. The
+    first study's nodes take their names from the second, whose model may be another export.
     """
-    first = _study(Snapshot.of(StudyFolder(a)), None) if a.is_dir() else _file(a)
+    first = _from_study(Snapshot.of(StudyFolder(a)), None) if a.is_dir() else _from_file(a)
     if not b.is_dir():
-        return first, _file(b)
+        return first, _from_file(b)
     second = Snapshot.of(StudyFolder(b))
     if first.study and first.plan:
         names = counterparts(first.study, second, first.plan)
         rows = tuple(_renamed(row, names) for row in first.rows)
         first = replace(first, rows=rows, plan=names.translate(first.plan))
-    return first, _study(second, first.plan)
+    return first, _from_study(second, first.plan)
 
 
 def counterparts(old: Snapshot, new: Snapshot, plan: Plan) -> Counterparts:
@@ -69,12 +77,13 @@ def _renamed(row: Row, names: Counterparts) -> Row:
     )
 
 
-def _study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
+def _from_study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
+    """Return the study's engine for the plan `wanted` if it measured that, or else its best."""
     path = study.folder.path
     best = study.best_or_closest()
     if not best or not best.figures:
         raise InputError(f"The study {path} has measured no plan. Resume it first.")
-    trial = next((one for one in study.trials if one.figures and one.plan == wanted), best)
+    trial = next((trial for trial in study.trials if trial.figures and trial.plan == wanted), best)
     assert trial.figures
     own = f"Its own best plan is trial {best.number}, at {best.figures.latency_ms:.3f} ms."
     notes = () if trial is best else (f"The same plan is shown on both sides. {own}",)
@@ -98,10 +107,12 @@ def _study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
         profile_ms=None,
         dla_subgraphs=trial.figures.dla_subgraphs,
     )
-    return ComparedEngine(side, identity, trial.steps, study, trial.plan, notes)
+    tensorrt = _version_numbers(probe.identity.tensorrt)
+    return ComparedEngine(side, identity, tensorrt, trial.steps, study, trial.plan, notes)
 
 
-def _file(path: Path) -> ComparedEngine:
+def _from_file(path: Path) -> ComparedEngine:
+    """Return the engine of the last run in the file that was timed or profiled."""
     sources = read_sources([path])
     timed = [source for source in sources if source.profile or "latency_ms" in source.figures]
     if not timed:
@@ -119,11 +130,20 @@ def _file(path: Path) -> ComparedEngine:
         dla_subgraphs=run.dla_subgraphs,
     )
     rows = () if run.profile_ms is None else tuple(map(_with_nodes, classified.rows))
-    identity = {_FACTS[key]: facts[key] or "none" for key in _FACTS if key in facts}
-    return ComparedEngine(side, identity, rows, notes=run.notes)
+    identity = {_FACT_LABELS[key]: facts[key] or "none" for key in _FACT_LABELS if key in facts}
+    tensorrt = _version_numbers(facts.get("tensorrt", ""))
+    return ComparedEngine(side, identity, tensorrt, rows, notes=run.notes)
+
+
+def _version_numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
 
 
 def _with_nodes(row: Row) -> Row:
-    """TensorRT 10 numbers the kernels of a fused group, and differently in each build."""
+    """Fill in a row's nodes from its name.
+
+    TensorRT 10 numbers the kernels of a fused group differently in each build, so that number is
+    dropped.
+    """
     name = re.sub(r"_myl\d+_\d+$", "", row.name)
     return replace(row, nodes=tuple(old_members(name) or parts(name)))

@@ -1,4 +1,4 @@
-"""The line that ended a build, among the errors that only follow from it, and what to do."""
+"""Finding the error that ended a build among those that follow from it, and what to do."""
 
 import re
 
@@ -7,12 +7,14 @@ from dlasplit_workers.parsers.log import BuildLog
 
 _LONGEST_LINE = 600
 
-_NO_CAUSE = re.compile(
+_CONSEQUENCE = re.compile(
     r"engine != nullptr|Building engine failed|Engine (set up|creation) failed|Failed to create"
     r"|could not be created from|setup failed|Parsing model failed|Failed to parse onnx"
     r"|--- (Begin|End) node|^Aborted|terminate called|kPREFER_PRECISION_CONSTRAINTS cannot"
 )
-_ADVICE = {
+"""Matches the errors that only follow from an earlier one."""
+
+_FIXES = {
     r"Cannot create DLA engine|DLA core \d+ is not available": (
         "This board shows no such DLA core. Orin Nano and Thor have none, Orin NX 8GB has only "
         "core 0, and a container may hide them. Choose another core, or leave --useDLACore out."
@@ -56,20 +58,27 @@ _ADVICE = {
     ),
     r"Could not open file|cannot be found|No such file": "Check the path of that file.",
 }
-_OTHERWISE = "Build again with --verbose, and read the lines before this one."
-_UNSAID = "The log has no error line. Errors go to standard error: save it with `> build.log 2>&1`."
+"""The fix for each of TensorRT's errors, by a regular expression. The first match counts."""
+
+_UNKNOWN_ERROR_FIX = "Build again with --verbose, and read the lines before this one."
+_NO_ERROR_LINE_FIX = (
+    "The log has no error line. Errors go to standard error: save it with `> build.log 2>&1`."
+)
 
 
 def fatal_in(log: BuildLog) -> Fatal | None:
-    """`None` for a run that passed, or that shows no error after its engine was there."""
+    """Return the error that ended a run, with its fix.
+
+    The result is `None` if the run passed, or shows no error after its engine was built.
+    """
     errors = log.errors[log.errors_survived or 0 :]
     if log.trace.verdict == "passed" or not (errors or log.trace.verdict):
         return None
     errors = errors[-50:] or log.errors[-50:]
-    causes = [line[:_LONGEST_LINE] for line in errors if not _NO_CAUSE.search(line)]
-    for words, advice in _ADVICE.items():
-        if lines := [line for line in causes if re.search(words, line)]:
-            return Fatal(lines[-1], advice)
+    causes = [line[:_LONGEST_LINE] for line in errors if not _CONSEQUENCE.search(line)]
+    for pattern, fix in _FIXES.items():
+        if lines := [line for line in causes if re.search(pattern, line)]:
+            return Fatal(lines[-1], fix)
     if line := next(iter(causes or errors), None):
-        return Fatal(line[:_LONGEST_LINE], _OTHERWISE)
-    return Fatal(None, _UNSAID)
+        return Fatal(line[:_LONGEST_LINE], _UNKNOWN_ERROR_FIX)
+    return Fatal(None, _NO_ERROR_LINE_FIX)

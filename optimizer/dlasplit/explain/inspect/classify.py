@@ -1,4 +1,4 @@
-"""Which of a run's layers are the DLA's, and what each row of its profile is."""
+"""Classifying a run's layers and profile rows as DLA subgraphs, GPU layers or copies."""
 
 import re
 from dataclasses import dataclass
@@ -28,16 +28,21 @@ _NEVER_ON_DLA = re.compile(
 )
 
 
-class Found(NamedTuple):
-    """The DLA's subgraphs by name."""
+class FoundSubgraphs(NamedTuple):
+    """The names of a run's DLA subgraphs, and how sure the list is."""
 
     names: list[str]
     how: Literal["told", "guessed", "unknown"]
+    """Whether the files state the names, suggest them, or leave them open."""
+
     is_all: bool = True
+    """False if the engine may have further subgraphs."""
 
 
 @dataclass
 class ClassifiedRun:
+    """One run's files, with what can be concluded from them about the devices of its layers."""
+
     source: Source
 
     @cached_property
@@ -46,10 +51,14 @@ class ClassifiedRun:
 
     @cached_property
     def is_excerpt(self) -> bool:
-        """Someone chose where it ends. A log that has its start was cut off instead."""
+        """Whether the log lacks its start, which means that someone also chose where it ends.
+
+        A log that has its start and ends early was cut off instead.
+        """
         return self.log.trace.command is None and "model" not in self.source.facts
 
     def has_list(self, device: str) -> bool:
+        """Whether the log holds the builder's complete list of the layers on `device`."""
         state = self.log.lists.get(device)
         names = self.log.dla_layers if device == "dla" else self.log.gpu_layers
         is_in_pieces = device == "dla" and not all(name.startswith("{") for name in names)
@@ -64,28 +73,33 @@ class ClassifiedRun:
 
     @cached_property
     def has_all_names(self) -> bool:
+        """Whether `source.names` lists every layer of the engine."""
         whole = self.source.profile or self.source.layers
         return bool(whole and whole.is_whole)
 
     @cached_property
-    def subgraphs(self) -> Found:
+    def subgraphs(self) -> FoundSubgraphs:
+        """The DLA subgraphs, according to the most reliable evidence in the files."""
         log, listing = self.log, self.source.layers
         if listing and listing.is_whole and self.layers:
-            return Found([layer.name for layer in self.layers if layer.on_dla], "told")
+            return FoundSubgraphs([layer.name for layer in self.layers if layer.on_dla], "told")
         if log.is_offloaded:
-            return Found(log.offloaded, "told")
+            return FoundSubgraphs(log.offloaded, "told")
         if self.has_list("dla") and all(name.startswith("{") for name in log.dla_layers):
-            return Found(log.dla_layers, "told")
+            return FoundSubgraphs(log.dla_layers, "told")
         if self.asks_for_dla is False and not log.errors:
-            return Found([], "told")
+            return FoundSubgraphs([], "told")
         if self.source.names:
             return self._by_names()
         listed = [name for name in (*log.dla_layers, *log.offloaded) if name.startswith("{")]
-        return Found(listed, "told" if listed else "unknown", is_all=False)
+        return FoundSubgraphs(listed, "told" if listed else "unknown", is_all=False)
 
     @cached_property
     def asks_for_dla(self) -> bool | None:
-        """An engine that trtexec only loads uses the DLA whether or not the command says so."""
+        """Whether the build asked for the DLA, or `None` if the files do not say.
+
+        An engine that trtexec only loads may use the DLA whether or not the command says so.
+        """
         command, facts = self.log.trace.command, self.source.facts
         if (
             self.log.fallbacks
@@ -98,32 +112,38 @@ class ClassifiedRun:
             False if is_built and "dla_core" in facts and not facts.get("loaded_engine") else None
         )
 
-    def _by_names(self) -> Found:
-        """The GPU's fused groups are named as the DLA's subgraphs are, but begin with no Conv."""
+    def _by_names(self) -> FoundSubgraphs:
+        """Pick out the DLA subgraphs by the layers' names alone.
+
+        The GPU's fused groups have the same kind of name, but never begin with a convolution.
+        """
         names, is_all = self.source.names, self.has_all_names
         old = [name for name in names if old_members(name)]
         foreign = [name for name in names if is_foreign(name)]
         if old or not foreign:
-            return Found(old, "told", is_all)
+            return FoundSubgraphs(old, "told", is_all)
         moved = set(self.log.moved) - constants_among(self.log.fallbacks)
-        able = [
+        candidates = [
             name
             for name in foreign
             if not any(part in moved or _NEVER_ON_DLA.search(part) for part in parts(name))
         ]
-        starts = (part for name in able for part in parts(name.partition("...")[0]))
+        starts = (part for name in candidates for part in parts(name.partition("...")[0]))
         has_dla = (
             self.asks_for_dla
             or any(map(is_old_transfer, names))
             or any(map(_CONVOLUTION.match, starts))
         )
-        if able and (not has_dla or len(able) > _MOST_SUBGRAPHS):
-            return Found([], "unknown", is_all=False)
-        return Found(able, "guessed", is_all)
+        if candidates and (not has_dla or len(candidates) > _MOST_SUBGRAPHS):
+            return FoundSubgraphs([], "unknown", is_all=False)
+        return FoundSubgraphs(candidates, "guessed", is_all)
 
     @cached_property
     def is_out_of_order(self) -> bool:
-        """The rows' order tells which copies cross, and which one waited for the DLA."""
+        """Whether the profile of an engine with DLA subgraphs was sorted by time.
+
+        Only the order of execution tells which copies cross, and which one waited for the DLA.
+        """
         profile = self.source.profile
         return bool(profile and profile.is_sorted and self.subgraphs.names)
 
@@ -132,30 +152,30 @@ class ClassifiedRun:
 
     @cached_property
     def crossing(self) -> dict[int, Guess]:
-        """The places in `source.names` of the copies that cross a border."""
+        """The direction of each copy that crosses a border, by its index in `source.names`."""
         names, profile = self.source.names, self.source.profile
         if not self.subgraphs.names:
             return {}
         steps = profile.rows if profile else [(name, None) for name in names]
         guesses = borders_by_order(steps, set(self.subgraphs.names))
         if self.is_out_of_order:
-            guesses = {at: guess for at, guess in guesses.items() if guess.is_certain}
+            guesses = {index: guess for index, guess in guesses.items() if guess.is_certain}
         borders, wired = Borders(self.layers), {layer.name: layer for layer in self.layers}
-        for at, name in enumerate(names):
+        for index, name in enumerate(names):
             if name in wired and wired[name].is_reformat:
-                guesses.pop(at, None)
+                guesses.pop(index, None)
                 if crossed := borders.crossed_by(wired[name]):
-                    guesses[at] = Guess(crossed[0], True)
+                    guesses[index] = Guess(crossed[0], True)
         return guesses
 
     @cached_property
     def rows(self) -> tuple[Row, ...]:
-        """The profile, with the DLA's time on the DLA's rows."""
+        """The profile's rows with their kinds, and with the DLA's time moved to the DLA's rows."""
         on_dla, profile = set(self.subgraphs.names), self.source.profile
         rows = []
-        for at, (name, ms) in enumerate(profile.rows if profile else ()):
+        for index, (name, ms) in enumerate(profile.rows if profile else ()):
             if self.is_copy(name):
-                rows.append(Row(name, ms, "transfer" if at in self.crossing else "reformat"))
+                rows.append(Row(name, ms, "transfer" if index in self.crossing else "reformat"))
             else:
                 rows.append(Row(name, ms, "dla" if name in on_dla else "gpu"))
         return tuple(rows) if self.is_out_of_order else reattribute_dla_time(rows, guess=False)

@@ -1,4 +1,4 @@
-"""An engine file, loaded and timed by this machine's TensorRT."""
+"""Loading and timing an engine file with this machine's TensorRT."""
 
 import logging
 from pathlib import Path
@@ -11,7 +11,8 @@ from dlasplit_workers.trt.inspect_engine import load_and_time
 _log = logging.getLogger(__name__)
 
 
-def look_at_engine(path: Path) -> tuple[Trace, LayerList | None, Profile | None]:
+def measure_engine_file(path: Path) -> tuple[Trace, LayerList | None, Profile | None]:
+    """Return an engine's facts and latency, its layers and its profile, as a log would give them."""
     _log.debug("Timing %s", path.name)
     try:
         identity, run = load_and_time(path)
@@ -22,8 +23,8 @@ def look_at_engine(path: Path) -> tuple[Trace, LayerList | None, Profile | None]
         ) from error
     facts = {"tensorrt": identity.tensorrt, "device": identity.module}
     trace = Trace(facts=facts | {"power_mode": identity.power_mode})
-    lists = (one for one in read_exports(run["layers"]) if isinstance(one, LayerList))
-    layers = next((one for one in lists if one.layers), None)
+    lists = (export for export in read_exports(run["layers"]) if isinstance(export, LayerList))
+    layers = next((export for export in lists if export.layers), None)
     if not run["timing"]:
         _log.warning("%s was not timed: its inputs have open shapes.", path)
         return trace, layers, None

@@ -1,4 +1,4 @@
-"""The ONNX nodes of each DLA subgraph that a run tells of."""
+"""Working out which nodes of the user's model belong to each DLA subgraph of an inspected run."""
 
 import re
 from collections.abc import Container, Mapping, Sequence
@@ -25,12 +25,12 @@ from dlasplit_workers.parsers.wiring import Wiring
 _KEEPS_NAME = re.compile(
     r"(/.*/|/|node_|)(Conv|Relu|Gemm|MaxPool|Sigmoid)(_\d+)?$|node_conv2d(_\d+)?$"
 )
-"""Nodes that neither folding nor the builder does away with."""
+"""Matches the names of nodes that neither constant folding nor the builder removes."""
 
 
 @dataclass(frozen=True)
 class Members:
-    """All the other nodes are on the GPU."""
+    """The model's nodes in each DLA subgraph, by the subgraph's name. All others are on the GPU."""
 
     subgraphs: Mapping[str, tuple[str, ...]]
     inferred: bool
@@ -38,13 +38,20 @@ class Members:
 
 
 def names_of(graph: Graph) -> Names:
-    """The parser names a node that has no name after its first output."""
+    """Return a lookup from TensorRT's layer names to the graph's nodes.
+
+    TensorRT's parser names a nameless node after its first output.
+    """
     owners = {f"node_of_{node.outputs[0]}": node.name for node in graph.nodes if node.outputs}
     return Names(owners | {name: name for name in graph.named})
 
 
 def is_of(graph: Graph, classified: ClassifiedRun) -> bool:
-    """Whether the model has nodes of the names that the run's layers bear, if it names any."""
+    """Whether the run seems to be of this model.
+
+    At most a tenth of the names that always survive a build may be missing from the model, and at
+    least a quarter of the layers must name a node. A run that names no layers fits any model.
+    """
     log, names = classified.log, names_of(graph)
     layers = [*classified.source.names, *log.dla_layers, *log.gpu_layers]
     layers = [
@@ -61,7 +68,7 @@ def is_of(graph: Graph, classified: ClassifiedRun) -> bool:
 
 
 def members_of(graph: Graph, classified: ClassifiedRun) -> Members | None:
-    """`None` where the run says too little of the placement to go by."""
+    """Return the nodes of each subgraph, or `None` if the run says too little about placement."""
     log, names, found = classified.log, names_of(graph), classified.subgraphs
     if classified.layers and found.is_all and found.how == "told":
         placement = read_placement(Wiring(graph, names, classified.layers), log)
@@ -74,7 +81,8 @@ def members_of(graph: Graph, classified: ClassifiedRun) -> Members | None:
         return Members(subgraphs, placement.dla_inferred, precisions)
     if found.is_all and all(map(old_members, found.names)):
         return Members(
-            {name: names.nodes_in(", ".join(old_members(name))) for name in found.names}, False
+            {name: names.nodes_in(", ".join(old_members(name))) for name in found.names},
+            inferred=False,
         )
     elsewhere = [*log.gpu_layers, *log.moved]
     elsewhere += [
@@ -84,20 +92,25 @@ def members_of(graph: Graph, classified: ClassifiedRun) -> Members | None:
     if found.is_all:
         on_gpu |= _in_fused_groups(graph, names, classified)
         ends = [names.nodes_in(name) for name in found.names]
-        subgraphs_found = _between(graph, ends, on_gpu)
+        subgraphs_found = _assign_to_subgraphs(graph, ends, on_gpu)
         if not classified.is_out_of_order:
             subgraphs_found = _before_their_readers(graph, ends, subgraphs_found)
         if any(map(is_unnamed_kernel, classified.source.names)):
             subgraphs_found = _without_doubtful(graph, names, found.names, subgraphs_found)
-        return Members(dict(zip(found.names, subgraphs_found, strict=True)), True)
+        return Members(dict(zip(found.names, subgraphs_found, strict=True)), inferred=True)
     if not log.fallbacks or log.errors_survived is None:
         return None
     pieces = dla_subgraphs(graph, graph.named.keys() - on_gpu)
-    return Members({"...".join(dict.fromkeys((p[0], p[-1]))): p for p in pieces}, True)
+    return Members({_name_by_ends(piece): piece for piece in pieces}, inferred=True)
+
+
+def _name_by_ends(nodes: Sequence[str]) -> str:
+    """Name a subgraph after its first and last nodes, as TensorRT does."""
+    return nodes[0] if len(nodes) == 1 else f"{nodes[0]}...{nodes[-1]}"
 
 
 def _in_fused_groups(graph: Graph, names: Names, classified: ClassifiedRun) -> set[str]:
-    """The two ends of each fused GPU group, and the nodes on the paths between them.
+    """Return the two ends of each fused GPU group, and the nodes on the paths between them.
 
     On TensorRT 10 a group has no row of its own, and only the copies around it bear its name.
     """
@@ -117,20 +130,22 @@ def _before_their_readers(
     A late subgraph can be named after an early Split, of which it runs only one slice. The nodes
     between its two ends are then not all its own.
     """
-    home = {node: number for number, nodes in enumerate(subgraphs) for node in nodes}
+    subgraph_of = {node: number for number, nodes in enumerate(subgraphs) for node in nodes}
     named = {node for nodes in ends for node in nodes}
     for number, nodes in enumerate(ends):
-        for node in (_ancestors(graph, nodes) & home.keys()) - named:
-            home[node] = min(home[node], number)
-    return [tuple(name for name in graph.named if home.get(name) == n) for n in range(len(ends))]
+        for node in (_ancestors(graph, nodes) & subgraph_of.keys()) - named:
+            subgraph_of[node] = min(subgraph_of[node], number)
+    return [
+        tuple(name for name in graph.named if subgraph_of.get(name) == n) for n in range(len(ends))
+    ]
 
 
 def _without_doubtful(
     graph: Graph, names: Names, labels: Sequence[str], subgraphs: Sequence[Sequence[str]]
 ) -> list[tuple[str, ...]]:
-    """Where some kernels name no node, not all that the GPU's rows leave out is on the DLA.
+    """Remove the nodes that may have run in GPU kernels whose names mention no node.
 
-    A subgraph then loses the nodes before its first layer or behind its last, and those that the
+    A subgraph loses the nodes before its first layer or after its last, and the nodes that the
     rules refuse.
     """
     refused = refusals(graph, MOST_ABLE).keys()
@@ -143,7 +158,7 @@ def _without_doubtful(
 
 
 def _descendants(graph: Graph, names: Container[str]) -> set[str]:
-    """The nodes that depend on any of those named."""
+    """Return the nodes that depend on any of the named nodes."""
     found: set[str] = set()
     for node in graph.nodes:
         if node.name in names or node.name in found:
@@ -152,7 +167,7 @@ def _descendants(graph: Graph, names: Container[str]) -> set[str]:
 
 
 def _ancestors(graph: Graph, names: Container[str]) -> set[str]:
-    """The nodes on which any of those named depends."""
+    """Return the nodes on which any of the named nodes depends."""
     found: set[str] = set()
     for node in reversed(graph.nodes):
         if node.name in names or node.name in found:
@@ -160,29 +175,39 @@ def _ancestors(graph: Graph, names: Container[str]) -> set[str]:
     return found
 
 
-def _between(
+def _assign_to_subgraphs(
     graph: Graph, ends: Sequence[Sequence[str]], on_gpu: set[str]
 ) -> list[tuple[str, ...]]:
-    """Share out the nodes that the GPU does not have, given those that name each subgraph."""
-    place = {node.name: at for at, node in enumerate(graph.nodes)}
-    home = {name: number for number, names in enumerate(ends) for name in names}
+    """Assign the nodes that are not on the GPU to subgraphs, given the end nodes of each.
+
+    A forward pass gives a node to the latest subgraph that surrounds or feeds it. A backward pass
+    gives each remaining node to the earliest subgraph that reads it.
+    """
+    position = {node.name: index for index, node in enumerate(graph.nodes)}
+    subgraph_of = {name: number for number, names in enumerate(ends) for name in names}
     spans = [
-        (min(places), max(places), number)
+        (min(positions), max(positions), number)
         for number, names in enumerate(ends)
-        if (places := [place[name] for name in names])
+        if (positions := [position[name] for name in names])
     ]
-    left = [node for node in graph.nodes if node.name not in home and node.name not in on_gpu]
-    for node in left:
-        inside = [span for span in spans if span[0] < place[node.name] < span[1]]
+    unassigned = [
+        node for node in graph.nodes if node.name not in subgraph_of and node.name not in on_gpu
+    ]
+    for node in unassigned:
+        inside = [span for span in spans if span[0] < position[node.name] < span[1]]
         sources = (graph.producer.get(tensor) for tensor in graph.activations(node))
-        before = [home[source.name] for source in sources if source and source.name in home]
+        before = [
+            subgraph_of[source.name] for source in sources if source and source.name in subgraph_of
+        ]
         if inside and (before or node.op not in ERASABLE):
-            home[node.name] = max([*before, max(inside)[2]])
+            subgraph_of[node.name] = max([*before, max(inside)[2]])
         elif before and node.op not in ERASABLE:
-            home[node.name] = max(before)
-    for node in reversed(left):
+            subgraph_of[node.name] = max(before)
+    for node in reversed(unassigned):
         readers = (reader.name for tensor in node.outputs for reader in graph.readers[tensor])
-        after = [home[name] for name in readers if name in home]
-        if node.name not in home and after and node.op not in ERASABLE:
-            home[node.name] = min(after)
-    return [tuple(name for name in graph.named if home.get(name) == n) for n in range(len(ends))]
+        after = [subgraph_of[name] for name in readers if name in subgraph_of]
+        if node.name not in subgraph_of and after and node.op not in ERASABLE:
+            subgraph_of[node.name] = min(after)
+    return [
+        tuple(name for name in graph.named if subgraph_of.get(name) == n) for n in range(len(ends))
+    ]

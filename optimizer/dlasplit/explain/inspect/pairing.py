@@ -1,4 +1,4 @@
-"""Which files tell of the same run."""
+"""Pairing the files that describe the same run, such as a build log and its profile."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class Source:
     facts: dict[str, str] = field(default_factory=dict)
 
     is_assumed: bool = False
-    """Its files were joined because nothing spoke against it."""
+    """True if the files were joined only because nothing spoke against it."""
 
     @property
     def names(self) -> list[str]:
@@ -36,7 +36,9 @@ class Source:
         return [layer.name for layer in self.layers.layers] if self.layers else []
 
 
-class _Fit(IntEnum):
+class _Match(IntEnum):
+    """The strength of the evidence that two sources describe one run."""
+
     NONE = 0
     POSSIBLE = 1
     AGREES = 2
@@ -45,32 +47,33 @@ class _Fit(IntEnum):
 
 def add_runs(runs: list[Source], sources: Sequence[Source]) -> None:
     """Join each of one file's sources to the earlier run that it completes best, or append it."""
-    earlier = runs[: -_MOST_CANDIDATES - 1 : -1]
+    earlier = list(reversed(runs[-_MOST_CANDIDATES:]))
     for source in sources:
-        fits = [_fit(run, source) for run in earlier]
-        if best := max(fits, default=_Fit.NONE):
-            run = earlier.pop(fits.index(best))
+        matches = [_match(run, source) for run in earlier]
+        if best := max(matches, default=_Match.NONE):
+            run = earlier.pop(matches.index(best))
             _join(run, source)
-            run.is_assumed |= best == _Fit.POSSIBLE
+            run.is_assumed |= best == _Match.POSSIBLE
         else:
             runs.append(source)
 
 
-def _fit(a: Source, b: Source) -> _Fit:
+def _match(a: Source, b: Source) -> _Match:
     if _are_two_runs(a, b):
-        return _Fit.NONE
-    ours, theirs = _named(a), _named(b)
+        return _Match.NONE
+    ours, theirs = _layer_names(a), _layer_names(b)
     if ours and theirs and 2 * len(ours & theirs) <= min(len(ours), len(theirs)):
-        return _Fit.NONE
+        return _Match.NONE
     if _contradicts(a, b) or _contradicts(b, a):
-        return _Fit.NONE
+        return _Match.NONE
     if _exported(a, b) or _exported(b, a):
-        return _Fit.EXPORTED
+        return _Match.EXPORTED
     are_timed = "latency_ms" in a.figures and "latency_ms" in b.figures
-    return _Fit.AGREES if (ours and theirs) or are_timed else _Fit.POSSIBLE
+    return _Match.AGREES if (ours and theirs) or are_timed else _Match.POSSIBLE
 
 
 def _are_two_runs(a: Source, b: Source) -> bool:
+    """Whether the sources are of kinds that cannot belong to one run."""
     if _is_build(a) and _is_build(b):
         return True
     if any(source.log and source.log.trace.verdict == "failed" for source in (a, b)):
@@ -84,7 +87,10 @@ def _are_two_runs(a: Source, b: Source) -> bool:
 
 
 def _contradicts(a: Source, b: Source) -> bool:
-    """By their times, or by names that only TensorRT 7 gives. Profiling slows a run, but little."""
+    """Whether `b` disagrees with `a` in its times, or has names of TensorRT 7 where `a` is newer.
+
+    A profile may add up to somewhat more than the latency, since profiling slows a run down.
+    """
     if not a.facts.get("tensorrt", "7").startswith("7") and any(map(old_members, b.names)):
         return True
     is_times_file = bool(b.figures) and not (b.log or b.profile or b.layers)
@@ -98,6 +104,7 @@ def _contradicts(a: Source, b: Source) -> bool:
 
 
 def _exported(a: Source, b: Source) -> bool:
+    """Whether the trtexec command in `a` wrote one of the files of `b`."""
     command = (a.log and a.log.trace.command) or ""
     written = {Path(path).name for path in re.findall(r"--export\w+=(\S+)", command)}
     return any(Path(file).name in written for file in b.files)
@@ -108,18 +115,24 @@ def _is_build(source: Source) -> bool:
     return bool(log and (log.lists or log.fallbacks or source.facts.get("model")))
 
 
-def _named(source: Source) -> set[str]:
+def _layer_names(source: Source) -> set[str]:
     log = source.log or BuildLog()
     return {*source.names, *log.gpu_layers, *(n for n in log.dla_layers if n.startswith("{"))}
 
 
 def _join(into: Source, other: Source) -> None:
-    """A log's figures are trtexec's own, and a JSON file has more digits and details than a log."""
+    """Merge `other` into `into`, taking each part from the better source.
+
+    The log gives the figures, which are trtexec's own. A JSON file gives the profile and the
+    layers, for which it has more digits and details.
+    """
     logged, exported = (other, into) if other.log and not into.log else (into, other)
     into.files = list(dict.fromkeys(into.files + other.files))
     into.log = other.log if _is_build(other) else into.log or other.log
     into.profile = exported.profile or logged.profile
-    lists = [one for one in (exported.layers, logged.layers) if one]
-    into.layers = max(lists, key=lambda one: bool(one.layers[0].kind), default=None)
+    lists = [listing for listing in (exported.layers, logged.layers) if listing]
+    into.layers = max(lists, key=lambda listing: bool(listing.layers[0].kind), default=None)
     into.figures = exported.figures | logged.figures
-    into.facts = {key: value for s in (exported, logged) for key, value in s.facts.items() if value}
+    into.facts = {
+        key: value for source in (exported, logged) for key, value in source.facts.items() if value
+    }

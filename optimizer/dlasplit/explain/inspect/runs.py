@@ -1,4 +1,4 @@
-"""What one run's files say, with nothing filled in that they leave open."""
+"""Making the public record of an inspected run. What its files leave open stays unknown."""
 
 import math
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ _FACTS = ("tensorrt", "device", "power_mode", "model", "precision", "dla_core")
 
 
 def run_of(classified: ClassifiedRun, members: Members | None) -> Run:
+    """Return the record of a run. `members` adds the subgraphs' nodes, if a model was given."""
     source, log, found = classified.source, classified.log, classified.subgraphs
     fatal, on_gpu = fatal_in(log), _on_gpu(classified)
     idle = _idle(classified) & set(on_gpu or ())
@@ -53,15 +54,16 @@ def run_of(classified: ClassifiedRun, members: Members | None) -> Run:
         reformat_ms=total("transfer", "reformat", needs_devices=False),
         inferred=tuple(inferred),
         subgraphs=tuple(_subgraphs(classified, members)),
-        on_gpu=tuple(sorted(on_gpu or (), key=idle.__contains__)),
+        on_gpu=tuple(sorted(on_gpu or (), key=lambda name: name in idle)),
         fallback_warnings=len(log.fallbacks) if log.warnings or log.fallbacks else None,
         causes=causes_of(log.fallbacks),
-        borders=tuple(sorted(_borders(classified), key=lambda b: (-(b.ms or 0), -(b.bytes or 0)))),
+        borders=tuple(sorted(_borders(classified), key=_cost, reverse=True)),
         notes=tuple(_notes(classified, len(idle), failed=bool(fatal))),
     )
 
 
 def _status(classified: ClassifiedRun) -> Literal["passed", "cut-short"] | None:
+    """Return the status of a run that has no fatal error, if its files show it."""
     source, trace = classified.source, classified.log.trace
     is_cut = any(not part.is_whole for part in (source.profile, source.layers) if part)
     if is_cut or (trace.command is not None and not trace.verdict):
@@ -70,7 +72,10 @@ def _status(classified: ClassifiedRun) -> Literal["passed", "cut-short"] | None:
 
 
 def _on_gpu(classified: ClassifiedRun) -> list[str] | None:
-    """The builder's own list, unless it moved more layers after printing that."""
+    """Return the names of the GPU's layers, or `None` if they are not all known.
+
+    The builder's own list is best, unless the builder moved more layers after printing it.
+    """
     log, found = classified.log, classified.subgraphs
     if classified.has_list("gpu") and not log.moved_after_list:
         return log.gpu_layers
@@ -83,12 +88,13 @@ def _on_gpu(classified: ClassifiedRun) -> list[str] | None:
 
 
 def _idle(classified: ClassifiedRun) -> set[str]:
-    """The layers that are listed for the GPU, and give it nothing to do."""
+    """Return the layers that are listed for the GPU but give it nothing to do."""
     kinds = {layer.name: layer.kind for layer in classified.layers} | classified.log.gpu_kinds
     return {name for name, kind in kinds.items() if kind in ("CONSTANT", "Constant", "NoOp")}
 
 
 def _dla_layers(classified: ClassifiedRun) -> int | None:
+    """Return the number of layers inside the DLA subgraphs, if the files list them all."""
     log, found = classified.log, classified.subgraphs
     inside = [log.dla_blocks.get(name) or old_members(name) for name in found.names]
     if found.is_all and all(inside):
@@ -110,18 +116,19 @@ def _subgraphs(classified: ClassifiedRun, members: Members | None) -> Iterator[S
 
 
 def _borders(classified: ClassifiedRun) -> Iterator[Border]:
+    """Yield the tensors that cross a border: first those with a copy, then those without."""
     names, rows, profile = classified.source.names, classified.rows, classified.source.profile
     wired = {layer.name: layer for layer in classified.layers}
-    for at, (direction, is_certain) in sorted(classified.crossing.items()):
-        if names[at].endswith(" finish"):  # it releases the buffer of a copy that is listed
+    for index, (direction, is_certain) in sorted(classified.crossing.items()):
+        if names[index].endswith(" finish"):  # it releases the buffer of a copy that is listed
             continue
-        layer, ms = wired.get(names[at]), None
-        if profile and rows[at].ms == profile.rows[at][1]:  # else it held the DLA's time
-            ms = rows[at].ms
+        layer, ms = wired.get(names[index]), None
+        if profile and rows[index].ms == profile.rows[index][1]:  # else it held the DLA's time
+            ms = rows[index].ms
         ports = layer.inputs + layer.outputs if layer else ()
         tensor = next((p.tensor for p in ports if not p.tensor.startswith("Reformatted ")), None)
         yield Border(
-            name=tensor or names[at],
+            name=tensor or names[index],
             direction=direction,
             bytes=_bytes(ports[-1 if direction == "in" else 0]) if ports else None,
             ms=ms,
@@ -132,6 +139,10 @@ def _borders(classified: ClassifiedRun) -> Iterator[Border]:
         yield Border(name=port.tensor, direction=direction, bytes=_bytes(port), copied=False)
 
 
+def _cost(border: Border) -> tuple[float, int]:
+    return border.ms or 0, border.bytes or 0
+
+
 def _bytes(port: LayerPort) -> int | None:
     if port.shape is None or port.precision is None:
         return None
@@ -139,6 +150,7 @@ def _bytes(port: LayerPort) -> int | None:
 
 
 def _notes(classified: ClassifiedRun, idle: int, *, failed: bool) -> Iterator[str]:
+    """Yield what to bear in mind about the run's figures, and how to get the missing ones."""
     source, log, found = classified.source, classified.log, classified.subgraphs
     if _status(classified) == "cut-short" and not failed:
         yield "The file ends early, or lacks some rows. What depends on them is unknown."
@@ -166,9 +178,8 @@ def _notes(classified: ClassifiedRun, idle: int, *, failed: bool) -> Iterator[st
         yield "This log has no placement list. TensorRT 10 prints one only with --verbose."
     if found.names and log.gpu_layers and not log.warnings and not classified.is_excerpt:
         yield "The log has no warnings, so no reasons. Save it with `> build.log 2>&1`."
-    if source.profile and [row.ms for row in classified.rows] != [
-        ms for _, ms in source.profile.rows
-    ]:
+    profiled_ms = [ms for _, ms in source.profile.rows] if source.profile else []
+    if [row.ms for row in classified.rows] != profiled_ms:
         yield (
             "This TensorRT books the DLA's run on the copy that waits for it. That time is counted "
             "as the DLA's here, and the copy's own small part of it is unknown."

@@ -1,4 +1,4 @@
-"""From the files that a user names to the runs that they tell of."""
+"""Reading the files that a user names into the runs that they describe."""
 
 import io
 import itertools
@@ -16,8 +16,8 @@ from dlasplit_workers.parsers.lines import message, text_lines, unpacked
 from dlasplit_workers.parsers.log import read_logs
 from dlasplit_workers.parsers.trtexec import Profile
 
-_HEAD = 1_000_000
-_MOST_JSON = 200_000_000
+_HEAD_CHARACTERS = 1_000_000
+_MOST_JSON_CHARACTERS = 200_000_000
 _ENGINE_ENDINGS = (".engine", ".plan", ".trt")
 _OTHER_FILES = {
     b"TRT-": "is a calibration cache, which tells nothing of placement. `search --calib` takes it",
@@ -26,10 +26,11 @@ _OTHER_FILES = {
     b"\xfd7zXZ": "is compressed with xz. Unpack it first",
     b"version https://git-lfs": "is a Git LFS pointer, not the file. Run `git lfs pull`",
 }
+"""What to say of a file that is given by mistake, by its first bytes."""
 
 
 def read_sources(paths: Sequence[AnyPath]) -> list[Source]:
-    """Files that complete each other, such as a log and its profile, make one run."""
+    """Read the files, and join those that describe the same run, such as a log and its profile."""
     runs: list[Source] = []
     for path in paths:
         sources = _read(Path(path).expanduser())
@@ -39,17 +40,17 @@ def read_sources(paths: Sequence[AnyPath]) -> list[Source]:
 
 
 def _read(path: Path) -> list[Source]:
+    """Return the runs and exports in one file. A file with none is refused."""
     try:
         with _opened(path) as file:
             head = file.peek(64)[:64]
             if _is_engine(path, head):
-                from dlasplit.explain.inspect.engines import look_at_engine
+                from dlasplit.explain.inspect.engines import measure_engine_file
 
-                trace, layers, profile = look_at_engine(path)
+                trace, layers, profile = measure_engine_file(path)
                 return [Source([str(path)], None, profile, layers, trace.figures, trace.facts)]
-            with (
-                nullcontext() if file.isatty() else step(f"Reading {path.name}", "line") as reading
-            ):
+            progress = nullcontext() if file.isatty() else step(f"Reading {path.name}", "line")
+            with progress as reading:
                 lines = reading.counting(text_lines(file)) if reading else text_lines(file)
                 sources = list(_read_text(str(path), lines))
     except OSError as error:
@@ -59,17 +60,18 @@ def _read(path: Path) -> list[Source]:
         return sources
     if not head:
         raise InputError(f"{path} is empty. Save the log again, with `> build.log 2>&1`.")
-    problem = next((text for start, text in _OTHER_FILES.items() if head.startswith(start)), None)
+    for start, problem in _OTHER_FILES.items():
+        if head.startswith(start):
+            raise InputError(f"{path} {problem}.")
     raise InputError(
-        f"{path} {problem}."
-        if problem
-        else f"{path} tells of no TensorRT build or run. Give a build log, trtexec's profile, "
+        f"{path} tells of no TensorRT build or run. Give a build log, trtexec's profile, "
         "layer or times JSON, or an engine."
     )
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[io.BufferedReader]:
+    """Open a file, or standard input for `-`, and decompress it if need be."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name files, or give a study to `dlasplit report`.")
     is_pasted = str(path) == "-"
@@ -82,14 +84,16 @@ def _is_engine(path: Path, head: bytes) -> bool:
 
 
 def _read_text(file: str, lines: Iterator[str]) -> Iterator[Source]:
-    """A pasted text may hold both a log and JSON."""
-    head = _joined(lines, _HEAD)
+    """Yield the logs and JSON exports in a text. A pasted text may hold both."""
+    head = _read_at_least(lines, _HEAD_CHARACTERS)
     if not KEYS.search(head):
         yield from _logs(file, itertools.chain(io.StringIO(head), lines))
         return
-    text = head + _joined(lines, _MOST_JSON)
+    text = head + _read_at_least(lines, _MOST_JSON_CHARACTERS)
     if next(lines, None):
-        raise InputError(f"{file} is over {_MOST_JSON // 10**6} MB of JSON. Check the path.")
+        raise InputError(
+            f"{file} is over {_MOST_JSON_CHARACTERS // 10**6} MB of JSON. Check the path."
+        )
     if any(message(line[:200])[0] for line in io.StringIO(head)):
         yield from _logs(file, io.StringIO(text))
     for export in read_exports(text):
@@ -109,8 +113,9 @@ def _logs(file: str, lines: Iterable[str]) -> Iterator[Source]:
         yield Source([file], log, profile, layers, trace.figures, trace.facts)
 
 
-def _joined(lines: Iterator[str], enough: int) -> str:
+def _read_at_least(lines: Iterator[str], characters: int) -> str:
+    """Join whole lines until the text has this many characters, or the lines run out."""
     text = io.StringIO()
-    while text.tell() < enough and text.write(next(lines, "")):
+    while text.tell() < characters and text.write(next(lines, "")):
         pass
     return text.getvalue()

@@ -1,3 +1,4 @@
+// Zooming, picking and searching in each drawing of a graph.
 "use strict";
 
 for (const viewer of document.querySelectorAll(".viewer:has(.graph)")) {
@@ -38,6 +39,7 @@ for (const viewer of document.querySelectorAll(".viewer:has(.graph)")) {
     }
   }
 
+  // Only the detailed drawing has a search field, and a strip with a mark for each box.
   const strip = viewer.querySelector(".strip");
   if (!strip) continue;
   const marks = boxes.map((box) => {
@@ -49,10 +51,10 @@ for (const viewer of document.querySelectorAll(".viewer:has(.graph)")) {
 
   const [search, tally] = ["input", "output"].map((s) => viewer.querySelector(s));
   let found = [];
-  let at = 0;
+  let current = 0;
   function visit() {
-    tally.value = found.length ? `${at + 1} of ${found.length}` : search.value && "none";
-    if (found.length) show(found[at]);
+    tally.value = found.length ? `${current + 1} of ${found.length}` : search.value && "none";
+    if (found.length) show(found[current]);
   }
   search.addEventListener("input", () => {
     const words = search.value.toLowerCase();
@@ -61,12 +63,12 @@ for (const viewer of document.querySelectorAll(".viewer:has(.graph)")) {
       marks[index].classList.toggle("found", matches);
       return box.classList.toggle("found", matches);
     });
-    at = 0;
+    current = 0;
     visit();
   });
   search.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && found.length) {
-      at = (at + (event.shiftKey ? found.length - 1 : 1)) % found.length;
+      current = (current + (event.shiftKey ? found.length - 1 : 1)) % found.length;
       visit();
     }
   });
