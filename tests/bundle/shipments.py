@@ -1,4 +1,4 @@
-"""Shipments of a little chain of nodes, made with no study."""
+"""Exporting a runtime's files for a short chain of nodes, without a study."""
 
 from pathlib import Path
 
@@ -15,6 +15,7 @@ SCORES = Tensor((2, 10))
 
 
 def chain(names, first=("images", IMAGE), last=("scores", SCORES), ops=None):
+    """Return a graph in which the named nodes follow each other."""
     between = [f"t{index}" for index in range(len(names) - 1)]
     flow = [first[0], *between, last[0]]
     nodes = tuple(
@@ -25,7 +26,7 @@ def chain(names, first=("images", IMAGE), last=("scores", SCORES), ops=None):
     return Graph(nodes, tensors, (first[0],), (last[0],), 17)
 
 
-def ship(
+def export_runtime(
     runtime,
     bundle,
     layers=MIXED,
@@ -39,7 +40,7 @@ def ship(
     files=("calibration.cache",),
     **changes,
 ):
-    """The runtime's folder in a new bundle, whose plan is for DLA core 1."""
+    """Write a new bundle whose plan is for DLA core 1, and return the runtime's folder in it."""
     choices = {name: CHOICE_NAMED[choice] for name, choice in layers.items()}
     workload = Workload(
         graph=graph or chain(list(layers)),
@@ -70,4 +71,5 @@ def ship(
 
 
 def readme(folder):
+    """Return the README in a runtime's folder as one line."""
     return " ".join((folder / "README.md").read_text().split())

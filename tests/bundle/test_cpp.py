@@ -1,4 +1,4 @@
-"""The loader's packing, compiled, against NumPy's rendering of each format's definition."""
+"""The C++ loader's packing, compiled and compared with each format's definition in NumPy."""
 
 import ctypes
 import shutil
@@ -11,7 +11,7 @@ import pytest
 
 from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BuildOptions, Port
-from tests.bundle.shipments import IMAGE, MIXED, chain, ship
+from tests.bundle.shipments import IMAGE, MIXED, chain, export_runtime
 
 TYPES = ["float32", "float16", "int8", "uint8", "int32", "int64", "bool"]
 NAME = 'in"put\\\n??/ é1 */'
@@ -22,7 +22,7 @@ def library(tmp_path_factory):
     compiler = shutil.which("c++")
     if not compiler:
         pytest.skip("There is no C++ compiler")
-    folder = ship(
+    folder = export_runtime(
         "cpp",
         tmp_path_factory.mktemp("bundle"),
         graph=chain(list(MIXED), first=(NAME, IMAGE), last=("labels", Tensor((2,), "int8"))),
@@ -56,7 +56,8 @@ class Layout:
 
 
 def padded(array, axis, multiple):
-    widths = [(0, -length % multiple * (i == axis)) for i, length in enumerate(array.shape)]
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, -array.shape[axis] % multiple)
     return np.pad(array, widths)
 
 

@@ -1,3 +1,5 @@
+"""The config that is exported for DeepStream's nvinfer."""
+
 import configparser
 import ctypes
 from ctypes import POINTER, c_char_p, c_size_t, c_void_p
@@ -10,11 +12,11 @@ from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BuildOptions
 from dlasplit_spaces.samples.images import ImageReader
 from dlasplit_spaces.space.definition import ImageSection
-from tests.bundle.shipments import MIXED, chain, ship
+from tests.bundle.shipments import MIXED, chain, export_runtime
 
 
 def config(bundle, *arguments, **settings):
-    (path,) = ship("deepstream", bundle, *arguments, **settings).glob("nvinfer*.txt")
+    (path,) = export_runtime("deepstream", bundle, *arguments, **settings).glob("nvinfer*.txt")
     parser = configparser.ConfigParser(interpolation=None)
     parser.read(path, encoding="utf-8")
     return dict(parser["property"])
@@ -62,7 +64,7 @@ def test_glib_reads_the_names_back(bundle):
     except OSError:
         pytest.skip("GLib, whose parser nvinfer uses, is not installed")
     names = [" a;b", 'c\\;"d" #é, $(x)*', "e\n[f]\r\tg=\\n"]
-    folder = ship("deepstream", bundle, dict.fromkeys(names, "dla:fp16"))
+    folder = export_runtime("deepstream", bundle, dict.fromkeys(names, "dla:fp16"))
     glib.g_key_file_new.restype = c_void_p
     glib.g_key_file_get_string_list.restype = POINTER(c_char_p)
     file, length = c_void_p(glib.g_key_file_new()), c_size_t()

@@ -1,3 +1,5 @@
+"""Replacing a bundle in a folder that also holds the user's own files."""
+
 import hashlib
 import io
 import json

@@ -1,3 +1,5 @@
+"""The model repository that is exported for Triton."""
+
 import re
 
 import onnx
@@ -7,7 +9,7 @@ from google.protobuf import text_format
 from dlasplit import InputError
 from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BuildOptions, Port
-from tests.bundle.shipments import ENGINE, MIXED, chain, readme, ship
+from tests.bundle.shipments import ENGINE, MIXED, chain, readme, export_runtime
 
 
 def config(folder, name="net"):
@@ -15,7 +17,7 @@ def config(folder, name="net"):
 
 
 def test_the_repository(bundle):
-    folder = ship("triton", bundle, options=BuildOptions(io=(Port("images", "fp16", "linear"),)))
+    folder = export_runtime("triton", bundle, options=BuildOptions(io=(Port("images", "fp16", "linear"),)))
     assert (folder / "net/1/model.plan").read_bytes() == ENGINE
     assert config(folder) == (
         'name: "net" platform: "tensorrt_plan" max_batch_size: 0 '
@@ -27,7 +29,7 @@ def test_the_repository(bundle):
 
 
 def test_a_gpu_plan_without_an_engine(bundle):
-    folder = ship("triton", bundle, {"stem": "gpu:fp16"}, engine=None)
+    folder = export_runtime("triton", bundle, {"stem": "gpu:fp16"}, engine=None)
     assert "NVDLA" not in config(folder)
     assert "mkdir -p triton/net/1 python3 build_engine.py --out triton/net/1/" in readme(folder)
 
@@ -35,23 +37,23 @@ def test_a_gpu_plan_without_an_engine(bundle):
 @pytest.mark.parametrize(("tensorrt", "data_type"), [("8.5.2", "INT32"), ("10.3.0", "INT64")])
 def test_indices_whose_number_depends_on_the_data(bundle, tensorrt, data_type):
     graph = chain(list(MIXED), last=("kept", Tensor(None, "int64")))
-    folder = ship("triton", bundle, graph=graph, tensorrt=tensorrt)
+    folder = export_runtime("triton", bundle, graph=graph, tensorrt=tensorrt)
     assert f'output {{ name: "kept" data_type: TYPE_{data_type} }}' in config(folder)
 
 
 def test_protobuf_reads_a_name_back(bundle):
     name = 'a"b\\n\n} é1 #'
-    folder = ship("triton", bundle, graph=chain(list(MIXED), first=(name, Tensor((1,)))))
+    folder = export_runtime("triton", bundle, graph=chain(list(MIXED), first=(name, Tensor((1,)))))
     field = re.search(r"input {\n(.*)", (folder / "net/config.pbtxt").read_text())[1]
     assert text_format.Parse(field, onnx.ValueInfoProto()).name == name
 
 
 @pytest.mark.parametrize(("file", "name"), [("my net $(x).onnx", "my_net_x"), ("..onnx", "model")])
 def test_the_models_name_is_plain_and_tells_of_timing_only(bundle, file, name):
-    folder = ship("triton", bundle, model_name=file, timing_only=True)
+    folder = export_runtime("triton", bundle, model_name=file, timing_only=True)
     assert config(folder, f"{name}-timing-only").startswith(f'name: "{name}-timing-only"')
 
 
 def test_a_scalar_is_refused(bundle):
     with pytest.raises(InputError, match="without dimensions, such as 'loss'"):
-        ship("triton", bundle, graph=chain(list(MIXED), last=("loss", Tensor(()))))
+        export_runtime("triton", bundle, graph=chain(list(MIXED), last=("loss", Tensor(()))))

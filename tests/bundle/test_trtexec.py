@@ -1,3 +1,5 @@
+"""The scripts that are exported for trtexec."""
+
 import os
 import subprocess
 from dataclasses import replace
@@ -7,7 +9,7 @@ import pytest
 
 from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BuildOptions, Port
-from tests.bundle.shipments import MIXED, chain, readme, ship
+from tests.bundle.shipments import MIXED, chain, readme, export_runtime
 
 _PLAIN = chain(list(MIXED))
 MASKED = {
@@ -19,7 +21,7 @@ MASKED = {
 
 
 def flags(script, *more):
-    """What trtexec would be given, from another working folder."""
+    """Return the flags that a script gives trtexec when it is run from another folder."""
     echo = script.parents[2] / "echo-arguments"
     echo.write_text("#!/bin/sh\nprintf '%s\\0' \"$@\"\n")
     echo.chmod(0o755)
@@ -29,7 +31,7 @@ def flags(script, *more):
 
 
 def test_the_scripts_find_their_files_after_a_move(bundle, tmp_path):
-    ship("trtexec", bundle, files=("calibration.cache", "timing.cache", "model.onnx"))
+    export_runtime("trtexec", bundle, files=("calibration.cache", "timing.cache", "model.onnx"))
     moved = bundle.rename(tmp_path / "it's moved")
     run, build = flags(moved / "trtexec/run.sh", "--duration=9"), flags(moved / "trtexec/build.sh")
     assert Path(run["--loadEngine"]).samefile(moved / "model.engine")
@@ -42,7 +44,7 @@ def test_the_scripts_find_their_files_after_a_move(bundle, tmp_path):
 
 
 def test_a_mixed_plan_names_each_precision_and_the_gpus_layers(bundle):
-    build = flags(ship("trtexec", bundle) / "build.sh")
+    build = flags(export_runtime("trtexec", bundle) / "build.sh")
     assert build["--layerPrecisions"] == "stem:int8,body:int8,head:fp32"
     assert build["--layerDeviceTypes"] == "body:GPU,head:GPU"
     assert (build["--useDLACore"], build["--precisionConstraints"]) == ("1", "prefer")
@@ -50,14 +52,14 @@ def test_a_mixed_plan_names_each_precision_and_the_gpus_layers(bundle):
 
 
 def test_a_baseline_names_no_layer(bundle):
-    folder = ship("trtexec", bundle, {"a,b": "dla:fp16"}, automatic=True, tensorrt="8.5.2.2")
+    folder = export_runtime("trtexec", bundle, {"a,b": "dla:fp16"}, automatic=True, tensorrt="8.5.2.2")
     build = flags(folder / "build.sh")
     assert {"--fp16", "--useDLACore", "--allowGPUFallback"} <= build.keys()
     assert not {"--layerPrecisions", "--layerDeviceTypes", "--int8", "--calib"} & build.keys()
 
 
 def test_an_fp32_plan_for_the_gpu_asks_for_nothing_else(bundle):
-    folder = ship("trtexec", bundle, {"stem": "gpu:fp32"}, files=())
+    folder = export_runtime("trtexec", bundle, {"stem": "gpu:fp32"}, files=())
     given = flags(folder / "build.sh") | flags(folder / "run.sh")
     assert not {"--fp16", "--int8", "--useDLACore", "--memPoolSize", "--calib"} & given.keys()
 
@@ -74,7 +76,7 @@ def test_the_build_options(bundle):
     graph = chain(list(MIXED))
     tensors = {**graph.tensors, "sizes": Tensor((2,), "int64")}
     graph = replace(graph, tensors=tensors, inputs=("sizes", "images"))
-    folder = ship("trtexec", bundle, graph=graph, options=options, tensorrt="8.6.2")
+    folder = export_runtime("trtexec", bundle, graph=graph, options=options, tensorrt="8.6.2")
     build = flags(folder / "build.sh")
     assert build["--memPoolSize"] == "dlaSRAM:0.25,workspace:2000000"
     assert build["--tacticSources"].startswith("-CUBLAS,-CUBLAS_LT,+CUDNN,-")
@@ -85,7 +87,7 @@ def test_the_build_options(bundle):
 
 def test_names_stay_text(bundle, tmp_path):
     name = 'onnx::Conv "é" $(touch ran) `touch ran`;\n\\ {x}'
-    build = flags(ship("trtexec", bundle, {name: "gpu:fp16"}) / "build.sh")
+    build = flags(export_runtime("trtexec", bundle, {name: "gpu:fp16"}) / "build.sh")
     assert build["--layerPrecisions"] == f"{name}:fp16"
     assert not (tmp_path / "ran").exists()
 
@@ -104,26 +106,26 @@ def test_names_stay_text(bundle, tmp_path):
     ],
 )
 def test_the_reason_that_there_is_no_command(bundle, caplog, layers, settings, reason):
-    folder = ship("trtexec", bundle, layers, **settings)
+    folder = export_runtime("trtexec", bundle, layers, **settings)
     assert {path.name for path in folder.iterdir()} == {"run.sh", "README.md"}
     assert reason in caplog.text and reason in readme(folder)
 
 
 def test_tensorrt_8_5_builds_a_plan_whose_gpu_layers_fall_back_anyway(bundle):
     layers = {"a*": "dla:fp16", "pool": "gpu:fp16"}
-    build = flags(ship("trtexec", bundle, layers, tensorrt="8.5.2", refused=["pool"]) / "build.sh")
+    build = flags(export_runtime("trtexec", bundle, layers, tensorrt="8.5.2", refused=["pool"]) / "build.sh")
     assert "--layerDeviceTypes" not in build and build["--layerPrecisions"] == "a*:fp16,pool:fp16"
 
 
 def test_layers_that_a_name_does_not_reach(bundle, caplog):
     graph = chain(list(MIXED), last=("ids", Tensor((2,), "int64")), ops={"body": "Split"})
-    build = flags(ship("trtexec", bundle, graph=graph) / "build.sh")
+    build = flags(export_runtime("trtexec", bundle, graph=graph) / "build.sh")
     assert build["--layerPrecisions"] == "stem:int8,body:int8"
     assert "several layers of 'body'" in caplog.text
 
 
 def test_a_timing_only_plan_without_an_engine(bundle):
-    folder = ship("trtexec", bundle, timing_only=True, engine=None)
+    folder = export_runtime("trtexec", bundle, timing_only=True, engine=None)
     assert flags(folder / "run.sh")["--loadEngine"].endswith("/rebuilt-timing-only.engine")
     build = flags(folder / "build.sh")
     assert build["--saveEngine"].endswith("/timing-only.engine") and "--calib" not in build

@@ -1,3 +1,5 @@
+"""The engine with a JSON header that is exported for Ultralytics."""
+
 import json
 import os
 import subprocess
@@ -7,7 +9,7 @@ import onnx
 import pytest
 
 from dlasplit import InputError
-from tests.bundle.shipments import ENGINE, IMAGE, MIXED, chain, readme, ship
+from tests.bundle.shipments import ENGINE, IMAGE, MIXED, chain, readme, export_runtime
 
 EXPORTED = {
     "task": "detect",
@@ -35,7 +37,7 @@ def split(path):
 
 def test_the_header_has_the_exports_metadata_with_the_engines_shape_and_core(bundle):
     describe(bundle, EXPORTED)
-    header, engine = split(ship("ultralytics", bundle) / "model.engine")
+    header, engine = split(export_runtime("ultralytics", bundle) / "model.engine")
     assert engine == ENGINE
     assert header == {
         "task": "detect",
@@ -51,14 +53,14 @@ def test_the_header_has_the_exports_metadata_with_the_engines_shape_and_core(bun
 
 def test_a_timing_only_gpu_engine(bundle):
     describe(bundle, EXPORTED)
-    folder = ship("ultralytics", bundle, {"stem": "gpu:int8"}, timing_only=True)
+    folder = export_runtime("ultralytics", bundle, {"stem": "gpu:int8"}, timing_only=True)
     (engine,) = folder.glob("*.engine")
     assert engine.name == "timing-only.engine" and "dla" not in split(engine)[0]
 
 
 def test_the_readmes_command_finishes_a_bundle_without_an_engine(bundle):
     describe(bundle, EXPORTED)
-    folder = ship("ultralytics", bundle, engine=None)
+    folder = export_runtime("ultralytics", bundle, engine=None)
     (bundle / "rebuilt.engine").write_bytes(ENGINE)
     python = os.environ.get("DLASPLIT_TEST_PYTHON38", sys.executable)
     script, target = "ultralytics/add_header.py", "ultralytics/model.engine"
@@ -72,10 +74,10 @@ def test_the_readmes_command_finishes_a_bundle_without_an_engine(bundle):
 
 def test_damaged_and_missing_metadata_is_told(bundle, caplog):
     describe(bundle, {"stride": "32", "names": "print(1)", "args": "[1]"})
-    header, _ = split(ship("ultralytics", bundle) / "model.engine")
+    header, _ = split(export_runtime("ultralytics", bundle) / "model.engine")
     assert "names" not in header and "has no task, names" in caplog.text
 
 
 def test_an_input_that_ultralytics_would_not_find_is_refused(bundle):
     with pytest.raises(InputError, match="this model takes 'x'"):
-        ship("ultralytics", bundle, graph=chain(list(MIXED), first=("x", IMAGE)))
+        export_runtime("ultralytics", bundle, graph=chain(list(MIXED), first=("x", IMAGE)))

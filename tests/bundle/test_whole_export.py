@@ -32,7 +32,7 @@ def test_one_runtime_replaces_another(searched, bundle):
     for runtime in get_args(Runtime):
         dlasplit.export(searched, bundle, runtime=runtime)
         folders = [path.name for path in bundle.iterdir() if path.is_dir()]
-        assert folders == [runtime] * (runtime != "python")
+        assert folders == ([] if runtime == "python" else [runtime])
         listed = json.loads((bundle / "manifest.json").read_text())["sha256"]
         assert {*map(Path, listed), Path("manifest.json")} == set(files_in(bundle))
         for name in listed:

@@ -1,1 +1,1 @@
-"""Exporting one trial as a folder that needs no dlasplit."""
+"""Exporting one trial as a bundle: a folder that can be deployed without dlasplit."""

@@ -1,4 +1,4 @@
-"""What goes into a bundle."""
+"""Writing the files of a bundle: the model, the engine, the plan, the scripts and the manifest."""
 
 import logging
 import shutil
@@ -33,7 +33,7 @@ from dlasplit_workers.board import (
 from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS, plan_json
 
 FORMAT = 1
-"""Of the manifest and the folder's layout. `plan.json` has a number of its own."""
+"""The format number of the manifest and of the bundle's files. `plan.json` has its own."""
 
 MANIFEST = "manifest.json"
 
@@ -43,7 +43,7 @@ _MOST_FURTHER_DRIFT = 0.1
 _log = logging.getLogger(__name__)
 
 
-def fill(
+def write_bundle(
     out: Path,
     study: Snapshot,
     trial: TrialView,
@@ -51,7 +51,8 @@ def fill(
     goal: Goal,
     runtime: Runtime | None,
 ) -> str | None:
-    """Gives the runtime's next step."""
+    """Write a trial's bundle into `out`, and return the user's next step for the runtime, if any.
+    """
     settings, source = study.settings, study.folder.trial(trial.number)
     workload = study.workload_of(trial.plan)
     _copy_checked(workload.model, out / "model.onnx", workload.model_sha256)
@@ -103,17 +104,17 @@ def fill(
 
 
 def files_in(folder: Path) -> list[Path]:
-    """At any depth, and relative to it."""
+    """Return the files at any depth in a folder, sorted and relative to it."""
     return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
 
 
 def hashes_of(bundle: Path) -> dict[str, str]:
-    """As the manifest lists them."""
+    """Return the SHA-256 of each file in a bundle, as the manifest lists them."""
     return {name.as_posix(): sha256(bundle / name) for name in files_in(bundle)}
 
 
 def _copy_engine(out: Path, source: Path, trial: TrialView, result: Result) -> str | None:
-    """The engine's name in the bundle, if there is one to copy."""
+    """Copy the measured engine, and return its name in the bundle, or `None` if there is none."""
     if result.timing_only:
         _log.warning(
             "This plan was timed with placeholder INT8 ranges, and is not usable: "
@@ -133,7 +134,11 @@ def _copy_engine(out: Path, source: Path, trial: TrialView, result: Result) -> s
 
 
 def _add_sample(out: Path, study: Snapshot, trial: TrialView) -> None:
-    """A rebuilt engine has other kernels and rounds otherwise, so it may drift twice as far."""
+    """Add a batch of inputs with FP32's outputs, against which a rebuilt engine is checked.
+
+    A rebuilt engine has other kernels and rounds differently, so it may drift up to twice as far as
+    the measured one.
+    """
     if not trial.record or (measured := trial.record.first_batch_drift) is None:
         return
     inputs, expected = AccuracyChecker(
@@ -142,12 +147,13 @@ def _add_sample(out: Path, study: Snapshot, trial: TrialView) -> None:
     arrays: dict[str, Any] = {f"input/{name}": array for name, array in inputs.items()}
     arrays |= {f"expected/{name}": array for name, array in expected.items()}
     arrays |= {f"sections/{name}": cuts for name, cuts in sections(study.space.graph).items()}
-    most = max(measured + min(measured, _MOST_FURTHER_DRIFT), _LEAST_ALLOWED_DRIFT)
-    np.savez(out / "sample.npz", most_drift=most, **arrays)
+    allowed = max(measured + min(measured, _MOST_FURTHER_DRIFT), _LEAST_ALLOWED_DRIFT)
+    np.savez(out / "sample.npz", most_drift=allowed, **arrays)
     shutil.copyfile(drift.__file__, out / "drift.py")
 
 
 def _plan(workload: Workload, trial: TrialView, result: Result) -> dict[str, Any]:
+    """Return the contents of `plan.json`: the requested plan, and where each layer really ran."""
     plan = plan_json(workload, trial.plan)
     actual = {layer.name: f"{layer.device}:{layer.precision}" for layer in result.layers}
     for layer in plan["layers"]:

@@ -1,4 +1,4 @@
-"""Putting a bundle in its folder without harm to what the user keeps there."""
+"""Putting a bundle in its folder without touching the files that the user keeps there."""
 
 import json
 import logging
@@ -14,7 +14,7 @@ from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.text import some
 
-_DRAFT = ".dlasplit-draft-"
+_DRAFT_PREFIX = ".dlasplit-draft-"
 _MANIFEST = Path(MANIFEST)
 
 _log = logging.getLogger(__name__)
@@ -22,12 +22,12 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def drafted(out: Path) -> Iterator[Path]:
-    """A folder to fill. Its files then replace those of any earlier bundle in `out`."""
+    """Yield a draft folder to fill, whose files then replace any earlier bundle in `out`."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
     existed = out.exists()
     out.mkdir(parents=True, exist_ok=True)
-    draft = Path(tempfile.mkdtemp(prefix=_DRAFT, dir=out))
+    draft = Path(tempfile.mkdtemp(prefix=_DRAFT_PREFIX, dir=out))
     try:
         yield draft
         _install(draft, out)
@@ -38,6 +38,10 @@ def drafted(out: Path) -> Iterator[Path]:
 
 
 def _install(draft: Path, out: Path) -> None:
+    """Move the draft's files into `out`, the manifest last.
+
+    If a file of the user's is in the way, this raises before anything has changed.
+    """
     new = sorted(files_in(draft), key=lambda name: name == _MANIFEST)
     earlier, changed = _earlier_bundle(out)
     obstacles = (_obstacle(out, name, draft / name, earlier) for name in new)
@@ -61,12 +65,12 @@ def _install(draft: Path, out: Path) -> None:
 
 
 def _folders(names: Iterable[Path]) -> list[Path]:
-    """Those that lead to these files, each before the one that holds it."""
+    """Return the folders that lead to these files, each before its parent."""
     return sorted({folder for name in names for folder in name.parents[:-1]}, reverse=True)
 
 
 def _earlier_bundle(out: Path) -> tuple[list[Path], list[Path]]:
-    """The files that an earlier export wrote: those that are as it left them, and the others."""
+    """Return the files of an earlier export in two lists: unchanged, and changed by the user."""
     if not _is_within(out, _MANIFEST):
         return [], []
     try:
@@ -81,7 +85,7 @@ def _earlier_bundle(out: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _is_within(out: Path, name: Path) -> bool:
-    """Whether it is a file that is reached from `out` with no link and no way up."""
+    """Whether `name` is a file inside `out` whose path has no symbolic link and no `..`."""
     if name.is_absolute() or ".." in name.parts:
         return False
     steps = (name, *name.parents[:-1])
@@ -89,7 +93,7 @@ def _is_within(out: Path, name: Path) -> bool:
 
 
 def _obstacle(out: Path, name: Path, new: Path, earlier: list[Path]) -> Path | None:
-    """What the user has at a new file's place, or on the way to it."""
+    """Return the user's file or link that is at a new file's path or on the way to it, if any."""
     for step in (*reversed(name.parents[:-1]), name):
         present = out / step
         if present.is_symlink():

@@ -1,10 +1,10 @@
-"""Choosing the trial to export."""
+"""The command `export`, which chooses a trial, writes its bundle and warns of its weak points."""
 
 import logging
 from dataclasses import replace
 from pathlib import Path
 
-from dlasplit.bundle.contents import fill
+from dlasplit.bundle.contents import write_bundle
 from dlasplit.bundle.destination import drafted
 from dlasplit.goal import Goal, constraint_violations
 from dlasplit.results import Result, has_unchecked_int8
@@ -27,7 +27,7 @@ def export_trial(
         raise InputError(f"{out} is the study itself. Give --out another folder.")
     runtime = runtime or study.settings.runtime
     if runtime and number is None:
-        study = _within_reach(study, goal, runtime)
+        study = _restricted_to(study, goal, runtime)
     summary = study.summary(goal)
     if number is None:
         if not summary.best:
@@ -36,18 +36,18 @@ def export_trial(
     trial = _measured(study, number)
     if runtime and not REACH[runtime].takes(trial.plan.options):
         raise InputError(
-            f"Trial {number} has I/O that {runtime} cannot take: {_ports(trial)}. "
+            f"Trial {number} has I/O that {runtime} cannot take: {_describe_io(trial)}. "
             "Leave --trial out for the best plan that it can."
         )
     result = result_of(trial, study.settings)
     with between_timings(), drafted(out) as draft:
-        next_step = fill(draft, study, trial, result, summary.goal, runtime)
+        next_step = write_bundle(draft, study, trial, result, summary.goal, runtime)
     assert trial.figures
-    over = max(constraint_violations(summary.goal, trial.figures).values(), default=0)
-    if trial.broken_pins or over > 0 or misses_deadline(trial, summary.goal):
+    violation = max(constraint_violations(summary.goal, trial.figures).values(), default=0)
+    if trial.broken_pins or violation > 0 or misses_deadline(trial, summary.goal):
         _log.warning("Trial %d is outside the study's limits.", number)
     if trial.plan.options.io:
-        _log.warning("Its I/O is not the model's own: %s. See plan.json.", _ports(trial))
+        _log.warning("Its I/O is not the model's own: %s. See plan.json.", _describe_io(trial))
     if study.settings.has_load and not trial.under_load:
         _log.warning("Trial %d has not run under the study's load.", number)
     if has_unchecked_int8(result):
@@ -61,19 +61,21 @@ def export_trial(
     return result
 
 
-def _within_reach(study: Snapshot, goal: Goal | None, runtime: Runtime) -> Snapshot:
+def _restricted_to(study: Snapshot, goal: Goal | None, runtime: Runtime) -> Snapshot:
+    """Return the study with only the trials whose I/O formats the runtime can take."""
     takes, best = REACH[runtime].takes, study.summary(goal).best
     if best and not takes(best.options):
         _log.warning("Passing over trial %d, whose I/O %s cannot take.", best.trial, runtime)
-    return replace(study, trials=[one for one in study.trials if takes(one.plan.options)])
+    return replace(study, trials=[trial for trial in study.trials if takes(trial.plan.options)])
 
 
-def _ports(trial: TrialView) -> str:
+def _describe_io(trial: TrialView) -> str:
     return ", ".join(f"{port.tensor!r} is {port}" for port in trial.plan.options.io)
 
 
 def _measured(study: Snapshot, number: int) -> TrialView:
-    trial = next((one for one in study.trials if one.number == number), None)
+    """Return the trial with this number, or raise if it has no measurement."""
+    trial = next((trial for trial in study.trials if trial.number == number), None)
     if trial and trial.figures:
         return trial
     if not trial:

@@ -1,1 +1,1 @@
-"""`dlasplit doctor`: whether this machine is fit to be a board."""
+"""The command `doctor`, which checks whether this machine is fit to be a board."""

@@ -37,8 +37,8 @@ class _Input(NamedTuple):
 
 
 def rule_cases() -> list[Case]:
-    """Every case, each with a name of its own."""
-    groups = (_operators, _tensors, _convolutions, _deconvolutions, _pools, _arithmetic, _moves)
+    """Return every rule case. No two have the same name."""
+    groups = (_operators, _tensors, _convolutions, _deconvolutions, _pools, _arithmetic, _data_movement)
     return [case for group in groups for case in group()]
 
 
@@ -52,7 +52,8 @@ def _case(
     then_cast: bool = False,
     **attributes: Any,
 ) -> Case:
-    """One node, which reads a small image unless its first operand is an `_Input`."""
+    """Return a case of one node, which reads a small image unless its first operand is an `_Input`.
+    """
     if not operands or not isinstance(operands[0], _Input):
         operands = (_Input(), *operands)
     names = ["" if operand is None else f"in{index}" for index, operand in enumerate(operands)]
@@ -76,16 +77,16 @@ def _case(
 
 
 def _weights(*shape: int) -> Any:
-    """Not ones or zeros, which a parser might optimize away."""
+    """Return weights that are neither ones nor zeros, which a parser might optimize away."""
     return np.full(shape, 0.5, np.float32)
 
 
-def _times(sizes: Sequence[int]) -> str:
+def _dimensions(sizes: Sequence[int]) -> str:
     return "x".join(map(str, sizes))
 
 
 def _operators() -> Iterator[Case]:
-    """The operators that the table takes or refuses whatever their settings."""
+    """Yield cases for the operators that the table takes or refuses whatever their settings."""
     for family in (
         "Relu LeakyRelu Sigmoid Tanh HardSigmoid HardSwish Elu Selu Celu Softplus Softsign",
         "ThresholdedRelu Abs Neg Exp Log Sqrt Erf Reciprocal Floor Ceil Round Sign",
@@ -118,7 +119,7 @@ def _operators() -> Iterator[Case]:
 
 
 def _tensors() -> Iterator[Case]:
-    """The limits on any tensor's type, shape and size."""
+    """Yield cases for the limits on any tensor's type, shape and size."""
     yield _case("Relu", "with a dynamic height", _Input((1, 16, "height", 16)))
     yield _case("Add", "of integers", *[_Input(type=TensorProto.INT32)] * 2)
     for shape in (
@@ -128,13 +129,13 @@ def _tensors() -> Iterator[Case]:
         (1, 16, 16),
         (1, 2, 4, 4, 4),
     ):
-        yield _case("Relu", f"on {_times(shape)}", _Input(shape))
+        yield _case("Relu", f"on {_dimensions(shape)}", _Input(shape))
     for channels in (7, 8):
         shape = (1, channels, 8192, 8192)
-        yield _case("Relu", f"on {_times(shape)}", _Input(shape))
+        yield _case("Relu", f"on {_dimensions(shape)}", _Input(shape))
     for channels in (3, 4):
         shape = (1, channels, 8192, 8192)
-        yield _case("Relu", f"on {_times(shape)} in FP16", _Input(shape), precision="fp16")
+        yield _case("Relu", f"on {_dimensions(shape)} in FP16", _Input(shape), precision="fp16")
     yield _case("PRelu", "with a constant slope", _weights(16, 1, 1))
     yield _case("PRelu", "with a computed slope", _Input(), _Input((1, 16, 1, 1)))
 
@@ -169,8 +170,8 @@ def _deconvolutions() -> Iterator[Case]:
         return _case("ConvTranspose", detail, *operands, kernel_shape=kernel, group=group, **others)
 
     for sizes in ((22, 22), (23, 23), (1, 32), (1, 33), (1, 64)):
-        yield deconv(f"with kernel {_times(sizes)}", sizes)
-        yield deconv(f"with stride {_times(sizes)}", strides=sizes)
+        yield deconv(f"with kernel {_dimensions(sizes)}", sizes)
+        yield deconv(f"with stride {_dimensions(sizes)}", strides=sizes)
     yield deconv("with padding 1", pads=[1] * 4)
     yield deconv("in 2 groups", group=2)
     yield deconv("with dilation 2", dilations=[2, 2])
@@ -204,7 +205,7 @@ def _arithmetic() -> Iterator[Case]:
     for op in ("Add", "Sub", "Mul", "Max", "Min", "Sum", "Div", "Pow"):
         yield _case(op, "of two tensors", _Input(), _Input())
     for shape in ((1, 16, 1, 1), (1, 1, 1, 1), (1, 1, 16, 16)):
-        yield _case("Mul", f"by a tensor of {_times(shape)}", _Input(), _Input(shape))
+        yield _case("Mul", f"by a tensor of {_dimensions(shape)}", _Input(), _Input(shape))
     for op in ("Add", "Sub", "Mul", "Div"):
         yield _case(op, "with a constant for each channel", _weights(1, 16, 1, 1))
     for op in ("Div", "Pow"):
@@ -217,14 +218,14 @@ def _arithmetic() -> Iterator[Case]:
     yield _case("Equal", "without a Cast", *pair)
     yield _case("Cast", "to FP16", to=TensorProto.FLOAT16)
     for shape in ((1, 1024, 2, 2), (1, 1025, 2, 2), (1, 8192, 1, 1)):
-        yield _case("Softmax", f"over the channels of {_times(shape)}", _Input(shape), axis=1)
+        yield _case("Softmax", f"over the channels of {_dimensions(shape)}", _Input(shape), axis=1)
     yield _case("Softmax", "over the batch", _Input((2, 16, 4, 4)), axis=0)
     for size in (1, 3, 9, 11):
         yield _case("LRN", f"with window {size}", size=size)
 
 
-def _moves() -> Iterator[Case]:
-    """The operators that only rearrange or repeat values."""
+def _data_movement() -> Iterator[Case]:
+    """Yield cases for the operators that only rearrange or repeat values."""
 
     def resize(mode: str, grid: str, factor: float, rounding: str = "floor") -> Case:
         method = f"{mode} {grid} {rounding}" if mode == "nearest" else f"{mode} {grid}"
@@ -247,7 +248,7 @@ def _moves() -> Iterator[Case]:
     yield _case("Slice", "of the batch", _Input((2, 16, 4, 4)), [0], [1], [0])
     yield _case("Split", "of the channels", [8, 8], axis=1, outputs=2)
     for shape in ((1, 32, 8, 16), (1, 16, 256), (2, 8, 16, 16)):
-        yield _case("Reshape", f"to {_times(shape)}", shape)
+        yield _case("Reshape", f"to {_dimensions(shape)}", shape)
     yield _case("Transpose", "to NHWC", perm=[0, 2, 3, 1])
     yield _case("Transpose", "of the batch", _Input((2, 2, 4, 4)), perm=[1, 0, 2, 3])
     for mode in ("constant", "reflect"):

@@ -1,4 +1,4 @@
-"""The plain checks, which only read, and the entry point that adds the deep ones to them."""
+"""The entry point of `doctor`, and its plain checks, which only read the machine's state."""
 
 import contextlib
 import os
@@ -34,19 +34,19 @@ def diagnose(
     deep: bool = False,
     out: AnyPath | None = None,
 ) -> Diagnosis:
-    """Check this machine. `deep` also builds tiny models, and `out` saves what came of that."""
+    """Check this machine. `deep` also builds tiny models, and `out` saves the report on them."""
     report = None if out is None else _report_path(out, deep)
-    stack, tensorrt = _tensorrt(root)
-    findings = [*tensorrt, _power_mode(), _clocks(root), _heat(root), *_rails(root), _disk()]
-    findings += [*_onnx_runtime(), _head(server)]
+    environment, tensorrt = _tensorrt(root)
+    findings = [*tensorrt, _power_mode(), _clocks(root), _temperature(root), *_power_rails(root), _disk()]
+    findings += [*_onnx_runtime(), _versions(server)]
     findings = [replace(finding, meaning=meaning_of(finding)) for finding in findings]
     if deep:
-        findings += _deep(stack, root, report)
+        findings += _deep(environment, root, report)
     return Diagnosis(all(finding.state != "fault" for finding in findings), tuple(findings))
 
 
 def _report_path(out: AnyPath, deep: bool) -> Path:
-    """Refuse a bad --out now, and not after minutes of work."""
+    """Return the path of `--out`, refusing a bad one now and not after minutes of work."""
     if not deep:
         raise InputError(
             "--out saves the logs of `doctor --deep`. Add --deep, or use --json to keep the "
@@ -62,16 +62,17 @@ def _report_path(out: AnyPath, deep: bool) -> Path:
     return path
 
 
-def _deep(stack: Environment | None, root: Path, report: Path | None) -> Sequence[Finding]:
+def _deep(environment: Environment | None, root: Path, report: Path | None) -> Sequence[Finding]:
+    """Run the deep checks, or return a fault that says why they cannot run here."""
     if missing := [name for name in _DEEP_NEEDS if not find_spec(name)]:
         found = f"they need {', '.join(missing)}, which a cluster's board is installed without"
         fix = "Install dlasplit in full from its clone, as the README shows, and run that copy."
-    elif stack is None:
-        found, fix = "they need TensorRT", "Mend TensorRT as said above, then run doctor again."
+    elif environment is None:
+        found, fix = "they need TensorRT", "Fix TensorRT as said above, then run doctor again."
     else:
-        from dlasplit.doctor.deep import examine
+        from dlasplit.doctor.deep import run_deep_checks
 
-        return examine(stack, root, report)
+        return run_deep_checks(environment, root, report)
     if report:
         found += f"; {report} was not written"
     meaning = "What a search assumes about this board is unchecked."
@@ -79,24 +80,25 @@ def _deep(stack: Environment | None, root: Path, report: Path | None) -> Sequenc
 
 
 def _tensorrt(root: Path) -> tuple[Environment | None, list[Finding]]:
+    """Find TensorRT, and return its environment with the findings on it and on its DLA cores."""
     try:
-        with contextlib.closing(ChildRunner()) as children:
-            stack = find_environment(children)
+        with contextlib.closing(ChildRunner()) as runner:
+            environment = find_environment(runner)
     except RunError as error:
         found, _, fix = str(error).partition(". ")
         return None, [
-            Finding("TensorRT", "fault", found, fix or "Mend that, then run doctor again."),
+            Finding("TensorRT", "fault", found, fix or "Fix that, then run doctor again."),
             Finding("DLA cores", "unknown", "only TensorRT can tell"),
         ]
-    return stack, [
-        Finding("TensorRT", "ok", f"{stack.tensorrt} on {machine.module(root) or stack.gpu}"),
-        Finding("Its Python", "ok", stack.python),
-        _dla_cores(stack, root),
+    return environment, [
+        Finding("TensorRT", "ok", f"{environment.tensorrt} on {machine.module(root) or environment.gpu}"),
+        Finding("Its Python", "ok", environment.python),
+        _dla_cores(environment, root),
     ]
 
 
 def _onnx_runtime() -> Iterator[Finding]:
-    """A cluster's board has no ONNX Runtime, and needs none."""
+    """Yield the finding on ONNX Runtime, if it is installed. A cluster's board needs none."""
     if version := onnx_runtime.installed_version():
         if fault := onnx_runtime.find_fault():
             yield Finding("ONNX Runtime", "fault", fault.found, fault.fix)
@@ -104,7 +106,7 @@ def _onnx_runtime() -> Iterator[Finding]:
             yield Finding("ONNX Runtime", "ok", version)
 
 
-def _rails(root: Path) -> Iterator[Finding]:
+def _power_rails(root: Path) -> Iterator[Finding]:
     if unreadable := power.unreadable(root):
         found = f"this user may not read {count(len(unreadable), 'file')} of the power sensors"
         yield Finding("Rails", "warning", found, power.UNREADABLE_REMEDY)
@@ -112,21 +114,24 @@ def _rails(root: Path) -> Iterator[Finding]:
         yield Finding("Rails", "ok", f"{power.module_watts(readings):.1f} W now")
 
 
-def _dla_cores(stack: Environment, root: Path) -> Finding:
-    """The module's name tells whether there should be any, and a container may hide that too."""
+def _dla_cores(environment: Environment, root: Path) -> Finding:
+    """Return the finding on the DLA cores, with the likeliest reason if there are none.
+
+    The module's name tells whether there should be any, but a container may hide that name too.
+    """
     module, topic = machine.module(root), "DLA cores"
-    version = tuple(map(int, re.findall(r"\d+", stack.tensorrt)[:2]))
-    is_jetson = bool(module) or stack.capability in machine.CHIPS
-    if stack.dla_cores:
-        return Finding(topic, "ok", count(stack.dla_cores, "core"))
+    version = tuple(map(int, re.findall(r"\d+", environment.tensorrt)[:2]))
+    is_jetson = bool(module) or environment.capability in machine.CHIPS
+    if environment.dla_cores:
+        return Finding(topic, "ok", count(environment.dla_cores, "core"))
     if not is_jetson or (module or "").startswith(_WITHOUT_DLA):
-        return Finding(topic, "warning", f"{module or stack.gpu} has none", _NO_DLA_FIX)
+        return Finding(topic, "warning", f"{module or environment.gpu} has none", _NO_DLA_FIX)
     if (10, 8) <= version < (11, 4):
-        found = f"TensorRT {stack.tensorrt} has no DLA support"
+        found = f"TensorRT {environment.tensorrt} has no DLA support"
         return Finding(topic, "fault", found, "Use JetPack 5 or 6.")
     if not any((root / marker).exists() for marker in (".dockerenv", "run/.containerenv")):
         fix = "Install nvidia-l4t-dla-compiler, and put this user in the group `video`."
-        return Finding(topic, "fault", f"TensorRT sees none of {module or stack.gpu}'s", fix)
+        return Finding(topic, "fault", f"TensorRT sees none of {module or environment.gpu}'s", fix)
     found = f"this container hides those of {module}"
     if not module:
         found = (
@@ -158,7 +163,7 @@ def _clocks(root: Path) -> Finding:
     return Finding("Clocks", "warning", "not locked, so timings will wander", fix)
 
 
-def _heat(root: Path) -> Finding:
+def _temperature(root: Path) -> Finding:
     degrees, is_throttled = thermal.temperature_c(root), thermal.is_throttled(root)
     found = "no sensor can be read" if degrees is None else f"{degrees:.0f} \u00b0C"
     if is_throttled or (degrees or 0) >= _HOT_C:
@@ -179,7 +184,8 @@ def _disk() -> Finding:
     return Finding("Disk", "fault" if free < _LEAST_FREE else "warning", found, fix)
 
 
-def _head(server: str | None) -> Finding:
+def _versions(server: str | None) -> Finding:
+    """Return the finding on whether this machine has the versions of the head at `server`."""
     own = versions()
     listed = ", ".join(f"{name} {number}" for name, number in own.items())
     if not server:

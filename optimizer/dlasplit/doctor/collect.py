@@ -1,4 +1,4 @@
-"""Trying the built-in models on this machine's TensorRT. Nothing here judges what comes back."""
+"""Running the built-in models on this machine's TensorRT, and recording what comes back."""
 
 import json
 import logging
@@ -46,16 +46,16 @@ from dlasplit_workers.trt.plan_json import io_scales, node_entry, plan_json
 from dlasplit_workers.trt.subprocesses import ChildRunner
 
 BUDGET_S = 540.0
-"""Leaves a minute of the ten for starting up and for the plain checks."""
+"""The time for all deep checks. It leaves one of ten minutes for start-up and the plain checks."""
 
 SILENCE_S = 90.0
 """A step that has logged nothing for this long is taken to hang."""
 
 _STEP_SHARE = 1 / 3
-"""The most of the budget that one step may take, so that a slow one leaves time for the others."""
+"""The largest share of the budget for one step, so that a slow step leaves time for others."""
 
 _LAST_SHARE = 1 / 36
-"""No step starts with less of the budget left than this."""
+"""No step starts with less than this share of the budget left."""
 
 _MOST_CRASHES = 8
 _MOST_DRIFT = 1e6  # JSON has no infinity
@@ -64,7 +64,7 @@ _log = logging.getLogger("dlasplit.doctor")
 
 
 @dataclass(frozen=True)
-class _Built:
+class _BuiltEngine:
     """An engine on the disk, with what it takes to run it and to check its outputs."""
 
     request: Mapping[str, Any]
@@ -73,27 +73,28 @@ class _Built:
 
 
 class Collector:
-    """Runs every step in a process of its own, in `folder`, until the budget is spent."""
+    """A recorder that runs each step in a process of its own, in `folder`, within the budget."""
 
-    def __init__(self, children: ChildRunner, stack: Environment, folder: Path, root: Path) -> None:
-        self._children, self._stack, self._folder, self._root = children, stack, folder, root
-        self._redact = Redactor(folder, Path(stack.python).parent)
+    def __init__(self, runner: ChildRunner, environment: Environment, folder: Path, root: Path) -> None:
+        self._runner, self._environment, self._folder, self._root = runner, environment, folder, root
+        self._redact = Redactor(folder, Path(environment.python).parent)
         self._start = time.monotonic()
-        self._working: _Built | None = None
+        self._working: _BuiltEngine | None = None
         self._reference_error: str | None = None
 
     def collect(self) -> Recording:
+        """Run the rule cases and the experiments, the most important first."""
         board = self._machine()
-        reading = Power(
+        idle_power = Power(
             rails=power.sensors(self._root), unreadable=len(power.unreadable(self._root))
         )
         cases, case_steps = self._ask_cases()
         planned = list(experiments(board.dla))
         # The cores and the load need one engine, and matter more than the later engines do.
-        engines = [self._try(experiment) for experiment in planned[:2]]
+        engines = [self._build_and_run(experiment) for experiment in planned[:2]]
         other_cores = {core: self._on_core(core) for core in range(1, board.dla_cores)}
         loaded = self._under_load()
-        engines += [self._try(experiment) for experiment in planned[2:]]
+        engines += [self._build_and_run(experiment) for experiment in planned[2:]]
         return Recording(
             machine=board,
             cases=tuple(cases),
@@ -101,7 +102,7 @@ class Collector:
             engines=tuple(engines),
             other_cores=other_cores,
             load=loaded,
-            power=reading,
+            power=idle_power,
             reference_error=self._reference_error,
             seconds=round(time.monotonic() - self._start, 1),
             budget_s=BUDGET_S,
@@ -113,20 +114,23 @@ class Collector:
         except DlasplitError:  # the plain checks report this
             power_mode = "unknown"
         return Machine(
-            module=machine.module(self._root) or self._stack.gpu,
-            tensorrt=self._stack.tensorrt,
-            chip=machine.CHIPS.get(self._stack.capability),
-            dla_cores=self._stack.dla_cores,
+            module=machine.module(self._root) or self._environment.gpu,
+            tensorrt=self._environment.tensorrt,
+            chip=machine.CHIPS.get(self._environment.capability),
+            dla_cores=self._environment.dla_cores,
             power_mode=power_mode,
             clocks_locked=machine.clocks_locked(self._root),
         )
 
     def _ask_cases(self) -> tuple[list[CaseRecord], list[Step]]:
-        """One process asks about all cases. If it dies of one, another goes on from the next."""
+        """Ask TensorRT about every rule case.
+
+        One process answers them all. If a case crashes it, a new process goes on from the next.
+        """
         records, requests = [], []
         for number, case in enumerate(rule_cases()):
             path = self._folder / f"case{number}.onnx"
-            graph = _write(case.model, path)
+            graph = _save_model(case.model, path)
             records.append(CaseRecord(name=case.name, graph=graph, precision=case.precision))
             flags = ["FP16"] if case.precision == "fp16" else ["FP16", "INT8"]
             nodes = [node_entry(node) for node in graph.nodes]
@@ -151,6 +155,7 @@ class Collector:
         return answered + records[len(answered) :], steps
 
     def _answered(self, record: CaseRecord, answer: Mapping[str, Any]) -> CaseRecord:
+        """Return a case's record with TensorRT's answer filled in and redacted."""
         if "error" in answer:
             return replace(record, error=self._redact(answer["error"]))
         layers = (
@@ -159,13 +164,13 @@ class Collector:
         )
         return replace(record, layers=tuple(layers))
 
-    def _try(self, experiment: Experiment) -> EngineRecord:
+    def _build_and_run(self, experiment: Experiment) -> EngineRecord:
         """Build an engine with the code that builds a search's trials, and run it."""
         model = self._folder / "model.onnx"
-        graph = _write(experiment.model, model)
-        plan, noise = experiment.plan(graph), np.random.default_rng(0)
+        graph = _save_model(experiment.model, model)
+        plan, rng = experiment.plan(graph), np.random.default_rng(0)
         inputs = {
-            name: noise.uniform(-1, 1, graph.tensors[name].shape).astype(np.float32)
+            name: rng.uniform(-1, 1, graph.tensors[name].shape).astype(np.float32)
             for name in graph.inputs
         }
         expected, scales = self._reference(model, inputs, [*graph.inputs, *graph.producer])
@@ -191,8 +196,8 @@ class Collector:
         build, run = self._step("build", request), Step()
         if build.reply:
             loading = {"engine": str(engine), "dla_core": 0, "scales": io_scales(workload, plan)}
-            built = _Built(loading, samples, expected)
-            run = self._time(built, 0) if experiment.purpose == "placement" else self._once(built)
+            built = _BuiltEngine(loading, samples, expected)
+            run = self._time(built, 0) if experiment.purpose == "placement" else self._run_once(built)
             if run.reply and experiment.purpose == "placement":
                 self._working = self._working or built
         name, purpose = experiment.name, experiment.purpose
@@ -203,7 +208,7 @@ class Collector:
     def _reference(
         self, model: Path, inputs: Arrays, tensors: list[str]
     ) -> tuple[Arrays | None, dict[str, float]]:
-        """ONNX Runtime's outputs and the INT8 scales. The engines are tried without them too."""
+        """Return ONNX Runtime's outputs and the INT8 scales, or neither if it fails."""
         if self._reference_error:
             return None, {}
         try:
@@ -215,13 +220,14 @@ class Collector:
         return expected, {name: limit / 127 for name, limit in ranges.limits.items()}
 
     def _on_core(self, core: int) -> Step:
+        """Time the first working engine on another DLA core."""
         if not self._working:
             return Step()
         _log.info("Running on DLA core %d.", core)
         return self._time(self._working, core)
 
     def _under_load(self) -> Step:
-        """Run flat out while the rails are read, and then on both cores at once."""
+        """Run at full speed while the power rails are read, and then on both cores at once."""
         if not self._working or not self._has_time():
             return Step()
         _log.info("Running flat out, to read the rails.")
@@ -233,19 +239,20 @@ class Collector:
         start = time.monotonic()
         with timing_lock():
             loaded = contention.under_load(
-                loop, dict(self._working.request), Load(), self._stack.dla_cores
+                loop, dict(self._working.request), Load(), self._environment.dla_cores
             )
         seconds = round(time.monotonic() - start, 1)
         if isinstance(loaded, Failure):
             return Step(error=loaded.message, seconds=seconds)
         return Step(reply=asdict(loaded), seconds=seconds)
 
-    def _time(self, built: _Built, core: int) -> Step:
+    def _time(self, built: _BuiltEngine, core: int) -> Step:
         """Run, time and profile an engine as a search does."""
         with timing_lock():
-            return self._once(built, "run", dla_core=core, profile=True, ports=[])
+            return self._run_once(built, "run", dla_core=core, profile=True, ports=[])
 
-    def _once(self, built: _Built, task: str = "try-formats", **settings: Any) -> Step:
+    def _run_once(self, built: _BuiltEngine, task: str = "try-formats", **settings: Any) -> Step:
+        """Run an engine on its samples, and record the drift of its outputs."""
         outputs = self._folder / "outputs.npz"
         files = {"samples": str(built.samples), "outputs": str(outputs)}
         step = self._step(task, {**built.request, **files, **settings})
@@ -268,29 +275,29 @@ class Collector:
         end: float = math.inf,
         shorten: Callable[[Sequence[str]], list[str]] = shortened,
     ) -> Step:
-        """Run one task, at most until `end`. Whatever becomes of it is recorded, not raised."""
+        """Run one task, at most until `end`. A failure is recorded, not raised."""
         if not self._has_time():
             return Step()
         start, log = time.monotonic(), self._folder / f"{uuid.uuid4().hex}.log"
         most_s = min(_STEP_SHARE * BUDGET_S, self._left_s(), end - start)
-        ending = self._children.run(self._stack.python, task, request, log, SILENCE_S, most_s)
+        result = self._runner.run(self._environment.python, task, request, log, SILENCE_S, most_s)
         lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
         kept = shorten(lines)
         step = Step(log=tuple(map(self._redact, kept)), seconds=round(time.monotonic() - start, 1))
-        if ending.reply is not None and "error" not in ending.reply:
-            return replace(step, reply=ending.reply)
-        if ending.overrun == "maximum":
+        if result.reply is not None and "error" not in result.reply:
+            return replace(step, reply=result.reply)
+        if result.overrun == "maximum":
             return step  # it was still working, so only our budget is to blame
-        if ending.reply:
-            error = " ".join([ending.reply["error"], *read_log(step.log).errors[-2:]])
+        if result.reply:
+            error = " ".join([result.reply["error"], *read_log(step.log).errors[-2:]])
         else:
             # The quoted words may be cut short, which would disguise a path, so redact first.
             log.write_text("\n".join(step.log), encoding="utf-8")
-            error = last_words(ending, log)
+            error = last_words(result, log)
         return replace(step, error=self._redact(error))
 
 
-def _write(model: onnx.ModelProto, path: Path) -> Graph:
+def _save_model(model: onnx.ModelProto, path: Path) -> Graph:
     """Save a model with its shapes. It is not prepared, since that might replace its nodes."""
     model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
     onnx.save(model, path)

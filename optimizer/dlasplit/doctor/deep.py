@@ -1,4 +1,4 @@
-"""`doctor --deep`: collect a recording on this machine, judge it, and save both if asked."""
+"""`doctor --deep`, which makes a recording on this machine, evaluates it, and can save both."""
 
 import contextlib
 import logging
@@ -8,7 +8,7 @@ from pathlib import Path
 from dlasplit.disk import disk_errors
 from dlasplit.doctor.collect import Collector
 from dlasplit.doctor.evaluate import evaluate
-from dlasplit.doctor.recording import Report, write_report
+from dlasplit.doctor.recording import DoctorReport, write_report
 from dlasplit.doctor.records import Finding
 from dlasplit_workers.locks import board_lock
 from dlasplit_workers.release import release
@@ -18,24 +18,27 @@ from dlasplit_workers.trt.subprocesses import ChildRunner
 _log = logging.getLogger("dlasplit.doctor")
 
 
-def examine(stack: Environment, root: Path, out: Path | None) -> tuple[Finding, ...]:
-    """Waits for any search's trial on this machine to end, and holds the board meanwhile."""
+def run_deep_checks(environment: Environment, root: Path, out: Path | None) -> tuple[Finding, ...]:
+    """Return the findings of the deep checks, and save the report to `out` if that is given.
+
+    This waits for any search's trial on this machine to end, and holds the board meanwhile.
+    """
     with (
         disk_errors(Path(tempfile.gettempdir()), lambda: "run doctor again"),
         board_lock(),
         tempfile.TemporaryDirectory(prefix="dlasplit-") as folder,
-        contextlib.closing(ChildRunner()) as children,
+        contextlib.closing(ChildRunner()) as runner,
     ):
-        recording = Collector(children, stack, Path(folder), root).collect()
+        recording = Collector(runner, environment, Path(folder), root).collect()
     findings = evaluate(recording)
     if out:
-        report = Report(format=1, dlasplit=release(), findings=findings, recording=recording)
+        report = DoctorReport(format=1, dlasplit=release(), findings=findings, recording=recording)
         findings += _save(report, out)
     return findings
 
 
-def _save(report: Report, out: Path) -> tuple[Finding, ...]:
-    """A file that cannot be written becomes a finding, so that the others are still shown."""
+def _save(report: DoctorReport, out: Path) -> tuple[Finding, ...]:
+    """Write the report. A failure is returned as a finding, so that the others are still shown."""
     try:
         write_report(report, out)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""From a recording of `doctor --deep` to its findings. Nothing here touches the machine."""
+"""Deriving the findings from a recording of `doctor --deep`, without touching the machine."""
 
 from collections.abc import Iterator
 
@@ -13,19 +13,21 @@ _PLAUSIBLE_WATTS = (1, 150)
 
 
 def evaluate(recording: Recording) -> tuple[Finding, ...]:
-    """The findings, by today's rule table and parsers, however old the recording is."""
+    """Return the findings by this release's rules and parsers, however old the recording is."""
     machine = recording.machine
-    findings = (
-        [*evaluate_rules(recording.cases, machine.dla)] if machine.dla else [_no_dla(recording)]
-    )
+    findings: list[Finding] = []
+    if machine.dla:
+        findings += evaluate_rules(recording.cases, machine.dla)
+    else:
+        findings.append(_no_dla(recording))
     if recording.reference_error:
         meaning = "A search cannot calibrate or measure drift here, so it is for timing only."
-        fix = "Mend that, then run `doctor --deep` again."
+        fix = "Fix that, then run `doctor --deep` again."
         findings.append(Finding("Reference", "fault", recording.reference_error, fix, meaning))
     for engine in recording.engines:
         try:
             findings += evaluate_engine(engine, machine)
-        except Exception as error:  # a form that no parser foresaw is what this command looks for
+        except Exception as error:  # output that no parser foresaw is what this command looks for
             found = f"dlasplit cannot read what TensorRT says of this engine ({error!r})"
             meaning = "A search would stop at such an engine."
             findings.append(Finding(engine.name, "fault", found, PLEASE_REPORT, meaning))
@@ -44,22 +46,24 @@ def _no_dla(recording: Recording) -> Finding:
 
 
 def _first_working(recording: Recording) -> EngineRecord | None:
-    """The engine that was also run on the other cores and under load."""
-    return next((e for e in recording.engines if e.purpose == "placement" and e.run.reply), None)
+    """Return the engine that was also run on the other cores and under load."""
+    return next((engine for engine in recording.engines if engine.purpose == "placement" and engine.run.reply), None)
 
 
 def _cores(recording: Recording) -> Iterator[Finding]:
+    """Yield a finding for each further DLA core, on which core 0's engine should run alike."""
     first = _first_working(recording)
     for core, step in recording.other_cores.items():
         topic = f"DLA core {core}"
-        bad = f"Neither a search nor a bundle can use --dla-core {core}."
+        if_broken = f"Neither a search nor a bundle can use --dla-core {core}."
         if not first:
             meaning = f"Whether a search or a bundle can use --dla-core {core} is unchecked."
             yield Finding(topic, "unknown", "no engine ran on core 0 first", meaning=meaning)
         elif step.error:
-            yield Finding(topic, "fault", f"the run failed: {step.error}", PLEASE_REPORT, bad)
+            yield Finding(topic, "fault", f"the run failed: {step.error}", PLEASE_REPORT, if_broken)
         elif step.reply and first.run.reply:
-            own_ms, first_ms = (r["timing"]["median_ms"] for r in (step.reply, first.run.reply))
+            own_ms = step.reply["timing"]["median_ms"]
+            first_ms = first.run.reply["timing"]["median_ms"]
             found = f"core 0's engine takes {own_ms:.3f} ms here, and {first_ms:.3f} ms there"
             if step.drift is not None:
                 found += f"; its outputs differ from ONNX Runtime's by {step.drift:.2%}"
@@ -67,27 +71,30 @@ def _cores(recording: Recording) -> Iterator[Finding]:
                 meaning = f"An engine from a search on core 0 also runs on core {core}."
                 yield Finding(topic, "ok", found, meaning=meaning)
             else:
-                yield Finding(topic, "fault", found, PLEASE_REPORT, bad)
+                yield Finding(topic, "fault", found, PLEASE_REPORT, if_broken)
 
 
 def _load(recording: Recording) -> Iterator[Finding]:
+    """Yield the finding on the run at full speed, unless that was skipped."""
     step, topic = recording.load, "Under load"
     if step.error:
         meaning = "A search cannot measure plans at a frame rate or beside another model."
         yield Finding(topic, "warning", f"the run failed: {step.error}", PLEASE_REPORT, meaning)
     elif step.reply:
-        found, both = f"{step.reply['fps']:,.0f} frames a second", step.reply["both_cores_fps"]
-        if recording.machine.dla_cores > 1 and not both:
+        found, both_cores_fps = f"{step.reply['fps']:,.0f} frames a second", step.reply["both_cores_fps"]
+        if recording.machine.dla_cores > 1 and not both_cores_fps:
             found += ", but a copy on each core at once failed"
             meaning = "A search cannot say what using both cores gains."
             yield Finding(topic, "warning", found, PLEASE_REPORT, meaning)
         else:
-            found += f", and {both:,.0f} with a copy on each core" if both else ""
+            if both_cores_fps:
+                found += f", and {both_cores_fps:,.0f} with a copy on each core"
             meaning = "A search can measure plans at a frame rate or beside another model."
             yield Finding(topic, "ok", found, meaning=meaning)
 
 
 def _power(recording: Recording) -> Finding:
+    """Return the finding on whether the power rails give plausible readings."""
     topic, rails = "Power", recording.power.rails
     readings = {
         f"idle, from {', '.join(sorted(rails))}": module_watts(rails) if rails else None,
@@ -110,10 +117,12 @@ def _power(recording: Recording) -> Finding:
 
 
 def _time(recording: Recording) -> Finding:
+    """Return the finding on the time that the checks took, and on any that it did not suffice for.
+    """
     def is_skipped(step: Step) -> bool:
         return not step.reply and not step.error
 
-    skipped = [e.name for e in recording.engines if is_skipped(e.run) and not e.build.error]
+    skipped = [engine.name for engine in recording.engines if is_skipped(engine.run) and not engine.build.error]
     # These two need an engine. If every engine failed, it is not time that they lacked.
     if skipped or _first_working(recording):
         cores = recording.other_cores.items()

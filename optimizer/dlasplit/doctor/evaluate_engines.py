@@ -1,9 +1,10 @@
-"""Judging the engines that `doctor --deep` built, through the parsers that a search uses."""
+"""Evaluating the engines that `doctor --deep` built, through the parsers that a search uses."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dlasplit.doctor.models import DLA_FORMATS
 from dlasplit.doctor.recording import EngineRecord, Machine, Step
 from dlasplit.doctor.records import PLEASE_REPORT, Finding
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, Port, has_dla
@@ -22,7 +23,7 @@ _AVOID_FORMAT = "Leave this format out of `io_formats` in the space file."
 
 
 def evaluate_engine(engine: EngineRecord, machine: Machine) -> Iterator[Finding]:
-    """The findings on one engine. One for which time ran out has none."""
+    """Yield the findings on one engine. There are none if time ran out before it was run."""
     if engine.build.error or engine.run.error:
         yield _failure(engine)
     if not (engine.build.reply and engine.run.reply):
@@ -57,6 +58,7 @@ def is_accurate(step: Step, engine: EngineRecord) -> bool:
 
 
 def _failure(engine: EngineRecord) -> Finding:
+    """Return the finding on a failed build or run, which is a fault only for an ordinary plan."""
     stage = "build" if engine.build.error else "run"
     found = f"the {stage} failed: {engine.build.error or engine.run.error}"
     if engine.purpose == "format":
@@ -78,6 +80,7 @@ def _misplaced(engine: EngineRecord, placement: Placement) -> list[str]:
 
 
 def _placement(engine: EngineRecord, placement: Placement, moved: Sequence[str]) -> Finding:
+    """Return the finding on whether each node ran on the requested device and in its precision."""
     asked = engine.plan.layers
     if misplaced := _misplaced(engine, placement):
         found = some(misplaced)
@@ -109,6 +112,7 @@ def _placement(engine: EngineRecord, placement: Placement, moved: Sequence[str])
 
 
 def _outputs(engine: EngineRecord) -> Finding:
+    """Return the finding on whether the engine computes what ONNX Runtime does."""
     topic = f"{engine.name}: outputs"
     if engine.run.drift is None:
         meaning = "Whether such engines compute the right values is unchecked."
@@ -130,6 +134,7 @@ def _profile(
     unlisted: Sequence[str],
     latency_ms: float,
 ) -> Finding:
+    """Return the finding on whether the profile accounts for the engine's nodes and latency."""
     topic, total_ms = f"{engine.name}: profile", sum(row.ms for row in rows)
     kinds = [row.kind for row in rows]
     tally = ", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
@@ -158,7 +163,10 @@ def _profile(
 
 
 def _fallback(engine: EngineRecord, placement: Placement, moved: Sequence[str]) -> Finding:
-    """Left to itself, TensorRT should put the convolutions on the DLA and warn of the rest."""
+    """Return the finding on TensorRT's own placement.
+
+    Left to itself, TensorRT should put the convolutions on the DLA and warn of the other nodes.
+    """
     on_gpu = [node for node, choice in placement.choices.items() if choice.device == "gpu"]
     found = (
         f"{count(len(placement.subgraphs), 'DLA subgraph')}; on the GPU: {some(on_gpu) or 'none'}; "
@@ -175,6 +183,7 @@ def _fallback(engine: EngineRecord, placement: Placement, moved: Sequence[str]) 
 
 
 def _limit(engine: EngineRecord, placement: Placement, machine: Machine) -> Finding:
+    """Return the finding on whether a DLA core takes as many subgraphs as the table says."""
     assert machine.dla
     asked = sum(choice.device == "dla" for choice in engine.plan.layers.values())
     kept, assumed = len(placement.subgraphs), machine.dla.max_subgraphs
@@ -192,16 +201,17 @@ def _limit(engine: EngineRecord, placement: Placement, machine: Machine) -> Find
 def _format(
     engine: EngineRecord, tensors: Mapping[str, Any], placement: Placement, machine: Machine
 ) -> Finding:
-    parts, doubts = [], []
+    """Return the finding on whether an I/O format is packed rightly and has its documented size."""
+    parts, problems = [], []
     for port in engine.plan.options.io:
-        told, shape = tensors[port.tensor], engine.graph.tensors[port.tensor].shape or ()
+        reported, shape = tensors[port.tensor], engine.graph.tensors[port.tensor].shape or ()
         side = "input" if port.tensor in engine.graph.inputs else "output"
-        parts.append(f"{side} {told['format']} with strides {tuple(told['strides'])}")
-        if told["bytes"] < (documented := _documented_bytes(port, shape, machine)):
-            doubts.append(f"the {side} has {told['bytes']} bytes where NVIDIA gives {documented}")
-    if any(placement.choices[n].device != c.device for n, c in engine.plan.layers.items()):
-        doubts.append("the convolution left the DLA")
-    found = "; ".join([", ".join(parts), *doubts])
+        parts.append(f"{side} {reported['format']} with strides {tuple(reported['strides'])}")
+        if reported["bytes"] < (documented := _documented_bytes(port, shape, machine)):
+            problems.append(f"the {side} has {reported['bytes']} bytes where NVIDIA gives {documented}")
+    if any(placement.choices[node].device != asked.device for node, asked in engine.plan.layers.items()):
+        problems.append("the convolution left the DLA")
+    found = "; ".join([", ".join(parts), *problems])
     if engine.run.drift is None:
         meaning = "The engine runs, but whether its values are packed rightly is unchecked."
         return Finding(engine.name, "unknown", found, meaning=meaning)
@@ -213,17 +223,18 @@ def _format(
             "outputs, and notices only if it has samples."
         )
         return Finding(engine.name, "fault", found, fix, meaning)
-    if doubts:
+    if problems:
         meaning = "The values are right here, but may not be for other shapes or on the DLA itself."
         return Finding(engine.name, "warning", found, fix, meaning)
     return Finding(engine.name, "ok", found, meaning="A search and its bundle can use this format.")
 
 
 def _documented_bytes(port: Port, shape: Sequence[int], machine: Machine) -> int:
-    """The size of a tensor's buffer according to the description of its format in NvInfer.h."""
+    """Return the size of a tensor's buffer by the description of its format in NvInfer.h."""
     batch, channels, height, width = shape
     vector = _VECTOR_WIDTHS.get(port.format, 1)
     row = width * vector * BYTES_PER_ELEMENT[port.type]
-    if port.format.startswith("dla"):
-        row += -row % (32 if (port.format, machine.chip) == ("dla_hwc4", "xavier") else 64)
+    if port.format in DLA_FORMATS:
+        alignment = 32 if (port.format, machine.chip) == ("dla_hwc4", "xavier") else 64
+        row = math.ceil(row / alignment) * alignment
     return batch * math.ceil(channels / vector) * height * row

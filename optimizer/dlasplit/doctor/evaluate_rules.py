@@ -12,7 +12,7 @@ TOPIC = "DLA rules"
 
 
 def evaluate_rules(cases: Sequence[CaseRecord], dla: Target) -> Iterator[Finding]:
-    """One finding for the cases that agree, and one for each way in which the others do not."""
+    """Yield one finding for the cases that agree, and one for each kind of disagreement."""
     agreed, too_strict, too_lax, unasked = 0, [], [], []
     for case in cases:
         if case.layers is None and not case.error:
@@ -20,8 +20,9 @@ def evaluate_rules(cases: Sequence[CaseRecord], dla: Target) -> Iterator[Finding
         if not (answers := _by_node(case.layers or ())):
             unasked.append(case.name)
             continue
-        ruled = refusals(case.graph, dla, case.precision)
-        node = next((n for n, refusal in answers.items() if bool(refusal) != (n in ruled)), None)
+        by_table = refusals(case.graph, dla, case.precision)
+        disputed = (name for name, refusal in answers.items() if bool(refusal) != (name in by_table))
+        node = next(disputed, None)
         if node is None:
             agreed += 1
         elif refusal := answers[node]:
@@ -29,7 +30,7 @@ def evaluate_rules(cases: Sequence[CaseRecord], dla: Target) -> Iterator[Finding
             said = said.removeprefix(f"{node}: ")
             too_lax.append(f"{case.name} (TensorRT: {said})")
         else:
-            too_strict.append(f"{case.name} (the table: {ruled[node].reason})")
+            too_strict.append(f"{case.name} (the table: {by_table[node].reason})")
     if asked := agreed + len(too_strict) + len(too_lax):
         yield Finding(
             TOPIC,
@@ -69,7 +70,10 @@ def evaluate_rules(cases: Sequence[CaseRecord], dla: Target) -> Iterator[Finding
 
 
 def _by_node(layers: Sequence[LayerAnswer]) -> dict[str, LayerAnswer | None]:
-    """Each node's first refused layer, if any. As in a probe, reshapes around it do not count."""
+    """Return each node's first refused layer, or `None` for a node that is accepted.
+
+    As in a probe, the reshapes that the parser puts around a node do not count.
+    """
     refused = {}
     for node in dict.fromkeys(layer.node for layer in layers if layer.node):
         own = [layer for layer in layers if layer.node == node]

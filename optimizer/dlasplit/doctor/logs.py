@@ -1,4 +1,4 @@
-"""Keeping a verbose log short enough to send, with every line that a parser of ours reads."""
+"""Shortening a verbose log so that it can be sent, keeping every line that our parsers read."""
 
 import re
 from collections.abc import Sequence
@@ -17,22 +17,22 @@ _ABOUT_TIMING = re.compile(
 
 
 def shortened(lines: Sequence[str]) -> list[str]:
-    """The log as it is, if it is short. A long one loses verbose lines until it is short.
+    """Return a log without as many verbose lines as it takes to make it short.
 
-    Those on the timing of kernels go first, and then the earliest. Those on the DLA and on the
+    Lines on the timing of kernels go first, and then the earliest. Lines on the DLA and on the
     finished engine stay, and so do all that are not verbose.
     """
     spare = [
-        place
-        for place, (level, text) in enumerate(map(message, lines))
+        index
+        for index, (level, text) in enumerate(map(message, lines))
         if level == "V" and not _ABOUT_THE_RESULT.search(text)
     ]
-    spare.sort(key=lambda place: not _ABOUT_TIMING.search(lines[place]))
+    spare.sort(key=lambda index: not _ABOUT_TIMING.search(lines[index]))
     dropped = set(spare[: max(0, len(lines) - _WANTED_LINES)])
-    return [line for place, line in enumerate(lines) if place not in dropped][-_MOST_LINES:]
+    return [line for index, line in enumerate(lines) if index not in dropped][-_MOST_LINES:]
 
 
 def warnings_only(lines: Sequence[str]) -> list[str]:
-    """Without the verbose and informative lines. A crash's words have no level, and stay."""
+    """Return a log without its verbose and informative lines. A crash's output is kept."""
     kept = [line for line in lines if line.strip() and message(line)[0] not in ("V", "I")]
     return kept[-_WANTED_LINES:]

@@ -2,10 +2,12 @@
 
 from dlasplit.doctor.records import Finding
 
+_PYTHON_MEANING = "A search builds and times its engines under this Python."
+
 # For each topic: what it means when all is well, and when it is not.
 _MEANINGS = {
     "TensorRT": ("A search can build engines here.", "A search cannot use this machine."),
-    "Its Python": ("A search builds and times its engines under this Python.",) * 2,
+    "Its Python": (_PYTHON_MEANING, _PYTHON_MEANING),
     "DLA cores": (
         "A search can put layers on the DLA.",
         "A search here can use the GPU at most.",
@@ -39,5 +41,6 @@ _MEANINGS = {
 
 
 def meaning_of(finding: Finding) -> str:
+    """Return the sentence that says what a plain check's finding means for a search."""
     if_well, otherwise = _MEANINGS[finding.topic]
     return if_well if finding.state == "ok" else otherwise

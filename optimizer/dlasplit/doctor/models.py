@@ -24,6 +24,9 @@ from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 SCOPE = "/net"
 """Every node's name starts with this, which tells it from a path in a log."""
 
+DLA_FORMATS: frozenset[IoFormat] = frozenset({"dla_linear", "dla_hwc4"})
+"""The I/O formats that only the DLA has. Their rows are padded."""
+
 # cuBLAS and cuDNN take seconds to load on a Jetson, and TensorRT 10 leaves them out by default.
 _TACTICS: tuple[TacticSource, ...] = ("edge_mask_convolutions", "jit_convolutions")
 
@@ -41,7 +44,7 @@ _FORMATS: tuple[tuple[IoType, IoFormat], ...] = (
 
 @dataclass(frozen=True)
 class Experiment:
-    """One engine to build and run."""
+    """One engine to build and run: a tiny model, and the choices for its parts."""
 
     name: str
     purpose: Purpose
@@ -52,6 +55,7 @@ class Experiment:
     io: tuple[IoType, IoFormat] | None = None
 
     def plan(self, graph: Graph) -> Plan:
+        """Return the plan for the graph of `model`."""
         layers = {node.name: self.choices[node.name.rpartition("/")[0]] for node in graph.nodes}
         ports: tuple[Port, ...] = ()
         if self.io:
@@ -63,7 +67,7 @@ class Experiment:
 
 
 def experiments(dla: Target | None) -> Iterator[Experiment]:
-    """The most important come first. Without a DLA, the GPU takes the DLA's layers."""
+    """Yield the experiments, the most important first. Without a DLA, the GPU takes its layers."""
     device: Device = "dla" if dla else "gpu"
     precisions: tuple[Precision, ...] = ("fp16", "int8")
     for precision in precisions:
@@ -71,7 +75,7 @@ def experiments(dla: Target | None) -> Iterator[Experiment]:
         name = f"{'Split' if dla else 'GPU'} in {precision.upper()}"
         yield Experiment(name, "placement", _three_parts(), _by_part([outer, middle, outer]))
     for io_type, io_format in _FORMATS:
-        if dla or not io_format.startswith("dla"):
+        if dla or io_format not in DLA_FORMATS:
             name, choices = f"I/O {io_type}:{io_format}", _by_part([Choice(device, io_type)])
             yield Experiment(name, "format", _one_convolution(), choices, (io_type, io_format))
     mixed = [Choice(device, "int8"), Choice(device, "fp16"), Choice("gpu", "fp32")]
@@ -89,7 +93,10 @@ def _by_part(choices: list[Choice]) -> dict[str, Choice]:
 
 
 def _three_parts() -> onnx.ModelProto:
-    """Every layer suits every DLA, and the convolutions are alike so that they are timed once."""
+    """Return a model in three parts, each of which suits every DLA.
+
+    Its convolutions are alike, so that the builder times their kernels only once.
+    """
     net = OnnxBuilder()
     x = net.input("images", 1, 32, 64, 64)
     for part in range(3):
@@ -101,14 +108,17 @@ def _three_parts() -> onnx.ModelProto:
 
 
 def _one_convolution() -> onnx.ModelProto:
-    """No size fills a vector or a padded row, so that any wrong stride garbles the output."""
+    """Return a convolution whose output any wrong stride garbles.
+
+    None of its sizes fills a vector or a padded row.
+    """
     net = OnnxBuilder()
     net.scope = f"{SCOPE}.0"
     return net.model(net.conv(net.input("images", 2, 3, 9, 21), 40, 3))
 
 
 def _pieces(count: int) -> onnx.ModelProto:
-    """Convolutions for the DLA, each followed by an operator that only the GPU has."""
+    """Return a chain of convolutions, each followed by an operator that only the GPU has."""
     net = OnnxBuilder()
     x = net.input("images", 1, 16, 16, 16)
     for piece in range(count):

@@ -16,7 +16,7 @@ _UUID = re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", re.IGNORECA
 
 
 class Redactor:
-    """Replaces every absolute path, the user's and host's names, and device identifiers."""
+    """A filter that masks absolute paths, the user's and host's names, and device identifiers."""
 
     def __init__(self, *folders: Path) -> None:
         # These are named outright because a space in one would end the general pattern's match.
@@ -35,6 +35,6 @@ class Redactor:
 
 
 def _any_of(words: set[str], pattern: str) -> re.Pattern[str]:
-    """The longest word is tried first. With no words, nothing matches."""
+    """Compile `pattern` around a choice of the words, longest first. No words match nothing."""
     choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
     return re.compile(pattern.format(choices or "(?!)"))

@@ -1,6 +1,7 @@
-"""What `doctor --deep` observed, before any judgement, and the file that `--out` keeps it in.
+"""The raw observations of `doctor --deep`, and the file in which `--out` saves them.
 
-The file is JSON in format 1. Its records may only gain fields with defaults.
+The file is JSON in format 1, whose keys are the field names here. So the records may only gain
+fields with defaults.
 """
 
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Plan, Precision
 
 Purpose = Literal["placement", "format", "fallback", "limit"]
+"""What an engine tests: a requested placement, an I/O format, fallback or the subgraph limit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,7 @@ class Machine:
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """One task in TensorRT's process. With neither a reply nor an error, it was skipped."""
+    """The record of one task in TensorRT's process. A skipped task has no reply and no error."""
 
     reply: dict[str, Any] | None = None
     error: str | None = None
@@ -62,7 +64,7 @@ class LayerAnswer:
 
 @dataclass(frozen=True, kw_only=True)
 class CaseRecord:
-    """One rule case. With neither layers nor an error, time ran out before it."""
+    """The answers for one rule case. It has neither layers nor an error if time ran out first."""
 
     name: str
     graph: Graph
@@ -73,7 +75,7 @@ class CaseRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class EngineRecord:
-    """One plan, built and then run on the first core."""
+    """The record of building one plan and running its engine on the first DLA core."""
 
     name: str
     purpose: Purpose
@@ -85,7 +87,7 @@ class EngineRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class Power:
-    """What the rails showed while the board was idle."""
+    """The readings of the power rails while the board was idle."""
 
     rails: Mapping[str, float] = field(default_factory=dict)
     unreadable: int = 0
@@ -99,14 +101,14 @@ class Recording:
     machine: Machine
     cases: tuple[CaseRecord, ...]
     case_steps: tuple[Step, ...]
-    """The processes that were asked about the cases. Their logs keep only warnings and errors."""
+    """The tasks that asked about the rule cases. Their logs keep only warnings and errors."""
 
     engines: tuple[EngineRecord, ...]
     other_cores: Mapping[int, Step]
-    """The first engine that worked, run again on each further DLA core."""
+    """The runs of the first working engine on each further DLA core, by the core's number."""
 
     load: Step
-    """That engine running flat out. The reply holds the fields of an `UnderLoad`."""
+    """The run of that engine at full speed. The reply holds the fields of an `UnderLoad`."""
 
     power: Power
     reference_error: str | None = None
@@ -117,8 +119,8 @@ class Recording:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
-    """The contents of the file."""
+class DoctorReport:
+    """The contents of the file: the recording, and the findings of the release that wrote it."""
 
     format: Literal[1]
     dlasplit: str
@@ -126,14 +128,14 @@ class Report:
     recording: Recording
 
 
-_REPORT = TypeAdapter(Report)
+_REPORT = TypeAdapter(DoctorReport)
 
 
-def write_report(report: Report, path: Path) -> None:
+def write_report(report: DoctorReport, path: Path) -> None:
     write_whole(path, _REPORT.dump_json(report, exclude_defaults=True).decode() + "\n")
 
 
-def read_report(path: Path) -> Report:
+def read_report(path: Path) -> DoctorReport:
     try:
         return _REPORT.validate_json(path.read_bytes())
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""What `doctor` finds. `--json` prints these under the same names."""
+"""The records that `doctor` returns. `--json` prints them with their field names as keys."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,7 +20,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """All findings. A machine is healthy if none of them is a fault."""
+    """All findings on a machine, which is healthy if none of them is a fault."""
 
     healthy: bool
     findings: tuple[Finding, ...]

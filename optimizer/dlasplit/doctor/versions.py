@@ -7,6 +7,7 @@ from dlasplit_workers.release import release
 
 
 def versions() -> dict[str, str]:
+    """Return this installation's versions of dlasplit, Ray and Python."""
     try:
         ray = version("ray")
     except PackageNotFoundError:

@@ -148,7 +148,7 @@ def _against_baselines(best: Result, summary: Summary) -> Iterator[str]:
 
 
 def _trade(trade: Trade, best: Result, gpu_only: Result) -> Iterator[str]:
-    """Say how much GPU time the best plan frees against the GPU-only engine, and at what latency."""
+    """Say how much GPU time the best plan frees against the GPU-only one, and at what latency."""
     if best.trial == gpu_only.trial:
         return
     if (freed_ms := trade.gpu_freed_ms) is None:

@@ -56,7 +56,7 @@ def cost(border: Border) -> str:
 
 
 def fix(cause: Cause) -> str:
-    """Say how to remove a cause, by hand or with a rewrite. The text is empty if no way is known."""
+    """Say how to remove a cause, by hand or with a rewrite, if a way is known."""
     sentences = [cause.fix] if cause.fix else []
     if cause.rewrites:
         sentences.append(f"`dlasplit rewrite` fixes this ({', '.join(cause.rewrites)}).")

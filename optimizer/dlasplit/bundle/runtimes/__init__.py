@@ -1,1 +1,1 @@
-"""What each runtime needs beside the engine. Each gets a folder of its name within the bundle."""
+"""The files that each runtime needs beside the engine, in a folder of the runtime's name."""

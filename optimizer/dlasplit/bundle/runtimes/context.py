@@ -1,4 +1,4 @@
-"""What a runtime's files are made from."""
+"""The facts about an exported trial from which a runtime's files are made."""
 
 import re
 from collections.abc import Mapping
@@ -11,16 +11,19 @@ from dlasplit_workers.board import ENGINE_FILE, Probe, Workload
 
 
 def engine_name(*, timing_only: bool) -> str:
+    """Return the engine's file name, which warns of placeholder INT8 ranges if it has them."""
     return "timing-only.engine" if timing_only else ENGINE_FILE
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExportContext:
+    """All that a runtime's writer knows about the exported trial and its bundle."""
+
     bundle: Path
-    """It holds all else but the manifest already, and is moved once it is whole."""
+    """The draft folder. It already holds the common files but the manifest, and is moved later."""
 
     model_name: str
-    """Of the user's file."""
+    """The name of the user's model file."""
 
     engine: str | None
     """The engine's file in the bundle, if it has one."""
@@ -33,20 +36,23 @@ class ExportContext:
 
     timing_only: bool
     images: Mapping[str, Any] | None
-    """How images become inputs, as a space file says it."""
+    """How images become inputs, as the `images` section of a space file gives it."""
 
     @property
     def engine_file(self) -> str:
         """The bundle's engine, or else the one that build_engine.py will put there."""
-        return self.engine or f"rebuilt{'-timing-only' * self.timing_only}.engine"
+        if self.engine:
+            return self.engine
+        return "rebuilt-timing-only.engine" if self.timing_only else "rebuilt.engine"
 
     @property
     def first_commands(self) -> list[str]:
-        """What it takes for `engine_file` to exist."""
+        """The commands that create `engine_file`, if the bundle lacks it."""
         return [] if self.engine else ["python3 build_engine.py"]
 
     @property
-    def rebuilding(self) -> str:
+    def rebuild_command(self) -> str:
+        """The command that builds the engine again, over `engine_file`."""
         return f"python3 build_engine.py --out {self.engine_file}"
 
     @property
@@ -56,7 +62,7 @@ class ExportContext:
 
     @property
     def dla_core(self) -> int | None:
-        """The core to load the engine on, unless it is all the GPU's."""
+        """The DLA core to load the engine on, or `None` if it runs on the GPU alone."""
         # A rebuilt engine may get layers onto the DLA that the measured one did not.
         choices = self.placement if self.engine else self.plan.layers
         return self.workload.dla_core if has_dla(choices) else None
@@ -67,11 +73,11 @@ class ExportContext:
 
     @property
     def precisions(self) -> set[Precision]:
-        """Those that the plan asks for."""
+        """The precisions that the plan asks for."""
         return {choice.precision for choice in self.plan.layers.values()}
 
     def engine_type(self, tensor: str) -> str:
-        """NumPy's name for the type in which the engine takes or gives a tensor."""
+        """Return NumPy's name for the type in which the engine takes or gives a tensor."""
         for port in self.plan.options.io:
             if port.tensor == tensor:
                 return {"fp16": "float16", "int8": "int8"}[port.type]

@@ -32,6 +32,7 @@ inline const std::map<std::string, float> scales{{{scales}}};
 
 
 def write(context: ExportContext, folder: Path) -> Instructions:
+    """Copy the loader's sources, and write `bundle.h` for this engine."""
     for source in _SOURCES.iterdir():
         shutil.copyfile(source, folder / source.name)
     scales = _scales(context).items()
@@ -57,7 +58,7 @@ def write(context: ExportContext, folder: Path) -> Instructions:
 
 
 def _scales(context: ExportContext) -> dict[str, float]:
-    """A tensor that is INT8 in the model itself holds plain integers."""
+    """Return the scale of each INT8 input and output. It is 1 for one that is INT8 in the model."""
     graph = context.workload.graph
-    whole = (t for t in (*graph.inputs, *graph.outputs) if graph.tensors[t].dtype == "int8")
-    return dict.fromkeys(whole, 1.0) | io_scales(context.workload, context.plan)
+    integers = (name for name in (*graph.inputs, *graph.outputs) if graph.tensors[name].dtype == "int8")
+    return dict.fromkeys(integers, 1.0) | io_scales(context.workload, context.plan)

@@ -5,7 +5,7 @@ from pathlib import Path
 from dlasplit.bundle.runtimes.context import ExportContext
 from dlasplit.bundle.runtimes.deepstream_input import Keys, input_keys
 from dlasplit.bundle.runtimes.instructions import Instructions, quoted
-from dlasplit.bundle.runtimes.layers import typed_choices, unreached
+from dlasplit.bundle.runtimes.layers import typed_choices, unnamed_layer_warnings
 from dlasplit.bundle.runtimes.literals import key_file_item
 from dlasplit_spaces.plan import BuildOptions
 from dlasplit_workers.board import CALIBRATION_FILE
@@ -16,6 +16,8 @@ _RAW_OUTPUTS: Keys = {"gie-unique-id": 1, "network-type": 100, "output-tensor-me
 
 
 def write(context: ExportContext, folder: Path) -> Instructions:
+    """Write the config. It names the ONNX file only if nvinfer's own build would follow the plan.
+    """
     inputs, warnings = input_keys(context)
     building = _building_keys(context)
     notes = [
@@ -29,12 +31,12 @@ def write(context: ExportContext, folder: Path) -> Instructions:
         )
     else:
         building = {"onnx-file": "../model.onnx", **building}
-        warnings += unreached(context, "nvinfer's own build")
+        warnings += unnamed_layer_warnings(context, "nvinfer's own build")
         notes.append(
             "If the engine does not load, nvinfer builds one from `onnx-file`, with builder flags "
             "of its own. Its speed and accuracy are then unmeasured."
         )
-    caveat = ", for timing only: its outputs are wrong" * context.timing_only
+    caveat = ", for timing only: its outputs are wrong" if context.timing_only else ""
     sections = {
         f"The engine{caveat}": _engine_keys(context),
         "Used only if the engine does not load, and there is an onnx-file": building,
@@ -58,26 +60,27 @@ def _engine_keys(context: ExportContext) -> Keys:
 
 
 def _building_keys(context: ExportContext) -> Keys:
+    """Return the keys that nvinfer uses only when it builds an engine itself."""
     lowest = next(precision for precision in _NETWORK_MODES if precision in context.precisions)
     keys: Keys = {"network-mode": _NETWORK_MODES[lowest]}
     if lowest == "int8" and (context.bundle / CALIBRATION_FILE).exists():
         keys["int8-calib-file"] = f"../{CALIBRATION_FILE}"
     if context.plan.options.workspace_mib is not None:
         keys["workspace-size"] = context.plan.options.workspace_mib
-    if (choices := typed_choices(context)) and not _with_colons(context):
+    if (choices := typed_choices(context)) and not _names_with_colons(context):
         items = (f"{name}:{choice.precision}:{choice.device}" for name, choice in choices.items())
         keys["layer-device-precision"] = ";".join(map(key_file_item, items))
     return keys
 
 
 def _obstacle(context: ExportContext) -> str | None:
-    """Why an engine of nvinfer's own making would not be the plan."""
+    """Return the reason why an engine that nvinfer builds would differ from the plan, if any."""
     options = context.plan.options
     if context.timing_only:
         return "it has no placeholder INT8 ranges"
     if "int8" in context.precisions and not (context.bundle / CALIBRATION_FILE).exists():
         return f"the bundle has no {CALIBRATION_FILE}"
-    if names := _with_colons(context):
+    if names := _names_with_colons(context):
         return f"in DeepStream 6, layer-device-precision cuts {quoted(names)} at the first colon"
     if {"int8", "fp16"} <= context.precisions:
         return "in DeepStream 6, its INT8 mode leaves FP16 off, and the plan has both"
@@ -86,7 +89,7 @@ def _obstacle(context: ExportContext) -> str | None:
     return None
 
 
-def _with_colons(context: ExportContext) -> list[str]:
+def _names_with_colons(context: ExportContext) -> list[str]:
     return [name for name in typed_choices(context) if ":" in name]
 
 
@@ -99,11 +102,12 @@ def _key_file(sections: dict[str, Keys]) -> str:
 
 
 def _pipeline(config: str, inputs: Keys) -> str:
+    """Return a GStreamer command that runs the config on a video."""
     elements = [
         "nvurisrcbin uri=file:///path/to/video.mp4",
         "mux.sink_0 nvstreammux name=mux batch-size=1 width=1280 height=720",
-        *["nvdspreprocess config-file=preprocess.txt"] * ("input-tensor-from-meta" in inputs),
-        f"nvinfer config-file-path=deepstream/{config}",
-        "fakesink",
     ]
+    if "input-tensor-from-meta" in inputs:
+        elements.append("nvdspreprocess config-file=preprocess.txt")
+    elements += [f"nvinfer config-file-path=deepstream/{config}", "fakesink"]
     return f"gst-launch-1.0 {' ! '.join(elements)}"

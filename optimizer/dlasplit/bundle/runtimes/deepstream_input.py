@@ -12,7 +12,7 @@ _BILINEAR = 1
 
 
 def input_keys(context: ExportContext) -> tuple[Keys, list[str]]:
-    """With a warning for each way in which nvinfer's input will differ from the study's."""
+    """Return nvinfer's input keys, and a warning if its input will differ from the study's."""
     graph = context.workload.graph
     first = graph.inputs[0]
     shape = graph.tensors[first].shape or ()
@@ -27,32 +27,33 @@ def input_keys(context: ExportContext) -> tuple[Keys, list[str]]:
     if channels not in (1, 3):
         _, height, width, channels = shape
         keys = {"network-input-order": 1, "infer-dims": f"{channels};{height};{width}"}
-    how = ImageSection.model_validate(dict(context.images or {}))
-    keys["model-color-format"] = _COLOR_FORMATS["grey" if channels == 1 else how.channels]
+    images = ImageSection.model_validate(dict(context.images or {}))
+    keys["model-color-format"] = _COLOR_FORMATS["grey" if channels == 1 else images.channels]
     if context.images is None:
         return keys, [
             "The study does not say how images become inputs, so nvinfer will pass pixels from 0 "
             "to 255. Set net-scale-factor, offsets and model-color-format in its config."
         ]
-    means = how.mean * channels if len(how.mean) == 1 else how.mean
-    keys["net-scale-factor"] = f"{how.scale / fmean(how.std):.9g}"
+    means = images.mean * channels if len(images.mean) == 1 else images.mean
+    keys["net-scale-factor"] = f"{images.scale / fmean(images.std):.9g}"
     if any(means):
-        keys["offsets"] = ";".join(f"{mean / how.scale:.9g}" for mean in means)
+        keys["offsets"] = ";".join(f"{mean / images.scale:.9g}" for mean in means)
     keys["scaling-filter"] = _BILINEAR
-    if how.resize == "letterbox":
+    if images.resize == "letterbox":
         keys |= {"maintain-aspect-ratio": 1, "symmetric-padding": 1}
-    return keys, _differences(how)
+    return keys, _differences(images)
 
 
-def _differences(how: ImageSection) -> list[str]:
+def _differences(images: ImageSection) -> list[str]:
+    """Return a warning that lists what nvinfer cannot do of the study's preprocessing, if any."""
     ways = []
-    if len(set(how.std)) > 1:
-        error = max(abs(std / fmean(how.std) - 1) for std in how.std)
+    if len(set(images.std)) > 1:
+        error = max(abs(std / fmean(images.std) - 1) for std in images.std)
         ways.append(f"has one std for all channels, which is off by up to {error:.1%}")
-    if how.resize == "crop":
+    if images.resize == "crop":
         ways.append("stretches the whole frame, where the study cropped")
-    if how.resize == "letterbox" and how.pad:
-        ways.append(f"pads with black, where the study had grey {how.pad}")
+    if images.resize == "letterbox" and images.pad:
+        ways.append(f"pads with black, where the study had grey {images.pad}")
     if not ways:
         return []
     return [

@@ -1,4 +1,4 @@
-"""What the user is told about a runtime's files."""
+"""The instructions that go with a runtime's files, in the terminal and in its README."""
 
 import textwrap
 from collections.abc import Sequence
@@ -9,35 +9,37 @@ from dlasplit_spaces.text import some
 
 @dataclass(frozen=True)
 class Instructions:
+    """How to run the engine in one runtime, and what to bear in mind."""
+
     commands: Sequence[str]
-    """To run in the bundle's folder on the board, in this order."""
+    """The commands to run, in this order, in the bundle's folder on the board."""
 
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
-    renewal: Sequence[str] = ()
+    rebuild_commands: Sequence[str] = ()
     """The commands that put a newly built engine where the runtime looks for it."""
 
     def page(self, title: str) -> str:
-        """As Markdown, to go with the files to the board."""
+        """Return the instructions as the Markdown of a README."""
         parts = [
             f"# {title}",
             *(_wrapped(f"**Warning.** {warning}") for warning in self.warnings),
             "On the board, in the bundle's folder:",
-            _listed(self.commands),
+            _shell_block(self.commands),
             *map(_wrapped, self.notes),
             "If the engine does not load, as after a JetPack upgrade, build it again in its place:",
-            _listed(self.renewal),
+            _shell_block(self.rebuild_commands),
         ]
         return "\n\n".join(parts) + "\n"
 
 
 def quoted(names: Sequence[str]) -> str:
-    """The first few, on one line whatever they hold."""
+    """List the first few names, quoted so that they stay on one line whatever they hold."""
     return some([repr(name) for name in names])
 
 
-def _listed(commands: Sequence[str]) -> str:
+def _shell_block(commands: Sequence[str]) -> str:
     return "\n".join(("```sh", *commands, "```"))
 
 

@@ -18,22 +18,22 @@ _SEVERAL_LAYERS = {
 
 
 def typed_choices(context: ExportContext) -> dict[str, Choice]:
-    """The choices of the nodes that take a precision. Indices, masks and casts keep their types."""
+    """Return the choices of the nodes that take a precision. Indices, masks and casts do not."""
     if context.plan.automatic:
         return {}
     graph = context.workload.graph
-    return {n.name: context.plan.layers[n.name] for n in graph.nodes if _is_typed(graph, n)}
+    return {node.name: context.plan.layers[node.name] for node in graph.nodes if _is_typed(graph, node)}
 
 
-def unreached(context: ExportContext, builder: str) -> list[str]:
-    """A warning, if the plan has layers whose choice a request by name cannot be sure to carry."""
+def unnamed_layer_warnings(context: ExportContext, builder: str) -> list[str]:
+    """Return a warning if the plan has layers that `builder` may be unable to reach by name."""
     plan = context.plan
     if plan.automatic or context.precisions == {"fp32"}:
         return []
     names = [node.name for node in context.workload.graph.nodes if node.op in _SEVERAL_LAYERS]
     if not names:
         return []
-    devices = ", and on the DLA if it takes them" * context.asks_for_dla
+    devices = ", and on the DLA if it takes them" if context.asks_for_dla else ""
     return [
         f"TensorRT may make several layers of {quoted(names)}, and {builder} can name only one of "
         f"each. The others run in any precision{devices}. build_engine.py asks for the exact plan."

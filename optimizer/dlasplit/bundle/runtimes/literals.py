@@ -1,4 +1,4 @@
-"""Users' names as literals of other languages."""
+"""Quoting users' layer and tensor names as literals of other languages."""
 
 import re
 
@@ -8,10 +8,10 @@ _KEY_FILE_ESCAPES = {"\\": r"\\", ";": r"\;", "\n": r"\n", "\r": r"\r", "\t": r"
 
 
 def c_string(text: str) -> str:
-    """For C++, and for protobuf's text format."""
+    """Return a string literal that both C++ and protobuf's text format read as `text`."""
     return '"' + "".join(chr(b) if b in _PLAIN else f"\\{b:03o}" for b in text.encode()) + '"'
 
 
 def key_file_item(text: str) -> str:
-    """One item of a list in a GLib key file."""
+    """Escape a text for use as one item of a list in a GLib key file."""
     return re.sub(r"[\\;\n\r\t]|^ ", lambda found: _KEY_FILE_ESCAPES[found[0]], text)

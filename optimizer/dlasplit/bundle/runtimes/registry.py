@@ -1,4 +1,4 @@
-"""The writer of each runtime's files."""
+"""The table of runtimes, each with the function that writes its files."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -24,19 +24,22 @@ _log = logging.getLogger(__name__)
 
 
 def add_files(runtime: Runtime, context: ExportContext) -> str:
-    """Gives what to tell the user once the bundle is in its place."""
+    """Write a runtime's files and README, and return the next step to tell the user."""
     if runtime == "python":
         return "The bundle's load_engine.py runs the engine from Python."
     check_takes_model(runtime, context.workload.graph)
     folder = context.bundle / runtime
     folder.mkdir()
-    advice = _WRITERS[runtime](context, folder)
-    for warning in advice.warnings:
+    instructions = _WRITERS[runtime](context, folder)
+    for warning in instructions.warnings:
         _log.warning("%s", warning)
-    whole = replace(
-        advice,
-        warnings=[*[_TIMING_ONLY] * context.timing_only, *advice.warnings],
-        renewal=advice.renewal or [context.rebuilding],
+    warnings = instructions.warnings
+    if context.timing_only:
+        warnings = [_TIMING_ONLY, *warnings]
+    readme = replace(
+        instructions,
+        warnings=warnings,
+        rebuild_commands=instructions.rebuild_commands or [context.rebuild_command],
     )
-    (folder / "README.md").write_text(whole.page(f"The engine in {runtime}"), encoding="utf-8")
-    return f"Next, in the bundle's folder on the board: {' && '.join(advice.commands)}"
+    (folder / "README.md").write_text(readme.page(f"The engine in {runtime}"), encoding="utf-8")
+    return f"Next, in the bundle's folder on the board: {' && '.join(instructions.commands)}"

@@ -22,6 +22,7 @@ _TYPES = {
 
 
 def write(context: ExportContext, folder: Path) -> Instructions:
+    """Write the model's folder in the repository, with its config and a copy of any engine."""
     name = _model_name(context)
     (folder / name).mkdir()
     config = "".join(f"{line}\n" for line in _config(name, context))
@@ -38,16 +39,18 @@ def write(context: ExportContext, folder: Path) -> Instructions:
         f"The model is called {name}. Requests have the engine's whole shapes, batch included. "
         "Triton's own TensorRT must be the one that built the engine."
     )
-    return Instructions(commands, [note], renewal=[build])
+    return Instructions(commands, [note], rebuild_commands=[build])
 
 
 def _model_name(context: ExportContext) -> str:
-    """It is also a folder's name, and a part of URLs."""
+    """Return a name for the model that is safe as a folder's name and as a part of a URL."""
     stem = re.sub(r"[^A-Za-z0-9_-]+", "_", Path(context.model_name).stem)[:100].strip("_-")
-    return (stem or "model") + "-timing-only" * context.timing_only
+    name = stem or "model"
+    return f"{name}-timing-only" if context.timing_only else name
 
 
 def _config(name: str, context: ExportContext) -> Iterator[str]:
+    """Yield the lines of `config.pbtxt`."""
     graph = context.workload.graph
     yield f"name: {c_string(name)}"
     yield 'platform: "tensorrt_plan"'

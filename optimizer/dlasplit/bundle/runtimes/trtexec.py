@@ -7,12 +7,12 @@ from typing import get_args
 
 from dlasplit.bundle.runtimes.context import ExportContext, engine_name
 from dlasplit.bundle.runtimes.instructions import Instructions, quoted
-from dlasplit.bundle.runtimes.layers import typed_choices, unreached
+from dlasplit.bundle.runtimes.layers import typed_choices, unnamed_layer_warnings
 from dlasplit_spaces.plan import TacticSource
 from dlasplit_workers.board import CALIBRATION_FILE, TIMING_CACHE_FILE
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1
-"""In bytes, under Linux with pages of 4 KiB."""
+"""The most bytes in one command-line argument, under Linux with pages of 4 KiB."""
 
 _TYPES_IN_8 = {"float32": "fp32", "float16": "fp16", "int8": "int8", "int32": "int32"}
 _TYPES_IN_10 = _TYPES_IN_8 | {
@@ -34,12 +34,13 @@ bundle=$(dirname "$0")/..
 
 
 class _Inexpressible(Exception):
-    """Why no command line gives the plan."""
+    """No trtexec command line builds the plan. The message gives the reason."""
 
 
 def write(context: ExportContext, folder: Path) -> Instructions:
+    """Write `run.sh` and, if a trtexec command can build the plan, `build.sh`."""
     core = [] if context.dla_core is None else [f"--useDLACore={context.dla_core}"]
-    load = [_path("--loadEngine", context.engine_file), *core, "--noDataTransfers"]
+    load = [_path_flag("--loadEngine", context.engine_file), *core, "--noDataTransfers"]
     _write_script(folder / "run.sh", "Times the engine, without copies to and from the host.", load)
     commands = [*context.first_commands, "sh trtexec/run.sh"]
     try:
@@ -49,25 +50,27 @@ def write(context: ExportContext, folder: Path) -> Instructions:
         return Instructions(commands, warnings=[warning])
     note = (
         "`sh trtexec/build.sh` builds the plan anew, as "
-        f"{_built(context)}. Its flags are TensorRT {context.probe.identity.tensorrt}'s."
+        f"{_built_engine(context)}. Its flags are TensorRT {context.probe.identity.tensorrt}'s."
     )
-    return Instructions(commands, [note], unreached(context, "trtexec/build.sh"))
+    return Instructions(commands, [note], unnamed_layer_warnings(context, "trtexec/build.sh"))
 
 
 def _write_build(context: ExportContext, script: Path) -> None:
-    files = [_path("--onnx", "model.onnx"), _path("--saveEngine", _built(context))]
+    files = [_path_flag("--onnx", "model.onnx"), _path_flag("--saveEngine", _built_engine(context))]
     # Without a cache, trtexec gives placeholder ranges.
     if "int8" in context.precisions and not context.timing_only:
         if not (context.bundle / CALIBRATION_FILE).exists():
             raise _Inexpressible(f"it has INT8 layers, and the bundle no {CALIBRATION_FILE}")
-        files.append(_path("--calib", CALIBRATION_FILE))
+        files.append(_path_flag("--calib", CALIBRATION_FILE))
     setup = ""
     if (context.bundle / TIMING_CACHE_FILE).exists():
         setup = f'cp "$bundle/{TIMING_CACHE_FILE}" "$bundle/trtexec/" # trtexec writes to it\n'
-        files.append(_path("--timingCacheFile", f"trtexec/{TIMING_CACHE_FILE}"))
+        files.append(_path_flag("--timingCacheFile", f"trtexec/{TIMING_CACHE_FILE}"))
     groups = _precision_flags, _device_flags, _option_flags, _io_flags
     flags = [flag for group in groups for flag in group(context)]
-    purpose = "Builds the plan" + " with placeholder INT8 ranges" * context.timing_only
+    purpose = "Builds the plan"
+    if context.timing_only:
+        purpose += " with placeholder INT8 ranges"
     _write_script(script, f"{purpose}, and times it.", [*files, *map(shlex.quote, flags)], setup)
 
 
@@ -98,13 +101,15 @@ def _device_flags(context: ExportContext) -> Iterator[str]:
 
 def _option_flags(context: ExportContext) -> Iterator[str]:
     options = context.plan.options
-    pools = [f"dlaSRAM:{options.dla_sram_kib / 1024}"] * context.asks_for_dla
+    pools = []
+    if context.asks_for_dla:
+        pools.append(f"dlaSRAM:{options.dla_sram_kib / 1024}")
     if options.workspace_mib is not None:
         pools.append(f"workspace:{options.workspace_mib}")
     if pools:
         yield f"--memPoolSize={','.join(pools)}"
     if (sources := options.tactic_sources) is not None:
-        signed = (("+" if one in sources else "-") + one.upper() for one in get_args(TacticSource))
+        signed = (("+" if source in sources else "-") + source.upper() for source in get_args(TacticSource))
         yield f"--tacticSources={','.join(signed)}"
     if options.optimization_level is not None:
         if context.tensorrt < (8, 6):
@@ -116,7 +121,8 @@ def _option_flags(context: ExportContext) -> Iterator[str]:
 
 
 def _io_flags(context: ExportContext) -> Iterator[str]:
-    """Each flag lists all of the inputs, or all of the outputs, in the model's order."""
+    """Yield the I/O format flags. Each must list all inputs or all outputs, in the model's order.
+    """
     graph = context.workload.graph
     known = _TYPES_IN_10 if context.tensorrt >= (10, 0) else _TYPES_IN_8
     formats = {port.tensor: port.format for port in context.plan.options.io}
@@ -133,6 +139,7 @@ def _io_flags(context: ExportContext) -> Iterator[str]:
 
 
 def _by_layer(flag: str, values: Mapping[str, str], context: ExportContext) -> str:
+    """Return a flag with a value for each layer name, or raise if trtexec could not parse it."""
     # A star is a wildcard anywhere in a name from TensorRT 10 on, and before that only alone.
     special = ",'*" if context.tensorrt >= (10, 0) else ",'"
     if odd := [name for name in values if name == "*" or any(c in name for c in special)]:
@@ -143,11 +150,11 @@ def _by_layer(flag: str, values: Mapping[str, str], context: ExportContext) -> s
     return argument
 
 
-def _built(context: ExportContext) -> str:
+def _built_engine(context: ExportContext) -> str:
     return f"trtexec/{engine_name(timing_only=context.timing_only)}"
 
 
-def _path(flag: str, name: str) -> str:
+def _path_flag(flag: str, name: str) -> str:
     return f'{flag}="$bundle/{name}"'
 
 

@@ -1,4 +1,4 @@
-"""The engine behind the JSON header from which Ultralytics learns the task and the DLA core."""
+"""An engine for Ultralytics, which reads the task and the DLA core from a JSON header before it."""
 
 import ast
 import json
@@ -15,12 +15,14 @@ from dlasplit.bundle.runtimes.sources import add_header
 from dlasplit.strict_json import to_json
 
 _LITERALS = ("stride", "names", "args", "end2end", "kpt_shape", "kpt_names")
-"""The values that are not text. An ONNX export holds each as Python prints it."""
+"""The metadata keys whose values are not text. An ONNX export holds them as Python literals."""
 
 _NEEDED = ("task", "stride", "names")
 
 
 def write(context: ExportContext, folder: Path) -> Instructions:
+    """Write the header, the script that adds it and, if the bundle has an engine, the two joined.
+    """
     header = _header(context)
     (folder / add_header.HEADER).write_text(to_json(header, indent=2) + "\n", encoding="ascii")
     shutil.copyfile(add_header.__file__, folder / "add_header.py")
@@ -37,13 +39,14 @@ def write(context: ExportContext, folder: Path) -> Instructions:
             f"The model's metadata has no {', '.join(missing)}, which Ultralytics' own exports "
             f"carry. Complete ultralytics/{add_header.HEADER}, then run `{finish}`."
         )
-    note = f"`dla` in {add_header.HEADER} is the core. After a change there, run `{finish}`."
-    return Instructions(
-        commands, [note] * ("dla" in header), warnings, [context.rebuilding, finish]
-    )
+    notes = []
+    if "dla" in header:
+        notes.append(f"`dla` in {add_header.HEADER} is the core. After a change there, run `{finish}`.")
+    return Instructions(commands, notes, warnings, [context.rebuild_command, finish])
 
 
 def _header(context: ExportContext) -> dict[str, Any]:
+    """Return the model's metadata, with the engine's shapes and DLA core."""
     batch, channels, *size = context.workload.graph.tensors["images"].shape or ()
     header = _metadata(context.bundle / "model.onnx")
     # The export may have had dynamic shapes. The engine's are fixed.
@@ -56,8 +59,11 @@ def _header(context: ExportContext) -> dict[str, Any]:
 
 
 def _metadata(model: Path) -> dict[str, Any]:
-    """Less any value that is damaged, since some releases of Ultralytics evaluate such text."""
-    metadata: dict[str, Any] = {one.key: one.value for one in onnx.load(model).metadata_props}
+    """Return the ONNX file's metadata, with its literals parsed.
+
+    A damaged literal is left out, since some releases of Ultralytics evaluate such text.
+    """
+    metadata: dict[str, Any] = {entry.key: entry.value for entry in onnx.load(model).metadata_props}
     for key in _LITERALS:
         with suppress(KeyError, ValueError, SyntaxError, TypeError):
             value = json.loads(json.dumps(ast.literal_eval(metadata.pop(key))))

@@ -111,7 +111,7 @@ def _changes(pairs: Sequence[_Pair]) -> tuple[Change, ...]:
 
 
 def _shared_plans(a: Snapshot, b: Snapshot) -> Iterator[SharedPlan]:
-    """Yield the plans that both studies measured, even if their exports name the nodes otherwise."""
+    """Yield the plans that both studies measured, even under other names for the nodes."""
 
     def key(plan: Plan) -> Hashable:
         return plan.automatic, plan.options, frozenset(plan.layers.items())

@@ -12,7 +12,7 @@ _log = logging.getLogger(__name__)
 
 
 def measure_engine_file(path: Path) -> tuple[Trace, LayerList | None, Profile | None]:
-    """Return an engine's facts and latency, its layers and its profile, as a log would give them."""
+    """Load and time an engine. Return its facts and latency, its layers and its profile."""
     _log.debug("Timing %s", path.name)
     try:
         identity, run = load_and_time(path)

@@ -15,7 +15,7 @@ HEADER = "header.json"
 
 
 def add_header(header: object, engine: Path, out: Path) -> None:
-    """A header that the engine has already is replaced."""
+    """Write the header and the engine to `out`. Any header that the engine has is replaced."""
     data = engine.read_bytes()
     end = 4 + int.from_bytes(data[:4], "little")
     if data[4:5] == b"{" and data[end - 1 : end] == b"}":
@@ -36,7 +36,7 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"Cannot use {error.filename or arguments.out}: {error.strerror}. Check the path.")
     except ValueError as error:
-        sys.exit(f"{HEADER} is not JSON ({error}). Mend it, or export the bundle again.")
+        sys.exit(f"{HEADER} is not JSON ({error}). Fix it, or export the bundle again.")
     print(f"Wrote {arguments.out}")
 
 

@@ -129,14 +129,18 @@ inline void pack(const Layout& layout, const float* values, void* memory) {
     std::fill_n(static_cast<std::byte*>(memory), layout.bytes(), std::byte{});
     detail::withType(layout.type, [&](auto zero) {
         auto* stored = static_cast<decltype(zero)*>(memory);
-        detail::walk(layout, [&](auto at) { detail::store(*values++ / layout.scale, stored[at]); });
+        detail::walk(layout, [&](auto index) {
+            detail::store(*values++ / layout.scale, stored[index]);
+        });
     });
 }
 
 inline void unpack(const Layout& layout, const void* memory, float* values) {
     detail::withType(layout.type, [&](auto zero) {
         const auto* stored = static_cast<const decltype(zero)*>(memory);
-        detail::walk(layout, [&](auto at) { *values++ = detail::load(stored[at]) * layout.scale; });
+        detail::walk(layout, [&](auto index) {
+            *values++ = detail::load(stored[index]) * layout.scale;
+        });
     });
 }
 
