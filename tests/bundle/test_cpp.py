@@ -11,7 +11,7 @@ import pytest
 
 from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BuildOptions, Port
-from tests.bundle.shipments import IMAGE, MIXED, chain, export_runtime
+from tests.bundle.exporting import IMAGE, MIXED, chain, export_runtime
 
 TYPES = ["float32", "float16", "int8", "uint8", "int32", "int64", "bool"]
 NAME = 'in"put\\\n??/ é1 */'

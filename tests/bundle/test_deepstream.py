@@ -12,7 +12,7 @@ from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BuildOptions
 from dlasplit_spaces.samples.images import ImageReader
 from dlasplit_spaces.space.definition import ImageSection
-from tests.bundle.shipments import MIXED, chain, export_runtime
+from tests.bundle.exporting import MIXED, chain, export_runtime
 
 
 def config(bundle, *arguments, **settings):

@@ -9,7 +9,7 @@ from google.protobuf import text_format
 from dlasplit import InputError
 from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BuildOptions, Port
-from tests.bundle.shipments import ENGINE, MIXED, chain, readme, export_runtime
+from tests.bundle.exporting import ENGINE, MIXED, chain, export_runtime, readme
 
 
 def config(folder, name="net"):

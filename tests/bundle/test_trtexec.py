@@ -9,7 +9,7 @@ import pytest
 
 from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BuildOptions, Port
-from tests.bundle.shipments import MIXED, chain, readme, export_runtime
+from tests.bundle.exporting import MIXED, chain, export_runtime, readme
 
 _PLAIN = chain(list(MIXED))
 MASKED = {

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from dlasplit import InputError
-from tests.bundle.shipments import ENGINE, IMAGE, MIXED, chain, readme, export_runtime
+from tests.bundle.exporting import ENGINE, IMAGE, MIXED, chain, export_runtime, readme
 
 EXPORTED = {
     "task": "detect",
