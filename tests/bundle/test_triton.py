@@ -17,7 +17,9 @@ def config(folder, name="net"):
 
 
 def test_the_repository(bundle):
-    folder = export_runtime("triton", bundle, options=BuildOptions(io=(Port("images", "fp16", "linear"),)))
+    folder = export_runtime(
+        "triton", bundle, options=BuildOptions(io=(Port("images", "fp16", "linear"),))
+    )
     assert (folder / "net/1/model.plan").read_bytes() == ENGINE
     assert config(folder) == (
         'name: "net" platform: "tensorrt_plan" max_batch_size: 0 '

@@ -52,7 +52,9 @@ def test_a_mixed_plan_names_each_precision_and_the_gpus_layers(bundle):
 
 
 def test_a_baseline_names_no_layer(bundle):
-    folder = export_runtime("trtexec", bundle, {"a,b": "dla:fp16"}, automatic=True, tensorrt="8.5.2.2")
+    folder = export_runtime(
+        "trtexec", bundle, {"a,b": "dla:fp16"}, automatic=True, tensorrt="8.5.2.2"
+    )
     build = flags(folder / "build.sh")
     assert {"--fp16", "--useDLACore", "--allowGPUFallback"} <= build.keys()
     assert not {"--layerPrecisions", "--layerDeviceTypes", "--int8", "--calib"} & build.keys()
@@ -113,7 +115,9 @@ def test_the_reason_that_there_is_no_command(bundle, caplog, layers, settings, r
 
 def test_tensorrt_8_5_builds_a_plan_whose_gpu_layers_fall_back_anyway(bundle):
     layers = {"a*": "dla:fp16", "pool": "gpu:fp16"}
-    build = flags(export_runtime("trtexec", bundle, layers, tensorrt="8.5.2", refused=["pool"]) / "build.sh")
+    build = flags(
+        export_runtime("trtexec", bundle, layers, tensorrt="8.5.2", refused=["pool"]) / "build.sh"
+    )
     assert "--layerDeviceTypes" not in build and build["--layerPrecisions"] == "a*:fp16,pool:fp16"
 
 

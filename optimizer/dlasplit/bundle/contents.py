@@ -51,8 +51,7 @@ def write_bundle(
     goal: Goal,
     runtime: Runtime | None,
 ) -> str | None:
-    """Write a trial's bundle into `out`, and return the user's next step for the runtime, if any.
-    """
+    """Write a trial's bundle into `out`, and return the next step for its runtime, if any."""
     settings, source = study.settings, study.folder.trial(trial.number)
     workload = study.workload_of(trial.plan)
     _copy_checked(workload.model, out / "model.onnx", workload.model_sha256)

@@ -38,7 +38,15 @@ class _Input(NamedTuple):
 
 def rule_cases() -> list[Case]:
     """Return every rule case. No two have the same name."""
-    groups = (_operators, _tensors, _convolutions, _deconvolutions, _pools, _arithmetic, _data_movement)
+    groups = (
+        _operators,
+        _tensors,
+        _convolutions,
+        _deconvolutions,
+        _pools,
+        _arithmetic,
+        _data_movement,
+    )
     return [case for group in groups for case in group()]
 
 
@@ -52,8 +60,7 @@ def _case(
     then_cast: bool = False,
     **attributes: Any,
 ) -> Case:
-    """Return a case of one node, which reads a small image unless its first operand is an `_Input`.
-    """
+    """Return a case of one node. It reads a small image unless it starts with an `_Input`."""
     if not operands or not isinstance(operands[0], _Input):
         operands = (_Input(), *operands)
     names = ["" if operand is None else f"in{index}" for index, operand in enumerate(operands)]

@@ -37,7 +37,14 @@ def diagnose(
     """Check this machine. `deep` also builds tiny models, and `out` saves the report on them."""
     report = None if out is None else _report_path(out, deep)
     environment, tensorrt = _tensorrt(root)
-    findings = [*tensorrt, _power_mode(), _clocks(root), _temperature(root), *_power_rails(root), _disk()]
+    findings = [
+        *tensorrt,
+        _power_mode(),
+        _clocks(root),
+        _temperature(root),
+        *_power_rails(root),
+        _disk(),
+    ]
     findings += [*_onnx_runtime(), _versions(server)]
     findings = [replace(finding, meaning=meaning_of(finding)) for finding in findings]
     if deep:
@@ -91,7 +98,9 @@ def _tensorrt(root: Path) -> tuple[Environment | None, list[Finding]]:
             Finding("DLA cores", "unknown", "only TensorRT can tell"),
         ]
     return environment, [
-        Finding("TensorRT", "ok", f"{environment.tensorrt} on {machine.module(root) or environment.gpu}"),
+        Finding(
+            "TensorRT", "ok", f"{environment.tensorrt} on {machine.module(root) or environment.gpu}"
+        ),
         Finding("Its Python", "ok", environment.python),
         _dla_cores(environment, root),
     ]

@@ -75,8 +75,15 @@ class _BuiltEngine:
 class Collector:
     """A recorder that runs each step in a process of its own, in `folder`, within the budget."""
 
-    def __init__(self, runner: ChildRunner, environment: Environment, folder: Path, root: Path) -> None:
-        self._runner, self._environment, self._folder, self._root = runner, environment, folder, root
+    def __init__(
+        self, runner: ChildRunner, environment: Environment, folder: Path, root: Path
+    ) -> None:
+        self._runner, self._environment, self._folder, self._root = (
+            runner,
+            environment,
+            folder,
+            root,
+        )
         self._redact = Redactor(folder, Path(environment.python).parent)
         self._start = time.monotonic()
         self._working: _BuiltEngine | None = None
@@ -197,7 +204,9 @@ class Collector:
         if build.reply:
             loading = {"engine": str(engine), "dla_core": 0, "scales": io_scales(workload, plan)}
             built = _BuiltEngine(loading, samples, expected)
-            run = self._time(built, 0) if experiment.purpose == "placement" else self._run_once(built)
+            run = (
+                self._time(built, 0) if experiment.purpose == "placement" else self._run_once(built)
+            )
             if run.reply and experiment.purpose == "placement":
                 self._working = self._working or built
         name, purpose = experiment.name, experiment.purpose

@@ -47,7 +47,14 @@ def _no_dla(recording: Recording) -> Finding:
 
 def _first_working(recording: Recording) -> EngineRecord | None:
     """Return the engine that was also run on the other cores and under load."""
-    return next((engine for engine in recording.engines if engine.purpose == "placement" and engine.run.reply), None)
+    return next(
+        (
+            engine
+            for engine in recording.engines
+            if engine.purpose == "placement" and engine.run.reply
+        ),
+        None,
+    )
 
 
 def _cores(recording: Recording) -> Iterator[Finding]:
@@ -81,7 +88,10 @@ def _load(recording: Recording) -> Iterator[Finding]:
         meaning = "A search cannot measure plans at a frame rate or beside another model."
         yield Finding(topic, "warning", f"the run failed: {step.error}", PLEASE_REPORT, meaning)
     elif step.reply:
-        found, both_cores_fps = f"{step.reply['fps']:,.0f} frames a second", step.reply["both_cores_fps"]
+        found, both_cores_fps = (
+            f"{step.reply['fps']:,.0f} frames a second",
+            step.reply["both_cores_fps"],
+        )
         if recording.machine.dla_cores > 1 and not both_cores_fps:
             found += ", but a copy on each core at once failed"
             meaning = "A search cannot say what using both cores gains."
@@ -117,12 +127,16 @@ def _power(recording: Recording) -> Finding:
 
 
 def _time(recording: Recording) -> Finding:
-    """Return the finding on the time that the checks took, and on any that it did not suffice for.
-    """
+    """Return the finding on how long the checks took, and which were skipped for lack of time."""
+
     def is_skipped(step: Step) -> bool:
         return not step.reply and not step.error
 
-    skipped = [engine.name for engine in recording.engines if is_skipped(engine.run) and not engine.build.error]
+    skipped = [
+        engine.name
+        for engine in recording.engines
+        if is_skipped(engine.run) and not engine.build.error
+    ]
     # These two need an engine. If every engine failed, it is not time that they lacked.
     if skipped or _first_working(recording):
         cores = recording.other_cores.items()

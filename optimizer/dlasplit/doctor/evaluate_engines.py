@@ -208,8 +208,12 @@ def _format(
         side = "input" if port.tensor in engine.graph.inputs else "output"
         parts.append(f"{side} {reported['format']} with strides {tuple(reported['strides'])}")
         if reported["bytes"] < (documented := _documented_bytes(port, shape, machine)):
-            problems.append(f"the {side} has {reported['bytes']} bytes where NVIDIA gives {documented}")
-    if any(placement.choices[node].device != asked.device for node, asked in engine.plan.layers.items()):
+            problems.append(
+                f"the {side} has {reported['bytes']} bytes where NVIDIA gives {documented}"
+            )
+    if any(
+        placement.choices[node].device != asked.device for node, asked in engine.plan.layers.items()
+    ):
         problems.append("the convolution left the DLA")
     found = "; ".join([", ".join(parts), *problems])
     if engine.run.drift is None:

@@ -21,7 +21,9 @@ def evaluate_rules(cases: Sequence[CaseRecord], dla: Target) -> Iterator[Finding
             unasked.append(case.name)
             continue
         by_table = refusals(case.graph, dla, case.precision)
-        disputed = (name for name, refusal in answers.items() if bool(refusal) != (name in by_table))
+        disputed = (
+            name for name, refusal in answers.items() if bool(refusal) != (name in by_table)
+        )
         node = next(disputed, None)
         if node is None:
             agreed += 1

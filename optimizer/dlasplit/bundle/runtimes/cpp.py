@@ -60,5 +60,7 @@ def write(context: ExportContext, folder: Path) -> Instructions:
 def _scales(context: ExportContext) -> dict[str, float]:
     """Return the scale of each INT8 input and output. It is 1 for one that is INT8 in the model."""
     graph = context.workload.graph
-    integers = (name for name in (*graph.inputs, *graph.outputs) if graph.tensors[name].dtype == "int8")
+    integers = (
+        name for name in (*graph.inputs, *graph.outputs) if graph.tensors[name].dtype == "int8"
+    )
     return dict.fromkeys(integers, 1.0) | io_scales(context.workload, context.plan)

@@ -16,8 +16,7 @@ _RAW_OUTPUTS: Keys = {"gie-unique-id": 1, "network-type": 100, "output-tensor-me
 
 
 def write(context: ExportContext, folder: Path) -> Instructions:
-    """Write the config. It names the ONNX file only if nvinfer's own build would follow the plan.
-    """
+    """Write the config. It names the ONNX file only if nvinfer's build would follow the plan."""
     inputs, warnings = input_keys(context)
     building = _building_keys(context)
     notes = [

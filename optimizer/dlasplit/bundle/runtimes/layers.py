@@ -22,7 +22,9 @@ def typed_choices(context: ExportContext) -> dict[str, Choice]:
     if context.plan.automatic:
         return {}
     graph = context.workload.graph
-    return {node.name: context.plan.layers[node.name] for node in graph.nodes if _is_typed(graph, node)}
+    return {
+        node.name: context.plan.layers[node.name] for node in graph.nodes if _is_typed(graph, node)
+    }
 
 
 def unnamed_layer_warnings(context: ExportContext, builder: str) -> list[str]:

@@ -109,7 +109,10 @@ def _option_flags(context: ExportContext) -> Iterator[str]:
     if pools:
         yield f"--memPoolSize={','.join(pools)}"
     if (sources := options.tactic_sources) is not None:
-        signed = (("+" if source in sources else "-") + source.upper() for source in get_args(TacticSource))
+        signed = (
+            ("+" if source in sources else "-") + source.upper()
+            for source in get_args(TacticSource)
+        )
         yield f"--tacticSources={','.join(signed)}"
     if options.optimization_level is not None:
         if context.tensorrt < (8, 6):
@@ -121,8 +124,7 @@ def _option_flags(context: ExportContext) -> Iterator[str]:
 
 
 def _io_flags(context: ExportContext) -> Iterator[str]:
-    """Yield the I/O format flags. Each must list all inputs or all outputs, in the model's order.
-    """
+    """Yield the I/O format flags. Each lists all inputs or all outputs, in the model's order."""
     graph = context.workload.graph
     known = _TYPES_IN_10 if context.tensorrt >= (10, 0) else _TYPES_IN_8
     formats = {port.tensor: port.format for port in context.plan.options.io}

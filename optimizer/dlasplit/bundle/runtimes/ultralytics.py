@@ -21,8 +21,7 @@ _NEEDED = ("task", "stride", "names")
 
 
 def write(context: ExportContext, folder: Path) -> Instructions:
-    """Write the header, the script that adds it and, if the bundle has an engine, the two joined.
-    """
+    """Write the header, the script that adds it, and any engine with the header added."""
     header = _header(context)
     (folder / add_header.HEADER).write_text(to_json(header, indent=2) + "\n", encoding="ascii")
     shutil.copyfile(add_header.__file__, folder / "add_header.py")
@@ -41,7 +40,9 @@ def write(context: ExportContext, folder: Path) -> Instructions:
         )
     notes = []
     if "dla" in header:
-        notes.append(f"`dla` in {add_header.HEADER} is the core. After a change there, run `{finish}`.")
+        notes.append(
+            f"`dla` in {add_header.HEADER} is the core. After a change there, run `{finish}`."
+        )
     return Instructions(commands, notes, warnings, [context.rebuild_command, finish])
 
 
