@@ -51,7 +51,7 @@ ROWS = st.builds(
 
 
 @given(st.lists(ROWS, max_size=12))
-def test_rebooking_keeps_the_total_and_changes_nothing_the_second_time(rows):
+def test_reattributing_keeps_the_total_and_changes_nothing_the_second_time(rows):
     once = reattribute_dla_time(rows)
     assert reattribute_dla_time(once) == once
     assert sum(row.ms for row in once) == pytest.approx(sum(row.ms for row in rows))

@@ -85,4 +85,4 @@ def test_heat_is_read_from_the_real_sensors_and_a_fan_is_no_throttle(tmp_path, d
         files |= {f"{zone}/type": kind, f"{zone}/temp": reading}
     with thermal.watching_heat(machine_with(tmp_path, files)) as seen:
         pass
-    assert seen == thermal.Heat(71.5, throttled)
+    assert seen == thermal.ThermalState(71.5, throttled)
