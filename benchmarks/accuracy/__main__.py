@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dlasplit
 from benchmarks import pretrained
-from benchmarks.accuracy.examined import Examined
+from benchmarks.accuracy.analysis import Examined
 from dlasplit.user_metric import top1
 from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift

@@ -1,4 +1,4 @@
-"""The fault benchmark: `sudo python -m benchmarks.shelf [EVENTS [SEED]]`."""
+"""The fault benchmark: `sudo python -m benchmarks.faults [EVENTS [SEED]]`."""
 
 import random
 import sys
