@@ -149,7 +149,7 @@ def _orphans(shelf: Shelf) -> list[str]:
             shelf.until(lambda: not running(*sayings), patience_s=30)
         return [" ".join(process.cmdline())[:200] for process in running(*sayings)]
 
-    of_search = left("launch.py", "ray::BoardHost", "service.job")
+    of_search = left("launch.py", "ray::BoardHost", "dlasplit.service.worker")
     for unit in reversed(shelf.units.values()):
         unit.close()
     return of_search + left("")
