@@ -1,7 +1,7 @@
-"""What calibrating costs: `python -m benchmarks.calibration_time [MODEL]`, by default YOLOv8n.
+"""Time calibration: `python -m benchmarks.calibration_time [MODEL]`, by default YOLOv8n.
 
-It is all that a search does before its first build, given 64 images: preparing the model,
-calibrating, running FP32 on the samples kept for checking, and estimating each group's harm.
+This covers all that a search does before its first build, given 64 images: preparing the model,
+calibrating, running FP32 on the samples kept for checking, and estimating each group's sensitivity.
 """
 
 import subprocess
@@ -26,6 +26,7 @@ def main() -> None:
 
 
 def calibrate(folder: str) -> None:
+    """Set a search up, and print its time and memory. This runs in a fresh process."""
     began = time.perf_counter()
     from dlasplit.own_study import Problem
 

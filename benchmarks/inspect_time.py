@@ -23,6 +23,7 @@ print(peak_mb())
 
 
 def grown(log: bytes) -> dict[str, bytes]:
+    """Return the log grown to `SIZE` in each of the two ways, by the name of the way."""
     first, *middle, last = log.splitlines(keepends=True)
     body = b"".join(middle)
     return {

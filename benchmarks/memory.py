@@ -4,6 +4,6 @@ from pathlib import Path
 
 
 def peak_mb() -> float:
-    """Unlike `ru_maxrss`, this mark is not inherited from the parent."""
+    """Return the peak resident memory. Unlike `ru_maxrss`, it is not inherited from the parent."""
     peak_kib = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
     return int(peak_kib) * 1024 / 1e6

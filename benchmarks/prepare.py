@@ -35,7 +35,7 @@ def main() -> None:
 
 
 def _write_model(path: Path, nodes: int, channels: int) -> None:
-    """Residual blocks of ten nodes, of which three are shape arithmetic that folds away."""
+    """Write residual blocks of ten nodes, of which three are shape arithmetic that folds away."""
     from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
     net = OnnxBuilder()
@@ -49,6 +49,7 @@ def _write_model(path: Path, nodes: int, channels: int) -> None:
 
 
 def _prepare(source: Path) -> None:
+    """Prepare a model, and print the seconds for imports and for the work, and the peak MB."""
     began = time.perf_counter()
     from dlasplit_spaces.dla.rules import refusals
     from dlasplit_spaces.dla.targets import Target
@@ -58,7 +59,9 @@ def _prepare(source: Path) -> None:
 
     imported = time.perf_counter()
     graph = prepare(source, source.with_name("prepared.onnx"))
-    refused = {name: one.reason for name, one in refusals(graph, Target("orin", (10, 3))).items()}
+    refused = {
+        name: refusal.reason for name, refusal in refusals(graph, Target("orin", (10, 3))).items()
+    }
     allowed = Restrictions(
         refusals=refused, precisions=("fp16", "int8"), max_subgraphs=16, ranged=graph.tensors
     )

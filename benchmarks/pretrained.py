@@ -17,6 +17,7 @@ from safetensors.numpy import load_file
 
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
+# The search calibrates and checks on the SEEN photographs. The FRESH ones are held out.
 SEEN = (
     *("astronaut.png", "coffee.png", "motorcycle_left.png", "hubble_deep_field.jpg"),
     *("grass.png", "brick.png", "coins.png", "ihc.png"),
@@ -25,13 +26,12 @@ FRESH = ("chelsea.png", "rocket.jpg", "camera.png", "retina.jpg", "gravel.png", 
 
 
 def resnet18(batch: int) -> onnx.ModelProto:
-    weights, net = (
-        load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")),
-        OnnxBuilder(),
-    )
+    """Download the trained weights, and return ResNet-18 as an ONNX model."""
+    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    net = OnnxBuilder()
 
     def conv(x: str, name: str, norm: str, stride: int = 1) -> str:
-        """With its batch norm folded in, as exporters do."""
+        """Add a convolution with its batch norm folded in, as exporters do."""
         gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
         kernel = weights[f"{name}.weight"] * gain[:, None, None, None]
         bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
@@ -41,10 +41,10 @@ def resnet18(batch: int) -> onnx.ModelProto:
     net.scope = "/stem"
     x = conv(net.input("images", batch, 3, 224, 224), "conv1", "bn1", stride=2)
     x = net.max_pool(net.op("Relu", x), 3, stride=2)
-    for block in (f"layer{context}.{index}" for context in range(1, 5) for index in range(2)):
+    for block in (f"layer{stage}.{index}" for stage in range(1, 5) for index in range(2)):
         net.scope = f"/{block}"
         shrinks = f"{block}.downsample.0.weight" in weights
-        y = net.op("Relu", conv(x, f"{block}.conv1", f"{block}.bn1", 1 + shrinks))
+        y = net.op("Relu", conv(x, f"{block}.conv1", f"{block}.bn1", 2 if shrinks else 1))
         y = conv(y, f"{block}.conv2", f"{block}.bn2")
         if shrinks:
             x = conv(x, f"{block}.downsample.0", f"{block}.downsample.1", stride=2)
@@ -56,7 +56,7 @@ def resnet18(batch: int) -> onnx.ModelProto:
 
 
 def write_crops(photographs: Sequence[str], count: int, folder: Path) -> Path:
-    """Seeded crops of 40% to 100% of each side, half of them mirrored."""
+    """Write seeded square crops of 40% to 100% of the shorter side, half of them mirrored."""
     rng = random.Random(count)
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):

@@ -17,9 +17,9 @@ def main(models: list[Path]) -> None:
         both = done.before, done.after
         cells = (
             model.stem,
-            " to ".join(str(sum(not layer.dla for layer in one.layers)) for one in both),
-            " to ".join(f"{one.dla_share:.2%}" for one in both),
-            " to ".join(str(one.dla_subgraphs) for one in both),
+            " to ".join(str(sum(not layer.dla for layer in check.layers)) for check in both),
+            " to ".join(f"{check.dla_share:.2%}" for check in both),
+            " to ".join(str(check.dla_subgraphs) for check in both),
             f"{done.output_error:.0e}",
             ", ".join(f"{n} {name}" for name, n in Counter(s.rewrite for s in done.steps).items()),
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dlasplit
 from benchmarks import pretrained
-from benchmarks.accuracy.analysis import Examined
+from benchmarks.accuracy.analysis import StudyAnalysis
 from dlasplit.user_metric import top1
 from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift
@@ -47,36 +47,42 @@ def main() -> None:
                 trials=given.trials,
                 goal=dlasplit.Goal(min_dla_share=given.min_dla_share, max_drift=limit),
             )
-            study = Examined(folder / name)
+            analysis = StudyAnalysis(folder / name)
             images = find_samples(
-                study.study.space.graph, [fresh], load_definition(given.space).images, folder
+                analysis.snapshot.space.graph, [fresh], load_definition(given.space).images, folder
             )
-            _report(study, list(images.batches()))
-            limit = (study.summary.baselines["gpu-int8"].drift or 0) / 2
-        if study.summary.simulated:
-            _against_lifting(study)
-            _evidence(study, list(images.batches()))
+            _report(analysis, list(images.batches()))
+            limit = (analysis.summary.baselines["gpu-int8"].drift or 0) / 2
+        if analysis.summary.simulated:
+            _report_simple_plans(analysis)
+            _report_careless_ranges(analysis, list(images.batches()))
 
 
-def _report(study: Examined, fresh: Sequence[Arrays]) -> None:
-    summary = study.summary
+def _report(analysis: StudyAnalysis, fresh: Sequence[Arrays]) -> None:
+    """Print each trial's estimated and measured drift, and the best plan's on fresh images."""
+    summary = analysis.summary
     assert summary.best
     print(f"\n{summary.board}: {summary.goal}\n")
-    print("| Plan | INT8 nodes | Latency, ms | Summed harms | Typed model | Drift |", flush=True)
+    print(
+        "| Plan | INT8 nodes | Latency, ms | Estimated by groups | Typed model | Drift |",
+        flush=True,
+    )
     print("|---|---|---|---|---|---|")
-    names = {one.trial: name for name, one in summary.baselines.items()}
-    for one in study.study.trials:
-        if one.measurement and one.figures:
-            placement = one.measurement.placement
-            name = names.get(one.number, f"trial {one.number}")
+    names = {result.trial: name for name, result in summary.baselines.items()}
+    for trial in analysis.snapshot.trials:
+        if trial.measurement and trial.figures:
+            placement = trial.measurement.placement
+            name = names.get(trial.number, f"trial {trial.number}")
+            if trial.number == summary.best.trial:
+                name += ", best"
             print(
-                f"| {name}{', best' * (one.number == summary.best.trial)} "
+                f"| {name} "
                 f"| {sum(choice.precision == 'int8' for choice in placement.values())} "
-                f"| {one.figures.latency_ms:.3f} | {study.summed_drift(placement):.4f} "
-                f"| {study.typed_drift(placement):.4f} | {one.figures.drift:.4f} |"
+                f"| {trial.figures.latency_ms:.3f} | {analysis.summed_drift(placement):.4f} "
+                f"| {analysis.typed_drift(placement):.4f} | {trial.figures.drift:.4f} |"
             )
-    outputs = study.outputs(study.study.trials[summary.best.trial], fresh)
-    expected = study.on_host({}, fresh)
+    outputs = analysis.outputs(analysis.snapshot.trials[summary.best.trial], fresh)
+    expected = analysis.on_host({}, fresh)
     print(
         f"\nThe best plan on fresh images: drift {drift(outputs, expected):.4f}, "
         f"top-1 agreement with FP32 {top1(outputs, expected, ()):.1%}.",
@@ -84,22 +90,25 @@ def _report(study: Examined, fresh: Sequence[Arrays]) -> None:
     )
 
 
-def _against_lifting(study: Examined) -> None:
-    """The simple plans get the devices of the best one, which is more than they could know."""
-    assert study.summary.best
-    best = study.study.trials[study.summary.best.trial].plan
-    print(f"Free of noise, it takes {study.true_ms(best):.4f} ms.")
-    devices = [best.layers[group.name].device for group in study.study.space.groups]
-    for name, plan in study.lifted(devices):
+def _report_simple_plans(analysis: StudyAnalysis) -> None:
+    """Print the latency of plans that move groups at one end of the model to FP16.
+
+    These plans get the devices of the best plan, which is more than a simple rule could know.
+    """
+    assert analysis.summary.best
+    best = analysis.snapshot.trials[analysis.summary.best.trial].plan
+    print(f"Free of noise, it takes {analysis.true_ms(best):.4f} ms.")
+    devices = [best.layers[group.name].device for group in analysis.snapshot.space.groups]
+    for name, plan in analysis.simple_plans(devices):
         print(
-            f"Lifting {name} to FP16 keeps the limit too, and takes {study.true_ms(plan):.4f} ms."
+            f"Moving {name} to FP16 keeps the limit too, and takes {analysis.true_ms(plan):.4f} ms."
         )
 
 
-def _evidence(study: Examined, fresh: Sequence[Arrays]) -> None:
-    """What drift means for the answers, as ranges get more careless."""
-    graph, scales = study.study.space.graph, study.study.settings.scales
-    expected = study.on_host({}, fresh)
+def _report_careless_ranges(analysis: StudyAnalysis, fresh: Sequence[Arrays]) -> None:
+    """Print drift and top-1 agreement as the INT8 ranges get more careless."""
+    graph, scales = analysis.snapshot.space.graph, analysis.snapshot.settings.scales
+    expected = analysis.on_host({}, fresh)
     print("\n| All in INT8, on fresh images | Drift | Top-1 agreement |\n|---|---|---|")
     for title, used in {
         "Calibrated": scales,
@@ -107,7 +116,7 @@ def _evidence(study: Examined, fresh: Sequence[Arrays]) -> None:
         "Four times": {name: 4 * scale for name, scale in scales.items()},
         "Placeholders of 4": dict.fromkeys(scales, 4 / 127),
     }.items():
-        typed = TypedModels(study.study.folder.model, graph, used)
+        typed = TypedModels(analysis.snapshot.folder.model, graph, used)
         model = typed.of(dict.fromkeys(graph.named, Choice("gpu", "int8"))).SerializeToString()
         outputs = joined(list(run_on_host(model, fresh)))
         print(f"| {title} | {drift(outputs, expected):.3f} | {top1(outputs, expected, ()):.0%} |")

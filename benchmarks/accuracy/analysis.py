@@ -31,9 +31,11 @@ with Engine("model.engine") as engine, np.load("fresh.npz") as given:
 """
 
 
-class Examined:
+class StudyAnalysis:
+    """A finished study, with the means to run its plans on the host and on other inputs."""
+
     def __init__(self, path: Path) -> None:
-        self.study = study = Snapshot.of(StudyFolder(path))
+        self.snapshot = study = Snapshot.of(StudyFolder(path))
         self.summary = study.summary()
         self._workload = study.folder.workload(study.settings, study.space)
         self._typed = TypedModels(study.folder.model, study.space.graph, study.settings.scales)
@@ -41,35 +43,40 @@ class Examined:
         self._expected = self.on_host({}, self._checked)
 
     def on_host(self, placement: Mapping[str, Choice], batches: Sequence[Arrays]) -> Arrays:
+        """Return the outputs of the model, rounded to this placement's precisions, on the host."""
         return joined(list(run_on_host(self._typed.of(placement).SerializeToString(), batches)))
 
     def typed_drift(self, placement: Mapping[str, Choice]) -> float:
+        """Return a placement's drift as the host computes it, by running the whole typed model."""
         return drift(self.on_host(placement, self._checked), self._expected)
 
     def summed_drift(self, placement: Mapping[str, Choice]) -> float:
-        harms = self.study.space.harms.items()
-        return math.hypot(*(getattr(harm, placement[name].precision, 0) for name, harm in harms))
+        """Return a placement's drift as the groups' sensitivities estimate it."""
+        sensitivities = self.snapshot.space.harms.items()
+        return math.hypot(
+            *(getattr(drifts, placement[name].precision, 0) for name, drifts in sensitivities)
+        )
 
     def outputs(self, trial: TrialView, batches: Sequence[Arrays]) -> Arrays:
-        """Those of the very engine, where there is one."""
+        """Return the outputs of a trial's engine or, on a simulated board, of its typed model."""
         assert trial.measurement
         if self.summary.simulated:
             return self.on_host(trial.measurement.placement, batches)
-        bundle = self.study.folder.path.with_name("bundle")
-        export(self.study.folder.path, bundle, trial=trial.number)
+        bundle = self.snapshot.folder.path.with_name("bundle")
+        export(self.snapshot.folder.path, bundle, trial=trial.number)
         write_batches(bundle / "fresh.npz", batches)
         python = find_environment(ChildRunner()).python
         subprocess.run([python, "-c", _RUN_ENGINE], cwd=bundle, check=True)
         return joined(list(read_batches(bundle / "answers.npz")))
 
     def true_ms(self, plan: Plan) -> float:
-        """Free of noise, on a simulated board."""
-        board = simulated_board((self.study.settings.where.board or "").removeprefix("sim:"))
+        """Return a plan's noise-free latency on the study's simulated board."""
+        board = simulated_board((self.snapshot.settings.where.board or "").removeprefix("sim:"))
         return board.costs(self._workload).totals(plan).latency_ms
 
-    def lifted(self, devices: Sequence[Device]) -> Iterator[tuple[str, Plan]]:
-        """From each end, the fewest groups in FP16 that keep the limit on drift."""
-        groups, limit = self.study.space.groups, self.summary.goal.max_drift or math.inf
+    def simple_plans(self, devices: Sequence[Device]) -> Iterator[tuple[str, Plan]]:
+        """Yield, for each end of the model, the plan with fewest FP16 groups under the limit."""
+        groups, limit = self.snapshot.space.groups, self.summary.goal.max_drift or math.inf
         for end, step in ("first", 1), ("last", -1):
             for count in range(len(groups) + 1):
                 wide = groups[::step][:count]

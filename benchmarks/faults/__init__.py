@@ -1,1 +1,1 @@
-"""A head and its boards on one machine, each with a network and a disk of its own. Needs root."""
+"""The fault benchmark: a search on a cluster in network namespaces. It needs root."""

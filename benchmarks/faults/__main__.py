@@ -1,5 +1,6 @@
 """The fault benchmark: `sudo python -m benchmarks.faults [EVENTS [SEED]]`."""
 
+import math
 import random
 import sys
 import tempfile
@@ -12,14 +13,15 @@ from tests.support.shelf.fault_run import ordeal
 
 def main(events: int = 100, seed: int = 0) -> None:
     def choose(faults: Sequence[str], rng: random.Random) -> Sequence[str]:
-        return rng.sample(list(faults) * -(-events // len(faults)), events)
+        repeats = math.ceil(events / len(faults))
+        return rng.sample(list(faults) * repeats, events)
 
-    began, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="shelf-"))
+    began, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="faults-"))
     print(f"The logs are in {folder}.", flush=True)
     audit = ordeal(folder, seed, choose, boards=3, say=lambda line: print(line, flush=True))
     print(f"After {(time.monotonic() - began) / 60:.0f} min: {audit}")
-    harm = audit.lost or audit.counted_twice or audit.orphans or not audit.is_export_valid
-    sys.exit(bool(harm))
+    failed = audit.lost or audit.counted_twice or audit.orphans or not audit.is_export_valid
+    sys.exit(bool(failed))
 
 
 main(*map(int, sys.argv[1:]))

@@ -11,7 +11,7 @@ from tests.support.simulator_fit.fit import fit_speeds
 from tests.support.simulator_fit.observations import observe
 from tests.support.simulator_fit.priors import PEAKS
 from tests.support.simulator_fit.published import TABLE, read_figures
-from tests.support.simulator_fit.validation import Prediction, leave_families_out
+from tests.support.simulator_fit.validation import HeldOutPrediction, leave_families_out
 
 
 def main() -> None:
@@ -26,9 +26,9 @@ def main() -> None:
 
     used, unused = observe(read_figures(arguments.data))
     fitted = {}
-    predictions: list[Prediction] = []
+    predictions: list[HeldOutPrediction] = []
     for chip in PEAKS:
-        observations = [one for one in used if one.figure.chip == chip]
+        observations = [row for row in used if row.figure.chip == chip]
         speeds = fit_speeds(chip, observations)
         fitted[chip] = {name: float(f"{value:.3g}") for name, value in asdict(speeds).items()}
         predictions += leave_families_out(chip, observations, speeds)

@@ -5,34 +5,39 @@ from itertools import groupby
 from statistics import median
 
 from tests.support.simulator_fit.observations import Observation
-from tests.support.simulator_fit.published import Figure
+from tests.support.simulator_fit.published import PublishedFigure
 from tests.support.simulator_fit.setups import SINGLE_LAYERS, choice_of
-from tests.support.simulator_fit.validation import Prediction
+from tests.support.simulator_fit.validation import HeldOutPrediction
 
 
-def rows_table(used: Sequence[Observation], unused: Mapping[str, Sequence[Figure]]) -> str:
+def rows_table(used: Sequence[Observation], unused: Mapping[str, Sequence[PublishedFigure]]) -> str:
+    """Return the table of which published rows were used, and why the others were not."""
     groups = {
-        "used: a whole inference": [one.figure for one in used if one.is_whole],
-        "used: part of a profile": [one.figure for one in used if not one.is_whole],
+        "used: a whole inference": [row.figure for row in used if row.is_whole],
+        "used: part of a profile": [row.figure for row in used if not row.is_whole],
         **{f"not used: {reason}": figures for reason, figures in unused.items()},
     }
     rows = ((name, str(len(figures)), _lines(figures)) for name, figures in groups.items())
     return _table(("Published rows", "Count", "Lines"), rows)
 
 
-def errors_table(predictions: Sequence[Prediction]) -> str:
-    groups: dict[str, list[Prediction]] = {}
-    for one in predictions:
-        name = f"{one.observation.figure.chip.title()}, {one.observation.family}"
-        groups.setdefault(name, []).append(one)
-    groups["All models"] = [one for one in predictions if one.observation.family != SINGLE_LAYERS]
+def errors_table(predictions: Sequence[HeldOutPrediction]) -> str:
+    """Return the table of errors for each family that was left out."""
+    groups: dict[str, list[HeldOutPrediction]] = {}
+    for prediction in predictions:
+        name = f"{prediction.observation.figure.chip.title()}, {prediction.observation.family}"
+        groups.setdefault(name, []).append(prediction)
+    groups["All models"] = [
+        prediction for prediction in predictions if prediction.observation.family != SINGLE_LAYERS
+    ]
     rows = ((name, str(len(group)), *_errors(group)) for name, group in groups.items())
     return _table(
         ("Left out", "Timings", "Simulator", "Naive", "Simulator, nothing left out"), rows
     )
 
 
-def timings_table(predictions: Sequence[Prediction]) -> str:
+def timings_table(predictions: Sequence[HeldOutPrediction]) -> str:
+    """Return the table of each network's published and predicted times."""
     rows = []
     for observation, *times in predictions:
         figure = observation.figure
@@ -45,8 +50,8 @@ def timings_table(predictions: Sequence[Prediction]) -> str:
     return _table((*heading, "Simulated, left out", "Naive, left out", "Simulated, fitted"), rows)
 
 
-def _errors(predictions: Sequence[Prediction]) -> list[str]:
-    """For each predictor, the median and the worst factor between its times and the published."""
+def _errors(predictions: Sequence[HeldOutPrediction]) -> list[str]:
+    """Return each predictor's median and worst factor between its times and the published ones."""
     factors = (
         [max(ms / observation.figure.ms, observation.figure.ms / ms) for ms in times]
         for observation, *times in predictions
@@ -54,7 +59,8 @@ def _errors(predictions: Sequence[Prediction]) -> list[str]:
     return [f"{median(column):.2f} ({max(column):.2f})" for column in zip(*factors, strict=True)]
 
 
-def _lines(figures: Sequence[Figure]) -> str:
+def _lines(figures: Sequence[PublishedFigure]) -> str:
+    """Return the figures' line numbers, with consecutive ones as ranges."""
     runs = groupby(enumerate(figure.line for figure in figures), lambda pair: pair[1] - pair[0])
     spans = ([line for _, line in run] for _, run in runs)
     return " ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)

@@ -7,7 +7,10 @@ import pytest
 
 
 def unshare(*kinds, programs=()):
-    """The words that put a command in new namespaces. Skips the test where none can be made."""
+    """Return the prefix that runs a command in new namespaces of these kinds.
+
+    The test is skipped where none can be made, or where one of `programs` is missing.
+    """
     for program in ("unshare", *programs):
         if not shutil.which(program):
             pytest.skip(f"there is no {program} on the path")

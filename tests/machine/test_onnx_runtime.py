@@ -1,4 +1,4 @@
-"""An ONNX Runtime that crashes must end no command without a word. The stand-ins really crash."""
+"""A command must explain itself if ONNX Runtime crashes. The stand-ins here really crash."""
 
 import os
 import shutil
@@ -40,20 +40,21 @@ CRASHES = {
 
 
 def stand_in(folder, ending):
-    """Gives the folder to put on Python's path."""
+    """Write a fake ONNX Runtime that ends with this code, and return its folder."""
     (folder / "stand-in").mkdir()
     (folder / "stand-in/onnxruntime.py").write_text(STAND_IN + ending)
     return folder / "stand-in"
 
 
 def with_an_abort(folder):
+    """Return the variables under which ONNX Runtime aborts at import."""
     paths = (str(stand_in(folder, "abort()")), os.environ.get("PYTHONPATH"))
     return {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
 @pytest.fixture
 def dense_model(tmp_path):
-    """A model with a layer that is rewritten for the DLA, which ONNX Runtime has to prove."""
+    """Return a model with a layer that is rewritten, which takes ONNX Runtime to verify."""
     net = OnnxBuilder()
     pooled = net.op("GlobalAveragePool", net.conv(net.input("x", 1, 3, 16, 16), 4))
     np.save(tmp_path / "samples.npy", np.random.default_rng(0).random((8, 3, 16, 16), np.float32))

@@ -1,6 +1,6 @@
 """Nothing reaches out. Programs are traced where loopback is the only network.
 
-They get an environment of their own, without any switch that turns telemetry off, and without the
+They get an environment of their own, without any variable that turns telemetry off, and without the
 variables by which ONNX Runtime knows a CI machine. That happens only inside the namespace.
 """
 
@@ -24,6 +24,8 @@ ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "(?:::ffff:)?
 
 
 class Trace(NamedTuple):
+    """What a traced program printed, and which addresses its system calls named."""
+
     stderr: str
     addresses: set
     faults: list

@@ -1,1 +1,1 @@
-"""Models, boards and paths that several test files share."""
+"""Models, boards and helpers that several test files, or tests and benchmarks, share."""

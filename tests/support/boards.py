@@ -1,4 +1,4 @@
-"""Boards that a user might write, to put the driver through what real ones do."""
+"""A scriptable board, with which tests make a search meet what real boards do."""
 
 from dataclasses import replace
 
@@ -6,9 +6,10 @@ from dlasplit_workers.simulator.board import simulated_board
 
 
 class Scripted:
-    """A simulated AGX Orin that notes its jobs, and leaves an engine file for each.
+    """A simulated AGX Orin that records its jobs, and leaves an engine file for each.
 
-    `twist(job, measurement)` may give another outcome, or raise. `probed` changes the probe.
+    `twist(job, measurement)` may return another outcome, or raise. Further keyword arguments
+    replace fields of the probe.
     """
 
     def __init__(self, twist=None, *, noise=0.0, refuse_late=(), **probed):
@@ -28,9 +29,10 @@ class Scripted:
 
 
 def at_latency(measurement, median_ms):
+    """Return the measurement with another median latency."""
     return replace(measurement, timing=replace(measurement.timing, median_ms=median_ms))
 
 
 def number_of(job):
-    """The trial that a build or a further timing belongs to."""
+    """Return the number of the trial that a build or a further timing belongs to."""
     return int((job.folder.parent if job.folder.name == "again" else job.folder).name)

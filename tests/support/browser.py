@@ -16,6 +16,7 @@ QUIET = [
 
 @contextmanager
 def chromium():
+    """Start a headless Chromium that reaches only loopback. Skip the test if there is none."""
     path = next(
         filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
     )
@@ -27,7 +28,10 @@ def chromium():
 
 @contextmanager
 def visiting(browser, url):
-    """The page. It must log no error, open no dialog, and ask for nothing from elsewhere."""
+    """Open a page, and check afterwards that it behaved.
+
+    The page must log no error, open no dialog, and request nothing from elsewhere.
+    """
     page, faults = browser.new_page(), []
     page.on("console", lambda said: said.type == "error" and faults.append(said.text))
     page.on("pageerror", faults.append)

@@ -16,7 +16,7 @@ from dlasplit_workers.cluster.runtime import LOOPBACK, QUIET, private_home
 
 @contextmanager
 def running_head(folder, environment, boards):
-    """Gives the head's address, and the variables that a driver needs to join it."""
+    """Start a Ray head. Yield its address, and the variables that a driver needs to join it."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]

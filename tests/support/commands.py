@@ -15,6 +15,8 @@ COMMAND = str(Path(sys.executable).with_name("dlasplit"))
 
 
 class Ran(NamedTuple):
+    """The exit status, standard output and standard error of a finished command."""
+
     status: int
     out: str
     err: str
@@ -26,12 +28,14 @@ class Ran(NamedTuple):
 
 
 def call(capfd, *words):
+    """Run the command in this process."""
     capfd.readouterr()
     status = main([str(word) for word in words])
     return Ran(status, *capfd.readouterr())
 
 
 def start(*words, env=None, **options):
+    """Start the command in a process of its own."""
     return subprocess.Popen(
         [COMMAND, *map(str, words)],
         env=os.environ | (env or {}),
@@ -43,6 +47,7 @@ def start(*words, env=None, **options):
 
 
 def finish(process, timeout=240):
+    """Wait for a started command to end, and kill it if it outlasts the timeout."""
     try:
         out, err = process.communicate(timeout=timeout)
     finally:
@@ -51,11 +56,12 @@ def finish(process, timeout=240):
 
 
 def run(*words, timeout=240, **options):
+    """Run the command to its end, in a process of its own."""
     return finish(start(*words, **options), timeout)
 
 
 def wait_for(study, condition, process, timeout=120):
-    """The study's summary, once it meets the condition while `process` drives it."""
+    """Return the study's summary once it meets the condition, while `process` drives it."""
     deadline = time.monotonic() + timeout
     while process.poll() is None and time.monotonic() < deadline:
         if (study / "study.json").exists() and condition(summary := dlasplit.status(study)):

@@ -11,7 +11,7 @@ from dlasplit_spaces.model.prepare import prepare
 
 
 def filled(skeleton: Path) -> onnx.ModelProto:
-    """The model with seeded noise for its missing weights."""
+    """Return a skeleton's model, with seeded noise for its missing weights."""
     model = onnx.load_from_string(skeleton.read_bytes())
     rng = np.random.default_rng(0)
     for tensor in model.graph.initializer:
@@ -22,6 +22,7 @@ def filled(skeleton: Path) -> onnx.ModelProto:
 
 
 def graph_of(model: onnx.ModelProto) -> Graph:
+    """Prepare a model as a search would, and return its graph."""
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, source := Path(folder, "source.onnx"))
         return prepare(source, Path(folder, "prepared.onnx"))

@@ -11,7 +11,7 @@ DOUBLES = Path(__file__).parents[1] / "doubles"
 
 
 def double_environment(folder, version="10.3", dla_cores=2, python=None, fault=None):
-    """Environment variables under which `TensorRTBoard()` and a bundle's scripts use the double.
+    """Return the variables under which `TensorRTBoard()` and a bundle's scripts use the double.
 
     `version` is 8.5, 8.6, 10.3, 10.16, 11.4, or an older one of which only the number exists.
     `fault` is one of:
@@ -34,14 +34,14 @@ def double_environment(folder, version="10.3", dla_cores=2, python=None, fault=N
 
 
 def journal(folder, event):
-    """What the double was asked at each `build`, or each `load`."""
+    """Return what the double was asked at each `build` event, or at each `load` event."""
     path = Path(folder) / "journal.jsonl"
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
     return [entry for entry in map(json.loads, lines) if entry["event"] == event]
 
 
 def python38():
-    """JetPack 5's Python. Skips the test where there is none."""
+    """Return a Python 3.8, as JetPack 5 has. Skip the test where there is none."""
     python = os.environ.get("DLASPLIT_TEST_PYTHON38")
     if not python:
         pytest.skip("DLASPLIT_TEST_PYTHON38 does not name a Python 3.8 with NumPy")

@@ -27,8 +27,8 @@ SERVER = f"http://{HEAD}:8750"
 
 _Value = TypeVar("_Value")
 
-# Ray's own patience with a silent node is a minute, which would make a run last hours.
-_IMPATIENT = {
+# By default Ray waits a minute for a silent node, which would make a run last hours.
+_SHORT_HEALTH_CHECKS = {
     "RAY_health_check_period_ms": "1000",
     "RAY_health_check_timeout_ms": "3000",
     "RAY_health_check_failure_threshold": "3",
@@ -36,8 +36,11 @@ _IMPATIENT = {
 }
 
 
-class Unit:
-    """Stands in for systemd: runs a unit's command, and again whenever it ends. Kills nothing."""
+class SystemdUnit:
+    """A stand-in for systemd that runs a unit's command, and restarts it whenever it ends.
+
+    Unlike systemd, it does not kill the processes that the command leaves behind.
+    """
 
     def __init__(self, machine: Machine, role: str, environment: dict[str, str], log: Path) -> None:
         unit = dict(
@@ -69,7 +72,9 @@ class Unit:
             return subprocess.Popen(self._command, env=self._environment, stdout=log, stderr=log)
 
 
-class Shelf:
+class BoardCluster:
+    """A head with the service, a laptop, and any number of boards, joined by one bridge."""
+
     def __init__(self, stack: ExitStack, logs: Path, serve_flags: str, build_s: float) -> None:
         self._stack, self.logs, self._build_s = stack, logs, build_s
         self.state = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
@@ -77,7 +82,7 @@ class Shelf:
         self.token = secrets.token_hex(16)
         self._environment = {
             **{name: value for name, value in os.environ.items() if "proxy" not in name.lower()},
-            **_IMPATIENT,
+            **_SHORT_HEALTH_CHECKS,
             "DLASPLIT_PYTHON": sys.executable,
             "DLASPLIT_STATE": str(self.state),
             "DLASPLIT_LOCK_DIR": str(self.state),
@@ -93,6 +98,7 @@ class Shelf:
         self.units = {role: self._unit(self.head, role, {}) for role in ("head", "serve")}
 
     def add_board(self, tensorrt: str = "10.3") -> Machine:
+        """Start a board whose double is of this TensorRT release, and return its machine."""
         name = f"orin{len(self.boards) + 1}"
         self.boards.append(board := self._machine(name, 10 + len(self.boards), 200))
         double = {"folder": str(self.logs), "version": tensorrt, "dla_cores": 2, "fault": None}
@@ -117,7 +123,7 @@ class Shelf:
         )
 
     def get(self, path: str) -> Any:
-        """The service's answer, or `None` while it gives none."""
+        """Return the service's JSON answer for a route, or `None` while it gives none."""
         with self.laptop.network(), suppress(requests.RequestException), requests.Session() as web:
             web.trust_env = False
             answer = web.get(
@@ -126,8 +132,9 @@ class Shelf:
             return answer.json() if answer.ok else None
         return None
 
-    def until(self, condition: Callable[[], _Value], patience_s: float = 240) -> _Value:
-        deadline = time.monotonic() + patience_s
+    def until(self, condition: Callable[[], _Value], timeout_s: float = 240) -> _Value:
+        """Poll `condition` until its value is true, and return that value."""
+        deadline = time.monotonic() + timeout_s
         while not (value := condition()):
             if time.monotonic() > deadline:
                 logs = [
@@ -142,15 +149,17 @@ class Shelf:
         machine.plug_into(self.switch, f"{HEAD.rpartition('.')[0]}.{number}")
         return machine
 
-    def _unit(self, machine: Machine, role: str, own: dict[str, str]) -> Unit:
+    def _unit(self, machine: Machine, role: str, own: dict[str, str]) -> SystemdUnit:
         log = self.logs / f"{machine.name}-{role}.log"
-        return self._stack.enter_context(closing(Unit(machine, role, self._environment | own, log)))
+        return self._stack.enter_context(
+            closing(SystemdUnit(machine, role, self._environment | own, log))
+        )
 
 
 @contextmanager
-def running_shelf(logs: Path, serve_flags: str = "", build_s: float = 1) -> Iterator[Shelf]:
-    """With no board yet. It comes once the service answers."""
+def running_shelf(logs: Path, serve_flags: str = "", build_s: float = 1) -> Iterator[BoardCluster]:
+    """Start a cluster with no board yet, and yield it once the service answers."""
     with ExitStack() as stack:
-        shelf = Shelf(stack, logs, serve_flags, build_s)
-        shelf.until(lambda: shelf.get("/health"))
-        yield shelf
+        cluster = BoardCluster(stack, logs, serve_flags, build_s)
+        cluster.until(lambda: cluster.get("/health"))
+        yield cluster

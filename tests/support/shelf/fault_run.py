@@ -1,4 +1,4 @@
-"""One search through many faults, and the audit of what is left."""
+"""A fault run: one search that meets many faults, and an audit of what is left."""
 
 import json
 import random
@@ -16,11 +16,11 @@ import psycopg
 
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
-from tests.support.shelf.cluster import Shelf, running_shelf
-from tests.support.shelf.faults import Gremlin
+from tests.support.shelf.cluster import BoardCluster, running_shelf
+from tests.support.shelf.faults import FaultInjector
 from tests.support.shelf.postgres import Postgres
 
-_STUDY = "/api/studies/ordeal"
+_STUDY = "faults"
 _FINISHED = """
 SELECT number, state::text, value_json, (
     SELECT string_agg(param_value::text, ',' ORDER BY param_name) FROM trial_params p
@@ -31,10 +31,13 @@ WHERE key = 'dlasplit:record' AND state IN ('COMPLETE', 'FAIL')
 _BASELINES = 4
 
 Finished = dict[int, tuple[str, str, str]]
+"""The state, build record and parameters of each finished trial, by its number."""
 
 
 @dataclass
 class Audit:
+    """The outcome of a fault run. In a sound run, nothing is lost, repeated, blamed or orphaned."""
+
     events: Counter[str] = field(default_factory=Counter)
     trials: int = 0
     lost: int = 0
@@ -55,14 +58,19 @@ def ordeal(
     boards: int,
     say: Callable[[str], None] = lambda _: None,
 ) -> Audit:
-    """`choose` gives the faults in order. After every third, the search must finish a new trial."""
+    """Run a search on a cluster while injecting faults, and return the audit.
+
+    `choose` returns the names of the faults in order. After every third fault, the search must
+    finish a new trial. `say` receives a line of progress for each fault.
+    """
     audit, rng, seen = Audit(), random.Random(seed), Finished()
     with (
         closing(Postgres()) as database,
-        running_shelf(folder, f"--storage {database.url}") as shelf,
+        running_shelf(folder, f"--storage {database.url}") as cluster,
     ):
 
         def finished() -> int:
+            """Return the number of finished trials, and audit those that were seen before."""
             with suppress(psycopg.OperationalError), psycopg.connect(database.url) as connection:
                 now = {row[0]: row[1:] for row in connection.execute(_FINISHED)}
                 audit.lost += sum(now.get(number) != was for number, was in seen.items())
@@ -70,35 +78,35 @@ def ordeal(
                 seen.update(now)
             return len(seen)
 
-        def progress() -> None:
+        def wait_for_a_trial() -> None:
             before = finished()
-            shelf.until(lambda: finished() > before, patience_s=600)
+            cluster.until(lambda: finished() > before, timeout_s=600)
 
         for _ in range(boards):
-            shelf.add_board()
+            cluster.add_board()
         flags = ("--timing-only", "--sampler", "random", "--trials", 10_000, "--detach")
-        _succeed(shelf, "search", _model(folder), "--study", "ordeal", *flags)
-        faults = Gremlin(shelf, database, rng).faults
+        _succeed(cluster, "search", _model(folder), "--study", _STUDY, *flags)
+        faults = FaultInjector(cluster, database, rng).faults
         for number, name in enumerate(choose(list(faults), rng)):
             if number % 3 == 0:
-                progress()
-            shelf.until(faults[name], patience_s=600)
+                wait_for_a_trial()
+            cluster.until(faults[name], timeout_s=600)
             audit.events[name] += 1
             say(f"{number + 1}. {name}, with {finished()} trials finished")
             time.sleep(rng.uniform(0, 3))
-        progress()
+        wait_for_a_trial()
 
-        _succeed(shelf, "stop", "ordeal")
-        counts = shelf.get(f"{_STUDY}/summary")["trials"]
+        _succeed(cluster, "stop", _STUDY)
+        counts = cluster.get(f"/api/studies/{_STUDY}/summary")["trials"]
         audit.trials = max(sum(counts.values()), _BASELINES) + 2
         summary = json.loads(
-            _succeed(shelf, "resume", "ordeal", "--trials", audit.trials, "--json")
+            _succeed(cluster, "resume", _STUDY, "--trials", audit.trials, "--json")
         )
         audit.lost += audit.trials - finished()
         audit.blamed = summary["trials"]["failed"]
-        audit.counted_twice = _counted_twice(shelf, seen)
-        audit.is_export_valid = _is_export_valid(shelf, folder / "bundle", seen)
-        audit.orphans = _orphans(shelf)
+        audit.counted_twice = _counted_twice(cluster, seen)
+        audit.is_export_valid = _is_export_valid(cluster, folder / "bundle", seen)
+        audit.orphans = _orphans(cluster)
     return audit
 
 
@@ -111,45 +119,52 @@ def _model(folder: Path) -> Path:
     return folder / "model.onnx"
 
 
-def _succeed(shelf: Shelf, *words: object) -> str:
-    ran = shelf.command(*words)
+def _succeed(cluster: BoardCluster, *words: object) -> str:
+    """Run a command on the laptop, check that it succeeds, and return its output."""
+    ran = cluster.command(*words)
     assert ran.returncode == 0, ran.stderr
     return ran.stdout
 
 
-def _counted_twice(shelf: Shelf, finished: Finished) -> int:
-    """Plans with two trials, and trials that were reported twice. A baseline's plan may repeat."""
+def _counted_twice(cluster: BoardCluster, finished: Finished) -> int:
+    """Count the plans with two trials, and the trials that were reported twice.
+
+    A baseline's plan may repeat, so baselines are left out of the first count.
+    """
     plans = Counter(plan for number, (*_, plan) in finished.items() if number >= _BASELINES)
-    log = _succeed(shelf, "logs", "ordeal")
-    (shelf.logs / "job.log").write_text(log)
+    log = _succeed(cluster, "logs", _STUDY)
+    (cluster.logs / "job.log").write_text(log)
     reports = Counter(re.findall(r" Trial (\d+)(?: \(\S+\))?: ", log))
     return sum(times - 1 for counter in (plans, reports) for times in counter.values())
 
 
-def _is_export_valid(shelf: Shelf, out: Path, finished: Finished) -> bool:
-    """Its engine is the one that a board built for the best trial, and every hash holds."""
-    best = json.loads(_succeed(shelf, "export", "ordeal", "--out", out, "--json"))
+def _is_export_valid(cluster: BoardCluster, out: Path, finished: Finished) -> bool:
+    """Export the study, and check that it has the best trial's engine and that every hash holds."""
+    best = json.loads(_succeed(cluster, "export", _STUDY, "--out", out, "--json"))
     manifest = json.loads((out / "manifest.json").read_text())
     measured = json.loads(finished[best["trial"]][1])["engine_sha256"]
     hashes_hold = all(sha256(out / name) == known for name, known in manifest["sha256"].items())
     return hashes_hold and sha256(out / manifest["engine"]) == measured
 
 
-def _orphans(shelf: Shelf) -> list[str]:
-    """What still runs after the search has ended and every unit has been stopped."""
-    machines = (shelf.head, *shelf.boards)
+def _orphans(cluster: BoardCluster) -> list[str]:
+    """Return the processes that outlive the search, or the stopping of every unit."""
+    machines = (cluster.head, *cluster.boards)
 
-    def running(*sayings: str) -> list[psutil.Process]:
+    def running(*patterns: str) -> list[psutil.Process]:
         return [
-            one for machine in machines for saying in sayings for one in machine.processes(saying)
+            process
+            for machine in machines
+            for pattern in patterns
+            for process in machine.processes(pattern)
         ]
 
-    def left(*sayings: str) -> list[str]:
+    def left(*patterns: str) -> list[str]:
         with suppress(TimeoutError):
-            shelf.until(lambda: not running(*sayings), patience_s=30)
-        return [" ".join(process.cmdline())[:200] for process in running(*sayings)]
+            cluster.until(lambda: not running(*patterns), timeout_s=30)
+        return [" ".join(process.cmdline())[:200] for process in running(*patterns)]
 
     of_search = left("launch.py", "ray::BoardHost", "dlasplit.service.worker")
-    for unit in reversed(shelf.units.values()):
+    for unit in reversed(cluster.units.values()):
         unit.close()
     return of_search + left("")

@@ -1,4 +1,4 @@
-"""Machines that are namespaces: they vanish with their last process, and reach only each other."""
+"""Machines made of Linux namespaces, which reach only each other and end with their processes."""
 
 import ctypes
 import os
@@ -13,14 +13,19 @@ _CLONE_NEWNET = 0x40000000
 
 
 def can_make_machines() -> bool:
-    trial = ["unshare", "--net", "--mount", "ip", "link", "add", "name", "br0", "type", "bridge"]
+    """Return whether this user may make network namespaces and bridges."""
+    command = ["unshare", "--net", "--mount", "ip", "link", "add", "name", "br0", "type", "bridge"]
     with suppress(FileNotFoundError):
-        return subprocess.run(trial, capture_output=True).returncode == 0
+        return subprocess.run(command, capture_output=True).returncode == 0
     return False
 
 
 class Machine:
-    """All have their own disk at the same path, `state`."""
+    """A network namespace with a small disk of its own, which is mounted at `state`.
+
+    `enter` is the prefix that runs a command on the machine, and `disk` shows its disk from
+    outside.
+    """
 
     def __init__(self, name: str, state: Path, disk_mb: int = 1) -> None:
         script = f'mount -t tmpfs -o size={disk_mb}m none "$0" && ip link set lo up && echo && cat'
@@ -35,23 +40,25 @@ class Machine:
         self.enter = ["nsenter", f"--target={self.pid}", "--net", "--mount"]
 
     def ip(self, words: str) -> None:
+        """Run the `ip` command on this machine."""
         subprocess.run([*self.enter, "ip", *words.split()], check=True)
 
     def plug_into(self, switch: "Machine", address: str) -> None:
+        """Connect this machine to the bridge on `switch`, under this IP address."""
         switch.ip(f"link add name {self.name} type veth peer name eth0 netns {self.pid}")
         switch.ip(f"link set dev {self.name} master br0 up")
         self.ip(f"address add {address}/24 dev eth0")
         self.ip("link set dev eth0 up")
 
-    def processes(self, saying: str = "") -> list[psutil.Process]:
-        """The living ones on this machine, whose command lines hold `saying`."""
+    def processes(self, pattern: str = "") -> list[psutil.Process]:
+        """Return the living processes on this machine whose command lines hold `pattern`."""
         network, found = Path(f"/proc/{self.pid}/ns/net").readlink(), []
         for process in psutil.process_iter():
             with suppress(OSError, psutil.Error):
                 is_here = Path(f"/proc/{process.pid}/ns/net").readlink() == network
                 words = " ".join(process.cmdline()) if is_here else ""
                 is_holder = process.pid in (self.pid, os.getpid()) or process.ppid() == self.pid
-                if words and saying in words and not is_holder:
+                if words and pattern in words and not is_holder:
                     found.append(process)
         return found
 
@@ -61,9 +68,9 @@ class Machine:
         setns = ctypes.CDLL(None).setns
         with (
             Path("/proc/thread-self/ns/net").open() as own,
-            Path(f"/proc/{self.pid}/ns/net").open() as its,
+            Path(f"/proc/{self.pid}/ns/net").open() as theirs,
         ):
-            assert setns(its.fileno(), _CLONE_NEWNET) == 0
+            assert setns(theirs.fileno(), _CLONE_NEWNET) == 0
             try:
                 yield
             finally:

@@ -10,12 +10,14 @@ PASSWORD = "p%40ss-word"
 
 
 def programs() -> Path | None:
-    """Debian keeps them off the path."""
+    """Return the folder of PostgreSQL's programs, if any. Debian keeps it off the path."""
     found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
     return next((Path(path).parent for path in reversed(found) if path), None)
 
 
 class Postgres:
+    """A running PostgreSQL server with an empty database at `url`."""
+
     def __init__(self) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="postgres-"))
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
@@ -32,6 +34,7 @@ class Postgres:
         self._run("pg_ctl", "start", "-Ddata", "-llog", "-o", f"-h '' -k {self._folder}")
 
     def crash(self) -> None:
+        """Stop the server at once, without a clean shutdown."""
         self._run("pg_ctl", "stop", "-Ddata", "-mimmediate")
 
     def close(self) -> None:

@@ -27,10 +27,10 @@ _INCEPTIONS = (
 def resnet(depth: int, shape: Shape, *, head: bool = True) -> Graph:
     net = Outline()
     x = net.max_pool(net.relu_conv(net.input("images", *shape), 64, 7, 2), 3, 2)
-    for context, blocks in enumerate(_RESNET_BLOCKS[depth]):
-        width = 64 << context
+    for stage, blocks in enumerate(_RESNET_BLOCKS[depth]):
+        width = 64 << stage
         for block in range(blocks):
-            stride = 2 if context and not block else 1
+            stride = 2 if stage and not block else 1
             if depth < 50:
                 y = net.conv(net.relu_conv(x, width, 3, stride), width, 3)
             else:
@@ -57,16 +57,16 @@ def vgg(depth: int, shape: Shape) -> Graph:
 
 
 def googlenet(shape: Shape) -> Graph:
-    """Caffe's, with one node for each of its 141 layers and in their order."""
+    """Return Caffe's GoogLeNet, with one node for each of its 141 layers and in their order."""
     net = Outline()
     x = net.max_pool(net.relu_conv(net.input("images", *shape), 64, 7, 2), 3, 2)
     x = net.relu_conv(net.relu_conv(net.op("LRN", x, size=5), 64), 192, 3)
     x = net.op("LRN", x, size=5)
-    for context in _INCEPTIONS:
+    for stage in _INCEPTIONS:
         x = net.max_pool(x, 3, 2)
-        for one, to_three, three, to_five, five, pooled in context:
+        for pointwise, to_three, three, to_five, five, pooled in stage:
             x = net.concat(
-                net.relu_conv(x, one),
+                net.relu_conv(x, pointwise),
                 net.relu_conv(net.relu_conv(x, to_three), three, 3),
                 net.relu_conv(net.relu_conv(x, to_five), five, 5),
                 net.relu_conv(net.max_pool(x, 3, 1), pooled),
@@ -76,7 +76,10 @@ def googlenet(shape: Shape) -> Graph:
 
 
 def single_layer(description: str, shape: Shape) -> Graph:
-    """From `Conv2d(3,64,k3,s1)`, `DWConv(32,k3,s1)` or `FC(512,1000)`, with a ReLU behind it."""
+    """Return one layer with a ReLU behind it.
+
+    The description is like `Conv2d(3,64,k3,s1)`, `DWConv(32,k3,s1)` or `FC(512,1000)`.
+    """
     net = Outline()
     x = net.input("x", *shape)
     numbers = [int(digits) for digits in re.findall(r"\d+", description.partition("(")[2])]

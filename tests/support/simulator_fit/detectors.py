@@ -15,7 +15,10 @@ _BINS = 16
 
 
 def yolov5s(shape: Shape) -> Graph:
-    """With anchors, and cut before the decoding. Its last three nodes are the output layers."""
+    """Return YOLOv5s with anchors, cut before the decoding.
+
+    Its last three nodes are the output layers.
+    """
     net = Outline()
     x = _unit(net, net.input("images", *shape), 32, 6, 2)
     features = []
@@ -57,6 +60,7 @@ def yolo11n(shape: Shape, classes: int) -> Graph:
 
 
 def _unit(net: Outline, x: str, channels: int, kernel: int = 1, stride: int = 1) -> str:
+    """Add a convolution and a SiLU."""
     return net.silu(net.conv(x, channels, kernel, stride))
 
 
@@ -73,6 +77,7 @@ def _c3(
     residual: bool = False,
     kernel: int = 1,
 ) -> str:
+    """Add Ultralytics' C3 block."""
     half = channels // 2
     y = _unit(net, x, half)
     for _ in range(repeats):
@@ -82,6 +87,7 @@ def _c3(
 
 
 def _c3k2(net: Outline, x: str, channels: int, *, hidden: int, nested: bool = False) -> str:
+    """Add Ultralytics' C3k2 block."""
     kept, y = net.split(_unit(net, x, 2 * hidden), (hidden, hidden))
     if nested:
         worked = _c3(net, y, hidden, 2, residual=True, kernel=3)

@@ -1,4 +1,4 @@
-"""Least squares on the logarithms of the times, held near the first guess where data is thin."""
+"""Least squares on the logarithms of the times, with a prior around a first guess."""
 
 import math
 from collections import Counter
@@ -14,10 +14,10 @@ from tests.support.simulator_fit.observations import Observation
 from tests.support.simulator_fit.priors import guess
 from tests.support.simulator_fit.setups import choice_of
 
-Predictor = Callable[[Observation], float]
+TimeModel = Callable[[Observation], float]
 Parameters = dict[str, float]
 
-# How far the logarithm of each is expected to be off.
+# The standard deviations of the logarithms of timings and of first guesses.
 _TIMING_SPREAD = 0.1
 _ROUGH_TIMING_SPREAD = 0.2
 _GUESS_SPREAD = 0.7
@@ -25,17 +25,19 @@ _GPU_GAIN_SPREAD = 0.2  # these are ratios of published peaks, so more than gues
 
 
 def fit_speeds(chip: Chip, observations: Sequence[Observation]) -> Speeds:
-    def predictor(parameters: Parameters) -> Predictor:
+    """Return the simulator's speeds that best explain a chip's observations."""
+
+    def predictor(parameters: Parameters) -> TimeModel:
         speeds = Speeds(**parameters)
         return lambda observation: observation.simulated_ms(speeds)
 
     return Speeds(**_fit(asdict(guess(chip)), predictor, observations))
 
 
-def fit_naive(chip: Chip, observations: Sequence[Observation]) -> Predictor:
-    """The baseline: a fixed time, plus arithmetic over a rate for each device and precision."""
+def fit_naive(chip: Chip, observations: Sequence[Observation]) -> TimeModel:
+    """Fit the baseline: a fixed time, plus arithmetic over a rate for each device and precision."""
 
-    def predictor(parameters: Parameters) -> Predictor:
+    def predictor(parameters: Parameters) -> TimeModel:
         return lambda observation: (
             parameters["fixed_ms"]
             + sum(
@@ -53,20 +55,21 @@ def fit_naive(chip: Chip, observations: Sequence[Observation]) -> Predictor:
         "dla:fp16": speeds.dla_fp16_gmacs,
         "dla:int8": speeds.dla_fp16_gmacs * speeds.dla_int8_gain,
     }
-    return predictor(_fit(first, predictor, [one for one in observations if one.is_whole]))
+    return predictor(_fit(first, predictor, [row for row in observations if row.is_whole]))
 
 
 def _fit(
     first: Parameters,
-    predictor: Callable[[Parameters], Predictor],
+    predictor: Callable[[Parameters], TimeModel],
     observations: Sequence[Observation],
 ) -> Parameters:
-    # Rows from one series of runs share their errors, so n of them count as the root of n.
-    series = [(one.family, choice_of(one.figure), one.figure.metric) for one in observations]
+    """Return the parameters that minimize the weighted residuals, starting from `first`."""
+    # Rows from one series of runs share their errors, so n of them count as the square root of n.
+    series = [(row.family, choice_of(row.figure), row.figure.metric) for row in observations]
     sizes = Counter(series)
     spreads = [
-        (_ROUGH_TIMING_SPREAD if one.figure.is_rough else _TIMING_SPREAD) * sizes[key] ** 0.25
-        for one, key in zip(observations, series, strict=True)
+        (_ROUGH_TIMING_SPREAD if row.figure.is_rough else _TIMING_SPREAD) * sizes[key] ** 0.25
+        for row, key in zip(observations, series, strict=True)
     ]
     slack = [
         _GPU_GAIN_SPREAD if name in ("gpu_fp32_gain", "gpu_int8_gain") else _GUESS_SPREAD
@@ -78,7 +81,7 @@ def _fit(
 
     def residuals(shifts: Sequence[float]) -> list[float]:
         predict = predictor(parameters(shifts))
-        misses = (math.log(predict(one) / one.figure.ms) for one in observations)
+        misses = (math.log(predict(row) / row.figure.ms) for row in observations)
         return [
             *(miss / spread for miss, spread in zip(misses, spreads, strict=True)),
             *(shift / spread for shift, spread in zip(shifts, slack, strict=True)),

@@ -1,4 +1,4 @@
-"""Each usable figure, beside the simulated work that it is the time of."""
+"""Pairing each usable published figure with the simulated work that it timed."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from dlasplit_workers.simulator.engine import Builder, Step
 from dlasplit_workers.simulator.placement import Placer
 from dlasplit_workers.simulator.roofline import Speeds, Work
 from tests.support.simulator_fit import detectors, setups
-from tests.support.simulator_fit.published import Figure, objection
+from tests.support.simulator_fit.published import PublishedFigure, reason_unusable
 
 _WHOLE = (
     *("compute_mean", "compute_median", "latency_median", "latency_python"),
@@ -33,7 +33,9 @@ _COPIES = {
 
 @dataclass(frozen=True)
 class Observation:
-    figure: Figure
+    """A published timing, and the simulated work that should take that long."""
+
+    figure: PublishedFigure
     family: str
     clocks: setups.Clocks
     works: Mapping[Work, int]
@@ -51,11 +53,13 @@ class Observation:
         )
 
 
-def observe(figures: Iterable[Figure]) -> tuple[list[Observation], dict[str, list[Figure]]]:
-    """The observations, and the other figures under the reason that they give none."""
+def observe(
+    figures: Iterable[PublishedFigure],
+) -> tuple[list[Observation], dict[str, list[PublishedFigure]]]:
+    """Return the observations, and the unused figures by the reason that they are unused."""
     used, unused = [], defaultdict(list)
     for figure in figures:
-        result = objection(figure) or _observe(figure)
+        result = reason_unusable(figure) or _observe(figure)
         if isinstance(result, str):
             unused[result].append(figure)
         else:
@@ -63,7 +67,8 @@ def observe(figures: Iterable[Figure]) -> tuple[list[Observation], dict[str, lis
     return used, dict(unused)
 
 
-def _observe(figure: Figure) -> Observation | str:
+def _observe(figure: PublishedFigure) -> Observation | str:
+    """Return a figure's observation, or the reason that it gives none."""
     network = setups.network(figure.model, figure.shape)
     if network is None:
         return "a model that is not written down here"
@@ -79,7 +84,8 @@ def _observe(figure: Figure) -> Observation | str:
     return Observation(figure, network.family, setups.clocks_of(figure), works, macs)
 
 
-def _timed_steps(figure: Figure, graph: Graph, steps: list[Step]) -> list[Step]:
+def _timed_steps(figure: PublishedFigure, graph: Graph, steps: list[Step]) -> list[Step]:
+    """Return the steps of the simulated engine that a figure covers, or none if none match."""
     metric, notes = figure.metric, figure.notes
     if figure.device_or_split == "DLA only":
         return [step for step in steps if step.kind == "dla"]

@@ -11,7 +11,11 @@ from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 
 class Outline(OnnxBuilder):
-    """A sketch whose weights are inputs until their shapes have been inferred from."""
+    """A builder of graphs without weights.
+
+    Weights are declared as inputs, so that shapes can be inferred, and are marked as constants
+    afterwards.
+    """
 
     def __init__(self) -> None:
         super().__init__()

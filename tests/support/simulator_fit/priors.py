@@ -1,4 +1,4 @@
-"""What is believed of a chip before any timing: round guesses from its published peak rates."""
+"""The prior on a chip's speeds: round guesses from its published peak rates."""
 
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ PEAKS: dict[Chip, Peaks] = {
 
 
 def guess(chip: Chip) -> Speeds:
+    """Return the speeds to expect of a chip before any timing is seen."""
     peaks = PEAKS[chip]
     return Speeds(
         gpu_fp16_gmacs=peaks.gpu_fp16 / 2,

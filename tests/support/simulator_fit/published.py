@@ -12,7 +12,7 @@ _NO_TIMINGS = ("build_time", "power", "power_at_10hz", "top1", "coco_ap")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figure:
+class PublishedFigure:
     """One row of the table."""
 
     line: int
@@ -41,7 +41,7 @@ class Figure:
 
     @property
     def is_rough(self) -> bool:
-        """Whether it holds time that the simulator leaves out: the host's, or a slowed clock's."""
+        """Whether it includes time that is not simulated: the host's, or a slowed clock's."""
         return self.metric.startswith("latency") or "clocks not locked" in self.notes
 
     @property
@@ -52,15 +52,21 @@ class Figure:
         return float(self.value)
 
 
-def read_figures(folder: Path) -> list[Figure]:
+def read_figures(folder: Path) -> list[PublishedFigure]:
     with (folder / TABLE).open(newline="", encoding="utf-8") as file:
-        return [Figure(line=line, **row) for line, row in enumerate(csv.DictReader(file), start=2)]
+        return [
+            PublishedFigure(line=line, **row)
+            for line, row in enumerate(csv.DictReader(file), start=2)
+        ]
 
 
-def objection(figure: Figure) -> str | None:
-    """Why a figure says nothing of the speeds of an AGX board, judged without its value."""
+def reason_unusable(figure: PublishedFigure) -> str | None:
+    """Return why a figure says nothing of an AGX board's speeds, or `None` if it is usable.
+
+    The figure's value plays no part in this.
+    """
     metric = figure.metric
-    objections = {
+    reasons = {
         "no inference time (build time, power, accuracy)": metric in _NO_TIMINGS,
         "an NX module, input shape not stated": "NX" in figure.board,
         "precision not stated": not figure.precision,
@@ -74,4 +80,4 @@ def objection(figure: Figure) -> str | None:
             "ResNet" in figure.model and figure.power_mode != "MAXN"
         ),
     }
-    return next((reason for reason, holds in objections.items() if holds), None)
+    return next((reason for reason, holds in reasons.items() if holds), None)

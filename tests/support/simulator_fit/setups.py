@@ -9,25 +9,28 @@ from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import CHOICE_NAMED, Choice, Plan
 from dlasplit_workers.simulator.roofline import DlaLayer, Kernel, Transfer, Work
 from tests.support.simulator_fit import classifiers, detectors
-from tests.support.simulator_fit.published import Figure
+from tests.support.simulator_fit.published import PublishedFigure
 
 SINGLE_LAYERS = "single layers"
 
 
 class Network(NamedTuple):
+    """A timed network's graph, and its family."""
+
     family: str
-    """Networks that are alike enough to give each other away. They are left out together."""
+    """The name shared by similar networks, which are left out of a fit together."""
 
     graph: Graph
 
 
 class Clocks(NamedTuple):
-    """Peak rates over those at full power."""
+    """Each device's peak rate, as a fraction of its rate at full power."""
 
     gpu: float = 1
     dla: float = 1
 
     def of(self, work: Work) -> float:
+        """Return the fraction that applies to this piece of work."""
         if isinstance(work, Kernel | Transfer):
             return self.gpu
         return self.dla if isinstance(work, DlaLayer) else 1
@@ -35,6 +38,7 @@ class Clocks(NamedTuple):
 
 @cache
 def network(model: str, shape: tuple[int, ...]) -> Network | None:
+    """Return the network that the table calls `model`, or `None` if it is not defined here."""
     if model.startswith("single layer"):
         return Network(SINGLE_LAYERS, classifiers.single_layer(model, shape))
     if model.startswith("GoogLeNet"):
@@ -51,12 +55,12 @@ def network(model: str, shape: tuple[int, ...]) -> Network | None:
     return None
 
 
-def target_of(figure: Figure) -> Target:
-    """Every release before 10.3 stands in as 8.5, the oldest that is simulated."""
+def target_of(figure: PublishedFigure) -> Target:
+    """Return a figure's chip and release. Those before 10.3 count as 8.5, the oldest simulated."""
     return Target(figure.chip, (10, 3) if "10.3" in figure.jetpack_tensorrt else (8, 5))
 
 
-def clocks_of(figure: Figure) -> Clocks:
+def clocks_of(figure: PublishedFigure) -> Clocks:
     if figure.power_mode == "50W":
         return Clocks(gpu=109 / 171, dla=92 / 105)  # NVIDIA's TOPS for the AGX Orin 64GB
     if mhz := re.match(r"GPU (\d+) MHz; DLA (\d+) MHz", figure.power_mode):
@@ -64,12 +68,14 @@ def clocks_of(figure: Figure) -> Clocks:
     return Clocks()
 
 
-def choice_of(figure: Figure) -> Choice:
+def choice_of(figure: PublishedFigure) -> Choice:
+    """Return the device and precision that a figure's engine was asked for."""
     device = "dla" if "DLA" in figure.device_or_split else "gpu"
     return CHOICE_NAMED[f"{device}:{figure.precision.lower()}"]
 
 
-def plan_of(figure: Figure, graph: Graph) -> Plan:
+def plan_of(figure: PublishedFigure, graph: Graph) -> Plan:
+    """Return the plan that a figure's source describes."""
     choice, names = choice_of(figure), list(graph.named)
     layers = dict.fromkeys(names, choice)
     if cut := re.search(r"DLA from layer (\d+)", figure.device_or_split):

@@ -9,25 +9,27 @@ from tests.support.simulator_fit.fit import fit_naive, fit_speeds
 from tests.support.simulator_fit.observations import Observation
 
 
-class Prediction(NamedTuple):
+class HeldOutPrediction(NamedTuple):
+    """A timing, and what a fit that left its family out predicts for it."""
+
     observation: Observation
     held_out_ms: float
     naive_ms: float
-    """The baseline's, with the same rows left out."""
+    """The naive baseline's prediction, with the same rows left out."""
 
     fitted_ms: float
-    """From the fit to all rows, this one included."""
+    """The prediction of the fit to all rows, this one included."""
 
 
 def leave_families_out(
     chip: Chip, observations: Sequence[Observation], fitted: Speeds
-) -> Iterator[Prediction]:
-    """Predict every timing of a whole inference."""
-    for family in dict.fromkeys(one.family for one in observations):
-        others = [one for one in observations if one.family != family]
+) -> Iterator[HeldOutPrediction]:
+    """Predict every timing of a whole inference, from a fit to the other families."""
+    for family in dict.fromkeys(row.family for row in observations):
+        others = [row for row in observations if row.family != family]
         speeds, naive = fit_speeds(chip, others), fit_naive(chip, others)
-        for one in observations:
-            if one.family == family and one.is_whole:
-                yield Prediction(
-                    one, one.simulated_ms(speeds), naive(one), one.simulated_ms(fitted)
+        for row in observations:
+            if row.family == family and row.is_whole:
+                yield HeldOutPrediction(
+                    row, row.simulated_ms(speeds), naive(row), row.simulated_ms(fitted)
                 )
