@@ -77,12 +77,14 @@ def test_a_light_install_runs_the_plain_checks_and_says_what_deep_needs(tmp_path
 
 
 @pytest.mark.parametrize(("device", "throttled"), [("pwm-fan", False), ("devfreq-gpu", True)])
-def test_heat_is_read_from_the_real_sensors_and_a_fan_is_no_throttle(tmp_path, device, throttled):
+def test_temperature_is_read_from_the_real_sensors_and_a_fan_is_no_throttle(
+    tmp_path, device, throttled
+):
     zones = {"gpu-thermal": "71500\n", "cv0-thermal": "-256000\n", "PMIC-Die": "100000\n"}
     files = {f"{THERMAL}/cooling_device0/type": device, f"{THERMAL}/cooling_device0/cur_state": "2"}
     for number, (kind, reading) in enumerate(zones.items()):
         zone = f"{THERMAL}/thermal_zone{number}"
         files |= {f"{zone}/type": kind, f"{zone}/temp": reading}
-    with thermal.watching_heat(machine_with(tmp_path, files)) as seen:
+    with thermal.watching_temperature(machine_with(tmp_path, files)) as seen:
         pass
     assert seen == thermal.ThermalState(71.5, throttled)
