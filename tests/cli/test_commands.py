@@ -4,7 +4,7 @@ from argparse import ArgumentTypeError
 
 import pytest
 
-from dlasplit.cli import values
+from dlasplit import quantities
 from tests.support.commands import call, run
 from tests.support.models import classifier, save
 
@@ -142,20 +142,20 @@ def test_start_up_and_a_board_import_nothing_heavy():
     [("90", 90), ("30m", 1800), ("1h30m", 5400), ("1.5H", 5400), ("5 min", 300)],
 )
 def test_durations(text, seconds):
-    assert values.duration(text) == seconds
+    assert quantities.duration(text) == seconds
 
 
 @pytest.mark.parametrize("text", ["", "h", "-5m", "1.2.3", "500ms", "2 weeks"])
 def test_what_is_no_duration(text):
     with pytest.raises(ArgumentTypeError):
-        values.duration(text)
+        quantities.duration(text)
 
 
 @pytest.mark.parametrize("text", ["in:0=1x3x8", "in:0:1x3x8", "in:0=1,3,8"])
 def test_shapes(text):
-    assert values.shape(text) == ("in:0", (1, 3, 8))
+    assert quantities.shape(text) == ("in:0", (1, 3, 8))
 
 
 @pytest.mark.parametrize("text", ["1x3x8", "1,3,8", "[1, 3, 8]"])
 def test_a_shape_without_a_name_gets_the_empty_name(text):
-    assert values.shape(text) == ("", (1, 3, 8))
+    assert quantities.shape(text) == ("", (1, 3, 8))

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import dlasplit
-from dlasplit import Goal, InputError
-from dlasplit.cli import values
+from dlasplit import Goal, InputError, quantities
 from dlasplit.cli.arguments import take_warnings
 from dlasplit.cli.parser import build_parser
 from dlasplit_spaces.space.file import load_definition
@@ -58,18 +57,30 @@ def test_a_goal_and_a_preset_take_any_letter_case(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("form", "value", "texts"),
     [
-        (values.duration, 7200, ["2hours", "2 Hours", "2hrs", "120 minutes", "2:00:00", "2hr."]),
-        (values.duration, 5400, ["1h30", "1,5h", "1 hour and 30 mins", "1h, 30m", "5400 seconds"]),
-        (values.duration, 86400, ["1day", "1 d", "23h59m60"]),
         (
-            values.rate,
+            quantities.duration,
+            7200,
+            ["2hours", "2 Hours", "2hrs", "120 minutes", "2:00:00", "2hr."],
+        ),
+        (
+            quantities.duration,
+            5400,
+            ["1h30", "1,5h", "1 hour and 30 mins", "1h, 30m", "5400 seconds"],
+        ),
+        (quantities.duration, 86400, ["1day", "1 d", "23h59m60"]),
+        (
+            quantities.rate,
             30,
             ["30", "30fps", "30 FPS", "30Hz", "30/s", "30 frames per second", "60/2"],
         ),
-        (values.rate, 29.97, ["29.97fps", "29,97", "29.97 frames/sec"]),
-        (values.milliseconds, 4.5, ["4.5", "4.5 MS", "4,5ms", "4500us", "4500\xb5s", "0.0045s"]),
-        (values.milliseconds, 20, ["20 milliseconds", "20msec", "2e1", "1000/50"]),
-        (values.fraction, 0.05, ["0.05", "5%", "5 %", "5 percent", "0,05", "1/20", "5e-2"]),
+        (quantities.rate, 29.97, ["29.97fps", "29,97", "29.97 frames/sec"]),
+        (
+            quantities.milliseconds,
+            4.5,
+            ["4.5", "4.5 MS", "4,5ms", "4500us", "4500\xb5s", "0.0045s"],
+        ),
+        (quantities.milliseconds, 20, ["20 milliseconds", "20msec", "2e1", "1000/50"]),
+        (quantities.fraction, 0.05, ["0.05", "5%", "5 %", "5 percent", "0,05", "1/20", "5e-2"]),
     ],
 )
 def test_quantities(form, value, texts):
@@ -79,10 +90,10 @@ def test_quantities(form, value, texts):
 @pytest.mark.parametrize(
     ("form", "text"),
     [
-        *((values.duration, text) for text in ("1:30", "1,500s", "30s5", "1 2", "3 months")),
-        *((values.rate, text) for text in ("fps", "30ms", "1/0", "1,000")),
-        *((values.milliseconds, text) for text in ("30fps", "ms", "5m")),
-        (values.fraction, "5ms"),
+        *((quantities.duration, text) for text in ("1:30", "1,500s", "30s5", "1 2", "3 months")),
+        *((quantities.rate, text) for text in ("fps", "30ms", "1/0", "1,000")),
+        *((quantities.milliseconds, text) for text in ("30fps", "ms", "5m")),
+        (quantities.fraction, "5ms"),
     ],
 )
 def test_a_quantity_that_is_unclear_is_refused(form, text):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
-from dlasplit.cli import values
+from dlasplit import quantities
 from dlasplit_spaces.errors import InputError
 
 _REPEATED = "_repeated"
@@ -90,7 +90,7 @@ class _Run(NamedTuple):
 
 def _join_unit(run: _Run) -> None:
     """Make one word of as many of a flag's words as form a number with its units."""
-    if run.action and run.action.type in values.WITH_UNITS and callable(run.action.type):
+    if run.action and run.action.type in quantities.WITH_UNITS and callable(run.action.type):
         for end in range(len(run.words), 1, -1):
             with suppress(argparse.ArgumentTypeError):
                 run.action.type(joined := " ".join(run.words[:end]))

@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any, get_args
 
-from dlasplit import names
-from dlasplit.cli import values
+from dlasplit import names, quantities
 from dlasplit.cli.arguments import CommandParser, Parser, SeveralPaths
 from dlasplit.figures import Objective
 from dlasplit.goal import DEFAULT_MAX_DRIFT, metric_name, objective_name
@@ -110,7 +109,7 @@ def _service(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
         "--max-upload",
         dest="max_upload_mb",
         metavar="MB",
-        type=values.megabytes,
+        type=quantities.megabytes,
         help=f"the most for one search's files (default {DEFAULT_MAX_UPLOAD_MB})",
     )
     doctor = command("doctor", "Check that this machine is fit to be a board.")
@@ -175,7 +174,7 @@ def _shape(group: Any) -> None:
         "--shape",
         dest="shapes",
         metavar="[NAME=]1x3x640x640",
-        type=values.shape,
+        type=quantities.shape,
         action=_Shapes,
         help="fix a dynamic input, or replace a fixed size where the graph allows it; give it "
         "once for each input, without the name if the model has only one",
@@ -212,7 +211,7 @@ def _where(parser: argparse.ArgumentParser, new: bool) -> None:
         "--build-timeout",
         dest="build_timeout_s",
         metavar="TIME",
-        type=values.duration,
+        type=quantities.duration,
         help="stop any build after this long (default: only after 30m without progress, or 8h)"
         if new
         else "stop any build after this long; if that is longer than before, the baselines that "
@@ -252,7 +251,7 @@ def _load(parser: argparse.ArgumentParser) -> None:
     flag(
         "--fps",
         metavar="N",
-        type=values.rate,
+        type=quantities.rate,
         help="the frame rate, such as 30fps (default: flat out)",
     )
 
@@ -268,17 +267,17 @@ def _goal(group: Any) -> None:
     flag(
         "--min-dla-share",
         metavar="F",
-        type=values.fraction,
+        type=quantities.fraction,
         help="the least part of the arithmetic on the DLA (default 0.5; 0 for gpu-time)",
     )
-    in_ms = {"metavar": "MS", "type": values.milliseconds}
+    in_ms = {"metavar": "MS", "type": quantities.milliseconds}
     flag("--max-latency", dest="max_latency_ms", help="the most latency", **in_ms)
     flag("--max-gpu-time", dest="max_gpu_time_ms", help="the most time on the GPU", **in_ms)
     flag("--max-subgraphs", metavar="N", type=int, help="the most DLA subgraphs")
     flag(
         "--max-drift",
         metavar="F",
-        type=values.fraction,
+        type=quantities.fraction,
         help=f"the most error against FP32 on the samples, such as 0.02 or 2%% "
         f"(default {DEFAULT_MAX_DRIFT})",
     )
@@ -288,7 +287,7 @@ def _goal(group: Any) -> None:
         type=metric_name,
         help="a measure of your own, or top1",
     )
-    flag("--max-metric-drop", metavar="F", type=values.fraction, help="its most below FP32's")
+    flag("--max-metric-drop", metavar="F", type=quantities.fraction, help="its most below FP32's")
 
 
 def _how(parser: argparse.ArgumentParser) -> None:
@@ -317,5 +316,5 @@ def _how(parser: argparse.ArgumentParser) -> None:
 def _budget(group: Any, trials_help: str, time_help: str) -> None:
     group.add_argument("--trials", metavar="N", type=int, help=trials_help)
     group.add_argument(
-        "--time", dest="time_s", metavar="TIME", type=values.duration, help=time_help
+        "--time", dest="time_s", metavar="TIME", type=quantities.duration, help=time_help
     )
