@@ -1,4 +1,4 @@
-"""The usual spelling of the names that users type, whatever their letter case."""
+"""The usual spelling of the names that users type, in whatever letter case."""
 
 from typing import TypeVar, cast, get_args
 
@@ -11,15 +11,15 @@ _Name = TypeVar("_Name", bound=str)
 
 
 def sampler_name(text: _Name) -> _Name:
-    """The sampler that `text` names, or else `text`."""
+    """Return the sampler that `text` names, or else `text`."""
     return cast(_Name, known_name(text, get_args(SamplerName), {"nsga-ii": "nsga2"}))
 
 
 def runtime_name(text: _Name) -> _Name:
-    """The runtime that `text` names, or else `text`."""
+    """Return the runtime that `text` names, or else `text`."""
     return cast(_Name, known_name(text, get_args(Runtime), {"c++": "cpp"}))
 
 
 def rewrite_name(text: str) -> str:
-    """The rewrite that `text` names, `all`, or else `text`."""
+    """Return the rewrite that `text` names, `all`, or else `text`."""
     return known_name(text, (*get_args(RewriteName), "all"))

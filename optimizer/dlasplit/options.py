@@ -1,11 +1,21 @@
-"""The options of a search."""
+"""The options of a search, each declared once as a field of `SearchOptions`.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any
+The flags of `search` and `resume`, the service's requests, its client and its web form are all
+generated from the tables at the end of this module.
+"""
 
+# ruff: noqa: RUF009  (`_option` returns a `dataclasses.field`, not a shared default)
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import MISSING, Field, dataclass, field, fields
+from enum import Enum, auto
+from typing import Any, Literal, get_args, get_origin
+
+from dlasplit import quantities
 from dlasplit.disk import AnyPath
-from dlasplit.goal import Goal
+from dlasplit.figures import Unit
+from dlasplit.goal import LIMITS, Goal, metric_name, objective_name
+from dlasplit.limits import Limit
 from dlasplit.names import runtime_name, sampler_name
 from dlasplit.study.settings import (
     DEFAULT_TRIALS,
@@ -17,40 +27,282 @@ from dlasplit.study.settings import (
 )
 from dlasplit_spaces.runtimes import Runtime, check_runtime
 from dlasplit_workers.board import Board
-from dlasplit_workers.specs import LOCAL, spec_or_object
+from dlasplit_workers.specs import LOCAL, board_spec, spec_or_object
+
+
+class HelpGroup(Enum):
+    """A section of `dlasplit search --help`. The value is its title."""
+
+    WHERE = "where"
+    WHAT = "what"
+    GOAL = "goal"
+    LOAD = "the real load"
+    HOW = "how"
+
+
+class FileKind(Enum):
+    """The kind of file that an option names. It decides what is uploaded to a service."""
+
+    PLAIN = auto()
+    """One file."""
+
+    MODEL = auto()
+    """An ONNX file, which is sent with its external weights."""
+
+    SPACE = auto()
+    """A space file, or the name of a preset, for which nothing is sent."""
+
+    SAMPLES = auto()
+    """Any number of samples, folders or lists of samples, and a calibration cache."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """How one option appears on the command line, in the service's API and on its web form."""
+
+    name: str
+    """The field of `SearchOptions` or `Goal`, which is also the argument and the JSON key."""
+
+    annotation: Any
+    default: Any
+
+    flag: str
+    """The flag, such as `--trials`. It is empty for a positional argument."""
+
+    group: HelpGroup | None
+    help: str
+    metavar: str | None = None
+
+    read: Callable[[str], Any] | None = None
+    """Turns the flag's text into a value. Plain numbers and plain text need no reader."""
+
+    resume_help: str | None = None
+    """The help of the same flag under `resume`, or `None` if `resume` cannot change the option."""
+
+    file: FileKind | None = None
+    """Set if the value names files that the search reads."""
+
+    in_service: bool = True
+    """Whether a request to the service may set the option. If not, the operator chooses it."""
+
+    label: str | None = None
+    """The label on the web form, or `None` to leave the option off the form."""
+
+    placeholder: str = ""
+    """What an empty field of the web form shows."""
+
+    @property
+    def value_type(self) -> Any:
+        """The annotation without its `| None`."""
+        members = get_args(self.annotation)
+        is_optional = len(members) == 2 and members[1] is type(None)
+        return members[0] if is_optional else self.annotation
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The names that the option allows, if its type is a `Literal`."""
+        return get_args(self.value_type) if get_origin(self.value_type) is Literal else ()
+
+
+def _option(default: Any, flag: str, group: HelpGroup | None, help: str, **details: Any) -> Any:
+    """Declare a field of `SearchOptions`. The arguments are those of `Option`."""
+    return field(default=default, metadata={"flag": flag, "group": group, "help": help, **details})
+
+
+_BOARD_SPECS = (
+    "sim:agx-orin, sim:orin-nx, sim:agx-xavier, sim:xavier-nx, one with a version "
+    "(sim:agx-orin@8.5), or package.module:factory"
+)
+_BOARDS_HELP = "run N boards under a private Ray"
+_CLUSTER_HELP = "use the boards of the Ray cluster at HOST:PORT"
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    """All that the user chooses for a new search, under the names of `dlasplit.search`."""
+    """All that the user chooses for a new search, under the argument names of `dlasplit.search`.
 
-    model: AnyPath
-    board: str | Board = LOCAL
-    boards: int | None = None
-    cluster: str | None = None
-    module: str | None = None
-    dla_core: int = 0
-    build_timeout_s: float | None = None
-    storage: str | None = None
-    space: AnyPath = "default"
-    shapes: Mapping[str, Sequence[int]] | None = None
-    calib: AnyPath | Sequence[AnyPath] | None = None
-    timing_only: bool = False
-    runtime: Runtime | None = None
+    Creating one raises `InputError` for any value that can be seen to be wrong without opening a
+    file or a board. The fields are in the order of `--help`.
+    """
+
+    model: AnyPath = _option(
+        MISSING,
+        "",
+        None,
+        "an ONNX file",
+        metavar="MODEL",
+        file=FileKind.MODEL,
+        label="ONNX model, and any weight files",
+    )
+
+    board: str | Board = _option(
+        LOCAL,
+        "--board",
+        HelpGroup.WHERE,
+        f"local (default), {_BOARD_SPECS}",
+        metavar="SPEC",
+        read=board_spec,
+        resume_help=f"local, {_BOARD_SPECS}",
+        label="Board",
+    )
+    boards: int | None = _option(
+        None, "--boards", HelpGroup.WHERE, _BOARDS_HELP, metavar="N", resume_help=_BOARDS_HELP
+    )
+    cluster: str | None = _option(
+        None,
+        "--cluster",
+        HelpGroup.WHERE,
+        _CLUSTER_HELP,
+        metavar="ADDRESS",
+        resume_help=_CLUSTER_HELP,
+        in_service=False,
+    )
+    module: str | None = _option(
+        None,
+        "--module",
+        HelpGroup.WHERE,
+        "only boards whose description has this, such as NX",
+        metavar="TEXT",
+    )
+    dla_core: int = _option(
+        0, "--dla-core", HelpGroup.WHERE, "the core to time on (default 0)", metavar="N"
+    )
+    storage: str | None = _option(
+        None,
+        "--storage",
+        HelpGroup.WHERE,
+        "keep trials in PostgreSQL (default: SQLite in DIR)",
+        metavar="URL",
+        in_service=False,
+    )
+    build_timeout_s: float | None = _option(
+        None,
+        "--build-timeout",
+        HelpGroup.WHERE,
+        "stop any build after this long (default: only after 30m without progress, or 8h)",
+        metavar="TIME",
+        read=quantities.duration,
+        resume_help="stop any build after this long; if that is longer than before, the baselines "
+        "that timed out are built again",
+    )
+
+    space: AnyPath = _option(
+        "default",
+        "--space",
+        HelpGroup.WHAT,
+        "default (FP16 and INT8), fp16, int8, full (FP32 too), per-layer, placement (no "
+        "rewrites), imagenet or yolo (default, with their images' preprocessing), or a YAML file",
+        metavar="PRESET|FILE",
+        file=FileKind.SPACE,
+        label="Or a space file",
+    )
+    shapes: Mapping[str, Sequence[int]] | None = _option(
+        None,
+        "--shape",
+        HelpGroup.WHAT,
+        "fix a dynamic input, or replace a fixed size where the graph allows it; give it once "
+        "for each input, without the name if the model has only one",
+        metavar="[NAME=]1x3x640x640",
+        read=quantities.shape,
+    )
+    calib: AnyPath | Sequence[AnyPath] | None = _option(
+        None,
+        "--calib",
+        HelpGroup.WHAT,
+        "allow INT8: images, .npy or .npz files, folders of them, a text file of their paths, "
+        "or a TensorRT calibration cache",
+        metavar="PATH...",
+        file=FileKind.SAMPLES,
+        label="Samples or a calibration cache",
+    )
+    timing_only: bool = _option(
+        False,
+        "--timing-only",
+        HelpGroup.WHAT,
+        "allow INT8 with placeholder ranges; such engines give wrong outputs",
+        label="Timing only: INT8 without samples",
+    )
+    runtime: Runtime | None = _option(
+        None,
+        "--for",
+        HelpGroup.WHAT,
+        f"also try the I/O types and formats that this can take: {', '.join(get_args(Runtime))}",
+        metavar="RUNTIME",
+        read=runtime_name,
+        label="Runtime",
+        placeholder="any",
+    )
+
     goal: Goal = field(default_factory=Goal)
-    beside: AnyPath | None = None
-    fps: float | None = None
-    trials: int | None = None
-    time_s: float | None = None
-    sampler: SamplerName = "guided"
-    seed: int = 0
-    front: bool = False
-    start_from: AnyPath | None = None
+    """Each field of the goal is an option of its own: see `GOAL_OPTIONS`."""
+
+    beside: AnyPath | None = _option(
+        None,
+        "--beside",
+        HelpGroup.LOAD,
+        "an ONNX file to run on the GPU at the same time",
+        metavar="MODEL",
+        file=FileKind.MODEL,
+        label="A model to run beside it",
+    )
+    fps: float | None = _option(
+        None,
+        "--fps",
+        HelpGroup.LOAD,
+        "the frame rate, such as 30fps (default: flat out)",
+        metavar="N",
+        read=quantities.rate,
+        label="Frames a second",
+        placeholder="flat out",
+    )
+
+    trials: int | None = _option(
+        None,
+        "--trials",
+        HelpGroup.HOW,
+        f"the most builds, baselines included (default {DEFAULT_TRIALS})",
+        metavar="N",
+        resume_help="the study's new total, baselines included",
+        label="Trials",
+        placeholder=str(DEFAULT_TRIALS),
+    )
+    time_s: float | None = _option(
+        None,
+        "--time",
+        HelpGroup.HOW,
+        "start no build after this long, such as 2h",
+        metavar="TIME",
+        read=quantities.duration,
+        resume_help="search for this long from now",
+    )
+    sampler: SamplerName = _option(
+        "guided",
+        "--sampler",
+        HelpGroup.HOW,
+        "what proposes the plans (default guided)",
+        read=sampler_name,
+    )
+    seed: int = _option(
+        0, "--seed", HelpGroup.HOW, "for the sampler's random numbers (default 0)", metavar="N"
+    )
+    front: bool = _option(
+        False,
+        "--front",
+        HelpGroup.HOW,
+        "also spread builds along the trade-off between latency and GPU time",
+    )
+    start_from: AnyPath | None = _option(
+        None,
+        "--start-from",
+        HelpGroup.HOW,
+        "first measure that study's best plans again",
+        metavar="DIR",
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sampler", sampler_name(self.sampler))
         object.__setattr__(self, "runtime", self.runtime and runtime_name(self.runtime))
-        # Each of these records checks its own fields.
+        # Each of these records checks its own fields as it is created.
         _ = self.board_settings, self.budget, self.sampler_settings
         check_runtime(self.runtime)
         check_fps(self.fps)
@@ -86,3 +338,65 @@ class SearchOptions:
     @property
     def sampler_settings(self) -> SamplerSettings:
         return SamplerSettings(sampler=self.sampler, seed=self.seed, front=self.front)
+
+
+_LIMIT_INPUTS: Mapping[Unit, tuple[str, Callable[[str], float], str]] = {
+    Unit.MILLISECONDS: ("MS", quantities.milliseconds, "Most {}, ms"),
+    Unit.SHARE: ("F", quantities.fraction, "Least {}"),
+    Unit.COUNT: ("N", int, "Most {}"),
+    Unit.RELATIVE_ERROR: ("F", quantities.fraction, "Most {}"),
+    Unit.SCORE: ("F", quantities.fraction, "Most {}"),
+}
+"""For a limit in each unit: the flag's metavar, its reader, and the pattern of the form's label."""
+
+
+def _limit_details(limit: Limit) -> dict[str, Any]:
+    metavar, read, label = _LIMIT_INPUTS[limit.figure.unit]
+    return {
+        "flag": limit.flag,
+        "help": limit.help,
+        "metavar": metavar,
+        "read": read,
+        "label": label.format(limit.figure.label),
+        "placeholder": "default",
+    }
+
+
+_GOAL_DETAILS: Mapping[str, Mapping[str, Any]] = {
+    "minimize": {
+        "flag": "--minimize",
+        "help": "the objective (default latency)",
+        "read": objective_name,
+        "label": "Minimize",
+    },
+    "metric": {
+        "flag": "--metric",
+        "help": "a measure of your own, or top1",
+        "metavar": "MODULE:FUNCTION",
+        "read": metric_name,
+        "label": "Metric",
+        "placeholder": "none, or top1",
+    },
+    **{limit.name: _limit_details(limit) for limit in LIMITS},
+}
+
+
+def _option_of(row: Field[Any], **details: Any) -> Option:
+    return Option(name=row.name, annotation=row.type, default=row.default, **details)
+
+
+OPTIONS: Mapping[str, Option] = {
+    row.name: _option_of(row, **row.metadata) for row in fields(SearchOptions) if row.metadata
+}
+"""Every option of a search except the goal, by name."""
+
+GOAL_OPTIONS: Mapping[str, Option] = {
+    row.name: _option_of(row, group=HelpGroup.GOAL, **_GOAL_DETAILS[row.name])
+    for row in fields(Goal)
+}
+"""The objective, the metric and every limit, by name."""
+
+RESUME_OPTIONS: Mapping[str, Option] = {
+    name: option for name, option in OPTIONS.items() if option.resume_help
+}
+"""The options that `resume` can change, by name."""

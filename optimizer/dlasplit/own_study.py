@@ -31,9 +31,10 @@ __all__ = ["Problem"]
 
 
 class Problem:
-    """A model on one board, which it holds until `close` or the end of a `with` block.
+    """A model on one board, for searching in an Optuna study that the caller runs.
 
-    The arguments are those of `dlasplit.search`.
+    It holds the board until `close` or the end of a `with` block. The arguments are those of
+    `dlasplit.search`.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Problem:
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="dlasplit-"))
             )
             context = stack.enter_context(prepare_search(options, StudyFolder(self._scratch)))
-            self._held = stack.pop_all()
+            self._resources = stack.pop_all()
         self._context, self._space, self._settings = context, context.space, context.settings
         (self._board,) = context.pool.take_new_boards().values()
         self._seeds = itertools.count(seed << 20)
@@ -67,15 +68,18 @@ class Problem:
 
     @property
     def sampler(self) -> optuna.samplers.BaseSampler:
-        """It learns from the study's trials alone. Parameters of your own are drawn at random."""
+        """The guided sampler, which learns from the study's trials alone.
+
+        It draws any parameters of your own at random.
+        """
         return self._sampler
 
     def enqueue_baselines(self, study: optuna.Study) -> None:
-        """Queue those that the study lacks of the GPU-only engines and TensorRT's own fallbacks."""
+        """Queue the baselines that the study lacks: GPU only, and TensorRT's own fallback."""
         queued = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.WAITING])
         present = {
             *map(read_baseline, queued),
-            *(one.baseline for one in self._reader.read(study)),
+            *(view.baseline for view in self._reader.read(study)),
         }
         for choice in baselines(self._space, self._settings.probe):
             if choice not in present:
@@ -104,7 +108,7 @@ class Problem:
 
         Returns the objective, or for a failure NaN, which Optuna takes as a failed trial.
         """
-        record = next((one for one in self._records if one.outcome is outcome), None)
+        record = next((known for known in self._records if known.outcome is outcome), None)
         job = self._job(self.suggest(trial), self._scratch)
         record = record or BuildRecord(outcome=validate_outcome(outcome, job))
         goal = resolve_defaults(self._settings.goal, self._space, self._reader.read(trial.study))
@@ -112,13 +116,14 @@ class Problem:
         return math.nan if value is None else value
 
     def stop_when_done(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:
-        """A callback for `study.optimize`, which ends it once no plan is worth its build."""
-        is_queued = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.WAITING])
-        if not is_queued and self._sampler.reason_to_stop(study):
+        """Stop the study once no plan is worth a build. Pass it to `optimize` as a callback."""
+        queued = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.WAITING])
+        if not queued and self._sampler.reason_to_stop(study):
             study.stop()
 
     def close(self) -> None:
-        self._held.close()
+        """Release the board, and delete the temporary files."""
+        self._resources.close()
 
     def __enter__(self) -> "Problem":
         return self

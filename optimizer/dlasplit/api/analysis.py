@@ -1,4 +1,7 @@
-"""The actions that need no search. As in `api`, their imports are inside them."""
+"""The functions that analyze a model, a log or a study, and build nothing.
+
+Their heavy imports are inside them, so that `import dlasplit` is quick.
+"""
 
 import gc
 import logging
@@ -35,9 +38,9 @@ def check(
 
     with disk_errors(Path(html or model), then=lambda: "try again"):
         page = page_path(html) if html else None
-        judge = DlaSupportChecker(board)
-        with prepared(model, shapes, judge.tensorrt) as workload:
-            found = check_model(Path(model).name, workload, judge.judge(workload))
+        checker = DlaSupportChecker(board)
+        with prepared(model, shapes, checker.tensorrt) as workload:
+            found = check_model(Path(model).name, workload, checker.judge(workload))
         if page:
             from dlasplit.pages.of_check import write_check
 
@@ -53,7 +56,10 @@ def rewrite(
     shapes: Mapping[str, Sequence[int]] | None = None,
     skip: Sequence[str] = (),
 ) -> Rewriting:
-    """Write `model` to `out` with every exact rewrite but those named. `board` judges the two."""
+    """Write `model` to `out` with every exact rewrite applied, except those in `skip`.
+
+    `board` says what the DLA can take before and after, as for `check`.
+    """
     from dlasplit.explain.check.rewriting import write_rewritten
 
     skip = [rewrite_name(name) for name in skip]
@@ -79,7 +85,10 @@ def inspect(
     paths = [files] if isinstance(files, str | os.PathLike) else files
     if not paths:
         raise InputError("There is nothing to inspect. Name a file.")
-    with disk_errors(Path(html or paths[0]), then=lambda: "try again"), _uncollected():
+    with (
+        disk_errors(Path(html or paths[0]), then=lambda: "try again"),
+        _garbage_collection_paused(),
+    ):
         page = page_path(html) if html else None
         classified_runs, graph = [ClassifiedRun(source) for source in read_sources(paths)], None
         if model:
@@ -91,8 +100,8 @@ def inspect(
         for classified in classified_runs:
             fits = graph and is_of(graph, classified)
             if graph and not fits:
-                where = classified.source.files[0]
-                _log.warning("%s names layers that %s lacks. Is it of that model?", where, model)
+                file = classified.source.files[0]
+                _log.warning("%s names layers that %s lacks. Is it of that model?", file, model)
             members = members_of(graph, classified) if graph and fits else None
             runs.append((run_of(classified, members), classified, members))
         if page:
@@ -124,8 +133,11 @@ def compare(a: AnyPath, b: AnyPath) -> Comparison:
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
-    """A large log's records hold no cycles, and looking for some takes a third of the time."""
+def _garbage_collection_paused() -> Iterator[None]:
+    """Turn the cycle collector off for a block.
+
+    A large log's records hold no cycles, and looking for cycles takes a third of the time.
+    """
     was_on = gc.isenabled()
     gc.disable()
     try:

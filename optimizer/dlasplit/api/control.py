@@ -1,4 +1,4 @@
-"""Stopping a study on this machine from another process, and reading what it has said."""
+"""Stopping a study on this machine from another process, and reading its logs."""
 
 import time
 from collections.abc import Iterator
@@ -11,26 +11,28 @@ from dlasplit.study.folder import StudyFolder
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_workers.board import LOG_FILE
 
-PATIENCE_S = 120
+STOP_TIMEOUT_S = 120
 
-_MOST_AT_ONCE = 2**20
+_MAX_PIECE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class LogPiece:
+    """A part of a log."""
+
     text: str
     end: int
     """Where the next piece starts, in bytes."""
 
 
 def stop(study: AnyPath) -> bool:
-    """Returns once the driver has ended, with whether it has left a study."""
+    """Ask a study's driver to stop, and wait until it has. Return whether it left a study."""
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=lambda: "try again"):
         if not folder.is_driven():
             return bool(folder.read_settings())
         (folder.path / status.STOP_FILE).touch()
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + STOP_TIMEOUT_S
         while folder.is_driven():
             if time.monotonic() > deadline:
                 raise RunError("The search is still preparing, and will stop once that is done.")
@@ -39,17 +41,21 @@ def stop(study: AnyPath) -> bool:
 
 
 def logs(study: AnyPath, trial: int | None = None, follow: bool = False) -> Iterator[str]:
+    """Yield the search's log, or a trial's build log, in pieces.
+
+    With `follow`, keep yielding new text until the search ends.
+    """
     folder, start = StudyFolder(study), 0
     with disk_errors(folder.path, then=lambda: "try again"):
         if not folder.is_driven():
             folder.read_settings()
         path = folder.path / status.SEARCH_LOG_FILE if trial is None else trial_log(folder, trial)
         while True:
-            is_going_on = follow and folder.is_driven()
+            may_grow = follow and folder.is_driven()
             piece = read_piece(path, start)
             if piece.text:
                 yield piece.text
-            elif not is_going_on:
+            elif not may_grow:
                 return
             else:
                 time.sleep(0.5)
@@ -57,17 +63,18 @@ def logs(study: AnyPath, trial: int | None = None, follow: bool = False) -> Iter
 
 
 def trial_log(folder: StudyFolder, trial: int) -> Path:
+    """Return the path of a trial's build log, or raise `InputError` if there is none."""
     if not (path := folder.trial(trial) / LOG_FILE).is_file():
         raise InputError(f"Trial {trial} has left no log. Give another --trial, or none.")
     return path
 
 
 def read_piece(path: Path, start: int) -> LogPiece:
-    """Whole lines, as far as there are any."""
+    """Read a log from byte `start`, up to the end of its last whole line if there is one."""
     try:
         with path.open("rb") as file:
             file.seek(start)
-            data = file.read(_MOST_AT_ONCE)
+            data = file.read(_MAX_PIECE_BYTES)
     except FileNotFoundError:
         data = b""
     data = data[: data.rfind(b"\n") + 1] or data

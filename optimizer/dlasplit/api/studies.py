@@ -1,7 +1,8 @@
-"""The actions on a study. Each tells of its progress through the logger `dlasplit`.
+"""The functions that create, resume, read and export a study.
 
-They raise `InputError` for what the caller gave, and `RunError` for what went wrong later.
-Their imports are inside them, so that `import dlasplit` and `dlasplit --help` are quick.
+Each reports its progress through the logger `dlasplit`. They raise `InputError` for what the caller
+gave, and `RunError` for what went wrong later. Their heavy imports are inside them, so that `import
+dlasplit` and `dlasplit --help` are quick.
 """
 
 from collections.abc import Mapping, Sequence
@@ -57,8 +58,12 @@ def search(
 
     Raises `NoPlanError` if no plan keeps the goal's limits.
     """
-    options = SearchOptions.from_arguments(locals())
+    # The signature spells the fields of `SearchOptions` out for editors and type checkers.
+    return run_search(study, SearchOptions.from_arguments(locals()))
 
+
+def run_search(study: AnyPath, options: SearchOptions) -> Summary:
+    """Do as `search` does, for callers that already hold the options as one object."""
     from dlasplit.study.folder import StudyFolder
     from dlasplit.tuner.session import create_study
 
@@ -77,7 +82,7 @@ def resume(
     cluster: str | None = None,
     build_timeout_s: float | None = None,
 ) -> Summary:
-    """Go on with a study, building its unfinished trials first.
+    """Continue a study, building its unfinished trials first.
 
     `trials` is the study's new total, and `time_s` counts from now. Either replaces the whole
     earlier budget. Naming `board` or `cluster` replaces the earlier `boards` and `cluster`.
@@ -88,20 +93,20 @@ def resume(
 
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):
-        where, own = folder.read_settings().where, None
+        board_settings, own_board = folder.read_settings().where, None
         if board is not None:
-            spec, own = spec_or_object(board, boards, cluster)
-            where = replace(where, board=spec)
+            spec, own_board = spec_or_object(board, boards, cluster)
+            board_settings = replace(board_settings, board=spec)
         if board is not None or cluster is not None:
-            where = replace(where, boards=None, cluster=cluster)
+            board_settings = replace(board_settings, boards=None, cluster=cluster)
         if boards is not None:
-            where = replace(where, boards=boards)
-        where = where.with_build_timeout(build_timeout_s)
-        return resume_study(folder, where, Budget(trials=trials, time_s=time_s), own)
+            board_settings = replace(board_settings, boards=boards)
+        board_settings = board_settings.with_build_timeout(build_timeout_s)
+        return resume_study(folder, board_settings, Budget(trials=trials, time_s=time_s), own_board)
 
 
 def status(study: AnyPath) -> Summary:
-    """What a study has found so far. It may be running."""
+    """Return what a study has found so far. The study may be running."""
     from dlasplit.selection.snapshot import Snapshot
     from dlasplit.study.folder import StudyFolder
 

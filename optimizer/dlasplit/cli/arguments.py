@@ -10,11 +10,11 @@ from dlasplit_spaces.errors import InputError
 
 _REPEATED = "_repeated"
 _SEPARATOR = "\0"
-"""No word of a command line can hold it."""
+"""Joins several paths into one word. No word of a command line can hold this character."""
 
 
 class Parser(argparse.ArgumentParser):
-    """Leaves out the flags that are not given, and raises `InputError` in place of exiting."""
+    """A parser that omits flags that are not given, and raises `InputError` for bad ones."""
 
     def __init__(self, **options: Any) -> None:
         # No abbreviations: a later flag would make them ambiguous, and break scripts.
@@ -39,21 +39,21 @@ class CommandParser(Parser):
         return flags, left_over
 
     def _regrouped(self, words: Sequence[str]) -> Iterator[str]:
-        """The same line, with each value of a flag in one word behind that flag."""
-        runs: list[_Run] = [_Run("", None, [])]
+        """Yield the command line again, with each flag's value joined into one word."""
+        parts: list[_FlagWords] = [_FlagWords("", None, [])]
         for word in words:
             if word.startswith("-"):
                 flag, equals, value = word.partition("=")
                 action = self._option_string_actions.get(flag)
-                runs.append(_Run(flag, action, [value] if equals else []))
+                parts.append(_FlagWords(flag, action, [value] if equals else []))
             else:
-                runs[-1].words.append(word)
-        for run in runs:
-            _join_unit(run)
-        if not any(run.spare for run in runs if not run.takes_many):
-            yield from _take_model([run for run in runs if run.takes_many])
-        for run in runs:
-            yield from run.typed_out()
+                parts[-1].words.append(word)
+        for part in parts:
+            _join_unit(part)
+        if not any(part.spare for part in parts if not part.takes_many):
+            yield from _take_model([part for part in parts if part.takes_many])
+        for part in parts:
+            yield from part.as_arguments()
 
 
 class SeveralPaths(argparse.Action):
@@ -63,7 +63,7 @@ class SeveralPaths(argparse.Action):
         vars(flags).setdefault(self.dest, []).extend(path.split(_SEPARATOR))
 
 
-class _Run(NamedTuple):
+class _FlagWords(NamedTuple):
     """A flag, and the words between it and the next flag."""
 
     flag: str
@@ -79,7 +79,8 @@ class _Run(NamedTuple):
         """The words that the flag does not need."""
         return self.words[1:] if self.action and self.action.nargs != 0 else self.words
 
-    def typed_out(self) -> Iterator[str]:
+    def as_arguments(self) -> Iterator[str]:
+        """Yield the flag and its words as argparse should see them."""
         if self.takes_many and self.words:
             # argparse takes time in the square of the number of flags, so thousands go as one.
             yield f"{self.flag}={_SEPARATOR.join(self.words)}"
@@ -88,28 +89,28 @@ class _Run(NamedTuple):
             yield from self.words
 
 
-def _join_unit(run: _Run) -> None:
+def _join_unit(part: _FlagWords) -> None:
     """Make one word of as many of a flag's words as form a number with its units."""
-    if run.action and run.action.type in quantities.WITH_UNITS and callable(run.action.type):
-        for end in range(len(run.words), 1, -1):
+    if part.action and part.action.type in quantities.WITH_UNITS and callable(part.action.type):
+        for end in range(len(part.words), 1, -1):
             with suppress(argparse.ArgumentTypeError):
-                run.action.type(joined := " ".join(run.words[:end]))
-                run.words[:end] = [joined]
+                part.action.type(joined := " ".join(part.words[:end]))
+                part.words[:end] = [joined]
                 return
 
 
-def _take_model(runs: Sequence[_Run]) -> list[str]:
+def _take_model(parts: Sequence[_FlagWords]) -> list[str]:
     """Remove the model from among the paths: the ONNX file, or else the last of them."""
-    paths = [(run, word) for run in runs for word in run.spare]
-    models = [(run, word) for run, word in paths if word.lower().endswith(".onnx")]
+    paths = [(part, word) for part in parts for word in part.spare]
+    models = [(part, word) for part, word in paths if word.lower().endswith(".onnx")]
     taken = models or paths[-1:]
-    for run, word in taken:
-        run.words.remove(word)
+    for part, word in taken:
+        part.words.remove(word)
     return [word for _, word in taken]
 
 
 class _OneValue(argparse.Action):
-    """Stores a flag's value, and notes it if that replaces an earlier one."""
+    """The default action: store a flag's value, and note if it replaces an earlier one."""
 
     def __call__(self, parser: Any, flags: Any, value: Any, option_string: Any = None) -> None:
         if option_string and self.dest in flags:

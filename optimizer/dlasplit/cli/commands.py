@@ -1,7 +1,7 @@
 """What each command does with its flags: a call of the Python API, or of the service."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from dlasplit.api import analysis, studies
@@ -9,6 +9,7 @@ from dlasplit.disk import disk_errors
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.goal import Goal, warn_of_percentages
+from dlasplit.options import GOAL_OPTIONS, SearchOptions
 from dlasplit.results import Result, Summary
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime
@@ -27,28 +28,50 @@ Answer = (
 
 
 def perform(command: str, flags: dict[str, Any]) -> Answer:
-    goal = {field.name for field in fields(Goal)} & flags.keys()
+    """Run a command here or, under `--server`, in a service. Return what there is to show."""
     if command == "export" or "detach" in flags:  # a search warns by itself, in its log
         warn_of_percentages(flags)
-    if command == "search":
-        flags["goal"] = Goal(**{name: flags.pop(name) for name in goal})
-    elif goal and "trial" in flags:
+    if "trial" in flags and GOAL_OPTIONS.keys() & flags.keys():
         raise InputError("--trial and the goal flags both pick a plan. Give one or the other.")
     if "server" in flags and "study" in flags:
-        from dlasplit.client.commands import RemoteStudy
-        from dlasplit.client.http import Client
-
-        study = RemoteStudy(Client(flags.pop("server")), flags.pop("study"))
-        answer: Answer = getattr(study, command)(**flags)
-        return answer
+        return _perform_remotely(command, **flags)
     if "detach" in flags:
         raise InputError("--detach leaves the search to a service. Name one with --server.")
     return _COMMANDS[command](**flags)
 
 
+def _perform_remotely(
+    command: str, server: str, study: str, detach: bool = False, **flags: Any
+) -> Answer:
+    from dlasplit.client.commands import RemoteStudy
+    from dlasplit.client.http import Client
+
+    remote = RemoteStudy(Client(server), study)
+    commands: Mapping[str, Callable[[], Answer]] = {
+        "search": lambda: remote.search(_search_options(flags), detach),
+        "resume": lambda: remote.resume(flags, detach),
+        "status": remote.status,
+        "stop": remote.stop,
+        "logs": lambda: remote.logs(**flags),
+        "export": lambda: remote.export(**flags),
+        "report": lambda: remote.report(**flags),
+    }
+    return commands[command]()
+
+
+def _search_options(flags: Mapping[str, Any]) -> SearchOptions:
+    goal = Goal(**{name: flags[name] for name in GOAL_OPTIONS if name in flags})
+    return SearchOptions.from_arguments({**flags, "goal": goal})
+
+
+def _search(study: str, **flags: Any) -> Summary:
+    return studies.run_search(study, _search_options(flags))
+
+
 def _export(
     study: str, out: str, trial: int | None = None, runtime: Runtime | None = None, **changes: Any
 ) -> Result:
+    """Export under the study's goal, with the fields that the goal flags change."""
     from dlasplit.study.folder import StudyFolder
 
     folder = StudyFolder(study)
@@ -82,7 +105,7 @@ def _doctor(**flags: Any) -> Diagnosis:
 
 
 _COMMANDS: Mapping[str, Callable[..., Answer]] = {
-    "search": studies.search,
+    "search": _search,
     "resume": studies.resume,
     "status": studies.status,
     "stop": _stop,

@@ -1,4 +1,4 @@
-"""What the commands that need no study find, for people."""
+"""Printing the results of `check`, `rewrite`, `inspect`, `compare` and `doctor` for people."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from dlasplit.cli.terminal import labelled
+from dlasplit.cli.terminal import labelled, plain
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain import wording
 from dlasplit.explain.records import (
@@ -41,7 +41,9 @@ def print_check(screen: Console, check: Check, every_layer: bool) -> None:
             screen, f"{count(len(check.borders), 'border')}: {total} in INT8, twice that in FP16"
         )
         largest = sorted(check.borders, key=lambda border: -(border.bytes or 0))
-        rows = [(wording.size(b.bytes), wording.way(b), b.name) for b in largest]
+        rows = [
+            (wording.size(border.bytes), wording.way(border), border.name) for border in largest
+        ]
         _rows(screen, rows, "rll", None if every_layer else _MOST_ROWS)
     if check.cautions or check.constants:
         screen.print()
@@ -53,11 +55,11 @@ def print_check(screen: Console, check: Check, every_layer: bool) -> None:
         _say(screen, wording.constants(check))
     if every_layer:
         _heading(screen, "Every node")
-        places = (f"DLA {v.subgraph}" if v.dla else "GPU" for v in check.layers)
-        names = map(_node_line, check.layers)
-        _rows(
-            screen, list(zip(places, (v.op for v in check.layers), names, strict=True)), "lll", None
-        )
+        rows = [
+            (f"DLA {verdict.subgraph}" if verdict.dla else "GPU", verdict.op, _node_line(verdict))
+            for verdict in check.layers
+        ]
+        _rows(screen, rows, "lll", None)
 
 
 def _node_line(verdict: Verdict) -> str:
@@ -88,6 +90,10 @@ def print_rewriting(screen: Console, rewriting: Rewriting) -> None:
 def print_inspection(
     screen: Console, inspection: Inspection, every_layer: bool, every_node: bool
 ) -> None:
+    """Print the last few runs in full, after a list of all runs if there are several.
+
+    `every_layer` lifts every limit on length, and `every_node` the one on a subgraph's nodes.
+    """
     runs = inspection.runs
     if len(runs) > 1:
         _heading(screen, count(len(runs), "run"))
@@ -102,8 +108,10 @@ def print_inspection(
             for number, run in enumerate(runs, 1)
         ]
         _rows(screen, [("run", "", "subgraphs", "latency", "file"), *rows], "rlrrl", 100)
-    for number, run in list(enumerate(runs, 1))[0 if every_layer else -_MOST_RUNS :]:
-        _heading(screen, f"Run {number}: " * (len(runs) > 1) + ", ".join(run.files))
+    numbered = list(enumerate(runs, 1))
+    for number, run in numbered if every_layer else numbered[-_MOST_RUNS:]:
+        files = ", ".join(run.files)
+        _heading(screen, f"Run {number}: {files}" if len(runs) > 1 else files)
         _print_run(screen, run, every_layer, every_node)
 
 
@@ -119,11 +127,11 @@ def _print_run(screen: Console, run: Run, every_layer: bool, every_node: bool) -
         rows = [
             (
                 f"{number}.",
-                wording.ms(one.ms),
-                wording.nodes(one),
-                _nodes_below(one.name, one.nodes, every_layer or every_node),
+                wording.ms(subgraph.ms),
+                wording.nodes(subgraph),
+                _nodes_below(subgraph.name, subgraph.nodes, every_layer or every_node),
             )
-            for number, one in enumerate(run.subgraphs, 1)
+            for number, subgraph in enumerate(run.subgraphs, 1)
         ]
         _rows(screen, rows, "rrrl", None if every_layer else 16)
     if run.on_gpu and (run.subgraphs or every_layer):
@@ -144,15 +152,18 @@ def print_comparison(screen: Console, comparison: Comparison, every_layer: bool)
     a, b = comparison.a, comparison.b
     screen.print()
     _say(screen, f"A: {_side(a)}", f"B: {_side(b)}")
-    for what, ours, theirs in (
+    for what, a_ms, b_ms in (
         ("Latency", a.latency_ms, b.latency_ms),
         ("Profile", a.profile_ms, b.profile_ms),
     ):
-        if ours and theirs:
-            _heading(screen, f"{what}: {ours:.3f} to {theirs:.3f} ms ({theirs / ours - 1:+.1%})")
+        if a_ms and b_ms:
+            _heading(screen, f"{what}: {a_ms:.3f} to {b_ms:.3f} ms ({b_ms / a_ms - 1:+.1%})")
     if comparison.identity:
         _heading(screen, "What differs")
-        _rows(screen, [(k, f"{x} -> {y}") for k, (x, y) in comparison.identity.items()], "ll", None)
+        differences = [
+            (key, f"{in_a} -> {in_b}") for key, (in_a, in_b) in comparison.identity.items()
+        ]
+        _rows(screen, differences, "ll", None)
     new = [change for change in comparison.reformats if change.a_ms is None]
     others = [change for change in comparison.reformats if change.a_ms is not None]
     for title, changes in (
@@ -167,8 +178,13 @@ def print_comparison(screen: Console, comparison: Comparison, every_layer: bool)
     if comparison.shared_plans:
         _heading(screen, "Plans that both measured")
         rows = [
-            (f"{one.b_ms / one.a_ms - 1:+.1%}", f"{one.a_ms:.3f}", wording.ms(one.b_ms), one.name)
-            for one in comparison.shared_plans
+            (
+                f"{plan.b_ms / plan.a_ms - 1:+.1%}",
+                f"{plan.a_ms:.3f}",
+                wording.ms(plan.b_ms),
+                plan.name,
+            )
+            for plan in comparison.shared_plans
         ]
         _rows(screen, rows, "rrrl", None if every_layer else _MOST_ROWS)
     if comparison.notes:
@@ -185,8 +201,12 @@ def print_diagnosis(screen: Console, diagnosis: Diagnosis) -> None:
 
 
 def _side(side: Side) -> str:
-    trial = f", trial {side.trial}" * (side.trial is not None) + ", simulated" * side.simulated
-    return f"{side.source}{trial}, DLA subgraphs: {wording.known(side.dla_subgraphs)}"
+    parts = [side.source]
+    if side.trial is not None:
+        parts.append(f"trial {side.trial}")
+    if side.simulated:
+        parts.append("simulated")
+    return ", ".join([*parts, f"DLA subgraphs: {wording.known(side.dla_subgraphs)}"])
 
 
 def _change(change: Change) -> tuple[str, ...]:
@@ -205,6 +225,7 @@ def _border(border: Border) -> tuple[str, ...]:
 
 
 def _nodes_below(name: str, nodes: Sequence[str] | None, every_node: bool) -> str:
+    """Return a subgraph's name, with its nodes on the next line."""
     listed = some(nodes, len(nodes) if every_node else 4) if nodes else ""
     return "\n".join(filter(None, (_short(name), listed)))
 
@@ -216,33 +237,39 @@ def _short(name: str) -> str:
 def _causes(screen: Console, causes: Sequence[Cause], every_layer: bool) -> None:
     rows = []
     for number, cause in enumerate(causes, 1):
-        weight = count(len(cause.layers), "layer") + ", harmless" * cause.harmless
+        weight = count(len(cause.layers), "layer")
+        if cause.harmless:
+            weight += ", harmless"
         if cause.share is not None:
             weight += f", {cause.share:.1%} of the arithmetic, {wording.size(cause.bytes)} crossing"
         layers = some(cause.layers, len(cause.layers) if every_layer else 2)
-        lines = (cause.reason, f"{weight}: {layers}", (fix := wording.fix(cause)) and f"Fix: {fix}")
+        fix = wording.fix(cause)
+        lines = (cause.reason, f"{weight}: {layers}", fix and f"Fix: {fix}")
         rows.append((f"{number}.", "\n".join(filter(None, lines))))
     _rows(screen, rows, "rl", None if every_layer else _MOST_CAUSES)
 
 
 def _heading(screen: Console, text: str) -> None:
     screen.print()
-    screen.print(labelled("", "", text), style="bold")
+    screen.print(plain(text), style="bold")
 
 
 def _say(screen: Console, *lines: str) -> None:
     for line in filter(None, lines):
-        screen.print(labelled("", "", line))
+        screen.print(plain(line))
 
 
 def _rows(screen: Console, rows: Sequence[Iterable[str]], sides: str, most: int | None) -> None:
-    """`sides` has an `l` or `r` for each column. In a file or a pipe, no name is broken in two."""
+    """Print rows as aligned columns, and at most `most` of them.
+
+    `sides` has an `l` or `r` for each column. In a file or a pipe, no name is broken in two.
+    """
     table = Table.grid(padding=(0, 2))
-    for at, side in enumerate(sides, 1):
+    for number, side in enumerate(sides, 1):
         justify = "right" if side == "r" else "left"
-        table.add_column(justify=justify, overflow="fold", no_wrap=at < len(sides))  # type: ignore[arg-type]
+        table.add_column(justify=justify, overflow="fold", no_wrap=number < len(sides))  # type: ignore[arg-type]
     for row in rows[:most]:
-        table.add_row(*(labelled("", "", cell) for cell in row))
+        table.add_row(*(plain(cell) for cell in row))
     options = screen.options if screen.is_terminal else screen.options.update_width(10_000)
     for line in screen.render_lines(Padding.indent(table, 2), options, pad=False):
         screen.print("".join(piece.text for piece in line).rstrip())

@@ -1,4 +1,4 @@
-"""The entry point: runs a command, and turns what comes of it into output and an exit status."""
+"""The entry point, which runs a command and turns its result into output and an exit status."""
 
 import json
 import os
@@ -19,15 +19,16 @@ from dlasplit.cli.findings import (
 )
 from dlasplit.cli.parser import build_parser
 from dlasplit.cli.table import print_exported, print_summary
-from dlasplit.cli.terminal import console, labelled, messages_on
+from dlasplit.cli.terminal import console, labelled, messages_on, plain
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.long_steps import long_steps_reported
 from dlasplit.results import NoPlanError, Result, Summary
+from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_STOPPED, exit_status_of
 from dlasplit.strict_json import to_json
-from dlasplit_spaces.errors import DlasplitError, InputError
+from dlasplit_spaces.errors import DlasplitError
 
-_FOR_SHOWING = ("command", "json", "all")
+_NOT_API_ARGUMENTS = ("command", "json", "all")
 _FIRST_STEPS = {
     "search": "Starting the search",
     "resume": "Opening the study and its boards",
@@ -44,36 +45,35 @@ _FIRST_STEPS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line `argv`, by default the process's own, and return the exit status."""
     messages = console(stderr=True)
     flags: dict[str, Any] = {}
-    held: list[str] = []
+    held_warnings: list[str] = []
     try:
         flags = vars(build_parser().parse_args(argv))
-        held = take_warnings(flags)
-        arguments = {name: value for name, value in flags.items() if name not in _FOR_SHOWING}
+        held_warnings = take_warnings(flags)
+        arguments = {name: value for name, value in flags.items() if name not in _NOT_API_ARGUMENTS}
         with (
             _output_kept_clean(),
             _terminate_as_interrupt(),
-            messages_on(messages, held),
+            messages_on(messages, held_warnings),
             _progress_of(flags),
         ):
             answer = perform(flags["command"], arguments)
         _show(answer, flags)
         if isinstance(answer, Diagnosis) and "json" not in flags:
-            return 0 if answer.healthy else 1
-    except NoPlanError as error:
-        _show(error.summary, flags)
-        messages.print(labelled("Error: ", "bold red", " ".join([str(error), *held])))
-        return 3
+            return EXIT_DONE if answer.healthy else EXIT_FAILED
     except DlasplitError as error:
-        messages.print(labelled("Error: ", "bold red", " ".join([str(error), *held])))
-        return 2 if isinstance(error, InputError) else 1
+        if isinstance(error, NoPlanError):
+            _show(error.summary, flags)
+        messages.print(labelled("Error: ", "bold red", " ".join([str(error), *held_warnings])))
+        return exit_status_of(error)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     except KeyboardInterrupt:
-        messages.print(f"\n{_how_to_go_on(flags)}")
-        return 130
-    return 0
+        messages.print(f"\n{_interruption_message(flags)}")
+        return EXIT_STOPPED
+    return EXIT_DONE
 
 
 def _progress_of(flags: dict[str, Any]) -> AbstractContextManager[None]:
@@ -86,18 +86,20 @@ def _progress_of(flags: dict[str, Any]) -> AbstractContextManager[None]:
     return long_steps_reported(_FIRST_STEPS[command])
 
 
-def _how_to_go_on(flags: dict[str, Any]) -> str:
+def _interruption_message(flags: dict[str, Any]) -> str:
     if flags.get("command") not in ("search", "resume"):
         return "Stopped."
     if "server" in flags:
         return "No longer watching. A search that the service has goes on: `dlasplit stop` ends it."
     from dlasplit.study.folder import StudyFolder
 
-    is_founded = StudyFolder(flags["study"]).is_founded()
-    return "Stopped." + " No finished trial is lost: `dlasplit resume` goes on." * is_founded
+    if StudyFolder(flags["study"]).is_founded():
+        return "Stopped. No finished trial is lost: `dlasplit resume` goes on."
+    return "Stopped."
 
 
 def _show(answer: Answer, flags: dict[str, Any]) -> None:
+    """Print a command's result. Under `--json`, the text for people goes to standard error."""
     screen, every_layer = console(stderr="json" in flags), "all" in flags
     match answer:
         case Result():
@@ -110,7 +112,7 @@ def _show(answer: Answer, flags: dict[str, Any]) -> None:
             return
         case Iterator():
             for text in answer:
-                screen.print(labelled("", "", text.expandtabs()), end="")
+                screen.print(plain(text.expandtabs()), end="")
         case Diagnosis():
             print_diagnosis(screen, answer)
         case Check():
@@ -121,8 +123,9 @@ def _show(answer: Answer, flags: dict[str, Any]) -> None:
             print_inspection(screen, answer, every_layer, every_node="model" in flags)
         case Comparison():
             print_comparison(screen, answer, every_layer)
-    if page := flags.get("out" if flags["command"] in ("report", "rewrite") else "html"):
-        screen.print(labelled("", "", f"Wrote {page}."))
+    file_flag = "out" if flags["command"] in ("report", "rewrite") else "html"
+    if written := flags.get(file_flag):
+        screen.print(plain(f"Wrote {written}."))
     if "json" in flags:
         print(to_json(answer or {}, default=vars), flush=True)
 
@@ -131,14 +134,14 @@ def _show(answer: Answer, flags: dict[str, Any]) -> None:
 def _output_kept_clean() -> Iterator[None]:
     """Send to standard error whatever a library or a user's board prints while a command runs."""
     sys.stdout.flush()
-    kept = os.dup(1)
+    stdout = os.dup(1)
     os.dup2(2, 1)
     try:
         yield
     finally:
         sys.stdout.flush()
-        os.dup2(kept, 1)
-        os.close(kept)
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 @contextmanager

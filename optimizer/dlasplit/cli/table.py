@@ -1,4 +1,4 @@
-"""A study's summary for people."""
+"""Printing a study's summary and an exported result for people."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -6,55 +6,77 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from dlasplit.cli.terminal import labelled
+from dlasplit.cli.terminal import plain
 from dlasplit.explain import wording
 from dlasplit.explain.study_notes import TIMING_ONLY, load_table, study_notes, summary_rows
+from dlasplit.figures import FIGURES, Figure, Unit
 from dlasplit.results import Result, Summary
+
+_HEADS = {
+    "latency_ms": "latency ms",
+    "transfer_ms": "transfer ms",
+    "gpu_ms": "GPU ms",
+    "dla_share": "DLA share",
+    "dla_subgraphs": "subgraphs",
+    "drift": "drift",
+}
+"""The figures that the table shows, each with a head that fits in 80 columns."""
+
+_NUMBER_FORMATS = {
+    Unit.MILLISECONDS: ".3f",
+    Unit.SHARE: ".1%",
+    Unit.COUNT: "d",
+    Unit.RELATIVE_ERROR: ".4f",
+    Unit.SCORE: ".4f",
+}
 
 
 def print_summary(screen: Console, summary: Summary) -> None:
     if summary.waiting and summary.board.module == wording.UNKNOWN:
-        screen.print(labelled("", "", f"Nothing is measured yet. {summary.waiting}"))
+        screen.print(plain(f"Nothing is measured yet. {summary.waiting}"))
         return
     results = summary_rows(summary)
     screen.print()
-    screen.print(labelled("", "", wording.source(summary)), style="bold")
+    screen.print(plain(wording.source(summary)), style="bold")
     screen.print(f"Goal: {summary.goal}")
     if results:
         screen.print(_table(results), soft_wrap=False)
     if loads := load_table(summary):
-        screen.print(labelled("", "", f"{loads.title}:"))
+        screen.print(plain(f"{loads.title}:"))
         heads = (head.replace(" ", "\n") for head in loads.heads)
         screen.print(_grid(heads, loads.rows), soft_wrap=False)
-    failures = (f"Trial {one.trial}, {one.kind}: {one.message}" for one in summary.failures[-3:])
+    failures = (
+        f"Trial {failure.trial}, {failure.kind}: {failure.message}"
+        for failure in summary.failures[-3:]
+    )
     for line in (*study_notes(summary), *failures):
-        screen.print(labelled("", "", line))
+        screen.print(plain(line))
 
 
 def print_exported(screen: Console, result: Result, out: str) -> None:
     source = "simulated" if result.simulated else "measured"
-    screen.print(labelled("", "", f"Exported trial {result.trial} to {out}. Its {source} figures:"))
+    screen.print(plain(f"Exported trial {result.trial} to {out}. Its {source} figures:"))
     screen.print(_table({"exported": result}), soft_wrap=False)
     if result.timing_only:
         screen.print(TIMING_ONLY)
 
 
 def _table(results: dict[str, Result]) -> Table:
-    is_checked = any(result.drift is not None for result in results.values())
-    heads = ["trial", "latency ms", "transfer ms", "GPU ms", "DLA share", "subgraphs"]
-    if is_checked:
-        heads = [*(head.replace(" ", "\n") for head in heads), "drift"]
+    """Return a table of figures with a row for each result. A star marks a timing-only engine."""
+    has_drift = any(result.drift is not None for result in results.values())
+    columns = {name: head for name, head in _HEADS.items() if has_drift or name != "drift"}
+    heads = ["trial", *columns.values()]
+    if has_drift:  # heads of two lines make room for the extra column
+        heads = [head.replace(" ", "\n") for head in heads]
     rows = {}
     for name, result in results.items():
-        times = (result.latency_ms, result.transfer_ms, result.gpu_ms)
-        rows[name + "*" * result.timing_only] = [
-            str(result.trial),
-            *("unknown" if ms is None else f"{ms:.3f}" for ms in times),
-            f"{result.dla_share:.1%}",
-            str(result.dla_subgraphs),
-            *["unknown" if result.drift is None else f"{result.drift:.4f}"] * is_checked,
-        ]
+        cells = [_cell(FIGURES[column], getattr(result, column)) for column in columns]
+        rows[f"{name}*" if result.timing_only else name] = [str(result.trial), *cells]
     return _grid(heads, rows)
+
+
+def _cell(figure: Figure, value: float | None) -> str:
+    return "unknown" if value is None else format(value, _NUMBER_FORMATS[figure.unit])
 
 
 def _grid(heads: Iterable[str], rows: Mapping[str, Sequence[str]]) -> Table:

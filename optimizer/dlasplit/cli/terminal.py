@@ -24,12 +24,20 @@ _BAR_WIDTH = 12
 
 
 def console(*, stderr: bool) -> Console:
-    """Layer names and paths are text: nothing in them is read as markup or emoji."""
+    """Return a console that reads nothing in a layer's name or a path as markup or emoji."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def plain(message: str) -> Text:
+    """Return a message that is safe to print, without a label."""
+    return labelled("", "", message)
+
+
 def labelled(label: str, style: str, message: str) -> Text:
-    """A message with no control codes, which a model's names or a board's log may hold."""
+    """Return a message behind a styled label, with its control codes replaced.
+
+    A model's names or a board's log may hold such codes.
+    """
     return Text.assemble((label, style), re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", message))
 
 
@@ -61,7 +69,10 @@ def messages_on(screen: Console, held: list[str]) -> Iterator[None]:
 
 
 class _Display(logging.Handler):
-    """Prints records, and draws the bottom line. A debug record only names the current step."""
+    """A log handler that prints records and draws the terminal's bottom line.
+
+    A debug record is not printed: it only names the current step.
+    """
 
     def __init__(self, screen: Console, held: list[str]) -> None:
         super().__init__()
@@ -82,7 +93,7 @@ class _Display(logging.Handler):
         label = "Warning: " if record.levelno >= logging.WARNING else ""
         line = labelled(label, "yellow", record.getMessage())
         if progress and progress.finished and not self._screen.is_interactive:
-            line.append(f" [{self._standing(progress)}]")
+            line.append(f" [{self._progress_text(progress)}]")
         self._screen.print(line)
 
     def print_held(self) -> None:
@@ -94,18 +105,19 @@ class _Display(logging.Handler):
             return Text()
         cells: list[RenderableType] = [self._spinner]
         if progress := self._progress:
-            text = f"{self._standing(progress)}; building for {spoken(current.elapsed_s)}"
+            text = f"{self._progress_text(progress)}; building for {spoken(current.elapsed_s)}"
             cells += [ProgressBar(progress.total, progress.finished, _BAR_WIDTH), Text(text)]
         else:
             if current.total:
                 cells.append(ProgressBar(current.total, current.done, _BAR_WIDTH))
-            cells.append(labelled("", "", str(current)))
+            cells.append(plain(str(current)))
         row = Table.grid(padding=(0, 1))
         row.add_row(*cells)
         return row
 
-    def _standing(self, progress: "Progress") -> str:
-        text = f"{progress.finished}{f' of {progress.total}' if progress.total else ''} done"
+    def _progress_text(self, progress: "Progress") -> str:
+        of_total = f" of {progress.total}" if progress.total else ""
+        text = f"{progress.finished}{of_total} done"
         if progress.left_s:
             left_s = progress.left_s - (time.monotonic() - self._since)
             text += f", up to {spoken(max(1, left_s))} left"

@@ -1,1 +1,1 @@
-"""The commands' side of the service: what they do under `--server`."""
+"""The client of the service: what the commands do under `--server`."""

@@ -1,9 +1,9 @@
-"""The commands on a study, as requests to the service. They take the flags of the local ones."""
+"""The commands on a study, as requests to the service."""
 
 import logging
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,64 +11,63 @@ from typing import Any
 
 from dlasplit.client.http import Client
 from dlasplit.disk import disk_errors, write_whole
-from dlasplit.goal import Goal
 from dlasplit.long_steps import long_steps_reported
+from dlasplit.options import OPTIONS, SearchOptions
 from dlasplit.pages.destination import page_path
-from dlasplit.results import NoPlanError, Result, Summary
+from dlasplit.protocol import NAME_PATTERN, SERVICE_RESUME_OPTIONS, SERVICE_SEARCH_OPTIONS
+from dlasplit.results import Result, Summary
+from dlasplit.statuses import error_of_exit_status
 from dlasplit.study.serialization import load
 from dlasplit_spaces.errors import InputError, Outage, RunError
 
 _log = logging.getLogger(__name__)
 
-_EVERY_S = 0.5
-_STAMP = re.compile(r"^\d{4}-\d\d-\d\d [\d:]{8} ")
-_OPERATORS = {"cluster": "--cluster", "storage": "--storage"}
+_POLL_INTERVAL_S = 0.5
+_TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\d [\d:]{8} ")
 
 
 @dataclass
 class RemoteStudy:
+    """A study in a service, with a method for each command that takes `--server`."""
+
     client: Client
     name: str
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", self.name):
+        if not re.fullmatch(NAME_PATTERN, self.name):
             raise InputError(
                 f"With --server, a study is a name and not a folder, so not {self.name!r}. "
                 "Use up to 64 letters, digits, dots, dashes and underscores."
             )
         self._path = f"/api/studies/{self.name}"
 
-    def search(
-        self,
-        model: str,
-        goal: Goal,
-        space: str = "default",
-        calib: Sequence[str] = (),
-        beside: str | None = None,
-        detach: bool = False,
-        **flags: Any,
-    ) -> Summary:
+    def search(self, options: SearchOptions, detach: bool = False) -> Summary:
+        """Upload a search's files and queue it. Unless `detach` is set, wait for its end."""
         from dlasplit.client.upload import send_files
 
-        _refuse(flags, _OPERATORS)
-        source, samples = Path(model).expanduser(), [Path(path).expanduser() for path in calib]
+        given = {
+            name: getattr(options, name)
+            for name, option in OPTIONS.items()
+            if getattr(options, name) != option.default
+        }
+        _check_taken(given, SERVICE_SEARCH_OPTIONS)
         with (
-            disk_errors(source, then=lambda: "search again"),
+            disk_errors(Path(options.model).expanduser(), then=lambda: "search again"),
             long_steps_reported("Checking the files"),
         ):
-            other = Path(beside).expanduser() if beside else None
-            files = send_files(self.client, source, other, space, samples)
-        asked = {"name": self.name, "goal": asdict(goal), **files, **flags}
-        self.client.ask("POST", "/api/studies", json=asked)
-        return self._started(detach, 0)
+            files = send_files(self.client, options)
+        request = {"name": self.name, "goal": asdict(options.goal), **given, **files}
+        self.client.ask("POST", "/api/studies", json=request)
+        return self._watch(detach, 0)
 
-    def resume(self, detach: bool = False, **flags: Any) -> Summary:
-        _refuse(flags, _OPERATORS | {"board": "--board"})
+    def resume(self, changes: Mapping[str, Any], detach: bool = False) -> Summary:
+        """Queue the study again with some options changed. Unless `detach` is set, wait."""
+        _check_taken(changes, SERVICE_RESUME_OPTIONS)
         start = 0
-        while (piece := self._piece(start))["text"]:
+        while (piece := self._log_piece(start))["text"]:
             start = piece["end"]
-        self.client.ask("POST", f"{self._path}/resume", json=flags)
-        return self._started(detach, start)
+        self.client.ask("POST", f"{self._path}/resume", json=changes)
+        return self._watch(detach, start)
 
     def status(self) -> Summary:
         return load(Summary, self.client.json("GET", f"{self._path}/summary"))
@@ -78,7 +77,7 @@ class RemoteStudy:
         return self.status()
 
     def logs(self, trial: int | None = None, follow: bool = False) -> Iterator[str]:
-        return self._texts(0, trial, follow)
+        return self._log_texts(0, trial, follow)
 
     def report(self, out: str) -> Summary:
         with disk_errors(Path(out), then=lambda: "try again"):
@@ -95,53 +94,61 @@ class RemoteStudy:
         with disk_errors(target, then=lambda: "export again"):
             return fetch_bundle(self.client, f"{self._path}/bundle", flags, target)
 
-    def _started(self, detach: bool, start: int) -> Summary:
+    def _watch(self, detach: bool, start: int) -> Summary:
+        """Relay a queued search's log from byte `start`, then end as a local search would.
+
+        With `detach`, return the study's status at once.
+        """
         _log.info("The service has %s, and goes on with it if you leave.", self.name)
         if detach:
             return self.status()
         with long_steps_reported("Waiting for its turn"), suppress(Outage):
             while self.client.json("GET", self._path)["state"] == "queued":
-                time.sleep(_EVERY_S)
-        for text in self._texts(start, None, follow=True):
+                time.sleep(_POLL_INTERVAL_S)
+        for text in self._log_texts(start, None, follow=True):
             for line in text.splitlines():
-                _log.info("%s", _STAMP.sub("", line))
+                _log.info("%s", _TIMESTAMP.sub("", line))
         ended = self.client.json("GET", self._path)
-        if ended["exit_status"] in (1, 2):
-            raise (RunError if ended["exit_status"] == 1 else InputError)(ended["message"])
+        if error := error_of_exit_status(ended["exit_status"], ended["message"], self.status):
+            raise error
         if ended["state"] == "stopped":
             raise RunError("Someone has stopped the search. `dlasplit resume` goes on.")
-        if ended["exit_status"] == 3:
-            raise NoPlanError(ended["message"], self.status())
         return self.status()
 
-    def _texts(self, start: int, trial: int | None, follow: bool) -> Iterator[str]:
-        """Following outlasts a restart of the service, or a laptop's sleep."""
-        is_silent = False
+    def _log_texts(self, start: int, trial: int | None, follow: bool) -> Iterator[str]:
+        """Yield a log from byte `start`, in pieces.
+
+        Following outlasts a restart of the service, or a laptop's sleep.
+        """
+        is_unreachable = False
         while True:
             try:
                 is_over = (
                     not follow or self.client.json("GET", self._path)["exit_status"] is not None
                 )
-                piece, is_silent = self._piece(start, trial), False
+                piece, is_unreachable = self._log_piece(start, trial), False
             except Outage as error:
                 if not follow:
                     raise
-                if not is_silent:
+                if not is_unreachable:
                     _log.warning("%s Still trying.", error)
-                is_over, is_silent, piece = False, True, {"text": ""}
+                is_over, is_unreachable, piece = False, True, {"text": ""}
             if piece["text"]:
                 start = piece["end"]
                 yield piece["text"]
             elif is_over:
                 return
             else:
-                time.sleep(_EVERY_S)
+                time.sleep(_POLL_INTERVAL_S)
 
-    def _piece(self, start: int, trial: int | None = None) -> Any:
+    def _log_piece(self, start: int, trial: int | None = None) -> Any:
         return self.client.json("GET", f"{self._path}/log", params={"start": start, "trial": trial})
 
 
-def _refuse(flags: dict[str, Any], named: dict[str, str]) -> None:
-    for key, flag in named.items():
-        if key in flags:
-            raise InputError(f"With --server, {flag} is not yours to choose here. Leave it out.")
+def _check_taken(given: Iterable[str], taken: Mapping[str, object]) -> None:
+    """Raise `InputError` for an option that is given and that the service does not take."""
+    for name in given:
+        if name not in taken:
+            raise InputError(
+                f"With --server, the service chooses {OPTIONS[name].flag}. Leave that flag out."
+            )

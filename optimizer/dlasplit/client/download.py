@@ -22,8 +22,9 @@ from dlasplit_spaces.errors import RunError
 _log = logging.getLogger(__name__)
 
 
-def fetch_bundle(client: Client, path: str, asked: Mapping[str, Any], out: Path) -> Result:
-    answer = client.ask("GET", path, params=asked, stream=True)
+def fetch_bundle(client: Client, path: str, query: Mapping[str, Any], out: Path) -> Result:
+    """Download a bundle to the folder `out`, which changes only if the download is whole."""
+    answer = client.ask("GET", path, params=query, stream=True)
     with drafted(out) as draft, tempfile.TemporaryFile(dir=draft) as file:
         try:
             for chunk in answer.iter_content(2**20):
@@ -35,21 +36,18 @@ def fetch_bundle(client: Client, path: str, asked: Mapping[str, Any], out: Path)
         plan = json.loads((draft / "plan.json").read_bytes())
     for warning in json.loads(answer.headers.get(WARNINGS_HEADER, "[]")):
         _log.warning("%s", warning)
-    layers = [
-        dict(
-            zip(
-                ("name", "device", "precision"),
-                (one["name"], *one["actual"].split(":")),
-                strict=True,
-            )
-        )
-        for one in plan["layers"]
-    ]
+    layers = []
+    for layer in plan["layers"]:
+        device, precision = layer["actual"].split(":")
+        layers.append({"name": layer["name"], "device": device, "precision": precision})
     return load(Result, manifest["result"] | {"layers": layers})
 
 
 def _checked_manifest(bundle: Path) -> dict[str, Any]:
-    """The manifest, if it lists the very files that came with it. Its paths are never opened."""
+    """Return the manifest, if it lists exactly the files that came with it.
+
+    The paths in the manifest are never opened.
+    """
     hashes = hashes_of(bundle)
     if hashes.pop(MANIFEST, None):
         with suppress(ValueError, LookupError, TypeError):

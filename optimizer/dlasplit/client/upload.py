@@ -1,12 +1,14 @@
 """Uploading a search's files."""
 
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from dlasplit.client.http import Client
+from dlasplit.options import OPTIONS, FileKind, SearchOptions
 from dlasplit_spaces.calibration.cache import read_cache
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.read import external_files
@@ -18,22 +20,35 @@ from dlasplit_spaces.text import amount, count
 _log = logging.getLogger(__name__)
 
 
-def send_files(
-    client: Client, model: Path, beside: Path | None, space: str, calib: Sequence[Path]
-) -> dict[str, Any]:
-    """Each is checked here first. Gives the fields of a request that name them."""
-    load_definition(space)
-    models = {"model": model} | ({"beside": beside} if beside else {})
-    files = {
-        f"{role}/{name}": path.parent / name
-        for role, path in models.items()
-        for name in (Path(path.name), *external_files(path))
-    }
-    preset = preset_named(space)
-    if not preset:
-        files[f"space/{Path(space).name}"] = Path(space)
-    calib_files, given = _calibration_files(calib)
-    files |= calib_files
+def send_files(client: Client, options: SearchOptions) -> dict[str, Any]:
+    """Check and upload the files that the options name. Return the request's fields for them."""
+    files: dict[str, Path] = {}
+    fields: dict[str, Any] = {}
+    for name, option in OPTIONS.items():
+        value = getattr(options, name)
+        if option.file and value is not None:
+            option_files, fields[name] = _files_of(name, option.file, value)
+            files |= option_files
+    return {"upload": _upload(client, files), **fields}
+
+
+def _files_of(folder: str, kind: FileKind, value: Any) -> tuple[dict[str, Path], str | list[str]]:
+    """Return one option's files by their names in the upload, and its value in the request."""
+    if kind is FileKind.SAMPLES:
+        paths = [value] if isinstance(value, str | os.PathLike) else value
+        return _calibration_files([Path(path).expanduser() for path in paths])
+    if kind is FileKind.SPACE:
+        load_definition(value)
+        if preset := preset_named(value):
+            return {}, preset
+    path = Path(value).expanduser()
+    weights = external_files(path) if kind is FileKind.MODEL else ()
+    files = {f"{folder}/{name}": path.parent / name for name in (Path(path.name), *weights)}
+    return files, f"{folder}/{path.name}"
+
+
+def _upload(client: Client, files: Mapping[str, Path]) -> str:
+    """Send files as a new upload, and return its id."""
     upload = client.json("POST", "/api/uploads")
     size = sum(file.stat().st_size for file in files.values())
     if size > upload["max_bytes"]:
@@ -48,16 +63,11 @@ def send_files(
             with file.open("rb") as content:
                 url = f"/api/uploads/{upload['id']}/{quote(name, errors='replace')}"
                 client.ask("PUT", url, data=content if file.stat().st_size else b"")
-    return {
-        "upload": upload["id"],
-        **{role: f"{role}/{path.name}" for role, path in models.items()},
-        "space": preset or f"space/{Path(space).name}",
-        "calib": given,
-    }
+    return str(upload["id"])
 
 
 def _calibration_files(calib: Sequence[Path]) -> tuple[dict[str, Path], list[str]]:
-    """Each file under its name in the upload, and the paths there that stand for `calib`.
+    """Return the files by their names in the upload, and the paths there that stand for `calib`.
 
     Lists and patterns are read here. Their files go as a folder, in which the service finds the
     samples under the same names and in the same order as a search on this machine would.

@@ -1,1 +1,1 @@
-"""`dlasplit serve`: searches that are sent over HTTP, and go on whatever restarts."""
+"""`dlasplit serve`: a service that takes searches over HTTP and restarts them after faults."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.requests import ClientDisconnect
@@ -18,34 +18,34 @@ from dlasplit.results import NoPlanError
 from dlasplit.service.auth import COOKIE, AuthMiddleware, cookie_for, is_token
 from dlasplit.service.boards import ClusterMonitor
 from dlasplit.service.config import Config
-from dlasplit.service.job_store import NoSuchStudy
+from dlasplit.service.form import form_fields
 from dlasplit.service.routes import REFUSALS, api
 from dlasplit.service.schemas import Health, SignIn
 from dlasplit.service.studies import StudyService
-from dlasplit.service.uploads import TooLarge
+from dlasplit.statuses import http_status_of
 from dlasplit.study.serialization import dump
-from dlasplit_spaces.errors import DlasplitError, InputError
+from dlasplit_spaces.errors import DlasplitError
 
 _WEB = Path(__file__).with_name("web")
-_STATUSES = {NoSuchStudy: 404, TooLarge: 413, NoPlanError: 409, InputError: 400}
 _MONTH_S = 30 * 86400
 
 
 def make_app(config: Config) -> FastAPI:
-    service, census = StudyService(config), ClusterMonitor(config)
+    """Create the application, which runs the job supervisor and the cluster monitor."""
+    service, monitor = StudyService(config), ClusterMonitor(config)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        is_over = threading.Event()
-        for work in (service.supervisor.run, census.run):
-            threading.Thread(target=work, args=(is_over,), daemon=True).start()
+        shutdown = threading.Event()
+        for work in (service.supervisor.run, monitor.run):
+            threading.Thread(target=work, args=(shutdown,), daemon=True).start()
         yield
-        is_over.set()
+        shutdown.set()
 
     app: FastAPI = FastAPIOffline(
         title="dlasplit", version=version("dlasplit"), lifespan=lifespan, redoc_url=None
     )
-    app.state.service, app.state.census = service, census
+    app.state.service, app.state.monitor = service, monitor
     app.add_middleware(AuthMiddleware, token=config.token)
     for kind in (DlasplitError, RequestValidationError, OSError, ClientDisconnect):
         app.add_exception_handler(kind, _refusal)
@@ -58,7 +58,7 @@ def make_app(config: Config) -> FastAPI:
 
     @app.post("/sign-in", status_code=204, responses=REFUSALS)
     def sign_in(given: SignIn, response: Response) -> None:
-        """Gives a browser a cookie that stands in for the token."""
+        """Give a browser a cookie that stands in for the token."""
         if not is_token(given.token.strip(), config.token):
             raise HTTPException(401, "That is not the service's token.")
         cookie = cookie_for(config.token)
@@ -69,15 +69,20 @@ def make_app(config: Config) -> FastAPI:
         return FileResponse(_WEB / "sign-in.html")
 
     @app.get("/", include_in_schema=False)
-    def front_page() -> FileResponse:
-        own_alone = "default-src 'self'; img-src data:; frame-ancestors 'none'"
-        return FileResponse(_WEB / "index.html", headers={"Content-Security-Policy": own_alone})
+    def front_page() -> HTMLResponse:
+        own_origin_only = "default-src 'self'; img-src data:; frame-ancestors 'none'"
+        page = (_WEB / "index.html").read_text(encoding="utf-8")
+        return HTMLResponse(
+            page.replace("<!-- fields -->", form_fields()),
+            headers={"Content-Security-Policy": own_origin_only},
+        )
 
     return app
 
 
 def _refusal(_: Request, error: Exception) -> Response:
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+    """Turn an error into an answer with the body of a `Refusal`."""
+    status = http_status_of(error)
     detail = str(error)
     if isinstance(error, RequestValidationError):
         problem = error.errors()[0]

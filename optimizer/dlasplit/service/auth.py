@@ -1,4 +1,4 @@
-"""Letting no request through without the token, before any of its body is read."""
+"""Authentication, which refuses a request without the token before reading its body."""
 
 import hmac
 
@@ -10,27 +10,33 @@ from dlasplit.protocol import TOKEN_VARIABLE
 
 COOKIE = "dlasplit"
 
-_OPEN = ("/health", "/sign-in")
-_MOST_JSON = 2**20
+_PUBLIC_PATHS = ("/health", "/sign-in")
+_MAX_JSON_BYTES = 2**20
 
 
 def is_token(given: str, token: str) -> bool:
+    """Compare two secrets in constant time."""
     return hmac.compare_digest(given.encode(errors="replace"), token.encode())
 
 
 def cookie_for(token: str) -> str:
-    """A browser sends its cookies to every port of a host, so it is not given the token itself."""
+    """Return the cookie that stands in for a token.
+
+    A browser sends its cookies to every port of a host, so it is not given the token itself.
+    """
     return hmac.new(token.encode(), b"browser", "sha256").hexdigest()
 
 
 class AuthMiddleware:
+    """Middleware that admits only requests with the token or its cookie, and limits their size."""
+
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._token = app, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
-        elif scope["path"] in _OPEN or self._admits(HTTPConnection(scope)):
+        elif scope["path"] in _PUBLIC_PATHS or self._admits(HTTPConnection(scope)):
             is_upload = scope.get("method") == "PUT"
             await self._app(scope, receive if is_upload else _limited(receive), send)
         else:
@@ -42,9 +48,9 @@ class AuthMiddleware:
             scheme, _, given = headers["authorization"].partition(" ")
             return scheme.lower() == "bearer" and is_token(given, self._token)
         # Another site's page may make the browser send the cookie, but not name our origin.
-        is_own = headers.get("origin", "").partition("://")[2] == headers.get("host")
-        is_known = is_token(request.cookies.get(COOKIE, ""), cookie_for(self._token))
-        return is_known and (is_own or request.scope.get("method") == "GET")
+        is_same_origin = headers.get("origin", "").partition("://")[2] == headers.get("host")
+        has_cookie = is_token(request.cookies.get(COOKIE, ""), cookie_for(self._token))
+        return has_cookie and (is_same_origin or request.scope.get("method") == "GET")
 
     def _refusal(self, request: HTTPConnection) -> Response:
         if "text/html" in request.headers.get("accept", ""):
@@ -54,13 +60,16 @@ class AuthMiddleware:
 
 
 def _limited(receive: Receive) -> Receive:
-    """A body that is read into memory ends early if it is too long, and is then no JSON."""
+    """Wrap `receive` so that a body that is read into memory ends early if it is too long.
+
+    Such a body is then invalid JSON, and is refused.
+    """
     size = 0
 
     async def limited() -> Message:
         nonlocal size
         message = await receive()
         size += len(message.get("body", b""))
-        return message if size <= _MOST_JSON else {"type": "http.request", "body": b"\0"}
+        return message if size <= _MAX_JSON_BYTES else {"type": "http.request", "body": b"\0"}
 
     return limited

@@ -1,4 +1,4 @@
-"""What the operator decides, and no request can."""
+"""The service's configuration and its token."""
 
 import os
 import secrets
@@ -10,6 +10,7 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.text import read_text
 from dlasplit_workers.specs import LOCAL
 
+DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8750
 DEFAULT_MAX_UPLOAD_MB = 4000
 
@@ -18,6 +19,8 @@ _SHORTEST_TOKEN = 16
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
+    """The settings that the operator chooses, and that no request can change."""
+
     root: Path
     token: str
     cluster: str | None = None
@@ -28,16 +31,24 @@ class Config:
     max_upload_bytes: int = DEFAULT_MAX_UPLOAD_MB * 10**6
 
     def check_allowed(self, board: str, metric: str | None) -> None:
-        is_built_in = board == LOCAL or board.startswith("sim:")
-        for name in (None if is_built_in else board, None if metric == "top1" else metric):
-            if name is not None and name not in self.allowed:
+        """Raise `InputError` if a request names code that the operator has not allowed."""
+        code = []
+        if board != LOCAL and not board.startswith("sim:"):
+            code.append(board)
+        if metric is not None and metric != "top1":
+            code.append(metric)
+        for name in code:
+            if name not in self.allowed:
                 raise InputError(
                     f"This service does not run {name!r}. Its operator can add that with --allow."
                 )
 
 
 def token_for(root: Path) -> tuple[str, str]:
-    """The service's token, made at its first start unless one is given, and where it is kept."""
+    """Return the service's token, and where it is kept.
+
+    Unless the environment gives one, a token is generated at the first start.
+    """
     if given := os.environ.get(TOKEN_VARIABLE):
         token, source = given, TOKEN_VARIABLE
     else:

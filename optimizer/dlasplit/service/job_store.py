@@ -1,4 +1,7 @@
-"""What the service keeps about each search, beside its study. It has no other state."""
+"""The files that the service keeps about each job. It has no other state.
+
+A job is one search that the service has taken, over however many runs of a worker it needs.
+"""
 
 import fcntl
 import shutil
@@ -10,90 +13,133 @@ from typing import IO
 
 from dlasplit.api.control import read_piece
 from dlasplit.service.schemas import SearchRequest, State, Study
+from dlasplit.statuses import EXIT_DONE, EXIT_NO_PLAN, EXIT_STOPPED, NoSuchStudy
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import read_record_file, write_record_file
 from dlasplit.study.status import StatusFile
 from dlasplit_spaces.errors import InputError
 
-STOPPED = 130
-STARTS_AGAIN = "The search starts again."
-TRIES_AGAIN = "The service tries again by itself."
+_STATE_AFTER_EXIT: dict[int, State] = {
+    EXIT_DONE: "finished",
+    EXIT_NO_PLAN: "finished",
+    EXIT_STOPPED: "stopped",
+}
+"""After any other exit status, a job has failed."""
 
-_STATES: dict[int, State] = {0: "finished", 3: "finished", STOPPED: "stopped"}
-
-
-class NoSuchStudy(InputError):
-    pass
+_LOG_TAIL_BYTES = 2000
 
 
 @dataclass(frozen=True)
 class JobSpec:
+    """The search that a job is to run, as `order.json` holds it."""
+
     request: SearchRequest
+
     since: float
-    """Its place in the queue."""
+    """When the job was last queued, in Unix time. This sets its place in the queue."""
 
 
 @dataclass(frozen=True)
 class JobExit:
-    """A job that has one is not started again."""
+    """How a job ended, as `verdict.json` holds it. A job that has one is not started again.
+
+    Writing one while the job runs tells its worker to stop.
+    """
 
     exit_status: int
     message: str
 
 
+STOPPED = JobExit(EXIT_STOPPED, "Stopped.")
+
+
+@dataclass(frozen=True)
+class JobOutage:
+    """Why a job's last run could not go on for now, as `outage.json` holds it.
+
+    A job that has one is waiting. It is removed once a later run reports anything new.
+    """
+
+    message: str
+
+
 class JobFolder:
+    """The folder `ROOT/jobs/NAME`, through which the service and a job's worker communicate."""
+
     def __init__(self, root: Path, name: str) -> None:
         self.root, self.name = root, name
         self.path = root / "jobs" / name
-        self.given = self.path / "given"
+
+        self.uploaded = self.path / "given"
+        """The request's files, which are kept until the study has its own copies."""
+
         self.log = self.path / "job.log"
+
         self.output = self.path / "output.log"
         """What Ray and other libraries printed in the last run."""
 
         self.study = StudyFolder(root / "studies" / name)
-        self._order = self.path / "order.json"
-        self._verdict = self.path / "verdict.json"
+        self._spec_file = self.path / "order.json"
+        self._exit_file = self.path / "verdict.json"
+        self._outage_file = self.path / "outage.json"
 
     @classmethod
     def existing(cls, root: Path, name: str) -> "JobFolder":
+        """Return the job of this name, or raise `NoSuchStudy`."""
         if not (job := cls(root, name)).exists():
             raise NoSuchStudy(f"The service has no study {name!r}. Its web page lists them.")
         return job
 
     @classmethod
     def every(cls, root: Path) -> list["JobFolder"]:
-        """In the order of the queue."""
-        found = []
+        """Return all jobs, in the order of the queue."""
+        queued_at = {}
         for path in root.glob("jobs/*/order.json"):
-            with suppress(InputError):  # it is being deleted
-                found.append(((job := cls(root, path.parent.name)).order().since, job))
-        return [job for _, job in sorted(found, key=lambda pair: pair[0])]
+            job = cls(root, path.parent.name)
+            with suppress(InputError):  # the job is being deleted
+                queued_at[job] = job.read_spec().since
+        return sorted(queued_at, key=lambda job: queued_at[job])
 
     def exists(self) -> bool:
-        return self._order.exists()
+        return self._spec_file.exists()
 
-    def order(self) -> JobSpec:
-        return read_record_file(self._order, JobSpec)
+    def read_spec(self) -> JobSpec:
+        return read_record_file(self._spec_file, JobSpec)
 
-    def enqueue(self, order: JobSpec) -> None:
-        write_record_file(self._order, order)
-        self._verdict.unlink(missing_ok=True)
+    def enqueue(self, spec: JobSpec) -> None:
+        """Make the job due to run, whether it is new or has ended."""
+        write_record_file(self._spec_file, spec)
+        self.clear_outage()
+        self._exit_file.unlink(missing_ok=True)
 
-    def verdict(self) -> JobExit | None:
-        return read_record_file(self._verdict, JobExit) if self._verdict.exists() else None
+    def read_exit(self) -> JobExit | None:
+        return read_record_file(self._exit_file, JobExit) if self._exit_file.exists() else None
 
-    def conclude(self, verdict: JobExit) -> None:
-        if not self._verdict.exists():
-            write_record_file(self._verdict, verdict)
+    def record_exit(self, job_exit: JobExit) -> None:
+        """Record how the job ended, unless that is recorded already."""
+        if not self._exit_file.exists():
+            write_record_file(self._exit_file, job_exit)
+
+    def read_outage(self) -> JobOutage | None:
+        with suppress(InputError):  # there is none, or the worker has just removed it
+            return read_record_file(self._outage_file, JobOutage)
+        return None
+
+    def record_outage(self, outage: JobOutage) -> None:
+        write_record_file(self._outage_file, outage)
+
+    def clear_outage(self) -> None:
+        self._outage_file.unlink(missing_ok=True)
 
     def delete(self) -> None:
-        self._order.unlink(missing_ok=True)
+        """Delete the job and its study."""
+        self._spec_file.unlink(missing_ok=True)
         shutil.rmtree(self.study.path, ignore_errors=True)
         shutil.rmtree(self.path, ignore_errors=True)
 
     @contextmanager
     def locked(self, mode: int = fcntl.LOCK_EX) -> Iterator[IO[bytes] | None]:
-        """The lock that a job's process holds for its life, or `None` if one does."""
+        """Take the lock that a job's worker holds for its life. Yield `None` if a worker has it."""
         with (self.path / "lock").open("ab") as file:
             try:
                 fcntl.flock(file, mode | fcntl.LOCK_NB)
@@ -106,39 +152,41 @@ class JobFolder:
         with self.locked(fcntl.LOCK_SH) as lock:
             return lock is None
 
+    def has_ended(self) -> bool:
+        """Tell whether the job neither runs nor is due to run again."""
+        return not self.is_running() and self.read_exit() is not None
+
     def describe(self) -> Study:
-        is_running, verdict, news = (
-            self.is_running(),
-            self.verdict(),
-            StatusFile(self.study.path).read(),
-        )
-        said = self._last_words()
+        """Return the job's state and progress, as the API shows them."""
+        is_running, job_exit = self.is_running(), self.read_exit()
+        live = StatusFile(self.study.path).read()
         state: State
-        if verdict and is_running:
-            state = "stopping" if verdict.exit_status == STOPPED else "running"
-        elif verdict:
-            state = _STATES.get(verdict.exit_status, "failed")
-        elif said.endswith(TRIES_AGAIN):
-            state = "waiting"
+        message = job_exit.message if job_exit else None
+        if job_exit and is_running:
+            state = "stopping" if job_exit.exit_status == EXIT_STOPPED else "running"
+        elif job_exit:
+            state = _STATE_AFTER_EXIT.get(job_exit.exit_status, "failed")
+        elif outage := self.read_outage():
+            state, message = "waiting", live.waiting or outage.message
+        elif not is_running:
+            state = "queued"
         else:
-            state = "queued" if not is_running else "waiting" if news.waiting else "running"
-        message = verdict.message if verdict else news.waiting if state == "waiting" else None
+            state, message = "waiting" if live.waiting else "running", live.waiting
+        before_any_log = "It is starting." if is_running else "Waiting for its turn."
         return Study(
             name=self.name,
-            model=Path(self.order().request.model).name,
+            model=Path(self.read_spec().request.model).name,
             state=state,
-            message=message
-            or said
-            or ("It is starting." if is_running else "Waiting for its turn."),
-            exit_status=verdict.exit_status if verdict and not is_running else None,
-            board=news.identity,
-            finished=news.finished,
-            total=news.total,
-            best_latency_ms=news.best_latency_ms,
+            message=message or self._last_log_message() or before_any_log,
+            exit_status=job_exit.exit_status if job_exit and not is_running else None,
+            board=live.identity,
+            finished=live.finished,
+            total=live.total,
+            best_latency_ms=live.best_latency_ms,
         )
 
-    def _last_words(self) -> str:
+    def _last_log_message(self) -> str:
+        """Return the log's last line without its date and time."""
         size = self.log.stat().st_size if self.log.exists() else 0
-        tail = read_piece(self.log, max(0, size - 2000)).text
-        lines = (line.split(" ", 2)[-1] for line in reversed(tail.splitlines()))
-        return next((line for line in lines if line != STARTS_AGAIN), "")
+        lines = read_piece(self.log, max(0, size - _LOG_TAIL_BYTES)).text.splitlines()
+        return lines[-1].split(" ", 2)[-1] if lines else ""

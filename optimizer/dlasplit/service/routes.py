@@ -12,11 +12,10 @@ from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.security import HTTPBearer
 
 from dlasplit.api.control import LogPiece
-from dlasplit.protocol import WARNINGS_HEADER
+from dlasplit.protocol import NAME_PATTERN, WARNINGS_HEADER
 from dlasplit.results import Summary
 from dlasplit.service.job_store import JobFolder
 from dlasplit.service.schemas import (
-    NAME_PATTERN,
     UPLOAD_PATTERN,
     Boards,
     BundleRequest,
@@ -48,20 +47,20 @@ api = APIRouter(
 )
 
 
-def _desk(request: Request) -> StudyService:
+def _service(request: Request) -> StudyService:
     service: StudyService = request.app.state.service
     return service
 
 
-TheDesk = Annotated[StudyService, Depends(_desk)]
+Service = Annotated[StudyService, Depends(_service)]
 
 
-def _job(name: Annotated[str, Path(pattern=NAME_PATTERN)], service: TheDesk) -> JobFolder:
+def _job(name: Annotated[str, Path(pattern=NAME_PATTERN)], service: Service) -> JobFolder:
     return service.job(name)
 
 
-def _scratch(service: TheDesk) -> Iterator[FilePath]:
-    """Lasts until the answer has been sent."""
+def _scratch(service: Service) -> Iterator[FilePath]:
+    """Yield a temporary folder that lasts until the answer has been sent."""
     folder = FilePath(tempfile.mkdtemp(dir=service.config.root / "uploads"))
     try:
         yield folder
@@ -69,19 +68,19 @@ def _scratch(service: TheDesk) -> Iterator[FilePath]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-TheJob = Annotated[JobFolder, Depends(_job)]
+ExistingJob = Annotated[JobFolder, Depends(_job)]
 Scratch = Annotated[FilePath, Depends(_scratch)]
 
 
 @api.get("/boards")
 def list_boards(request: Request) -> Boards:
-    boards: Boards = request.app.state.census.boards()
+    boards: Boards = request.app.state.monitor.boards()
     return boards
 
 
 @api.post("/uploads", status_code=201)
-def begin_upload(service: TheDesk) -> Upload:
-    """A place for one search's model, space file and samples, for a day."""
+def begin_upload(service: Service) -> Upload:
+    """Create a place for one search's model, space file and samples. It lasts for a day."""
     return Upload(id=service.uploads.begin(), max_bytes=service.config.max_upload_bytes)
 
 
@@ -94,70 +93,72 @@ async def upload_file(
     upload: Annotated[str, Path(pattern=UPLOAD_PATTERN)],
     path: str,
     request: Request,
-    service: TheDesk,
+    service: Service,
 ) -> None:
-    """The body is the file itself."""
+    """Add a file to an upload. The body is the file itself."""
     await service.uploads.receive(upload, path, request.stream())
 
 
 @api.get("/studies")
-def list_studies(service: TheDesk) -> list[Study]:
+def list_studies(service: Service) -> list[Study]:
     return [job.describe() for job in JobFolder.every(service.config.root)]
 
 
 @api.post("/studies", status_code=201)
-def launch_search(asked: SearchRequest, service: TheDesk) -> Study:
-    return service.launch(asked).describe()
+def launch_search(search: SearchRequest, service: Service) -> Study:
+    """Queue a search of the files in an upload."""
+    return service.launch(search).describe()
 
 
 @api.get("/studies/{name}")
-def watch_study(job: TheJob) -> Study:
+def watch_study(job: ExistingJob) -> Study:
+    """Return a study's state and progress."""
     return job.describe()
 
 
 @api.delete("/studies/{name}", status_code=204)
-def delete_study(job: TheJob, service: TheDesk) -> None:
-    """With its engines. Trials that are kept in PostgreSQL stay there."""
+def delete_study(job: ExistingJob, service: Service) -> None:
+    """Delete a study with its engines. Trials that are kept in PostgreSQL stay there."""
     service.delete(job)
 
 
 @api.get("/studies/{name}/summary")
-def read_summary(job: TheJob, service: TheDesk) -> Summary:
-    """What `dlasplit status --json` prints."""
+def read_summary(job: ExistingJob, service: Service) -> Summary:
+    """Return what `dlasplit status --json` prints."""
     return service.summary(job)
 
 
 @api.post("/studies/{name}/stop")
-def stop_study(job: TheJob, service: TheDesk) -> Study:
+def stop_study(job: ExistingJob, service: Service) -> Study:
     service.stop(job)
     return job.describe()
 
 
 @api.post("/studies/{name}/resume")
-def resume_study(job: TheJob, service: TheDesk, more: ResumeRequest | None = None) -> Study:
+def resume_study(job: ExistingJob, service: Service, more: ResumeRequest | None = None) -> Study:
     service.resume(job, more or ResumeRequest())
     return job.describe()
 
 
 @api.get("/studies/{name}/log")
 def read_log(
-    job: TheJob, service: TheDesk, start: Whole = 0, trial: Whole | None = None
+    job: ExistingJob, service: Service, start: Whole = 0, trial: Whole | None = None
 ) -> LogPiece:
-    """The search's own log or a trial's build log, from byte `start`."""
+    """Return the search's own log or a trial's build log, from byte `start`."""
     return service.log(job, trial, start)
 
 
 @api.get("/studies/{name}/report", responses={200: {"content": {"text/html": {}}}})
-def download_report(job: TheJob, service: TheDesk, scratch: Scratch) -> HTMLResponse:
-    apart = {"Content-Security-Policy": "sandbox allow-scripts"}
-    return HTMLResponse(service.report(job, scratch).read_bytes(), headers=apart)
+def download_report(job: ExistingJob, service: Service, scratch: Scratch) -> HTMLResponse:
+    sandboxed = {"Content-Security-Policy": "sandbox allow-scripts"}
+    return HTMLResponse(service.report(job, scratch).read_bytes(), headers=sandboxed)
 
 
 @api.get("/studies/{name}/bundle", responses={200: {"content": {"application/zip": _BYTES}}})
 def download_bundle(
-    job: TheJob, service: TheDesk, asked: Annotated[BundleRequest, Query()], scratch: Scratch
+    job: ExistingJob, service: Service, query: Annotated[BundleRequest, Query()], scratch: Scratch
 ) -> FileResponse:
-    archive, warnings = service.bundle(job, asked, scratch)
+    archive, warnings = service.bundle(job, query, scratch)
     headers = {WARNINGS_HEADER: json.dumps(warnings)}
     return FileResponse(
         archive, headers=headers, media_type="application/zip", filename=archive.name

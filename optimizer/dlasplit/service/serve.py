@@ -1,4 +1,4 @@
-"""Starting the service."""
+"""Starting the service: its folder, its lock, its socket and its web server."""
 
 import fcntl
 import ipaddress
@@ -12,7 +12,13 @@ import uvicorn
 
 from dlasplit.disk import AnyPath, disk_errors
 from dlasplit.service.app import make_app
-from dlasplit.service.config import DEFAULT_MAX_UPLOAD_MB, DEFAULT_PORT, Config, token_for
+from dlasplit.service.config import (
+    DEFAULT_HOST,
+    DEFAULT_MAX_UPLOAD_MB,
+    DEFAULT_PORT,
+    Config,
+    token_for,
+)
 from dlasplit.study.database import check_server
 from dlasplit.study.server import new_server
 from dlasplit_spaces.errors import InputError
@@ -24,13 +30,14 @@ _log = logging.getLogger(__name__)
 def serve(
     root: AnyPath,
     *,
-    host: str = "127.0.0.1",
+    host: str = DEFAULT_HOST,
     port: int = DEFAULT_PORT,
     cluster: str | None = None,
     storage: str | None = None,
     allow: Sequence[str] = (),
     max_upload_mb: int = DEFAULT_MAX_UPLOAD_MB,
 ) -> None:
+    """Run the service until it is interrupted. The arguments are `dlasplit serve`'s flags."""
     folder = Path(root).expanduser().absolute()
     if cluster:
         split_address(cluster)
@@ -66,7 +73,10 @@ def serve(
 
 
 def _claim(folder: Path) -> None:
-    """The service empties its `uploads`, which must therefore be no folder of the user's."""
+    """Create the service's folder, or check that an existing one is safe to use.
+
+    The service empties its `uploads`, which must therefore not be a folder of the user's.
+    """
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     taken = [name for name in ("uploads", "jobs", "studies") if (folder / name).exists()]
     if taken and not (folder / "service.lock").exists():

@@ -1,4 +1,4 @@
-"""What the service does with a study, apart from HTTP."""
+"""The service's operations on studies, without the HTTP around them."""
 
 import io
 import logging
@@ -11,24 +11,29 @@ from dataclasses import replace
 from pathlib import Path
 
 from dlasplit.api import analysis, control, studies
+from dlasplit.explain.wording import UNKNOWN
+from dlasplit.options import FileKind
 from dlasplit.results import Counts, Ending, Summary
 from dlasplit.service.config import Config
-from dlasplit.service.job_store import STOPPED, JobExit, JobFolder, JobSpec
-from dlasplit.service.schemas import BundleRequest, ResumeRequest, SearchRequest
+from dlasplit.service.job_store import STOPPED, JobFolder, JobSpec
+from dlasplit.service.schemas import BundleRequest, ResumeRequest, SearchRequest, Study
 from dlasplit.service.supervisor import Supervisor
 from dlasplit.service.uploads import Uploads
-from dlasplit.study.settings import BoardSettings, Budget, SamplerSettings, check_fps
+from dlasplit.statuses import error_of_exit_status
+from dlasplit.study.settings import Budget
 from dlasplit.study.status import timed_file
 from dlasplit.tuner.resume import update_settings
-from dlasplit_spaces.errors import InputError, RunError
+from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.read import external_files
 from dlasplit_spaces.samples.lists import is_list
-from dlasplit_spaces.space.definition import PRESETS
 from dlasplit_workers.board import Identity
-from dlasplit_workers.specs import check_spec
+
+_STOP_WAIT_S = 30
 
 
 class StudyService:
+    """The operations behind the routes under /api/studies."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.uploads, self.supervisor = Uploads(config), Supervisor(config)
@@ -37,130 +42,140 @@ class StudyService:
     def job(self, name: str) -> JobFolder:
         return JobFolder.existing(self.config.root, name)
 
-    def launch(self, asked: SearchRequest) -> JobFolder:
-        self._check(asked)
-        job = JobFolder(self.config.root, asked.name)
-        with self.supervisor.turn:
-            if job.study.is_founded() or (job.exists() and (job.is_running() or not job.verdict())):
+    def launch(self, request: SearchRequest) -> JobFolder:
+        """Check a request and queue its search. A job that ended with no study frees its name."""
+        job = JobFolder(self.config.root, request.name)
+        self._check(request, job)
+        with self.supervisor.lock:
+            if job.study.is_founded() or (job.exists() and not job.has_ended()):
                 raise InputError(
                     f"The service has a study {job.name!r} already. Resume it, or give a new name."
                 )
             job.delete()
             job.path.mkdir(parents=True)
-            self.uploads.folder(asked.upload).rename(job.given)
-            job.enqueue(JobSpec(asked, time.time()))
+            self.uploads.folder(request.upload).rename(job.uploaded)
+            job.enqueue(JobSpec(request, time.time()))
         return job
 
     def stop(self, job: JobFolder) -> None:
-        with self.supervisor.turn:
-            job.conclude(JobExit(STOPPED, "Stopped."))
-        deadline = time.monotonic() + 30
+        """Tell a job to stop, and wait a while for its worker to end."""
+        with self.supervisor.lock:
+            job.record_exit(STOPPED)
+        deadline = time.monotonic() + _STOP_WAIT_S
         while job.is_running() and time.monotonic() < deadline:
             time.sleep(0.1)
 
-    def resume(self, job: JobFolder, more: ResumeRequest) -> None:
-        changes = more.model_dump(exclude_none=True)
-        _check_limits(more)
-        with self.supervisor.turn:
-            if job.is_running() or not job.verdict():
-                if changes or job.verdict():
+    def resume(self, job: JobFolder, request: ResumeRequest) -> None:
+        """Queue an ended job again, with the options that the request changes."""
+        changes = request.model_dump(exclude_none=True)
+        with self.supervisor.lock:
+            search = job.read_spec().request.model_copy(update=changes)
+            search.options(job.uploaded)  # raises for a bad value
+            if not job.has_ended():
+                if changes or job.read_exit():
                     raise InputError(f"The study {job.name!r} is still running. Stop it first.")
                 return
             if job.study.is_founded():
-                where = {
-                    key: changes[key] for key in changes.keys() & {"boards", "build_timeout_s"}
-                }
+                budget = Budget(
+                    trials=changes.pop("trials", None), time_s=changes.pop("time_s", None)
+                )
                 with _own_warnings(timed_file(job.log)):
-                    update_settings(
-                        job.study, Budget(trials=more.trials, time_s=more.time_s), **where
-                    )
-            job.enqueue(JobSpec(job.order().request.model_copy(update=changes), time.time()))
+                    update_settings(job.study, budget, **changes)
+            job.enqueue(JobSpec(search, time.time()))
 
     def delete(self, job: JobFolder) -> None:
-        with self.supervisor.turn:
-            if job.is_running() or not job.verdict():
+        with self.supervisor.lock:
+            if not job.has_ended():
                 raise InputError(f"The study {job.name!r} is still running. Stop it first.")
             job.delete()
 
     def summary(self, job: JobFolder) -> Summary:
-        """Before its first board answers, a study has a goal and nothing else."""
-        now = job.describe()
-        waiting = now.message if now.state in ("queued", "waiting", "failed") else None
+        """Return what a job has found, or raise its error if it failed before it had a study."""
+        study = job.describe()
         if job.study.is_founded():
-            return replace(studies.status(job.study.path), waiting=waiting)
-        if now.state == "failed":
-            raise (RunError if now.exit_status == 1 else InputError)(now.message)
-        asked = job.order().request
-        is_simulated = asked.board.startswith("sim:")
-        return Summary(
-            simulated=is_simulated,
-            board=Identity(module="unknown", tensorrt="unknown", simulated=is_simulated),
-            goal=asked.goal.goal(),
-            trials=Counts(complete=0, failed=0, running=0, interrupted=0),
-            best=None,
-            baselines={},
-            trade=None,
-            closest=None,
-            noise=None,
-            failures=(),
-            ended=Ending("unreachable", now.message) if now.state == "finished" else None,
-            waiting={"running": "It is starting.", "finished": None}.get(now.state, now.message),
-        )
+            is_held_up = study.state in ("queued", "waiting", "failed")
+            return replace(
+                studies.status(job.study.path), waiting=study.message if is_held_up else None
+            )
+        summary = _empty_summary(job.read_spec().request, study)
+        error = error_of_exit_status(study.exit_status, study.message, lambda: summary)
+        if error and study.state == "failed":
+            raise error
+        return summary
 
     def log(self, job: JobFolder, trial: int | None, start: int) -> control.LogPiece:
+        """Return a piece of the job's log, or of a trial's build log, from byte `start`."""
         path = job.log if trial is None else control.trial_log(job.study, trial)
         return control.read_piece(path, start)
 
     def report(self, job: JobFolder, scratch: Path) -> Path:
+        """Write the study's report in the folder `scratch`, and return its path."""
         with self._drawing:
-            analysis.report(_founded(job), scratch / "report.html")
+            analysis.report(_study_path(job), scratch / "report.html")
         return scratch / "report.html"
 
-    def bundle(self, job: JobFolder, asked: BundleRequest, scratch: Path) -> tuple[Path, list[str]]:
-        """As a zip file, with the warnings of its export."""
-        study = _founded(job)
-        changes = asked.model_dump(exclude_unset=True, exclude={"trial", "runtime"})
+    def bundle(
+        self, job: JobFolder, request: BundleRequest, scratch: Path
+    ) -> tuple[Path, list[str]]:
+        """Export a bundle as a zip file in `scratch`. Return its path and the warnings."""
+        study = _study_path(job)
+        changes = request.model_dump(exclude_unset=True, exclude={"trial", "runtime"})
         goal = replace(job.study.read_settings().goal, **changes) if changes else None
-        with _own_warnings(logging.StreamHandler(said := io.StringIO())):
+        warnings = io.StringIO()
+        with _own_warnings(logging.StreamHandler(warnings)):
             studies.export(
-                study, scratch / "bundle", trial=asked.trial, goal=goal, runtime=asked.runtime
+                study, scratch / "bundle", trial=request.trial, goal=goal, runtime=request.runtime
             )
-        return Path(
-            shutil.make_archive(str(scratch / job.name), "zip", scratch / "bundle")
-        ), said.getvalue().splitlines()
+        archive = shutil.make_archive(str(scratch / job.name), "zip", scratch / "bundle")
+        return Path(archive), warnings.getvalue().splitlines()
 
-    def _check(self, asked: SearchRequest) -> None:
-        """All that can be refused at once, while the user is still there."""
-        self.config.check_allowed(asked.board, asked.goal.goal().metric)
-        check_spec(asked.board)
-        SamplerSettings(sampler=asked.sampler, seed=asked.seed, front=asked.front)
-        _check_limits(asked)
-        check_fps(asked.fps)
-        if asked.start_from:
-            _founded(self.job(asked.start_from))
-        models = [name for name in (asked.model, asked.beside) if name is not None]
-        for name in (*models, *asked.calib, *[asked.space] * (asked.space not in PRESETS)):
-            if not self.uploads.path(asked.upload, name).exists():
+    def _check(self, request: SearchRequest, job: JobFolder) -> None:
+        """Refuse all that can be seen to be wrong at once, while the user is still there."""
+        self.config.check_allowed(request.board, request.goal.goal().metric)
+        request.options(job.uploaded)  # raises for a bad value
+        if request.start_from:
+            _study_path(self.job(request.start_from))
+        for _, name in request.files():
+            if not self.uploads.path(request.upload, name).exists():
                 raise InputError(f"The upload has no {name!r}. Send that file first.")
-        for name in asked.calib:
-            # A list could name any file of this machine. The command sends the files themselves.
-            if is_list(self.uploads.path(asked.upload, name)):
-                raise InputError(f"{name!r} is a list of paths. Upload the samples themselves.")
-        try:
-            for name in models:
-                external_files(self.uploads.path(asked.upload, name))
-        except InputError as error:
-            folder = self.uploads.folder(asked.upload)
-            raise InputError(str(error).replace(f"{folder}/", "")) from None
+        for kind, name in request.files():
+            self._check_self_contained(request.upload, kind, name)
+
+    def _check_self_contained(self, upload: str, kind: FileKind, name: str) -> None:
+        """Refuse an uploaded file that could refer to other files of the service's machine."""
+        path = self.uploads.path(upload, name)
+        if kind is FileKind.SAMPLES and is_list(path):
+            raise InputError(f"{name!r} is a list of paths. Upload the samples themselves.")
+        if kind is FileKind.MODEL:
+            try:
+                external_files(path)
+            except InputError as error:
+                folder = self.uploads.folder(upload)
+                raise InputError(str(error).replace(f"{folder}/", "")) from None
 
 
-def _check_limits(asked: ResumeRequest) -> None:
-    Budget(trials=asked.trials, time_s=asked.time_s)
-    if asked.build_timeout_s is not None:
-        BoardSettings(board=None, build_timeout_s=asked.build_timeout_s)
+def _empty_summary(request: SearchRequest, study: Study) -> Summary:
+    """Return the summary of a study that no board has answered yet, which has only a goal."""
+    is_simulated, is_finished = request.board.startswith("sim:"), study.state == "finished"
+    waiting = "It is starting." if study.state == "running" else study.message
+    return Summary(
+        simulated=is_simulated,
+        board=Identity(module=UNKNOWN, tensorrt=UNKNOWN, simulated=is_simulated),
+        goal=request.goal.goal(),
+        trials=Counts(complete=0, failed=0, running=0, interrupted=0),
+        best=None,
+        baselines={},
+        trade=None,
+        closest=None,
+        noise=None,
+        failures=(),
+        ended=Ending("unreachable", study.message) if is_finished else None,
+        waiting=None if is_finished else waiting,
+    )
 
 
-def _founded(job: JobFolder) -> Path:
+def _study_path(job: JobFolder) -> Path:
+    """Return the folder of a job's study, or raise `InputError` if it has none yet."""
     if not job.study.is_founded():
         raise InputError(f"The study {job.name!r} has measured nothing. {job.describe().message}")
     return job.study.path
@@ -168,7 +183,7 @@ def _founded(job: JobFolder) -> Path:
 
 @contextmanager
 def _own_warnings(handler: logging.Handler) -> Iterator[None]:
-    """Give a handler those that this thread logs."""
+    """Send the warnings that this thread logs to a handler, and close it at the end."""
     thread = threading.get_ident()
     handler.addFilter(lambda record: record.thread == thread and record.levelno >= logging.WARNING)
     logging.getLogger("dlasplit").addHandler(handler)

@@ -1,6 +1,6 @@
-"""Runs one search in a process of its own: `python -m dlasplit.service.worker ROOT NAME`.
+"""The process that runs one job: `python -m dlasplit.service.worker ROOT NAME`.
 
-It outlives the service. If it ends without a verdict, the service starts it again.
+It outlives the service. If it ends without recording an exit, the service starts it again.
 """
 
 import logging
@@ -11,90 +11,111 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from dlasplit.api import studies
-from dlasplit.results import NoPlanError, Summary
-from dlasplit.service.job_store import STARTS_AGAIN, STOPPED, TRIES_AGAIN, JobExit, JobFolder
+from dlasplit.results import Summary
+from dlasplit.service.job_store import STOPPED, JobExit, JobFolder, JobOutage
+from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_STOPPED, exit_status_of
 from dlasplit.study.status import STOP_FILE, timed_file
-from dlasplit_spaces.errors import DlasplitError, InputError, Outage
-from dlasplit_spaces.space.definition import PRESETS
+from dlasplit_spaces.errors import DlasplitError, Outage
 
 CLUSTER_VARIABLE = "DLASPLIT_JOB_CLUSTER"
 STORAGE_VARIABLE = "DLASPLIT_JOB_STORAGE"
 
 _log = logging.getLogger("dlasplit.job")
 
-_GRACE_S = 15
+_STOP_GRACE_S = 15
+"""How long a search may take to close its boards before its process is ended."""
+
+
+class _OutageClearer(logging.Handler):
+    """A log handler that removes a job's recorded outage when the search next reports anything.
+
+    Until then the job stays in the state `waiting`, so that it does not flicker at each retry.
+    """
+
+    def __init__(self, job: JobFolder) -> None:
+        super().__init__(logging.INFO)
+        self._job = job
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            self._job.clear_outage()
 
 
 def _search(job: JobFolder) -> Summary:
+    """Start the job's search, or resume it if its study exists."""
     cluster, study = os.environ.get(CLUSTER_VARIABLE) or None, job.study
     if study.is_founded():
-        where = study.read_settings().where
-        return studies.resume(study.path, board=where.board, boards=where.boards, cluster=cluster)
-    asked = job.order().request
-    as_they_are = asked.model_dump(
-        exclude={"name", "upload", "model", "space", "calib", "goal", "start_from", "beside"},
-        exclude_none=True,
-    )
-    return studies.search(
-        job.given / asked.model,
-        study.path,
-        space=asked.space if asked.space in PRESETS else job.given / asked.space,
-        calib=[job.given / path for path in asked.calib],
-        beside=asked.beside and job.given / asked.beside,
-        goal=asked.goal.goal(),
-        start_from=asked.start_from and JobFolder(job.root, asked.start_from).study.path,
+        stored = study.read_settings().where
+        return studies.resume(study.path, board=stored.board, boards=stored.boards, cluster=cluster)
+    request = job.read_spec().request
+    options = replace(
+        request.options(job.uploaded),
+        start_from=request.start_from and JobFolder(job.root, request.start_from).study.path,
         cluster=cluster,
         storage=os.environ.get(STORAGE_VARIABLE),
-        **as_they_are,
     )
+    return studies.run_search(study.path, options)
 
 
-def _verdict(job: JobFolder) -> JobExit | None:
+def run_job(job: JobFolder) -> JobExit | None:
+    """Run a job's search and return how it ended, or `None` if it is to be tried again."""
+    clearer = _OutageClearer(job)
+    logging.getLogger("dlasplit").addHandler(clearer)
     try:
         ended = _search(job).ended
-        return JobExit(0, ended.message if ended else "")
+        return JobExit(EXIT_DONE, ended.message if ended else "")
     except Outage as error:
-        _log.warning("%s %s", error, TRIES_AGAIN)
-        return None
+        outage = JobOutage(f"{error} The service tries again by itself.")
     except DlasplitError as error:
-        status = 3 if isinstance(error, NoPlanError) else 2 if isinstance(error, InputError) else 1
-        return JobExit(status, str(error).replace(f"{job.given}/", ""))
+        return JobExit(exit_status_of(error), str(error).replace(f"{job.uploaded}/", ""))
     except KeyboardInterrupt:
-        return JobExit(STOPPED, "Stopped.")
+        return STOPPED
     except Exception as error:
         _log.exception("This is a fault of dlasplit's own.")
-        return JobExit(1, f"dlasplit failed with {error!r}. The log has the traceback.")
+        return JobExit(EXIT_FAILED, f"dlasplit failed with {error!r}. The log has the traceback.")
+    finally:
+        logging.getLogger("dlasplit").removeHandler(clearer)
+    _log.warning("%s", outage.message)
+    with suppress(OSError):  # the outage may be a full disk
+        job.record_outage(outage)
+    return None
 
 
 def _stop_when_told(job: JobFolder) -> None:
-    while not job.verdict() and not (job.study.path / STOP_FILE).exists():
+    """Wait for a stop from the service or from `dlasplit stop`, then interrupt the search."""
+    while not job.read_exit() and not (job.study.path / STOP_FILE).exists():
         time.sleep(0.25)
-    job.conclude(JobExit(STOPPED, "Stopped."))
+    job.record_exit(STOPPED)
     os.kill(os.getpid(), signal.SIGINT)
-    time.sleep(_GRACE_S)
-    os._exit(STOPPED)
+    time.sleep(_STOP_GRACE_S)
+    os._exit(EXIT_STOPPED)
 
 
 def main() -> None:
-    """SIGTERM, as at a shutdown, ends it at once and without a verdict."""
+    """Run the job that the command line names.
+
+    SIGTERM, as at a shutdown, ends the worker at once and records no exit.
+    """
     job = JobFolder(Path(sys.argv[1]), sys.argv[2])
     logging.getLogger("dlasplit").addHandler(timed_file(job.log))
     logging.getLogger("dlasplit").setLevel(logging.DEBUG)  # debug records name the long steps
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if job.log.exists():
-        _log.info(STARTS_AGAIN)
+        _log.info("The search starts again.")
     threading.Thread(target=_stop_when_told, args=(job,), daemon=True).start()
-    verdict = _verdict(job)
+    job_exit = run_job(job)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if job.study.is_founded():
-        shutil.rmtree(job.given, ignore_errors=True)
+        shutil.rmtree(job.uploaded, ignore_errors=True)
     with suppress(OSError):
-        if verdict:
-            job.conclude(verdict)
-    os._exit(verdict.exit_status if verdict else 1)  # Ray's farewell hangs if its head is gone
+        if job_exit:
+            job.record_exit(job_exit)
+    # A normal exit would run Ray's shutdown, which hangs if the head is gone.
+    os._exit(job_exit.exit_status if job_exit else EXIT_FAILED)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ async function ask(method, path, body) {
   return answer.status === 204 ? null : answer.json();
 }
 
-/** Children that are strings become text, never markup. */
+/** Create an element. Children that are strings become text, never markup. */
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children.filter((child) => child !== null && child !== false));
@@ -85,7 +85,7 @@ async function followLog(studies) {
   log.scrollTop = log.scrollHeight;
 }
 
-/** Only when something has changed, so that a click is not lost to a new row. */
+/** Replace a table's rows, but only if they have changed, so that no click is lost to a new row. */
 function fill(id, items, row) {
   const [body, now] = [byId(id), JSON.stringify(items)];
   if (body.dataset.shown !== now) body.replaceChildren(...items.map(row));
@@ -109,37 +109,35 @@ async function refresh() {
   }
 }
 
-async function launch(form, say) {
-  const fields = form.elements;
-  const number = (field) => (field.value === "" ? null : Number(field.value));
-  const { id } = await ask("POST", "/uploads");
-  const sent = {};
-  for (const folder of ["model", "space", "samples", "beside"]) {
-    sent[folder] = [];
-    for (const file of fields[folder].files) {
-      say(`Sending ${file.name}…`);
-      await ask("PUT", `/uploads/${id}/${folder}/${encodeURIComponent(file.name)}`, file);
-      sent[folder].push(`${folder}/${file.name}`);
-    }
+/** Upload the files of one control, and return the option's value in the request. */
+async function sendFiles(control, upload, say) {
+  const paths = [];
+  for (const file of control.files) {
+    say(`Sending ${file.name}…`);
+    await ask("PUT", `/uploads/${upload}/${control.name}/${encodeURIComponent(file.name)}`, file);
+    paths.push(`${control.name}/${file.name}`);
   }
-  await ask("POST", "/studies", {
-    name: fields.study.value,
-    upload: id,
-    model: sent.model.find((path) => /\.onnx$/i.test(path)) ?? sent.model[0],
-    space: sent.space[0] ?? fields.preset.value,
-    calib: sent.samples,
-    board: fields.board.value,
-    timing_only: fields.timing.checked,
-    runtime: fields.runtime.value || null,
-    beside: sent.beside[0] ?? null,
-    fps: number(fields.fps),
-    trials: number(fields.trials),
-    goal: {
-      minimize: fields.minimize.value,
-      min_dla_share: number(fields.share),
-      max_latency_ms: number(fields.latency),
-    },
-  });
+  if (control.dataset.file === "samples") return paths;
+  return paths.find((path) => /\.onnx$/i.test(path)) ?? paths[0] ?? null;
+}
+
+/** Return the value of a control that is no file, or null if it is empty. */
+function typedValue(control) {
+  if (control.type === "checkbox") return control.checked;
+  if (control.value === "") return null;
+  return control.type === "number" ? Number(control.value) : control.value;
+}
+
+/** Start a search from the form's controls, which service/form.py generates. */
+async function launch(form, say) {
+  const { id } = await ask("POST", "/uploads");
+  const request = { name: form.elements.study.value, upload: id, goal: {} };
+  for (const control of form.querySelectorAll("[data-of]")) {
+    const value = control.type === "file" ? await sendFiles(control, id, say) : typedValue(control);
+    const part = control.dataset.of === "goal" ? request.goal : request;
+    if (value !== null) part[control.name] = value;
+  }
+  await ask("POST", "/studies", request);
   say("Launched. It goes on if you close this page.");
   await refresh();
 }
