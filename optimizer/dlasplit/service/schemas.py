@@ -24,29 +24,30 @@ class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, str_max_length=4096)
 
 
-_RequestClass = TypeVar("_RequestClass", bound=type[_Request])
+_AnyRequest = TypeVar("_AnyRequest", bound=_Request)
 
 
-def _with_options(options: Mapping[str, Option]) -> Callable[[_RequestClass], _RequestClass]:
+def _with_options(
+    options: Mapping[str, Option],
+) -> Callable[[type[_AnyRequest]], type[_AnyRequest]]:
     """Return a decorator that gives a request a field for each option that it does not declare.
 
     A request declares an option itself only to restrict it further than the Python API does.
     """
 
-    def extend(request: _RequestClass) -> _RequestClass:
+    def extend(request: type[_AnyRequest]) -> type[_AnyRequest]:
         added: dict[str, Any] = {
             name: _json_field(option)
             for name, option in options.items()
             if name not in request.model_fields
         }
-        extended: _RequestClass = create_model(
+        return create_model(
             request.__name__,
             __base__=request,
             __doc__=request.__doc__,
             __module__=__name__,
             **added,
         )
-        return extended
 
     return extend
 
