@@ -25,8 +25,11 @@ from dlasplit_workers.simulator.board import simulated_board
 BUILD_S = 10
 
 
-class Clocked:
-    """Notes when each build starts and ends. It leaves an engine, so a retiming builds none."""
+class LoggingBoard:
+    """A simulated board that logs when each build starts and ends.
+
+    It leaves an engine file, so that timing a plan again takes no build.
+    """
 
     def __init__(self) -> None:
         self._board = simulated_board("agx-orin", build_s=BUILD_S)
@@ -45,6 +48,7 @@ class Clocked:
 
 @contextmanager
 def cluster(folder: Path, boards: int) -> Iterator[str]:
+    """Run a head node with some boards on this machine, and yield its address."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     node = [sys.executable, "-m", "dlasplit_workers.cluster.node", "head", "--head", address]
@@ -75,17 +79,17 @@ def main(model: str, boards: int, trials: int) -> None:
                     dlasplit.search(
                         model,
                         folder / f"study-{number}",
-                        board="benchmarks.busy:Clocked",
+                        board="benchmarks.busy:LoggingBoard",
                         cluster=address,
                         timing_only=True,
                         trials=trials,
                         front=number == 1,
                     )
                 lines = (folder / "builds").read_text().splitlines()
-                _tell(how, boards, [(float(a), float(b)) for a, b in map(str.split, lines)])
+                _report(how, boards, [(float(a), float(b)) for a, b in map(str.split, lines)])
 
 
-def _tell(how: str, boards: int, builds: list[tuple[float, float]]) -> None:
+def _report(how: str, boards: int, builds: list[tuple[float, float]]) -> None:
     def busy(until: float) -> str:
         first = min(began for began, _ in builds)
         seconds = sum(max(0, min(ended, until) - began) for began, ended in builds)

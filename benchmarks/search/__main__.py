@@ -44,7 +44,7 @@ def main() -> None:
     with multiprocessing.get_context("spawn").Pool() as pool:
         done = pool.imap(run_all, settings)
         shown = track(done, "Searching", total=len(settings), console=Console(stderr=True))
-        runs = [run for some in shown for run in some]
+        runs = [run for batch in shown for run in batch]
 
     report.plot(runs, arguments.plot)
     print(

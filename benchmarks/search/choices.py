@@ -39,8 +39,11 @@ _NOISE = 1.02
 Variants = Sequence[tuple[tuple[str, ...], Graph]]
 
 
-class Open(Plain):
-    """It has all of a real board's options. The level and the SRAM do nothing, and waste builds."""
+class WithOptions(Plain):
+    """A simulated board with the rewrites and all of a real board's build options.
+
+    The optimization level and the SRAM change nothing here, so trying them wastes builds.
+    """
 
     def __init__(self, name: str, variants: Variants, runtime: Runtime | None) -> None:
         super().__init__(name, variants[0][1])
@@ -55,7 +58,9 @@ class Open(Plain):
         return self._boards[plan.rewrites].costs.engine(plan)
 
 
-class Run(NamedTuple):
+class ChoicesScores(NamedTuple):
+    """The scores of one guided search, with the rewrites and build options on or off."""
+
     problem: tuple[str, str, str, int]
     """The model, the board, the objective and the seed."""
 
@@ -66,25 +71,26 @@ class Run(NamedTuple):
 
 
 def variants_of(model: onnx.ModelProto) -> Variants:
+    """Return the rewrites and the graph of each variant of a model, the original first."""
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, source := Path(folder, "source.onnx"))
         own = ModelVariant(
             source.with_stem("model"), prepare(source, source.with_stem("model")), (), {}
         )
         return [
-            (one.rewrites, one.graph)
-            for one in (own, *rewritten_variants(own, get_args(RewriteName), Path(folder)))
+            (variant.rewrites, variant.graph)
+            for variant in (own, *rewritten_variants(own, get_args(RewriteName), Path(folder)))
         ]
 
 
-def _search(setting: tuple[Path, str]) -> list[Run]:
+def _search(setting: tuple[Path, str]) -> list[ChoicesScores]:
     path, name = setting
     variants = variants_of(filled(path))
     plain = Plain(name, variants[0][1])
     boards = {
         "Off": plain,
-        "On": Open(name, variants, None),
-        "On, --for cpp": Open(name, variants, "cpp"),
+        "On": WithOptions(name, variants, None),
+        "On, --for cpp": WithOptions(name, variants, "cpp"),
     }
     runs = []
     for goal in goals(plain):
@@ -96,23 +102,27 @@ def _search(setting: tuple[Path, str]) -> list[Run]:
                     n: cost_of(board, goal, lab.pick(n)).score(optimum_ms) for n in (8, 12, 20)
                 }
                 runs.append(
-                    Run((path.stem, name, goal.minimize, seed), choices, len(lab.trials), scores)
+                    ChoicesScores(
+                        (path.stem, name, goal.minimize, seed), choices, len(lab.trials), scores
+                    )
                 )
     return runs
 
 
-def _tell(runs: Sequence[Run]) -> None:
+def _report(runs: Sequence[ChoicesScores]) -> None:
     off = {run.problem: run.scores[_BUILDS] for run in runs if run.choices == "Off"}
     print("| Objective | Choices | Builds | 8 builds | 12 builds | 20 builds | Best | Worse |")
     for objective, choices in dict.fromkeys((run.problem[2], run.choices) for run in runs):
-        some = [run for run in runs if (run.problem[2], run.choices) == (objective, choices)]
-        scores = [[run.scores[builds] for run in some] for builds in (8, 12, _BUILDS)]
-        cells = " | ".join(f"{statistics.median(one):.3f} ({max(one):.2f})" for one in scores)
-        builds = [run.builds for run in some]
-        worse = sum(run.scores[_BUILDS] > _NOISE * off[run.problem] for run in some)
+        selected = [run for run in runs if (run.problem[2], run.choices) == (objective, choices)]
+        scores = [[run.scores[builds] for run in selected] for builds in (8, 12, _BUILDS)]
+        cells = " | ".join(
+            f"{statistics.median(column):.3f} ({max(column):.2f})" for column in scores
+        )
+        builds = [run.builds for run in selected]
+        worse = sum(run.scores[_BUILDS] > _NOISE * off[run.problem] for run in selected)
         print(
             f"| {objective} | {choices} | {statistics.median(builds):g} ({max(builds)}) | {cells} "
-            f"| {min(scores[-1]):.2f} | {worse} of {len(some)} |"
+            f"| {min(scores[-1]):.2f} | {worse} of {len(selected)} |"
         )
     for run in runs:
         if run.scores[_BUILDS] > _NOISE * off[run.problem]:
@@ -127,7 +137,7 @@ def main(models: str = "../shared/data/models") -> None:
         (path, name) for path in sorted(Path(models).glob("*.skeleton")) for name in _BOARDS
     ]
     with multiprocessing.get_context("spawn").Pool() as pool:
-        _tell([run for some in pool.imap_unordered(_search, settings) for run in some])
+        _report([run for batch in pool.imap_unordered(_search, settings) for run in batch])
 
 
 if __name__ == "__main__":

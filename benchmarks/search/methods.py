@@ -22,20 +22,20 @@ def guided(lab: Lab) -> None:
 
 
 def fallback(lab: Lab) -> None:
-    """The baselines alone."""
+    """Build nothing beyond the baselines."""
 
 
 def longest_run(lab: Lab) -> None:
-    """The longest run of consecutive layers that the DLA can take goes there."""
+    """Put the longest run of consecutive layers that the DLA can take on the DLA."""
     groups = list(enumerate(lab.space.groups))
     runs = groupby(groups, lambda pair: pair[1].name in lab.space.dla_nodes)
     able = [list(run) for can, run in runs if can]
     longest = max(able, key=lambda run: sum(len(group.nodes) for _, group in run))
-    lab.build(_split(lab, {at for at, _ in longest}))
+    lab.build(_split(lab, {index for index, _ in longest}))
 
 
 def single_cuts(lab: Lab) -> None:
-    """The DLA gets all before a cut, or all behind it.
+    """Give the DLA everything before a cut, or everything behind it.
 
     Each side first bisects for the limit that binds. Then all cuts are swept, coarsely and finely.
     """
@@ -45,7 +45,7 @@ def single_cuts(lab: Lab) -> None:
     def build(params: Params) -> TrialView | None:
         if not lab.is_spent and _is_worth_building(lab, params):
             return lab.build(params)
-        return next((one for one in lab.trials if one.params == params), None)
+        return next((earlier for earlier in lab.trials if earlier.params == params), None)
 
     def bisect(side: Callable[[int], range]) -> Iterator[None]:
         low, high = 0, count
@@ -63,29 +63,33 @@ def single_cuts(lab: Lab) -> None:
             yield
 
     list(zip_longest(*map(bisect, sides)))
+    # The largest power of two that divides a size orders the cuts from coarse to fine.
     for size in sorted(range(1, count), key=lambda size: -(size & -size)):
         for side in sides:
             build(_split(lab, side(size)))
 
 
 def tpe_over_cuts(lab: Lab) -> None:
-    """TPE chooses the ends of one or two stretches for the DLA. A pointless plan costs no build."""
+    """Let TPE choose the ends of up to two stretches for the DLA.
+
+    A plan that was built already, or has too little on the DLA, costs no build.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=lab.seed))
     count, rng = len(lab.space.groups), random.Random(lab.seed)
     ends: dict[str, BaseDistribution] = dict.fromkeys("abcd", IntDistribution(0, count))
-    for one in lab.trials:
-        whole = count if one.baseline and one.baseline.device == "dla" else 0
-        if one.baseline and one.baseline.precision == "int8":
+    for earlier in lab.trials:
+        whole = count if earlier.baseline and earlier.baseline.device == "dla" else 0
+        if earlier.baseline and earlier.baseline.precision == "int8":
             study.enqueue_trial({"a": 0, "b": whole, "c": whole, "d": whole})
-            _tell(lab, study.ask(ends), one)
+            _tell(lab, study.ask(ends), earlier)
     while not lab.is_spent and len(study.trials) < 2 * len(lab.trials) + 100:
         trial = study.ask(ends)
         a, b, c, d = sorted(trial.params.values())
         params = _split(lab, {*range(a, b), *range(c, d)})
         if _is_worth_building(lab, params):
             _tell(lab, trial, lab.build(params))
-        elif known := next((one for one in lab.trials if one.params == params), None):
+        elif known := next((earlier for earlier in lab.trials if earlier.params == params), None):
             _tell(lab, trial, known)
             end = rng.choice(list(ends))  # or it would ask for its best plan for ever
             moved = min(count, max(0, trial.params[end] + rng.randint(-6, 6)))
@@ -100,9 +104,10 @@ def _black_box(name: str, lab: Lab) -> None:
 
 
 def _split(lab: Lab, on_dla: Container[int]) -> Params:
+    """Return the INT8 plan that has the given groups on the DLA, as far as it can take them."""
     return {
-        group.name: str(group.nearest(Choice("dla" if at in on_dla else "gpu", "int8")))
-        for at, group in enumerate(lab.space.groups)
+        group.name: str(group.nearest(Choice("dla" if index in on_dla else "gpu", "int8")))
+        for index, group in enumerate(lab.space.groups)
         if group.name in lab.space.parameters
     }
 
@@ -113,7 +118,7 @@ def _share(lab: Lab, params: Params) -> float:
 
 
 def _is_worth_building(lab: Lab, params: Params) -> bool:
-    is_new = all(one.params != params for one in lab.trials)
+    is_new = all(earlier.params != params for earlier in lab.trials)
     return is_new and _share(lab, params) >= (lab.goal.min_dla_share or 0)
 
 
@@ -136,4 +141,4 @@ METHODS: Mapping[str, Callable[[Lab], None]] = {
 }
 
 SLOW = frozenset({"Random", "NSGA-II", "TPE per layer", "TPE over cuts"})
-"""These take one seed for each problem, or the benchmark would take an hour."""
+"""The methods that get a single seed for each problem, or the benchmark would take an hour."""

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from benchmarks.search.methods import METHODS
-from benchmarks.search.runs import AWKWARD_BUILDS, PLAIN, PLAIN_BUILDS, Run
+from benchmarks.search.runs import AWKWARD_BUILDS, PLAIN, PLAIN_BUILDS, SearchScores
 from tests.support.search.boards import AWKWARD
 
 _GOALS = {
@@ -18,33 +18,38 @@ _GOALS = {
 _SHOWN = (8, 12, 50, 200)
 
 
-def plain_table(runs: Sequence[Run], objective: str) -> str:
+def plain_table(runs: Sequence[SearchScores], objective: str) -> str:
+    """Return the table of every method's scores on the plain boards, for one objective."""
     titles, rows = [_GOALS[objective], *(f"{builds} builds" for builds in _SHOWN)], []
+    if objective == "gpu-time":
+        titles.append("Truly over the limit, at 12")
     for method in METHODS:
-        some = _of(runs, PLAIN, method, objective)
-        rows.append([method, *(_cell(some, builds) for builds in _SHOWN)])
+        selected = _select(runs, PLAIN, method, objective)
+        rows.append([method, *(_cell(selected, builds) for builds in _SHOWN)])
         if objective == "gpu-time":
-            over = [run.over_limit[12] - 1 for run in some if run.over_limit[12] > 1]
+            over = [run.over_limit[12] - 1 for run in selected if run.over_limit[12] > 1]
             worst = f", by up to {max(over):.1%}" if over else ""
-            rows[-1].append(f"{len(over)} of {len(some)}{worst}")
-    return _table(titles + ["Truly over the limit, at 12"] * (objective == "gpu-time"), rows)
+            rows[-1].append(f"{len(over)} of {len(selected)}{worst}")
+    return _table(titles, rows)
 
 
-def awkward_table(runs: Sequence[Run]) -> str:
+def awkward_table(runs: Sequence[SearchScores]) -> str:
+    """Return the table of the guided search against its best rival on each awkward board."""
     rows = []
     for kind in AWKWARD:
         cells = []
         for builds in AWKWARD_BUILDS:
-            rivals = [_of(runs, kind, method) for method in METHODS if method != "Guided"]
-            best = min(rivals, key=lambda some: _score(some, builds, statistics.median))
-            cells += [_cell(_of(runs, kind, "Guided"), builds), _cell(best, builds)]
+            rivals = [_select(runs, kind, method) for method in METHODS if method != "Guided"]
+            best = min(rivals, key=lambda selected: _score(selected, builds, statistics.median))
+            cells += [_cell(_select(runs, kind, "Guided"), builds), _cell(best, builds)]
         rows.append([kind, *cells])
     titles = (f"{who}, {builds}" for builds in AWKWARD_BUILDS for who in ("Guided", "Best rival"))
     return _table(["Board", *titles], rows)
 
 
-def guided_notes(runs: Sequence[Run]) -> str:
-    guided = _of(runs, PLAIN, "Guided")
+def guided_notes(runs: Sequence[SearchScores]) -> str:
+    """Return how soon the guided searches stopped, and which ended far from the optimum."""
+    guided = _select(runs, PLAIN, "Guided")
     builds = [run.builds for run in guided]
     lines = [
         f"{len(guided)} guided searches stopped after {statistics.median(builds):g} builds "
@@ -60,12 +65,12 @@ def guided_notes(runs: Sequence[Run]) -> str:
     return "\n".join(lines)
 
 
-def plot(runs: Sequence[Run], path: Path) -> None:
+def plot(runs: Sequence[SearchScores], path: Path) -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
     for axes, (objective, title) in zip(figure.subplots(1, 2), _GOALS.items(), strict=True):
         for method in METHODS:
-            some = _of(runs, PLAIN, method, objective)
-            medians = [_score(some, builds, statistics.median) for builds in PLAIN_BUILDS]
+            selected = _select(runs, PLAIN, method, objective)
+            medians = [_score(selected, builds, statistics.median) for builds in PLAIN_BUILDS]
             axes.plot(PLAIN_BUILDS, medians, ".-", label=method, lw=3 if method == "Guided" else 1)
         axes.set(title=title, xscale="log", xlabel="Builds, baselines included")
         axes.set_xticks(PLAIN_BUILDS, map(str, PLAIN_BUILDS))
@@ -77,16 +82,20 @@ def plot(runs: Sequence[Run], path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
-def _of(runs: Sequence[Run], kind: str, method: str, objective: str | None = None) -> list[Run]:
+def _select(
+    runs: Sequence[SearchScores], kind: str, method: str, objective: str | None = None
+) -> list[SearchScores]:
     chosen = (run for run in runs if (run.kind, run.method) == (kind, method))
     return [run for run in chosen if objective in (None, run.objective)]
 
 
-def _score(runs: Sequence[Run], builds: int, over: Callable[[Iterable[float]], float]) -> float:
+def _score(
+    runs: Sequence[SearchScores], builds: int, over: Callable[[Iterable[float]], float]
+) -> float:
     return over(run.scores[builds] for run in runs)
 
 
-def _cell(runs: Sequence[Run], builds: int) -> str:
+def _cell(runs: Sequence[SearchScores], builds: int) -> str:
     return f"{_score(runs, builds, statistics.median):.3f} ({_score(runs, builds, max):.2f})"
 
 

@@ -18,6 +18,8 @@ AWKWARD_BUILDS = (8, 12, 24)
 
 
 class Setting(NamedTuple):
+    """One model on one board, with the seeds and the methods to run there."""
+
     kind: str
     model: str
     graph: Graph
@@ -27,7 +29,9 @@ class Setting(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class SearchScores:
+    """The scores of one search."""
+
     kind: str
     model: str
     board: str
@@ -42,8 +46,11 @@ class Run:
     """The pick's true latency over its limit, or 0."""
 
 
-def run_all(setting: Setting) -> list[Run]:
-    """Where costs do not add up, the best plan that anyone built stands in for the optimum."""
+def run_all(setting: Setting) -> list[SearchScores]:
+    """SearchScores a setting's methods under each goal, and score their picks.
+
+    Where costs do not add up, the best plan that any method built stands in for the optimum.
+    """
     is_plain = setting.kind == PLAIN
     board = (Plain if is_plain else AWKWARD[setting.kind])(setting.board, setting.graph)
     checkpoints = PLAIN_BUILDS if is_plain else AWKWARD_BUILDS
@@ -59,12 +66,14 @@ def run_all(setting: Setting) -> list[Run]:
             optimum_ms = cost_of(board, goal, best_plan(board, goal)).objective_ms
         else:
             optimum_ms = min(
-                cost.objective_ms for lab in labs.values() for cost in _kept(lab, goal)
+                cost.objective_ms
+                for lab in labs.values()
+                for cost in _costs_within_limits(lab, goal)
             )
         for (method, seed), lab in labs.items():
             costs = {builds: cost_of(board, goal, lab.pick(builds)) for builds in checkpoints}
             runs.append(
-                Run(
+                SearchScores(
                     kind=setting.kind,
                     model=setting.model,
                     board=setting.board,
@@ -79,7 +88,9 @@ def run_all(setting: Setting) -> list[Run]:
     return runs
 
 
-def _kept(lab: Lab, goal: Goal) -> list[Cost]:
-    least = goal.min_dla_share or 0
-    plans = (one.plan for one in lab.trials if one.figures and one.figures.dla_share >= least)
+def _costs_within_limits(lab: Lab, goal: Goal) -> list[Cost]:
+    min_share = goal.min_dla_share or 0
+    plans = (
+        trial.plan for trial in lab.trials if trial.figures and trial.figures.dla_share >= min_share
+    )
     return [cost for plan in plans if (cost := cost_of(lab.board, goal, plan)).over_limit <= 1]

@@ -1,18 +1,24 @@
+"""Whole guided searches on simulated boards."""
+
+import math
 import subprocess
 import sys
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import pytest
 
 import dlasplit
 from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure
+from dlasplit.figures import figures_of
 from dlasplit.samplers.guided import GuidedSampler
 from dlasplit.study import store
 from dlasplit.study.trials import view_of
+from dlasplit_spaces.plan import Choice, Plan
 from tests.support.boards import Scripted, number_of
 from tests.support.models import save
+from tests.support.search.boards import NonAdditive
 from tests.support.search.cases import cost_of, goals
 from tests.support.search.lab import Lab
 from tests.support.search.large_models import large_model
@@ -42,7 +48,8 @@ def convolutions(graph):
 
 
 @pytest.mark.parametrize("kind", [0, 1])
-def test_it_comes_near_the_optimum_and_stops_by_itself(board, kind):
+def test_where_costs_add_up_it_comes_near_the_optimum_and_stops_by_itself(board, kind):
+    """This is the model's own world: the simulator's costs are a sum of the same terms."""
     goal = goals(board)[kind]
     lab = Lab(board, goal, seed=0, builds=20)
     lab.drive(GuidedSampler(board.space, goal, seed=0))
@@ -50,6 +57,29 @@ def test_it_comes_near_the_optimum_and_stops_by_itself(board, kind):
     assert cost_of(board, goal, lab.pick(4)).score(optimum_ms) > 1.1
     assert cost_of(board, goal, lab.pick(12)).score(optimum_ms) < 1.03
     assert not lab.is_spent
+
+
+def test_where_costs_do_not_add_up_it_comes_near_the_best_of_an_enumeration(graph):
+    """The reference owes nothing to the cost model or the solver.
+
+    It is the best, by true cost, of all INT8 plans that ask for one stretch of groups on the DLA.
+    """
+    board, goal = NonAdditive("agx-xavier", graph), Goal(min_dla_share=0.5)
+    space, reference_ms = board.space, math.inf
+    for first, last in combinations(range(len(space.groups) + 1), 2):
+        layers = {
+            name: group.nearest(Choice("dla" if first <= index < last else "gpu", "int8"))
+            for index, group in enumerate(space.groups)
+            for name in group.nodes
+        }
+        plan = Plan(layers)
+        if figures_of(graph, board.measure(plan, seed=0)).dla_share >= goal.min_dla_share:
+            reference_ms = min(reference_ms, board.truth(plan).latency_ms)
+
+    lab = Lab(board, goal, seed=0, builds=12)
+    lab.drive(GuidedSampler(space, goal, seed=0))
+    assert board.truth(lab.pick(4)).latency_ms > 1.1 * reference_ms
+    assert board.truth(lab.pick(12)).latency_ms < 1.03 * reference_ms
 
 
 def test_it_says_why_it_stopped_and_what_it_had_predicted(search, study, caplog):
@@ -110,7 +140,8 @@ def test_a_layer_that_breaks_the_build_is_narrowed_down(search, graph, blames, m
     culprit = convolutions(graph)[3]
 
     def twist(job, _):
-        return culprit in on_dla(job) and Failure("build-failed", "No.", (culprit,) * blames)
+        blamed = (culprit,) if blames else ()
+        return culprit in on_dla(job) and Failure("build-failed", "No.", blamed)
 
     summary = search(Scripted(twist), goal=Goal(minimize="gpu-time"))
     assert 2 <= summary.trials.failed <= most_failures
@@ -128,7 +159,7 @@ def test_a_layer_that_fails_in_int8_on_both_devices_is_found_too(search, graph):
     assert sum(layer.precision == "int8" for layer in summary.best.layers) > 0.8 * len(graph.nodes)
 
 
-def test_a_fluke_convicts_no_layer(search, graph):
+def test_a_spurious_failure_is_traced_to_no_layer(search, graph):
     board = Scripted(lambda job, _: number_of(job) == 0 and Failure("timed-out", "Slow."))
     summary = search(board, goal=Goal(min_dla_share=0))
     assert sum(layer.precision == "int8" for layer in summary.best.layers) > 0.9 * len(graph.nodes)
@@ -136,8 +167,8 @@ def test_a_fluke_convicts_no_layer(search, graph):
 
 
 def test_what_only_the_fallback_left_on_the_gpu_is_asked_for(search, graph):
-    shy = Scripted(refuse_late=convolutions(graph)[:4])
-    board = Scripted(lambda job, _: shy.inner.measure(job) if job.plan.automatic else None)
+    refusing = Scripted(refuse_late=convolutions(graph)[:4])
+    board = Scripted(lambda job, _: refusing.inner.measure(job) if job.plan.automatic else None)
     summary = search(board, goal=Goal(minimize="gpu-time"))
     assert summary.baselines["fallback-int8"].dla_share < 0.9 < summary.best.dla_share
 
@@ -175,12 +206,12 @@ def test_a_board_stays_idle_rather_than_build_much_the_same_plan(board):
 def test_the_front_leaves_a_good_plan_under_any_latency_limit(board):
     lab = Lab(board, goals(board)[0], seed=0, builds=16)
     lab.drive(GuidedSampler(board.space, lab.goal, seed=0, front=True))
-    built = [board.truth(one.plan) for one in lab.trials]
-    on_gpu_ms = min(one.latency_ms for one in built)
+    built = [board.truth(trial.plan) for trial in lab.trials]
+    on_gpu_ms = min(truth.latency_ms for truth in built)
     for slowdown in (1.2, 1.4, 1.6, 2, 3):
         limit_ms = slowdown * on_gpu_ms
         best = board.truth(best_plan(board, Goal(minimize="gpu-time", max_latency_ms=limit_ms)))
-        offered_ms = min(one.gpu_ms for one in built if one.latency_ms <= limit_ms)
+        offered_ms = min(truth.gpu_ms for truth in built if truth.latency_ms <= limit_ms)
         assert offered_ms - best.gpu_ms < 0.1 * on_gpu_ms
 
 

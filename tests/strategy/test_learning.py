@@ -8,7 +8,7 @@ import pytest
 
 from dlasplit import Goal
 from dlasplit.boards import Row
-from dlasplit.cost_model.prior import Prior
+from dlasplit.cost_model.prior import RooflinePrior
 from dlasplit.cost_model.profiler_correction import fit_profiler_correction
 from dlasplit.cost_model.shared_index import SharedIndex
 from dlasplit.cost_model.surrogate import Surrogate
@@ -20,10 +20,10 @@ from tests.support.search.lab import Lab
 
 
 def fused(rows):
-    """Every two GPU layers in a row become one kernel."""
+    """Join every two consecutive GPU rows, as if their layers were one kernel."""
     joined = []
-    for at, row in enumerate(rows):
-        if at % 2 and row.kind == joined[-1].kind == "gpu":
+    for index, row in enumerate(rows):
+        if index % 2 and row.kind == joined[-1].kind == "gpu":
             last = joined.pop()
             row = replace(row, ms=last.ms + row.ms, nodes=last.nodes + row.nodes)
         joined.append(row)
@@ -31,7 +31,7 @@ def fused(rows):
 
 
 def split(rows):
-    """Each node has a kernel of its own."""
+    """Give each node on the GPU a row of its own."""
     return [
         replace(row, ms=row.ms / len(parts), nodes=nodes)
         for row in rows
@@ -41,7 +41,7 @@ def split(rows):
 
 
 def booked_late(rows):
-    """A DLA row holds the time to submit, and the next copy the wait."""
+    """Leave only the time to submit in each DLA row, and move the wait to the next copy."""
     booked, owed_ms = [], 0
     for row in rows:
         if row.kind == "dla":
@@ -61,42 +61,46 @@ def launched(row):
 PROFILES = {
     "plain": list,
     "a row for each launch": lambda rows: [part for row in rows for part in launched(row)],
-    "no time on the DLA": lambda rows: [replace(r, ms=r.ms * (r.kind != "dla")) for r in rows],
+    "no time on the DLA": lambda rows: [
+        replace(row, ms=0) if row.kind == "dla" else row for row in rows
+    ],
     "fused": fused,
     "split": split,
     "booked late": booked_late,
     "nameless": lambda rows: [replace(row, nodes=(), tensor=None) for row in rows],
     "overstated": lambda rows: [replace(row, ms=1.25 * row.ms + 0.02) for row in rows],
     "spiked": lambda rows: [
-        replace(r, ms=r.ms * (9 if at == len(rows) // 2 else 1)) for at, r in enumerate(rows)
+        replace(row, ms=9 * row.ms) if index == len(rows) // 2 else row
+        for index, row in enumerate(rows)
     ],
     "all zero": lambda rows: [replace(row, ms=0) for row in rows],
 }
 
 
 def stretches(space, count, seed):
-    """Plans with one stretch of the model on the DLA."""
+    """Yield plans with one stretch of the model on the DLA."""
     rng = np.random.default_rng(seed)
     for _ in range(count):
         first, last = sorted(rng.choice(len(space.groups) + 1, 2, replace=False))
         yield {
-            group.name: str(group.choices[-1]) if first <= at < last else "gpu:int8"
-            for at, group in enumerate(space.groups)
+            group.name: str(group.choices[-1]) if first <= index < last else "gpu:int8"
+            for index, group in enumerate(space.groups)
         }
 
 
 def errors_after_eight(board):
-    """On unseen plans, relative and in the forecast's own standard deviations."""
+    """Return the median error on unseen plans: relative, and in predicted standard deviations."""
     lab, index = Lab(board, Goal(), seed=0, builds=8), SharedIndex(board.space)
     for params in stretches(board.space, 4, seed=0):
         lab.build(params)
-    surrogate = Surrogate(index, Prior(index), lab.trials, np.random.default_rng(0))
-    predictor = Predictor(surrogate, index.layouts[0])
+    surrogate = Surrogate(index, RooflinePrior(index), lab.trials, np.random.default_rng(0))
+    predictor = Predictor(surrogate, index.cost_graphs[0])
     pairs = []
     for params in stretches(board.space, 30, seed=1):
-        forecast = np.log(predictor.forecast(predictor.grants.expect(params)).ms["latency"])
-        error = abs(forecast.mean() - np.log(board.truth(board.space.plan(params)).latency_ms))
-        pairs.append((error, error / forecast.std()))
+        assignment = predictor.fallbacks.expected_assignment(params)
+        log_ms = np.log(predictor.predict(assignment).ms["latency"])
+        error = abs(log_ms.mean() - np.log(board.truth(board.space.plan(params)).latency_ms))
+        pairs.append((error, error / log_ms.std()))
     return np.median(pairs, axis=0)
 
 
@@ -108,14 +112,14 @@ def test_unseen_plans_are_predicted_whatever_the_profile_is_like(graph, profile)
             return replace(plain, profile=tuple(PROFILES[profile](plain.profile)))
 
     error, in_deviations = errors_after_eight(Board("agx-xavier", graph))
-    assert (
-        error < {"spiked": 0.05, "all zero": 0.12, "no time on the DLA": 0.12}.get(profile, 0.025)
-        and 0.2 < in_deviations < 2
+    assert error < {"spiked": 0.05, "all zero": 0.12, "no time on the DLA": 0.12}.get(
+        profile, 0.025
     )
+    assert 0.2 < in_deviations < 2
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
-def test_and_on_boards_that_the_model_cannot_express(graph, kind):
+def test_unseen_plans_are_predicted_on_boards_that_the_model_cannot_express(graph, kind):
     error, in_deviations = errors_after_eight(AWKWARD[kind]("agx-xavier", graph))
     assert error < (0.12 if kind == "No profile" else 0.04) and in_deviations < 2
 
@@ -124,20 +128,19 @@ def test_the_profilers_own_cost_is_found_and_taken_out():
     def engine(rows, ms):
         return rows * ms, [Row("layer", 1.1 * ms + 0.004, "gpu")] * rows
 
-    anchor = fit_profiler_correction(
+    correction = fit_profiler_correction(
         [engine(100, 0.01), engine(5, 0.2), engine(40, 0.02), engine(90, 0.008)]
     )
-    assert anchor.true_ms(Row("layer", 1.1 * 0.015 + 0.004, "gpu")) == pytest.approx(
+    assert correction.corrected_ms(Row("layer", 1.1 * 0.015 + 0.004, "gpu")) == pytest.approx(
         0.015, rel=0.02
     )
 
 
-def test_one_wild_profile_does_not_bend_the_anchor():
+def test_one_wild_profile_does_not_bend_the_correction():
     engines = [(1.0, [Row("a", 0.52, "gpu"), Row("b", ms, "dla")]) for ms in (0.52, 0.53, 0.51, 5)]
-    anchor = fit_profiler_correction(engines)
-    assert anchor.noise < 0.02 and anchor.true_ms(Row("b", 0.52, "dla")) == pytest.approx(
-        0.5, rel=0.05
-    )
+    correction = fit_profiler_correction(engines)
+    assert correction.noise < 0.02
+    assert correction.corrected_ms(Row("b", 0.52, "dla")) == pytest.approx(0.5, rel=0.05)
 
 
 def test_real_timings_are_predicted_within_two_percent_after_eight():

@@ -1,3 +1,5 @@
+"""The guided sampler in an Optuna study that the user runs."""
+
 import optuna
 import pytest
 
@@ -37,9 +39,9 @@ def test_bare_latencies_are_learned_from_even_without_baselines(problem):
     study.optimize(objective, n_trials=14)
     assert len({tuple(trial.params.values()) for trial in study.trials}) == 14
     errors = [
-        abs(said["latency_ms"] / trial.value - 1)
+        abs(prediction["latency_ms"] / trial.value - 1)
         for trial in study.trials
-        if (said := trial.user_attrs.get("dlasplit:prediction"))
+        if (prediction := trial.user_attrs.get("dlasplit:prediction"))
     ]
     assert errors[-1] < 0.05 < errors[0]
 

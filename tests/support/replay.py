@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dlasplit.cost_model.prior import Prior
+from dlasplit.cost_model.prior import RooflinePrior
 from dlasplit.cost_model.shared_index import SharedIndex
 from dlasplit.cost_model.surrogate import Surrogate
 from dlasplit.figures import figures_of
@@ -31,19 +31,21 @@ _BATCH = 32
 
 
 def errors(space: SearchSpace, trials: Sequence[TrialView], seen: int, seed: int) -> list[float]:
-    """The relative errors on all other plans, each known only by its request."""
+    """Fit to `seen` random trials, and return the relative error of predicting each other plan."""
     shuffled = random.Random(seed).sample(trials, len(trials))
     index = SharedIndex(space)
-    surrogate = Surrogate(index, Prior(index), shuffled[:seen], np.random.default_rng(seed))
-    predictor = Predictor(surrogate, index.layouts[0])
-    forecasts = (predictor.forecast(predictor.grants.expect(one.params)) for one in shuffled[seen:])
-    return [
-        abs(float(np.median(forecast.ms["latency"])) / one.timings_ms[0] - 1)
-        for forecast, one in zip(forecasts, shuffled[seen:], strict=True)
-    ]
+    surrogate = Surrogate(index, RooflinePrior(index), shuffled[:seen], np.random.default_rng(seed))
+    predictor = Predictor(surrogate, index.cost_graphs[0])
+
+    def error(trial: TrialView) -> float:
+        prediction = predictor.predict(predictor.fallbacks.expected_assignment(trial.params))
+        return abs(float(np.median(prediction.ms["latency"])) / trial.timings_ms[0] - 1)
+
+    return [error(trial) for trial in shuffled[seen:]]
 
 
 def recorded_study(data: Path) -> tuple[SearchSpace, list[TrialView]]:
+    """Return the recorded model's search space, and a trial for each engine of the table."""
     model = filled(data / "models/resnet18.skeleton")
     del model.graph.value_info[:]
     for end in (*model.graph.input, *model.graph.output):
@@ -57,7 +59,7 @@ def recorded_study(data: Path) -> tuple[SearchSpace, list[TrialView]]:
     )
     space = build_space(graph, load_definition("default"), allowed)
     lines = (data / TABLE).read_text().splitlines()
-    return space, [_trial(space, at, json.loads(line)) for at, line in enumerate(lines)]
+    return space, [_trial(space, number, json.loads(line)) for number, line in enumerate(lines)]
 
 
 def _trial(space: SearchSpace, number: int, engine: Mapping[str, Any]) -> TrialView:

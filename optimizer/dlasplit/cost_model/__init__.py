@@ -1,1 +1,12 @@
-"""The guided search: a cost model that is learned from the trials, and a solver that uses it."""
+"""A Bayesian additive cost model, which predicts a plan's times from the trials so far.
+
+A plan's latency is modelled as a sum of cost terms, whose logarithms have a Gaussian prior. The
+equations are in docs/guided.md. The modules are best read in this order:
+
+- `graph`, `shared_index` and `subgraphs` say which cost terms a plan pays for.
+- `features` and `prior` say what is expected of each term before any build.
+- `attribution`, `profiler_correction` and `observations` turn profiles into observations.
+- `gaussian` and `posterior` do the inference.
+- `drift`, `fallbacks` and `failures` model accuracy, refused requests and failed builds.
+- `surrogate` fits the models to a study's trials, and holds the posterior samples.
+"""

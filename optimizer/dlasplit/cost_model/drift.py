@@ -1,99 +1,138 @@
-"""What a plan's drift will be: the host's estimates, corrected by the engines that were measured.
+"""Predicting a plan's drift, from the host's sensitivities and the engines that were measured.
 
-A drift's square is taken to be a sum over the groups, so the cost model's own fit serves.
+The square of the drift is modelled as a sum with a term for each group under its choice. That is
+how the latency is modelled too, so the same inference serves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from dlasplit.cost_model.graph import ON_DLA, CostGraph, Floats, Indices
 from dlasplit.cost_model.observations import Observations, SumObservation
-from dlasplit.cost_model.posterior import CostModel
+from dlasplit.cost_model.posterior import Posterior
 from dlasplit.cost_model.shared_index import SharedAssignment, SharedIndex
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import CHOICES
 
-_LEAST = 1e-6
-_DEVICE_SPREAD = 0.3
-_UNEXPLAINED = 5
-"""A drift that is this many times what rounding explains comes from a layer that is wrong."""
+_MIN_SENSITIVITY = 1e-6
+_DRIFT_FLOOR = 0.002  # keeps a tiny expected drift from making any measured one look wrong
+_BETWEEN_DEVICES_SD = 0.3
+_OBSERVATION_SD = 0.1
+
+_WRONG_OUTPUT_RATIO = 5
+"""A drift that is this many times what rounding explains comes from a miscomputed layer."""
 
 
-class _HostPrior:
-    """A group's two devices are twins. Each precision may be off as a whole."""
+class _SensitivityPrior:
+    """A prior over the squared drifts, centred on the sensitivities that the host estimated.
 
-    shape_spread = 0.8
-    causes = 2
+    A group has one signature for each precision, whichever the device. The two latent factors let
+    all estimates for INT8, and all for FP16, be off together.
+    """
+
+    signature_sd = 0.8
+    n_latent = 2
 
     def __init__(self, index: SharedIndex) -> None:
-        harms = {
-            number: layout.space.harms[group.name]
-            for layout, numbers in index.groups.items()
-            for number, group in zip(numbers, layout.space.groups, strict=True)
-        }.values()
-        self.squares = np.array([getattr(h, c.precision, 0) ** 2 for h in harms for c in CHOICES])
-        each = [(c.precision == "int8", c.precision == "fp16") for c in CHOICES]
-        self._slopes = np.tile(np.array(each) * (0.7, 1.5), (len(harms), 1))
-        twin = [CHOICES.index(choice._replace(device="gpu")) for choice in CHOICES]
-        self.shape_of = (np.arange(len(harms))[:, None] * len(CHOICES) + twin).ravel()
+        sensitivities = {
+            number: cost_graph.space.harms[group.name]
+            for cost_graph, numbers in index.groups.items()
+            for number, group in zip(numbers, cost_graph.space.groups, strict=True)
+        }
+        n_groups = len(sensitivities)
+        self.squared_drifts = np.array(
+            [
+                getattr(sensitivity, choice.precision, 0) ** 2  # FP32 causes no drift
+                for sensitivity in sensitivities.values()
+                for choice in CHOICES
+            ]
+        )
+        loadings = {"fp32": (0.0, 0.0), "int8": (0.7, 0.0), "fp16": (0.0, 1.5)}
+        self._loadings = np.tile([loadings[choice.precision] for choice in CHOICES], (n_groups, 1))
+        on_gpu = [CHOICES.index(choice._replace(device="gpu")) for choice in CHOICES]
+        self.signature_of = (np.arange(n_groups)[:, None] * len(CHOICES) + on_gpu).ravel()
 
-    def around(self, causes: Floats) -> tuple[Floats, Floats]:
-        return np.log(np.maximum(self.squares, _LEAST**2)), self._slopes
+    def linearize(self, latent: Floats) -> tuple[Floats, Floats]:
+        return np.log(np.maximum(self.squared_drifts, _MIN_SENSITIVITY**2)), self._loadings
 
 
 class DriftModel:
+    """The posterior over what each group adds to the squared drift under each choice."""
+
     def __init__(
-        self, index: SharedIndex, trials: Sequence[TrialView], rng: np.random.Generator, boards: int
+        self,
+        index: SharedIndex,
+        trials: Sequence[TrialView],
+        rng: np.random.Generator,
+        n_samples: int,
     ) -> None:
-        self._index, prior = index, _HostPrior(index)
-        measured = [
-            (one.number, index.seats(one.plan, one.measurement.placement), one.figures.drift)
-            for one in trials
-            if one.measurement and one.figures and one.figures.drift
-        ]
-        ratios = {
-            number: drift / np.sqrt(prior.squares[_items(assignment)].sum() + 0.002**2)
-            for number, assignment, drift in measured
+        self._index = index
+        prior = _SensitivityPrior(index)
+        measured = {
+            trial.number: (
+                index.shared_assignment(trial.plan, trial.measurement.placement),
+                trial.figures.drift,
+            )
+            for trial in trials
+            if trial.measurement and trial.figures and trial.figures.drift
         }
-        on_gpu = {
-            n for n, assignment, _ in measured if not any(ON_DLA[c] for c in assignment.values())
-        }
-        usual = max([1, *(ratios[number] for number in on_gpu)])
 
-        self.wrong = {number for number, ratio in ratios.items() if ratio > _UNEXPLAINED * usual}
-        """The trials in which the DLA has computed something else."""
+        self.wrong_outputs = _trials_with_wrong_outputs(prior, measured)
+        """The numbers of the trials in which the DLA computed something else."""
 
-        totals = [
-            SumObservation(_items(assignment), np.ones(len(assignment)), drift**2, 0.1**2)
-            for number, assignment, drift in measured
-            if number not in self.wrong
+        sums = [
+            SumObservation(
+                _terms(assignment), np.ones(len(assignment)), drift**2, _OBSERVATION_SD**2
+            )
+            for number, (assignment, drift) in measured.items()
+            if number not in self.wrong_outputs
         ]
-        none, every = np.zeros(len(prior.squares)), np.ones(len(prior.squares))
-        evidence = Observations(
-            log_ms=none,
-            precision=none,
-            totals=totals,
-            paid=every,
-            twin_spread=_DEVICE_SPREAD,
+        n_terms = len(prior.squared_drifts)
+        observations = Observations(
+            log_values=np.zeros(n_terms),
+            inverse_variances=np.zeros(n_terms),
+            sums=sums,
+            nonzero_probability=np.ones(n_terms),
+            term_sd=_BETWEEN_DEVICES_SD,
             noise=0,
         )
-        model = CostModel(prior, evidence)
-        self.squares = model.median_ms
-        self.factors = model.draw(rng, boards)
+        posterior = Posterior(prior, observations)
 
-    def items_of(self, layout: CostGraph) -> Indices:
-        """Where a form's layer items are among `squares`."""
-        groups, width = self._index.groups[layout], len(CHOICES)
+        self.squared_drifts = posterior.medians
+        """The posterior median of each term."""
+
+        self.samples = posterior.sample(rng, n_samples)
+        """Posterior samples, one in each column, as deviations from the log medians."""
+
+    def terms_of(self, cost_graph: CostGraph) -> Indices:
+        """Return the position in `squared_drifts` of each of a cost graph's layer terms."""
+        groups, width = self._index.groups[cost_graph], len(CHOICES)
         return np.array([group * width + choice for group in groups for choice in range(width)])
 
-    def drift(self, seats: SharedAssignment) -> Floats:
-        items = _items(seats)
-        squares = self.squares[items]
-        return np.asarray(
-            np.sqrt(squares.sum() * np.exp(squares @ self.factors[items] / squares.sum()))
-        )
+    def predict(self, assignment: SharedAssignment) -> Floats:
+        """Return an assignment's drift under each posterior sample."""
+        terms = _terms(assignment)
+        squares = self.squared_drifts[terms]
+        total = squares.sum()
+        return np.asarray(np.sqrt(total * np.exp(squares @ self.samples[terms] / total)))
 
 
-def _items(seats: SharedAssignment) -> Indices:
-    return np.array([group * len(CHOICES) + choice for group, choice in seats.items()])
+def _trials_with_wrong_outputs(
+    prior: _SensitivityPrior, measured: Mapping[int, tuple[SharedAssignment, float]]
+) -> set[int]:
+    """Return the trials whose drift is far beyond the host's estimate.
+
+    The host may underestimate all drifts, so the engines without the DLA set the standard.
+    """
+    ratios, usual_ratio = {}, 1.0
+    for number, (assignment, drift) in measured.items():
+        expected = np.sqrt(prior.squared_drifts[_terms(assignment)].sum() + _DRIFT_FLOOR**2)
+        ratios[number] = drift / expected
+        if not any(ON_DLA[choice] for choice in assignment.values()):
+            usual_ratio = max(usual_ratio, ratios[number])
+    return {number for number, ratio in ratios.items() if ratio > _WRONG_OUTPUT_RATIO * usual_ratio}
+
+
+def _terms(assignment: SharedAssignment) -> Indices:
+    return np.array([group * len(CHOICES) + choice for group, choice in assignment.items()])

@@ -1,4 +1,9 @@
-"""Narrowing failed builds down to the groups and choices at fault."""
+"""Tracing failed builds to the groups and choices that cause them.
+
+A failure starts with a set of suspects. A good engine clears every suspect that it contains, and
+later plans avoid half of the rest, so the set is bisected until one group is left or the failure
+looks spurious.
+"""
 
 import math
 from collections.abc import Container, Sequence
@@ -7,156 +12,197 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlasplit.cost_model.graph import CostGraph
+from dlasplit.cost_model.graph import ON_DLA, CostGraph, Domains
 from dlasplit.cost_model.shared_index import SharedAssignment, SharedIndex
-from dlasplit.solver.formulation import Domains
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import CHOICES
 
 SPURIOUS_FAILURE_PROB = 0.1
-"""The chance that a failure has nothing to do with its plan."""
+"""The prior probability that a failure has nothing to do with its plan."""
 
-_CERTAIN = 0.7
+_IDENTIFIED_PROB = 0.7
 
 
 class _Suspect(NamedTuple):
-    """A group may fail under one choice, on the DLA at all, or in a precision on either device."""
+    """A group that may fail under some choices: one, all on the DLA, or all in one precision."""
 
     group: int
     choices: tuple[int, ...]
 
 
-class _Fault(NamedTuple):
-    suspects: frozenset[_Suspect]
-    is_single: bool
-    """One suspect is to blame. Otherwise each has built well before, and they fail together."""
+class _Hypothesis(NamedTuple):
+    """The hypothesis that some suspects explain one failure, or several that look alike."""
 
-    among: int
+    suspects: frozenset[_Suspect]
+
+    has_single_cause: bool
+    """Whether one suspect is to blame. Otherwise each has built before, and they fail together."""
+
+    n_initial_groups: int
     """The number of groups that were suspect before any was cleared."""
 
-    failures: int = 1
+    n_failures: int = 1
 
     @property
     def groups(self) -> list[int]:
-        return sorted({one.group for one in self.suspects})
+        return sorted({suspect.group for suspect in self.suspects})
 
     @property
-    def chance_real(self) -> float:
-        """The more suspects are cleared, the likelier that it was a fluke."""
-        left = len(self.groups) / self.among if self.is_single else SPURIOUS_FAILURE_PROB
-        return left / (left + SPURIOUS_FAILURE_PROB**self.failures)
+    def probability(self) -> float:
+        """The probability that the failures are not spurious. It falls as suspects are cleared."""
+        if self.has_single_cause:
+            weight = len(self.groups) / self.n_initial_groups
+        else:
+            weight = SPURIOUS_FAILURE_PROB
+        return weight / (weight + SPURIOUS_FAILURE_PROB**self.n_failures)
 
     @property
-    def is_certain(self) -> bool:
-        return len(self.groups) == 1 and self.chance_real > _CERTAIN
+    def is_identified(self) -> bool:
+        """Whether one group is left, and is probably the cause."""
+        return len(self.groups) == 1 and self.probability > _IDENTIFIED_PROB
 
-    def risk(self, seats: SharedAssignment) -> float:
-        part = fmean(seats.get(one.group) in one.choices for one in self.suspects)
-        return self.chance_real * (part if self.is_single else part**4)
+    def failure_probability(self, assignment: SharedAssignment) -> float:
+        """Return the probability that an assignment fails, from the share of suspects in it."""
+        share = fmean(assignment.get(suspect.group) in suspect.choices for suspect in self.suspects)
+        return self.probability * (share if self.has_single_cause else share**4)
 
 
 class FailureModel:
+    """Predicts whether a plan will build, from the trials that failed and those that did not.
+
+    The trials in `wrong_outputs` were built, but count as failures.
+    """
+
     def __init__(
-        self, index: SharedIndex, trials: Sequence[TrialView], wrong: Container[int]
+        self, index: SharedIndex, trials: Sequence[TrialView], wrong_outputs: Container[int]
     ) -> None:
-        """The trials in `wrong` were built, but their outputs make them failures all the same."""
         cleared = {
             pair
-            for one in trials
-            if one.measurement and one.number not in wrong
-            for pair in index.seats(one.plan, one.measurement.placement).items()
+            for trial in trials
+            if trial.measurement and trial.number not in wrong_outputs
+            for pair in index.shared_assignment(trial.plan, trial.measurement.placement).items()
         }
-        # A baseline that was built on a later try, as with a longer timeout, has no fault.
-        built = {trial.baseline for trial in trials if trial.measurement} - {None}
+        # A baseline that was built on a later try, as with a longer timeout, has not failed.
+        built_baselines = {trial.baseline for trial in trials if trial.measurement} - {None}
         failed = [
             trial
             for trial in trials
-            if trial.number in wrong or (_is_puzzling(index, trial) and trial.baseline not in built)
+            if trial.number in wrong_outputs
+            or (_failed_unexpectedly(index, trial) and trial.baseline not in built_baselines)
         ]
-        self._faults = _fewest([_fault(index, one, cleared) for one in failed])
+        self._hypotheses = _merge([_hypothesis(index, trial, cleared) for trial in failed])
         self._index = index
 
     @property
-    def are_open(self) -> bool:
-        return not all(fault.is_certain for fault in self._faults)
+    def has_unexplained_failures(self) -> bool:
+        return not all(hypothesis.is_identified for hypothesis in self._hypotheses)
 
     @property
     def failing_groups(self) -> list[str]:
-        groups = {fault.groups[0] for fault in self._faults if fault.is_certain}
-        return [self._index.names[group] for group in sorted(groups)]
+        """The names of the groups to which failures have been traced."""
+        groups = {
+            hypothesis.groups[0] for hypothesis in self._hypotheses if hypothesis.is_identified
+        }
+        return [self._index.group_names[group] for group in sorted(groups)]
 
-    def chance_to_build(self, seats: SharedAssignment) -> float:
-        return math.prod(1 - fault.risk(seats) for fault in self._faults)
+    def success_probability(self, assignment: SharedAssignment) -> float:
+        return math.prod(
+            1 - hypothesis.failure_probability(assignment) for hypothesis in self._hypotheses
+        )
 
-    def avoiding(
-        self, layout: CostGraph, options: Domains, rng: np.random.Generator | None = None
+    def restrict(
+        self, cost_graph: CostGraph, domains: Domains, rng: np.random.Generator | None = None
     ) -> Domains:
-        """The options less those known to fail. Given `rng`, less half of the suspects too.
+        """Return the domains without the choices that are known to fail. None is left empty.
 
-        A plan with the other half then either clears that half or convicts it.
+        Given `rng`, half of each unexplained failure's suspects are removed too. A plan with the
+        other half then either clears that half or shows that the cause lies in it.
         """
-        barred: list[_Suspect] = []
-        for fault in self._faults:
-            groups = fault.groups
-            half = (len(groups) + 1) // 2
-            if fault.is_certain:
-                barred += fault.suspects
+        avoided: list[_Suspect] = []
+        for hypothesis in self._hypotheses:
+            if hypothesis.is_identified:
+                avoided += hypothesis.suspects
             elif rng:
-                avoided = set(groups[:half] if rng.random() < 0.5 else groups[-half:])
-                barred += (one for one in fault.suspects if one.group in avoided)
-        pairs = {(one.group, choice) for one in barred for choice in one.choices}
+                groups = hypothesis.groups
+                size = (len(groups) + 1) // 2
+                half = set(groups[:size] if rng.random() < 0.5 else groups[-size:])
+                avoided += (suspect for suspect in hypothesis.suspects if suspect.group in half)
+        pairs = {(suspect.group, choice) for suspect in avoided for choice in suspect.choices}
         return [
-            [choice for choice in some if (group, choice) not in pairs] or some
-            for group, some in zip(self._index.groups[layout], options, strict=True)
+            [choice for choice in domain if (group, choice) not in pairs] or domain
+            for group, domain in zip(self._index.groups[cost_graph], domains, strict=True)
         ]
 
 
-def _is_puzzling(index: SharedIndex, trial: TrialView) -> bool:
-    """A baseline has FP16 even where that is known to overflow, which a plan never has."""
+def _failed_unexpectedly(index: SharedIndex, trial: TrialView) -> bool:
+    """Tell whether a trial failed for a reason that another plan could share.
+
+    A baseline's overflow is no such reason: only baselines use FP16 where it is known to overflow.
+    """
     if not (failure := trial.failure):
         return False
     return not (failure.kind == "not-finite" and trial.baseline and index.space.overflowing)
 
 
-def _fault(index: SharedIndex, trial: TrialView, cleared: set[tuple[int, int]]) -> _Fault:
-    """The suspects are what no good engine has had, among the groups that the builder blamed."""
-    engine, failure, layout = trial.measurement, trial.failure, index.layout_of(trial.plan)
-    assignment = index.seats(
-        trial.plan, engine.placement if engine else layout.space.plan(trial.params).layers
-    )
-    names = failure.nodes if failure else ()
-    blamed = {index.groups[layout][layout.group_of[n]] for n in names if n in layout.group_of}
+def _hypothesis(index: SharedIndex, trial: TrialView, cleared: set[tuple[int, int]]) -> _Hypothesis:
+    """Return the hypothesis for one failed trial.
+
+    The suspects are the choices that no good engine has had: among the groups that the builder
+    blamed, or else among all. If there are none, a combination of groups is suspected.
+    """
+    cost_graph = index.cost_graph_of(trial.plan)
+    if trial.measurement:
+        placement = trial.measurement.placement
+    else:
+        placement = cost_graph.space.plan(trial.params).layers
+    assignment = index.shared_assignment(trial.plan, placement)
+    blamed_nodes = trial.failure.nodes if trial.failure else ()
+    blamed = {
+        index.groups[cost_graph][cost_graph.group_of[name]]
+        for name in blamed_nodes
+        if name in cost_graph.group_of
+    }
     for groups in (blamed, set(assignment)):
         if suspects := frozenset(
             _Suspect(group, choices)
             for group in groups
-            for choices in _generalized(assignment[group])
+            for choices in _generalizations(assignment[group])
             if all((group, choice) not in cleared for choice in choices)
         ):
-            return _Fault(suspects, is_single=True, among=len(groups))
-    on_dla = [group for group, choice in assignment.items() if CHOICES[choice].device == "dla"]
+            return _Hypothesis(suspects, has_single_cause=True, n_initial_groups=len(groups))
+    on_dla = [group for group, choice in assignment.items() if ON_DLA[choice]]
     together = blamed or on_dla or set(assignment)
-    suspects = frozenset(_Suspect(group, _generalized(assignment[group])[0]) for group in together)
-    return _Fault(suspects, is_single=False, among=len(together))
+    suspects = frozenset(
+        _Suspect(group, _generalizations(assignment[group])[0]) for group in together
+    )
+    return _Hypothesis(suspects, has_single_cause=False, n_initial_groups=len(together))
 
 
-def _generalized(choice: int) -> list[tuple[int, ...]]:
-    """The sets of choices that may be what is wrong with this one."""
-    device, precision = CHOICES[choice]
-    on_dla = tuple(at for at, other in enumerate(CHOICES) if other.device == "dla")
-    as_precise = tuple(at for at, other in enumerate(CHOICES) if other.precision == precision)
-    return [on_dla] * (device == "dla") + [(choice,), as_precise]
+def _generalizations(choice: int) -> list[tuple[int, ...]]:
+    """Return the sets of choices that may fail if this one does: DLA, itself, its precision."""
+    precision = CHOICES[choice].precision
+    same_precision = tuple(
+        index for index, other in enumerate(CHOICES) if other.precision == precision
+    )
+    if not ON_DLA[choice]:
+        return [(choice,), same_precision]
+    on_dla = tuple(index for index, is_dla in enumerate(ON_DLA) if is_dla)
+    return [on_dla, (choice,), same_precision]
 
 
-def _fewest(faults: Sequence[_Fault]) -> list[_Fault]:
-    """Failures with suspects in common are taken to have one cause."""
-    merged: list[_Fault] = []
-    for fault in sorted(faults, key=lambda fault: len(fault.suspects)):
-        for at, other in enumerate(merged):
-            if fault.is_single == other.is_single and (common := fault.suspects & other.suspects):
-                among = min(fault.among, other.among)
-                merged[at] = _Fault(common, fault.is_single, among, other.failures + 1)
+def _merge(hypotheses: Sequence[_Hypothesis]) -> list[_Hypothesis]:
+    """Merge hypotheses that have suspects in common, which are taken to have one cause."""
+    merged: list[_Hypothesis] = []
+    for new in sorted(hypotheses, key=lambda hypothesis: len(hypothesis.suspects)):
+        for index, old in enumerate(merged):
+            common = new.suspects & old.suspects
+            if common and new.has_single_cause == old.has_single_cause:
+                merged[index] = old._replace(
+                    suspects=common,
+                    n_initial_groups=min(new.n_initial_groups, old.n_initial_groups),
+                    n_failures=old.n_failures + 1,
+                )
                 break
         else:
-            merged.append(fault)
+            merged.append(new)
     return merged

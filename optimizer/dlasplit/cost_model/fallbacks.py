@@ -1,89 +1,133 @@
-"""What the builder really gives each group for what it is asked."""
+"""Predicting where the builder will really run each group, given the choice that is requested.
+
+The builder may refuse a request and fall back to another device or precision. The cost model and
+the solver work with what really runs, and this module translates between that and the requests.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph
+from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Domains
 from dlasplit.cost_model.shared_index import SharedIndex
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import CHOICES
 from dlasplit_spaces.space.records import Params
 
-_Answers = Mapping[int, Counter[int]]
-"""For one group: what it got, and how often, for each choice that it asked for."""
+_Outcomes = Mapping[int, Counter[int]]
+"""For one group and each choice that was requested for it: how often it got each choice."""
 
-_HOPE = 0.4
+_UNTESTED_REQUEST_PROB = 0.4
+"""The probability that a plan with untested requests gets what it asks for."""
 
 
 class FallbackModel:
-    """A request is expected to fare as it mostly has. One that was never made is taken on trust.
+    """The expected outcome of every request for the groups of one variant.
 
-    A baseline asks nothing of any one layer, so what it did not get may yet be had by asking.
+    A request is expected to get what it has mostly got, and one that was never made to be accepted.
+    A baseline requests nothing of any single layer, so a choice that only a baseline failed to get
+    may still be had by asking for it. That is called an untested request.
     """
 
-    def __init__(self, index: SharedIndex, layout: CostGraph, trials: Sequence[TrialView]) -> None:
-        self._layout = layout
-        every = _answers(index, layout, trials)
-        explicit = _answers(index, layout, [one for one in trials if not one.baseline])
-        self._granted: list[dict[int, int]] = []
-        self._requests: list[dict[int, int]] = []
-        self._hopes: list[set[int]] = []
-        for group, seen, told in zip(layout.space.groups, every, explicit, strict=True):
+    def __init__(
+        self, index: SharedIndex, cost_graph: CostGraph, trials: Sequence[TrialView]
+    ) -> None:
+        self._cost_graph = cost_graph
+        # Each of these has an entry for each group.
+        self._outcome_of: list[dict[int, int]] = []
+        self._request_for: list[dict[int, int]] = []
+        self._untested: list[set[int]] = []
+
+        space = cost_graph.space
+        of_all = _outcomes(index, cost_graph, trials)
+        of_plans = _outcomes(index, cost_graph, [trial for trial in trials if not trial.baseline])
+        for group, overall, explicit in zip(space.groups, of_all, of_plans, strict=True):
             choices = list(map(CHOICES.index, group.choices))
-            granted = {
-                asked: _expected(asked, told if told[asked][asked] else seen) for asked in choices
-            }
-            pins = [pin for name in group.nodes if (pin := layout.space.pins.get(name))]
-            kept = [a for a, got in granted.items() if all(p.admits(CHOICES[got]) for p in pins)]
-            plainest_last = sorted(kept or granted, key=lambda asked: granted[asked] == asked)
-            self._granted.append(granted)
-            self._requests.append({granted[asked]: asked for asked in plainest_last})
-            hoped = {asked for asked in choices if _expected(asked, told) == asked}
-            self._hopes.append(hoped - self._requests[-1].keys())
+            outcome_of = {}
+            for request in choices:
+                was_accepted = explicit[request][request] > 0
+                outcome_of[request] = _expected(request, explicit if was_accepted else overall)
+
+            pins = [pin for name in group.nodes if (pin := space.pins.get(name))]
+            keeping_pins = [
+                request
+                for request, outcome in outcome_of.items()
+                if all(pin.admits(CHOICES[outcome]) for pin in pins)
+            ]
+            # Of several requests with one outcome, the one that is accepted as it is wins.
+            accepted_last = sorted(
+                keeping_pins or outcome_of, key=lambda request: outcome_of[request] == request
+            )
+            request_for = {outcome_of[request]: request for request in accepted_last}
+
+            not_refused = {choice for choice in choices if _expected(choice, explicit) == choice}
+            self._outcome_of.append(outcome_of)
+            self._request_for.append(request_for)
+            self._untested.append(not_refused - request_for.keys())
 
     @property
-    def has_hopes(self) -> bool:
-        return any(self._hopes)
+    def has_untested_requests(self) -> bool:
+        return any(self._untested)
 
-    def options(self, *, hopeful: bool = False) -> list[list[int]]:
-        """Where each group can be made to run, without breaking a pin."""
-        pairs = zip(self._requests, self._hopes, strict=True)
-        return [sorted({*sure, *(hopes if hopeful else ())}) for sure, hopes in pairs]
+    def domains(self, *, with_untested: bool = False) -> Domains:
+        """Return the choices under which each group can be made to run without breaking a pin."""
+        return [
+            sorted({*reachable, *untested} if with_untested else reachable)
+            for reachable, untested in zip(self._request_for, self._untested, strict=True)
+        ]
 
-    def chance_granted(self, assignment: Assignment) -> float:
-        pairs = zip(assignment, self._hopes, strict=True)
-        return _HOPE if any(choice in hopes for choice, hopes in pairs) else 1
+    def acceptance_probability(self, assignment: Assignment) -> float:
+        """Return the probability that the builder can be made to follow an assignment."""
+        pairs = zip(assignment, self._untested, strict=True)
+        is_untested = any(choice in untested for choice, untested in pairs)
+        return _UNTESTED_REQUEST_PROB if is_untested else 1
 
-    def request(self, assignment: Assignment) -> Params:
-        """What to ask for. A request that is refused is never made where another will do."""
-        space = self._layout.space
-        groups = zip(space.groups, self._requests, assignment, strict=True)
-        return space.params({group.name: CHOICES[asks.get(c, c)] for group, asks, c in groups})
+    def params_for(self, assignment: Assignment) -> Params:
+        """Return the parameters that request an assignment, avoiding refusals where possible."""
+        space = self._cost_graph.space
+        groups = zip(space.groups, self._request_for, assignment, strict=True)
+        return space.params(
+            {
+                group.name: CHOICES[request_for.get(choice, choice)]
+                for group, request_for, choice in groups
+            }
+        )
 
-    def expect(self, params: Params) -> Assignment:
-        asked = self._layout.assignment(self._layout.space.plan(params).layers)
-        return tuple(granted[c] for granted, c in zip(self._granted, asked, strict=True))
+    def expected_assignment(self, params: Params) -> Assignment:
+        """Return the assignment that the builder is expected to make of some parameters."""
+        requests = self._cost_graph.assignment(self._cost_graph.space.plan(params).layers)
+        pairs = zip(self._outcome_of, requests, strict=True)
+        return tuple(outcome_of[request] for outcome_of, request in pairs)
 
 
-def _answers(index: SharedIndex, layout: CostGraph, trials: Sequence[TrialView]) -> list[_Answers]:
-    answers: dict[int, _Answers] = defaultdict(lambda: defaultdict(Counter))
+def _outcomes(
+    index: SharedIndex, cost_graph: CostGraph, trials: Sequence[TrialView]
+) -> list[_Outcomes]:
+    """Count what each group of a cost graph got for each request, in the engines of any variant."""
+    outcomes: dict[int, _Outcomes] = defaultdict(lambda: defaultdict(Counter))
     for trial in trials:
-        if not (engine := trial.measurement):
+        if not (measurement := trial.measurement):
             continue
-        is_full = len(engine.subgraphs) >= layout.space.max_subgraphs
-        granted = index.seats(trial.plan, engine.placement)
-        for group, asked in index.seats(trial.plan, trial.plan.layers).items():
-            # Past the cap on subgraphs, the builder moves layers that it would otherwise take.
-            if not (is_full and ON_DLA[asked] and not ON_DLA[granted[group]]):
-                answers[group][asked][granted[group]] += 1
-    return [answers[group] for group in index.groups[layout]]
+        is_at_cap = len(measurement.subgraphs) >= cost_graph.space.max_subgraphs
+        actual = index.shared_assignment(trial.plan, measurement.placement)
+        for group, request in index.shared_assignment(trial.plan, trial.plan.layers).items():
+            # At the cap on subgraphs, the builder moves layers that it would otherwise accept.
+            if not (is_at_cap and ON_DLA[request] and not ON_DLA[actual[group]]):
+                outcomes[group][request][actual[group]] += 1
+    return [outcomes[group] for group in index.groups[cost_graph]]
 
 
-def _expected(asked: int, answers: _Answers) -> int:
-    """A refusal can depend on the neighbours, so one grant outweighs one refusal."""
-    if seen := answers[asked]:
-        return max(seen, key=lambda got: seen[got] + (got == asked) / 2)
-    on_dla = [got for other, seen in answers.items() if ON_DLA[other] for got in seen]
-    if ON_DLA[asked] and on_dla and not any(ON_DLA[got] for got in on_dla):
-        return CHOICES.index(CHOICES[asked]._replace(device="gpu"))
-    return asked
+def _expected(request: int, outcomes: _Outcomes) -> int:
+    """Return the choice that a request will probably get.
+
+    A refusal can depend on the neighbouring layers, so acceptance wins a tie. A new request for the
+    DLA is expected to fall back if all other requests for the DLA have.
+    """
+    if counts := outcomes[request]:
+        return max(counts, key=lambda outcome: (counts[outcome], outcome == request))
+    of_dla_requests = [
+        outcome for other in outcomes if ON_DLA[other] for outcome in outcomes[other]
+    ]
+    never_on_dla = of_dla_requests and not any(ON_DLA[outcome] for outcome in of_dla_requests)
+    if ON_DLA[request] and never_on_dla:
+        return CHOICES.index(CHOICES[request]._replace(device="gpu"))
+    return request

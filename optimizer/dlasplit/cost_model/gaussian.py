@@ -1,8 +1,9 @@
-"""Exact Gaussian inference on the items' log times, in time that is linear in their number.
+"""Exact Gaussian inference on the terms' log times, in time that is linear in their number.
 
-An item deviates from its mean by three independent parts: a few causes common to all items, one
-that it shares with its twins, and one of its own. Seeing single items keeps that form. Sums of
-items do not, but they are few, and are solved for together.
+A term deviates from its mean by three independent parts: a few latent factors that are common to
+all terms, a part that it shares with the terms of its signature, and a part of its own.
+Conditioning on single terms keeps that structure. Conditioning on sums of terms does not, but the
+sums are few, so they are solved for together with dense algebra.
 """
 
 from dataclasses import dataclass, replace
@@ -14,75 +15,110 @@ from dlasplit.cost_model.graph import Floats, Indices
 
 @dataclass(frozen=True, kw_only=True)
 class StructuredGaussian:
-    """An item is `mean + gain * (slopes[shape] @ root @ w + shape_sd[shape] * u) + own_sd * e`.
+    """A joint Gaussian over the terms and the latent factors, with a hierarchical covariance.
 
-    All of `w`, `u` and `e` are standard normal. The causes are `causes + root @ w`.
+    With `w`, `u` and `e` standard normal, and `s` the signature of term `i`:
+
+        latent  = latent_mean + latent_root @ w
+        shared  = loadings @ latent_root @ w + signature_sd * u
+        term[i] = mean[i] + coupling[i] * shared[s] + term_sd[i] * e[i]
     """
 
     mean: Floats
-    gain: Floats
-    own_sd: Floats
-    shape_of: Indices
-    shape_sd: Floats
-    slopes: Floats
-    causes: Floats
-    root: Floats
 
-    def given(self, precision: Floats, values: Floats) -> "StructuredGaussian":
-        """A prior, after seeing each item's value with a precision, which is 0 for one unseen."""
-        shapes, seen = len(self.shape_sd), precision > 0
-        surprise = np.where(seen, values - self.mean, 0)
-        gain = 1 / (1 + self.own_sd**2 * precision)
-        weight = np.bincount(self.shape_of, precision * gain, shapes)
-        pull = np.bincount(self.shape_of, precision * gain * surprise, shapes)
-        kept = 1 / (1 + self.shape_sd**2 * weight)
+    coupling: Floats
+    """How far each term follows its signature: 1 in a prior, and near 0 once it is well observed."""
 
-        told = self.slopes[weight > 0]
-        information = np.eye(len(self.causes)) + told.T * (weight * kept)[weight > 0] @ told
+    term_sd: Floats
+    signature_of: Indices
+    signature_sd: Floats
+
+    loadings: Floats
+    """The effect of each latent factor (a column) on each signature (a row)."""
+
+    latent_mean: Floats
+
+    latent_root: Floats
+    """A square root of the latent factors' covariance."""
+
+    def condition(self, inverse_variances: Floats, values: Floats) -> "StructuredGaussian":
+        """Return the posterior after a noisy observation of each term's value.
+
+        An inverse variance of 0 marks a term that was not observed. `self` must be a prior, with
+        couplings of 1 and standard normal latent factors.
+        """
+        # Pass the observations up: from the terms to their signatures, then to the latent factors.
+        n_signatures = len(self.signature_sd)
+        residuals = np.where(inverse_variances > 0, values - self.mean, 0)
+        coupling = 1 / (1 + self.term_sd**2 * inverse_variances)
+        term_weights = inverse_variances * coupling
+        weights = np.bincount(self.signature_of, term_weights, n_signatures)
+        weighted_residuals = np.bincount(self.signature_of, term_weights * residuals, n_signatures)
+        shrinkage = 1 / (1 + self.signature_sd**2 * weights)
+
+        is_seen = weights > 0
+        seen = self.loadings[is_seen]
+        information = np.eye(len(self.latent_mean)) + seen.T * (weights * shrinkage)[is_seen] @ seen
         root = np.linalg.inv(np.linalg.cholesky(information)).T
-        causes = root @ (root.T @ (self.slopes.T @ (pull * kept)))
-        of_shape = kept * (self.slopes @ causes + self.shape_sd**2 * pull)
+        latent_mean = root @ (root.T @ (self.loadings.T @ (weighted_residuals * shrinkage)))
+
+        # Pass the means back down.
+        shared = shrinkage * (
+            self.loadings @ latent_mean + self.signature_sd**2 * weighted_residuals
+        )
         return replace(
             self,
-            mean=self.mean + (1 - gain) * surprise + gain * of_shape[self.shape_of],
-            gain=gain,
-            own_sd=self.own_sd * np.sqrt(gain),
-            shape_sd=self.shape_sd * np.sqrt(kept),
-            slopes=self.slopes * kept[:, None],
-            causes=causes,
-            root=root,
+            mean=self.mean + (1 - coupling) * residuals + coupling * shared[self.signature_of],
+            coupling=coupling,
+            term_sd=self.term_sd * np.sqrt(coupling),
+            signature_sd=self.signature_sd * np.sqrt(shrinkage),
+            loadings=self.loadings * shrinkage[:, None],
+            latent_mean=latent_mean,
+            latent_root=root,
         )
 
     def deviations(self, w: Floats, u: Floats, e: Floats) -> Floats:
-        """The items' deviations for given `w`, `u` and `e`, which have a column for each draw."""
-        of_shape = self.slopes @ (self.root @ w) + self.shape_sd[:, None] * u
-        return self.gain[:, None] * of_shape[self.shape_of] + self.own_sd[:, None] * e
+        """Return the terms' deviations from their means, with a column for each of `w, u, e`'s."""
+        shared = self.loadings @ (self.latent_root @ w) + self.signature_sd[:, None] * u
+        return self.coupling[:, None] * shared[self.signature_of] + self.term_sd[:, None] * e
 
 
 class LinearObservations:
-    """Linear mixtures of some items, with a row of `weights` for each mixture."""
+    """Linear combinations of the terms of a `StructuredGaussian`, on which it can be conditioned.
 
-    def __init__(self, belief: StructuredGaussian, items: Indices, weights: Floats) -> None:
-        self._belief, self._items, self._weights = belief, items, weights
-        self._shapes, shape_of = np.unique(belief.shape_of[items], return_inverse=True)
-        by_shape = np.zeros((len(self._shapes), len(weights)))
-        np.add.at(by_shape, shape_of, (weights * belief.gain[items]).T)
-        self._on_w = by_shape.T @ belief.slopes[self._shapes] @ belief.root
-        self._on_u = by_shape.T * belief.shape_sd[self._shapes]
-        self._on_e = weights * belief.own_sd[items]
+    `weights` has a row for each combination, and a column for each of `terms`.
+    """
+
+    def __init__(self, gaussian: StructuredGaussian, terms: Indices, weights: Floats) -> None:
+        self._gaussian, self._terms, self._weights = gaussian, terms, weights
+        self._signatures, signature_of = np.unique(
+            gaussian.signature_of[terms], return_inverse=True
+        )
+        by_signature = np.zeros((len(self._signatures), len(weights)))
+        np.add.at(by_signature, signature_of, (weights * gaussian.coupling[terms]).T)
+        self._on_w = by_signature.T @ gaussian.loadings[self._signatures] @ gaussian.latent_root
+        self._on_u = by_signature.T * gaussian.signature_sd[self._signatures]
+        self._on_e = weights * gaussian.term_sd[terms]
         on_all = np.hstack([self._on_w, self._on_u, self._on_e])
+
         self.covariance: Floats = on_all @ on_all.T
+        """The covariance of the combinations, without the noise of observing them."""
 
-    def of(self, values: Floats) -> Floats:
-        return self._weights @ values[self._items]
+    def apply(self, values: Floats) -> Floats:
+        """Return the combinations of `values`, which has a row for every term."""
+        return self._weights @ values[self._terms]
 
-    def explain(self, surprises: Floats, variances: Floats) -> tuple[Floats, Floats]:
-        """How the items and the causes move, for each column of noisy surprises in the mixtures."""
-        belief = self._belief
-        blame = np.linalg.solve(self.covariance + np.diag(variances), surprises)
-        u = np.zeros((len(belief.shape_sd), blame.shape[1]))
-        e = np.zeros((len(belief.mean), blame.shape[1]))
-        w = self._on_w.T @ blame
-        u[self._shapes] = self._on_u.T @ blame
-        e[self._items] = self._on_e.T @ blame
-        return belief.deviations(w, u, e), belief.root @ w
+    def mean_shift(self, residuals: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        """Return how conditioning shifts the means of the terms and of the latent factors.
+
+        `residuals` holds the observed combinations less their means, with a column for each case.
+        `variances` holds the noise of each observation.
+        """
+        gaussian = self._gaussian
+        dual = np.linalg.solve(self.covariance + np.diag(variances), residuals)
+        u = np.zeros((len(gaussian.signature_sd), dual.shape[1]))
+        e = np.zeros((len(gaussian.mean), dual.shape[1]))
+        w = self._on_w.T @ dual
+        u[self._signatures] = self._on_u.T @ dual
+        e[self._terms] = self._on_e.T @ dual
+        return gaussian.deviations(w, u, e), gaussian.latent_root @ w

@@ -1,15 +1,21 @@
-"""A search space as the cost model sees it: groups, the tensors between them, and items of cost.
+"""A search space as the cost model sees it: groups, the edges between them, and cost terms.
 
-An item is one thing that takes time: a group under one choice, the conversion of a tensor from one
-choice to another, or the launch of a DLA subgraph. Costs are arrays with an entry for each item.
+A cost term is one thing that takes time. There are three kinds:
+
+- a layer term is a group that runs under one choice;
+- a conversion term is the copy of a tensor from one choice to another;
+- the launch term is the launch of a DLA subgraph.
+
+Terms are numbered in that order, and costs are arrays with an entry for each term.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dlasplit.figures import Objective
 from dlasplit_spaces.plan import CHOICES, Choice
 from dlasplit_spaces.space.records import SearchSpace
 
@@ -17,18 +23,20 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 Assignment = tuple[int, ...]
-"""Where each group really runs, as an index into `CHOICES`."""
+"""The choice under which each group really runs, as an index into `CHOICES`."""
 
-Part = Literal["latency", "gpu-time", "transfer"]
+Domains = Sequence[Sequence[int]]
+"""The choices that each group may take, as indices into `CHOICES`."""
 
 ON_DLA = tuple(choice.device == "dla" for choice in CHOICES)
+"""Whether each of `CHOICES` is on the DLA."""
 
-_OUTSIDE = CHOICES.index(Choice("gpu", "fp32"))
-_WIDTH = len(CHOICES)
+_CALLER_CHOICE = CHOICES.index(Choice("gpu", "fp32"))
+_N_CHOICES = len(CHOICES)
 
 
 class Edge(NamedTuple):
-    """A tensor that leaves its group."""
+    """A tensor that one group writes and other groups read."""
 
     tensor: str
     writer: int
@@ -36,93 +44,118 @@ class Edge(NamedTuple):
 
 
 class CostGraph:
+    """The groups and edges of one model variant, and the numbering of its cost terms."""
+
     def __init__(self, space: SearchSpace) -> None:
         self.space = space
         graph = space.graph
-        self.nodes = [[graph.named[name] for name in group.nodes] for group in space.groups]
-        self.group_of = {node.name: at for at, nodes in enumerate(self.nodes) for node in nodes}
-        self.shares = np.array([graph.share(nodes) for nodes in self.nodes])
+        self.group_nodes = [[graph.named[name] for name in group.nodes] for group in space.groups]
+        self.group_of = {
+            node.name: group for group, nodes in enumerate(self.group_nodes) for node in nodes
+        }
+        self.n_groups = len(self.group_nodes)
 
-        self.outside = len(self.nodes)
-        """The caller, as a group after the last: it writes the inputs and reads the outputs."""
+        self.shares = np.array([graph.share(nodes) for nodes in self.group_nodes])
+        """Each group's share of the model's arithmetic."""
 
-        self.links = self._links()
-        self._first_conversion = self.outside * _WIDTH
-        self.launch = self._first_conversion + len(self.links) * _WIDTH**2
-        self.size = self.launch + 1
-        self.parts = self._parts()
-        self._mains = [max(nodes, key=lambda node: node.macs).name for nodes in self.nodes]
+        self.caller = self.n_groups
+        """A pseudo-group after the last, which writes the model's inputs and reads its outputs."""
 
-    def layer(self, group: int, choice: int) -> int:
-        return group * _WIDTH + choice
+        self.edges = self._find_edges()
+        self._first_conversion = self.n_groups * _N_CHOICES
+        self.launch_term = self._first_conversion + len(self.edges) * _N_CHOICES**2
+        self.n_terms = self.launch_term + 1
 
-    def layers(self, assignment: Assignment) -> list[int]:
-        return [self.layer(group, choice) for group, choice in enumerate(assignment)]
+        self.masks = self._objective_masks()
+        """For each objective, 1 for the terms that count toward it and 0 for the others."""
 
-    def is_layer(self, item: int) -> bool:
-        return item < self._first_conversion
-
-    def conversion(self, link: int, written: int, read: int) -> int:
-        return self._first_conversion + (link * _WIDTH + written) * _WIDTH + read
-
-    def assignment(self, placement: Mapping[str, Choice]) -> Assignment:
-        """A group that the builder has split counts as where most of its arithmetic is."""
-        return tuple(CHOICES.index(placement[name]) for name in self._mains)
-
-    def conversions(self, assignment: Assignment) -> list[tuple[int, int, int]]:
-        """Each link with its two choices. It is paid once, however many groups read it."""
-        seats = (*assignment, _OUTSIDE)
-        return [
-            (at, seats[link.writer], read)
-            for at, link in enumerate(self.links)
-            for read in sorted({seats[reader] for reader in link.readers} - {seats[link.writer]})
+        self._main_nodes = [
+            max(nodes, key=lambda node: node.macs).name for nodes in self.group_nodes
         ]
 
-    def items(self, assignment: Assignment, subgraphs: int) -> Indices:
-        """All that an engine pays for, with the launch once for each subgraph."""
-        conversions = [self.conversion(*one) for one in self.conversions(assignment)]
-        return np.array(self.layers(assignment) + conversions + [self.launch] * subgraphs)
+    def layer_term(self, group: int, choice: int) -> int:
+        return group * _N_CHOICES + choice
 
-    def dla_ends(self) -> list[int]:
-        """The conversions that the DLA's own formats spare the model's inputs and outputs."""
-        ends, tensors = list[int](), self.space.graph.tensors
-        on_dla = [choice for choice in range(_WIDTH) if ON_DLA[choice]]
-        for at, link in enumerate(self.links):
-            for choice in on_dla if len(tensors[link.tensor].shape or ()) == 4 else ():
-                if link.writer == self.outside:
-                    ends.append(self.conversion(at, _OUTSIDE, choice))
-                elif self.outside in link.readers:
-                    ends.append(self.conversion(at, choice, _OUTSIDE))
-        return ends
+    def layer_terms(self, assignment: Assignment) -> list[int]:
+        return [self.layer_term(group, choice) for group, choice in enumerate(assignment)]
 
-    def share(self, assignment: Assignment) -> float:
+    def is_layer_term(self, term: int) -> bool:
+        return term < self._first_conversion
+
+    def conversion_term(self, edge: int, written: int, read: int) -> int:
+        """Return the term for copying an edge's tensor from the choice `written` to `read`."""
+        return self._first_conversion + (edge * _N_CHOICES + written) * _N_CHOICES + read
+
+    def assignment(self, placement: Mapping[str, Choice]) -> Assignment:
+        """Return the assignment of groups that a placement of nodes amounts to.
+
+        A group that the builder has split gets the choice of its node with the most arithmetic.
+        """
+        return tuple(CHOICES.index(placement[name]) for name in self._main_nodes)
+
+    def conversions(self, assignment: Assignment) -> list[tuple[int, int, int]]:
+        """Return the copies that an assignment needs, as (edge, written choice, read choice).
+
+        A copy is made once, however many groups read it.
+        """
+        choices = (*assignment, _CALLER_CHOICE)
+        conversions = []
+        for index, edge in enumerate(self.edges):
+            written = choices[edge.writer]
+            wanted = {choices[reader] for reader in edge.readers} - {written}
+            conversions += [(index, written, read) for read in sorted(wanted)]
+        return conversions
+
+    def terms(self, assignment: Assignment, subgraphs: int) -> Indices:
+        """Return the terms that an engine pays for, with the launch term once for each subgraph."""
+        conversions = [self.conversion_term(*copy) for copy in self.conversions(assignment)]
+        return np.array(self.layer_terms(assignment) + conversions + [self.launch_term] * subgraphs)
+
+    def dla_io_terms(self) -> list[int]:
+        """Return the conversions of inputs and outputs that the DLA's native formats would save."""
+        terms = []
+        dla_choices = [choice for choice in range(_N_CHOICES) if ON_DLA[choice]]
+        for index, edge in enumerate(self.edges):
+            if len(self.space.graph.tensors[edge.tensor].shape or ()) != 4:
+                continue
+            for choice in dla_choices:
+                if edge.writer == self.caller:
+                    terms.append(self.conversion_term(index, _CALLER_CHOICE, choice))
+                elif self.caller in edge.readers:
+                    terms.append(self.conversion_term(index, choice, _CALLER_CHOICE))
+        return terms
+
+    def dla_share(self, assignment: Assignment) -> float:
         return float(self.shares @ np.take(ON_DLA, assignment))
 
-    def with_outside(self, options: Sequence[Sequence[int]]) -> list[Sequence[int]]:
-        return [*options, [_OUTSIDE]]
+    def with_caller(self, domains: Domains) -> Domains:
+        """Return the domains followed by the caller's, which is always FP32 on the GPU."""
+        return [*domains, [_CALLER_CHOICE]]
 
-    def _links(self) -> list[Edge]:
-        graph, links = self.space.graph, []
+    def _find_edges(self) -> list[Edge]:
+        graph, edges = self.space.graph, []
         for tensor in (*graph.inputs, *graph.producer):
             node = graph.producer.get(tensor)
-            writer = self.group_of[node.name] if node else self.outside
+            writer = self.group_of[node.name] if node else self.caller
             readers = {self.group_of[reader.name] for reader in graph.readers.get(tensor, ())}
             if tensor in graph.outputs:
-                readers.add(self.outside)
+                readers.add(self.caller)
             if others := sorted(readers - {writer}):
-                links.append(Edge(tensor, writer, tuple(others)))
-        return links
+                edges.append(Edge(tensor, writer, tuple(others)))
+        return edges
 
-    def _parts(self) -> Mapping[Part, Floats]:
-        """For each figure, 1 where an item counts toward it."""
+    def _objective_masks(self) -> Mapping[Objective, Floats]:
+        def mask(layers: NDArray[np.bool], conversions: NDArray[np.bool]) -> Floats:
+            """Repeat a mask of choices for each group, and one of their pairs for each edge."""
+            of_layers = np.tile(layers, self.n_groups)
+            of_conversions = np.tile(conversions.ravel(), len(self.edges))
+            return np.concatenate((of_layers, of_conversions, [0]), dtype=float)
+
         on_dla = np.array(ON_DLA)
-
-        def spread(layer: NDArray[np.bool], conversion: NDArray[np.bool]) -> Floats:
-            pieces = np.tile(layer, self.outside), np.tile(conversion.ravel(), len(self.links)), [0]
-            return np.concatenate(pieces, dtype=float)
-
+        within_dla = on_dla & on_dla[:, None]
+        between_devices = on_dla != on_dla[:, None]
         return {
-            "latency": np.ones(self.size),
-            "gpu-time": spread(~on_dla, ~(on_dla & on_dla[:, None])),
-            "transfer": spread(np.zeros_like(on_dla), on_dla != on_dla[:, None]),
+            "latency": np.ones(self.n_terms),
+            "gpu-time": mask(~on_dla, ~within_dla),
+            "transfer": mask(np.zeros_like(on_dla), between_devices),
         }

@@ -1,22 +1,28 @@
-"""What is expected of every item before the first build: a rough roofline, and who is alike.
+"""The prior over the cost terms' log times: a rough roofline model with uncertain rates.
 
-An item's time is a sum of terms, each an amount of work at a rate that is learned. Its logarithm
-then deviates by what it shares with like items, with its twins, and with no other.
+A term's time is a sum of components, each an amount of work (MACs, bytes, a fixed start) times a
+rate. Its logarithm deviates from that by three Gaussian parts: effects that it shares with similar
+terms, a part that it shares with the terms of the same signature, and a part of its own.
+
+Terms have the same signature if they do the same work under the same choice, as the repeated blocks
+of a network do. The log rates and the shared effects are linear in a vector of latent factors,
+which are independent and standard normal before any build.
 """
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dlasplit.cost_model.features import Work, stored, work_of
+from dlasplit.cost_model.features import GroupFeatures, group_features, padded_size
 from dlasplit.cost_model.graph import CostGraph, Floats
 from dlasplit.cost_model.shared_index import SharedIndex
 from dlasplit_spaces.graph.records import Tensor
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, CHOICES, Choice
 
-# Nanoseconds for a unit of each term: round figures for a Jetson of no particular kind.
+# Nanoseconds for a unit of each component, by resource: round figures for no particular Jetson.
 _RATES: Mapping[str, Mapping[str, float]] = {
     "gpu": {
         "start": 1e4,
@@ -42,133 +48,161 @@ _RATES: Mapping[str, Mapping[str, float]] = {
     "launch": {"start": 1e5},
 }
 
-Effects = Mapping[Hashable, float]
-"""The causes of a deviation in a logarithm, each with its standard deviation."""
+_Effects = Mapping[Hashable, float]
+"""Random effects on a logarithm, each with its standard deviation. Equal keys are one effect."""
 
 
-class _Shape(NamedTuple):
-    """What twin items have in common."""
+class _Signature(NamedTuple):
+    """What the prior knows of all the terms that have one signature."""
 
-    engine: str
-    variant: Hashable
+    resource: str
+    """The key in `_RATES`."""
+
+    mode: Hashable
+    """What gives the resource other rates: a device's precision, or a transfer's destination."""
+
     kind: str
+
     amounts: Mapping[str, float]
-    effects: Effects
+    """The amount of work in each component."""
+
+    effects: _Effects
 
 
-class Prior:
-    shape_spread = 0.2
+class RooflinePrior:
+    """The prior over the log times of all cost terms, numbered as in the shared index."""
+
+    signature_sd = 0.2
+    """The standard deviation of the part that the terms of one signature share."""
 
     def __init__(self, index: SharedIndex) -> None:
-        keys: dict[int, Hashable] = {}
-        shapes: dict[Hashable, _Shape] = {}
-        for layout, items in index.items.items():
-            keys.update(zip(items.tolist(), _shape_keys(layout, shapes), strict=True))
+        term_keys: dict[int, Hashable] = {}
+        signatures: dict[Hashable, _Signature] = {}
+        for cost_graph, terms in index.terms.items():
+            keys = _signature_keys(cost_graph, signatures)
+            term_keys.update(zip(terms.tolist(), keys, strict=True))
 
-        number = {key: at for at, key in enumerate(shapes)}
-        self.shape_of = np.array([number[key] for key in keys.values()])
-        """For each item, the number that it shares with its twins."""
+        numbers = {key: number for number, key in enumerate(signatures)}
+        self.signature_of = np.array([numbers[key] for key in term_keys.values()])
+        """For each term, the number of its signature."""
 
-        kinds = [(shape.engine, shape.variant, shape.kind) for shape in shapes.values()]
-        number = {kind: at for at, kind in enumerate(dict.fromkeys(kinds))}
-        self.kind_of = np.array([number[kind] for kind in kinds])[self.shape_of]
-        """For each item, a number for its kind of work under its choice."""
+        kinds = [(sig.resource, sig.mode, sig.kind) for sig in signatures.values()]
+        numbers = {kind: number for number, kind in enumerate(dict.fromkeys(kinds))}
+        self.kind_of = np.array([numbers[kind] for kind in kinds])[self.signature_of]
+        """For each term, a number for its kind of work under its choice."""
 
-        terms = [
-            {
-                (shape.engine, shape.variant, term): amount * _RATES[shape.engine][term] / 1e6
-                for term, amount in shape.amounts.items()
-            }
-            for shape in shapes.values()
-        ]
-        self._term_ms, names = _matrix(terms)
-        rates, _ = _matrix([_rate_effects(*name) for name in names])
-        self._rates = np.linalg.cholesky(rates @ rates.T)
-        self._likeness, _ = _matrix([shape.effects for shape in shapes.values()])
-        self.causes = len(names) + self._likeness.shape[1]
+        self._component_ms, rates = _matrix([_component_ms(sig) for sig in signatures.values()])
+        rate_effects, _ = _matrix([_rate_effects(*rate) for rate in rates])
+        self._rate_root = np.linalg.cholesky(rate_effects @ rate_effects.T)
+        self._effects, _ = _matrix([sig.effects for sig in signatures.values()])
 
-    def around(self, causes: Floats) -> tuple[Floats, Floats]:
-        """Each shape's log time as `base + slopes @ causes`, exact at the causes given.
+        self.n_latent = len(rates) + self._effects.shape[1]
+        """The number of latent factors: one for each rate, and then one for each shared effect."""
 
-        Before any build, the causes are independent standard normal numbers.
+    def linearize(self, latent: Floats) -> tuple[Floats, Floats]:
+        """Return `base` and `loadings`, so that the signatures' log times are `base + loadings @ z`.
+
+        That is exact for `z = latent`, and holds to first order around it.
         """
-        on_rates = causes[: len(self._rates)]
-        term_ms = self._term_ms * np.exp(self._rates @ on_rates)
-        total_ms = term_ms.sum(axis=1)
-        slopes = (term_ms / total_ms[:, None]) @ self._rates
-        return np.log(total_ms) - slopes @ on_rates, np.hstack([slopes, self._likeness])
+        of_rates = latent[: len(self._rate_root)]
+        component_ms = self._component_ms * np.exp(self._rate_root @ of_rates)
+        total_ms = component_ms.sum(axis=1)
+        loadings = (component_ms / total_ms[:, None]) @ self._rate_root
+        return np.log(total_ms) - loadings @ of_rates, np.hstack([loadings, self._effects])
 
 
-def _shape_keys(layout: CostGraph, shapes: dict[Hashable, _Shape]) -> list[Hashable]:
-    """Each item's key in `shapes`, to which the new ones are added."""
-    graph, keys = layout.space.graph, list[Hashable]()
-    for nodes in layout.nodes:
-        work = work_of(graph, nodes)
+def _signature_keys(
+    cost_graph: CostGraph, signatures: dict[Hashable, _Signature]
+) -> list[Hashable]:
+    """Return each term's key in `signatures`, to which the new signatures are added."""
+    graph, keys = cost_graph.space.graph, list[Hashable]()
+    key: Hashable
+    for nodes in cost_graph.group_nodes:
+        features = group_features(graph, nodes)
         for choice in CHOICES:
-            keys.append((work, choice))
-            if keys[-1] not in shapes:
-                shapes[keys[-1]] = _layer(work, choice)
-    for link in layout.links:
-        tensor = graph.tensors[link.tensor]
-        for pair in ((old, new) for old in CHOICES for new in CHOICES):
-            keys.append((tensor.shape, tensor.dtype, pair))
-            if keys[-1] not in shapes:
-                shapes[keys[-1]] = _conversion(tensor, *pair)
-    shapes["launch"] = _Shape("launch", None, "launch", {"start": 1}, {})
+            key = features, choice
+            keys.append(key)
+            if key not in signatures:
+                signatures[key] = _layer_signature(features, choice)
+    for edge in cost_graph.edges:
+        tensor = graph.tensors[edge.tensor]
+        for written, read in product(CHOICES, repeat=2):
+            key = tensor.shape, tensor.dtype, written, read
+            keys.append(key)
+            if key not in signatures:
+                signatures[key] = _conversion_signature(tensor, written, read)
+    signatures["launch"] = _Signature("launch", None, "launch", {"start": 1}, {})
     return [*keys, "launch"]
 
 
-def _layer(work: Work, choice: Choice) -> _Shape:
-    device, width = choice.device, BYTES_PER_ELEMENT[choice.precision]
+def _layer_signature(features: GroupFeatures, choice: Choice) -> _Signature:
+    device, width, kind = choice.device, BYTES_PER_ELEMENT[choice.precision], features.kind
     amounts = {
         "start": 1,
-        "macs": work.macs * width / 2,
-        "idle": work.idle_macs * width / 2,
-        "depthwise": work.depthwise_macs * width / 2,
-        "activations": work.activations * width,
-        "weights": work.weights * width,
-        "pointwise": work.pointwise * width,
-        "scattered": work.scattered,
+        "macs": features.macs * width / 2,
+        "idle": features.idle_macs * width / 2,
+        "depthwise": features.depthwise_macs * width / 2,
+        "activations": features.activations * width,
+        "weights": features.weights * width,
+        "pointwise": features.pointwise * width,
+        "scattered": features.scattered,
     }
-    if work.kind == "Concat" and device == "dla":  # its producers mostly write it in place
-        amounts = {term: amount / 10 for term, amount in amounts.items()}
-    channels, pixels = (*work.result, 1, 1)[1], math.prod(work.result[2:])
-    effects: Effects = {
-        (device, work.kind): 0.15 if work.kind == "conv" else 0.5,
-        (choice, work.kind): 0.1 if work.kind == "conv" else 0.2,
-        (device, "window", min(work.window, 10)): 0.1,
+    if kind == "Concat" and device == "dla":  # its producers mostly write it in place
+        amounts = {component: amount / 10 for component, amount in amounts.items()}
+    shape = features.output_shape
+    channels = shape[1] if len(shape) > 1 else 1
+    pixels = math.prod(shape[2:])
+    effects: _Effects = {
+        (device, kind): 0.15 if kind == "conv" else 0.5,
+        (choice, kind): 0.1 if kind == "conv" else 0.2,
+        (device, "window", min(features.window, 10)): 0.1,
         (device, "channels", channels.bit_length()): 0.07,
         (device, "pixels", pixels.bit_length() // 2): 0.07,
     }
-    return _Shape(device, choice.precision, work.kind, amounts, effects)
+    return _Signature(device, choice.precision, kind, amounts, effects)
 
 
-def _conversion(tensor: Tensor, old: Choice, new: Choice) -> _Shape:
-    """Within a device, it is one more layer that only moves data."""
-    width = BYTES_PER_ELEMENT[old.precision] + BYTES_PER_ELEMENT[new.precision]
-    amounts = {"start": 1, "activations": stored(tensor) * width}
-    if old.device == new.device:
+def _conversion_signature(tensor: Tensor, written: Choice, read: Choice) -> _Signature:
+    """Describe a copy. Within a device, it counts as one more layer that only moves data."""
+    width = BYTES_PER_ELEMENT[written.precision] + BYTES_PER_ELEMENT[read.precision]
+    amounts = {"start": 1, "activations": padded_size(tensor) * width}
+    if written.device == read.device:
         kind = "reformat" if tensor.is_float else "view"
-        return _Shape(new.device, new.precision, kind, amounts, {(new.device, kind): 0.5})
-    return _Shape("transfer", new.device, "transfer", amounts, {(old, new): 0.1})
+        return _Signature(read.device, read.precision, kind, amounts, {(read.device, kind): 0.5})
+    return _Signature("transfer", read.device, "transfer", amounts, {(written, read): 0.1})
 
 
-def _rate_effects(engine: str, variant: Hashable, term: str) -> Effects:
-    """Orin's DLA multiplies many times faster in INT8 than in FP16, and Xavier's twice."""
-    is_open = (engine, variant) == ("dla", "fp16")
+def _component_ms(signature: _Signature) -> dict[Hashable, float]:
+    """Return each component's time at its nominal rate, with the name of that rate as the key."""
+    resource = signature.resource
+    return {
+        (resource, signature.mode, component): amount * _RATES[resource][component] / 1e6
+        for component, amount in signature.amounts.items()
+    }
+
+
+def _rate_effects(resource: str, mode: Hashable, component: str) -> _Effects:
+    """Return the random effects on a log rate, from the whole board's down to the rate's own.
+
+    The DLA's arithmetic in FP16 has one more: it is many times slower than in INT8 on Orin, but only
+    twice as slow on Xavier.
+    """
+    is_arithmetic = component in ("macs", "idle", "depthwise")
+    is_dla_fp16 = (resource, mode) == ("dla", "fp16")
     return {
         "board": 2.0,
-        engine: 0.7,
-        (engine, term): 0.7,
-        (engine, variant, term): 0.25,
-        (engine, variant, "multiplying"): 1.0 * (is_open and term in ("macs", "idle", "depthwise")),
+        resource: 0.7,
+        (resource, component): 0.7,
+        (resource, mode, component): 0.25,
+        (resource, mode, "arithmetic"): 1.0 if is_dla_fp16 and is_arithmetic else 0.0,
     }
 
 
 def _matrix(rows: Sequence[Mapping[Any, float]]) -> tuple[Floats, list[Any]]:
-    """A column for each key, and those keys."""
-    column = {key: at for at, key in enumerate(dict.fromkeys(key for row in rows for key in row))}
-    matrix = np.zeros((len(rows), len(column)))
-    for at, row in enumerate(rows):
-        matrix[at, [column[key] for key in row]] = list(row.values())
-    return matrix, list(column)
+    """Return sparse rows as a dense matrix with a column for each key, and the columns' keys."""
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    column_of = {key: column for column, key in enumerate(keys)}
+    matrix = np.zeros((len(rows), len(keys)))
+    for index, row in enumerate(rows):
+        matrix[index, [column_of[key] for key in row]] = list(row.values())
+    return matrix, keys

@@ -1,4 +1,4 @@
-"""How many DLA subgraphs a plan will make."""
+"""Predicting the number of DLA subgraphs that the builder will make of an assignment."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,46 +8,57 @@ from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph
 
 @dataclass(frozen=True)
 class SubgraphCounter:
-    """The groups that each group waits for.
+    """Counts DLA subgraphs, given which groups must run before which.
 
-    A subgraph runs as one unit, so there are as many as the most entries into the DLA on any path.
+    A subgraph runs as one unit, so the count is the largest number of times that any path through
+    the groups enters the DLA.
     """
 
-    sources: tuple[tuple[int, ...], ...]
+    predecessors: tuple[tuple[int, ...], ...]
+    """For each group, the groups that it waits for."""
 
-    def subgraphs(self, assignment: Assignment) -> int:
+    def count(self, assignment: Assignment) -> int:
         entries: list[int] = []
-        for sources, choice in zip(self.sources, assignment, strict=True):
-            here = int(ON_DLA[choice])
-            paths = (entries[s] + (here and not ON_DLA[assignment[s]]) for s in sources)
-            entries.append(max(paths, default=here))
+        for predecessors, choice in zip(self.predecessors, assignment, strict=True):
+            paths = []
+            for earlier in predecessors:
+                enters_dla = ON_DLA[choice] and not ON_DLA[assignment[earlier]]
+                paths.append(entries[earlier] + 1 if enters_dla else entries[earlier])
+            entries.append(max(paths, default=1 if ON_DLA[choice] else 0))
         return max(entries)
 
 
 def learn_subgraph_counters(
-    layouts: Sequence[CostGraph], engines: Sequence[tuple[CostGraph, Assignment, int]]
+    cost_graphs: Sequence[CostGraph], engines: Sequence[tuple[CostGraph, Assignment, int]]
 ) -> dict[CostGraph, SubgraphCounter]:
-    """Whichever tells these engines' subgraph counts better.
+    """Return a counter for each cost graph, by the rule that best fits the engines' own counts.
 
-    One builder joins parallel branches into as few subgraphs as the data's flow allows. Another
-    walks the layers in turn, and starts a new subgraph after every GPU layer.
+    Builders differ: some count as `dataflow_counter` does, and others as `_sequential_counter`.
     """
-    return min(
-        ({layout: rule(layout) for layout in layouts} for rule in (by_flow, _in_turn)),
-        key=lambda orders: sum(
-            abs(orders[layout].subgraphs(assignment) - count)
-            for layout, assignment, count in engines
-        ),
-    )
+
+    def error(counters: dict[CostGraph, SubgraphCounter]) -> int:
+        return sum(
+            abs(counters[cost_graph].count(assignment) - subgraphs)
+            for cost_graph, assignment, subgraphs in engines
+        )
+
+    candidates = [
+        {cost_graph: rule(cost_graph) for cost_graph in cost_graphs}
+        for rule in (dataflow_counter, _sequential_counter)
+    ]
+    return min(candidates, key=error)
 
 
-def by_flow(layout: CostGraph) -> SubgraphCounter:
-    writers: list[set[int]] = [set() for _ in range(layout.outside + 1)]
-    for link in layout.links:
-        for reader in link.readers:
-            writers[reader].add(link.writer)
-    return SubgraphCounter(tuple(tuple(sorted(some - {layout.outside})) for some in writers[:-1]))
+def dataflow_counter(cost_graph: CostGraph) -> SubgraphCounter:
+    """Model a builder that joins parallel branches into as few subgraphs as the data allows."""
+    writers: list[set[int]] = [set() for _ in range(cost_graph.n_groups)]
+    for edge in cost_graph.edges:
+        for reader in edge.readers:
+            if cost_graph.caller not in (edge.writer, reader):
+                writers[reader].add(edge.writer)
+    return SubgraphCounter(tuple(tuple(sorted(groups)) for groups in writers))
 
 
-def _in_turn(layout: CostGraph) -> SubgraphCounter:
-    return SubgraphCounter(((), *((group,) for group in range(layout.outside - 1))))
+def _sequential_counter(cost_graph: CostGraph) -> SubgraphCounter:
+    """Model a builder that walks the layers in order, and ends a subgraph at every GPU layer."""
+    return SubgraphCounter(((), *((group,) for group in range(cost_graph.n_groups - 1))))

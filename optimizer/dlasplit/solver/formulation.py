@@ -1,129 +1,184 @@
-"""The choice of a plan under known costs, as a mixed-integer program."""
+"""The choice of a plan under known costs, written as a MILP. docs/guided.md has the equations."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Edge, Floats, Part
+from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Domains, Edge, Floats
 from dlasplit.cost_model.subgraphs import SubgraphCounter
+from dlasplit.figures import Objective
 from dlasplit.solver.goal import SolverGoal
-from dlasplit.solver.milp import Milp, Terms
+from dlasplit.solver.milp import LinearExpression, Milp
 
-Domains = Sequence[Sequence[int]]
-"""The choices that each group may take."""
+SoftLimits = Literal["none", "time", "all"]
+"""Which limits may be broken at a penalty. The cap on subgraphs never may."""
 
-Soft = Literal["none", "time", "all"]
-"""The limits that may be broken, at a price."""
+_SCALE = 1000
+"""The size to which times, shares and squared drifts are scaled, to keep the MILP well conditioned.
 
-_SIZE = 1000  # of the fastest conceivable plan, in the program's own unit of time
-_TIE_BREAK = 1e-3
-_PENALTY = 1000 * _SIZE
+For times, it is the sum of each group's fastest choice.
+"""
+
+_TIE_BREAK = 1e-3  # the weight of the latency in every objective
+_PENALTY = 1000 * _SCALE  # for breaking a soft limit by its own size
 
 
 class Formulation:
-    """A whole variable for each group's choice, and a continuous one for each conversion."""
+    """A MILP with a binary variable for each group's choice and a continuous one for each copy."""
 
     def __init__(
-        self, layout: CostGraph, order: SubgraphCounter, ms: Floats, options: Domains
+        self, cost_graph: CostGraph, counter: SubgraphCounter, term_ms: Floats, domains: Domains
     ) -> None:
         self.milp = Milp()
-        self._layout, self._order = layout, order
-        least_ms = sum(min(ms[layout.layer(g, c)] for c in some) for g, some in enumerate(options))
-        self._per_ms = _SIZE / max(least_ms, ms.max() / _SIZE)
-        self._costs = ms * self._per_ms
+        self._cost_graph, self._counter = cost_graph, counter
+        fastest_ms = sum(
+            min(term_ms[cost_graph.layer_term(group, choice)] for choice in domain)
+            for group, domain in enumerate(domains)
+        )
+        self._units_per_ms = _SCALE / max(fastest_ms, term_ms.max() / _SCALE)
+        self._costs = term_ms * self._units_per_ms
         self._penalties: list[tuple[int, float]] = []
-        self._seats = [self._choose_one(some) for some in layout.with_outside(options)]
-        self._paying = [
-            (variable, layout.layer(group, choice))
-            for group, seats in enumerate(self._seats[:-1])
-            for choice, variable in seats.items()
+
+        self._choice_variables = [
+            self._add_choice_variables(domain) for domain in cost_graph.with_caller(domains)
         ]
-        for at, link in enumerate(layout.links):
-            self._convert(at, link)
+        """For each group and then the caller, the variable of each of its choices."""
 
-    def add_goal(self, aim: SolverGoal, soft: Soft) -> Terms:
-        """Add the aim's limits, and return its objective."""
-        subgraphs = self._count_subgraphs(aim.most_subgraphs)
-        if aim.least_share:
-            shares = enumerate(self._layout.shares)
-            lack = [term for group, share in shares for term in self.on_dla(group, -share * _SIZE)]
-            self._limit(lack, -aim.least_share * _SIZE, soft == "all")
+        self._term_variables = [
+            (variable, cost_graph.layer_term(group, choice))
+            for group, variables in enumerate(self._choice_variables[:-1])
+            for choice, variable in variables.items()
+        ]
+        """Pairs of a variable and a cost term. The variable counts how often the term is paid."""
+
+        for index, edge in enumerate(cost_graph.edges):
+            self._add_conversions(index, edge)
+
+    def add_goal(self, goal: SolverGoal, soft: SoftLimits) -> LinearExpression:
+        """Add the goal's limits on subgraphs, DLA share and time, and return its objective."""
+        subgraphs = self._add_subgraph_count(goal.most_subgraphs)
+        if goal.least_share:
+            negated_share = [
+                summand
+                for group, share in enumerate(self._cost_graph.shares)
+                for summand in self.on_dla(group, -share * _SCALE)
+            ]
+            self._add_limit(negated_share, -goal.least_share * _SCALE, is_soft=soft == "all")
             if soft != "all":  # implied, but the relaxation would pay for half a launch
-                self.milp.add_constraint([(subgraphs, 1)], least=1)
-        for part, most_ms in aim.most_ms.items():
-            self._limit(self._time(part), most_ms * self._per_ms, soft != "none")
-        return self.objective(aim.minimize)
+                self.milp.add_constraint([(subgraphs, 1)], lower=1)
+        for time, limit_ms in goal.most_ms.items():
+            self._add_limit(self._time(time), limit_ms * self._units_per_ms, is_soft=soft != "none")
+        return self.objective(goal.minimize)
 
-    def limit_drift(self, squares: Floats, most: float, *, softly: bool = False) -> None:
-        """`squares` has each layer item's part of the drift's square."""
-        parts = np.minimum(squares / most**2, _SIZE) * _SIZE
-        terms = [(seat, parts[item]) for seat, item in self._paying if self._layout.is_layer(item)]
-        self._limit(terms, _SIZE, softly)
+    def add_drift_limit(self, squared_drifts: Floats, limit: float, *, is_soft: bool) -> None:
+        """Limit the drift, given what each layer term adds to its square."""
+        scaled = np.minimum(squared_drifts / limit**2, _SCALE) * _SCALE
+        expression = [
+            (variable, scaled[term])
+            for variable, term in self._term_variables
+            if self._cost_graph.is_layer_term(term)
+        ]
+        self._add_limit(expression, _SCALE, is_soft=is_soft)
 
-    def objective(self, part: Part) -> Terms:
-        return [*self._time(part), *self._time("latency", _TIE_BREAK), *self._penalties]
+    def objective(self, minimize: Objective) -> LinearExpression:
+        """Return a time, plus a little latency to break ties, plus the soft limits' penalties."""
+        return [*self._time(minimize), *self._time("latency", _TIE_BREAK), *self._penalties]
 
-    def _time(self, part: Part, factor: float = 1) -> Terms:
-        variables, items = np.array(self._paying).T
-        costs = factor * self._costs[items] * self._layout.parts[part][items]
+    def on_dla(self, group: int, coefficient: float = 1) -> list[tuple[int, float]]:
+        """Return an expression that is `coefficient` if a group is on the DLA, and else 0."""
+        variables = self._choice_variables[group]
+        return [(variable, coefficient) for choice, variable in variables.items() if ON_DLA[choice]]
+
+    def dla_fractions(self, solution: Floats) -> Floats:
+        """Return how much of each group a solution of the relaxation has on the DLA."""
+        return np.array(
+            [
+                sum(solution[variable] for variable, _ in self.on_dla(group))
+                for group in range(self._cost_graph.n_groups)
+            ]
+        )
+
+    def used_choices(self, solution: Floats) -> list[set[int]]:
+        """Return the choices that a solution, which may be fractional, gives each group."""
+        return [
+            {choice for choice, variable in variables.items() if solution[variable] > 1e-3}
+            for variables in self._choice_variables[:-1]
+        ]
+
+    def assignment(self, solution: Floats) -> Assignment:
+        return tuple(min(choices) for choices in self.used_choices(solution))
+
+    def _time(self, time: Objective, weight: float = 1) -> LinearExpression:
+        variables, terms = np.array(self._term_variables).T
+        costs = weight * self._costs[terms] * self._cost_graph.masks[time][terms]
         return list(zip(variables.tolist(), costs.tolist(), strict=True))
 
-    def on_dla(self, group: int, factor: float = 1) -> list[tuple[int, float]]:
-        return [(seat, factor) for choice, seat in self._seats[group].items() if ON_DLA[choice]]
+    def _add_choice_variables(self, domain: Sequence[int]) -> dict[int, int]:
+        """Add a binary variable for each choice of a group, of which exactly one is 1."""
+        variables = {choice: self.milp.add_variable(integer=True) for choice in domain}
+        total = [(variable, 1) for variable in variables.values()]
+        self.milp.add_constraint(total, lower=1, upper=1)
+        return variables
 
-    def dla_parts(self, values: Floats) -> Floats:
-        """How much of each group a solution of the relaxation has on the DLA."""
-        groups = range(self._layout.outside)
-        return np.array([sum(values[seat] for seat, _ in self.on_dla(group)) for group in groups])
+    def _add_conversions(self, index: int, edge: Edge) -> None:
+        """Add a variable for each copy that an edge may need. All its readers share each copy."""
+        milp, writer = self.milp, self._choice_variables[edge.writer]
+        readers = [self._choice_variables[reader] for reader in edge.readers]
+        wanted = sorted({choice for reader in readers for choice in reader})
+        copies = {
+            (written, read): milp.add_variable()
+            for written in writer
+            for read in wanted
+            if written != read
+        }
+        for pair, copy in copies.items():
+            self._term_variables.append((copy, self._cost_graph.conversion_term(index, *pair)))
 
-    def used(self, values: Floats) -> list[set[int]]:
-        seats = self._seats[:-1]
-        return [{choice for choice, seat in some.items() if values[seat] > 1e-3} for some in seats]
+        # A reader's choice is either the writer's too, or that of a copy.
+        for reader in readers:
+            for read, variable in reader.items():
+                sources = [
+                    (writer[read] if written == read else copies[written, read], 1)
+                    for written in writer
+                ]
+                milp.add_constraint([*sources, (variable, -1)], lower=0)
 
-    def assignment(self, values: Floats) -> Assignment:
-        return tuple(min(choices) for choices in self.used(values))
+        # Copies are made only from the writer's choice. A single reader needs at most one of them,
+        # which gives a tighter relaxation.
+        for written, variable in writer.items():
+            made = [(copies[written, read], 1) for read in wanted if read != written]
+            if len(readers) == 1:
+                milp.add_constraint([*made, (variable, -1)], upper=0)
+            else:
+                for summand in made:
+                    milp.add_constraint([summand, (variable, -1)], upper=0)
 
-    def _choose_one(self, choices: Sequence[int]) -> dict[int, int]:
-        seats = {choice: self.milp.variable(whole=True) for choice in choices}
-        self.milp.add_constraint(((seat, 1) for seat in seats.values()), least=1, most=1)
-        return seats
+    def _add_subgraph_count(self, cap: int) -> int:
+        """Add the variable that counts DLA subgraphs as `SubgraphCounter` does, and return it.
 
-    def _convert(self, at: int, link: Edge) -> None:
-        """What a reader's choice lacks must come from the writer's. All readers share each copy."""
-        add_constraint, written = self.milp.add_constraint, self._seats[link.writer]
-        wanted = sorted({choice for reader in link.readers for choice in self._seats[reader]})
-        copies = {(a, b): self.milp.variable() for a in written for b in wanted if a != b}
-        self._paying += ((v, self._layout.conversion(at, *pair)) for pair, v in copies.items())
-        for reader in link.readers:
-            for b, seat in self._seats[reader].items():
-                sources = ((copies.get((a, b), written[a]), 1) for a in written)
-                add_constraint([*sources, (seat, -1)], least=0)
-        for a, seat in written.items():
-            made = [(copies[a, b], 1) for b in wanted if a != b]
-            for together in [made] if len(link.readers) == 1 else ([one] for one in made):
-                add_constraint([*together, (seat, -1)], most=0)
-
-    def _count_subgraphs(self, most: int) -> int:
-        """Each group has a level: the most entries into the DLA on any path up to it."""
-        add_constraint, all_sources = self.milp.add_constraint, self._order.sources
-        levels = [self.milp.variable(most) for _ in all_sources]
-        for group, sources in enumerate(all_sources):
-            entry = [(levels[group], 1), *self.on_dla(group, -1)]
-            if not sources:
-                add_constraint(entry, least=0)
-            for source in sources:
-                add_constraint([(levels[group], 1), (levels[source], -1)], least=0)
-                add_constraint([*entry, (levels[source], -1), *self.on_dla(source)], least=0)
-        subgraphs = self.milp.variable(most, whole=True)
-        for last in sorted(set(range(len(levels))).difference(*all_sources)):
-            add_constraint([(subgraphs, 1), (levels[last], -1)], least=0)
-        self._paying.append((subgraphs, self._layout.launch))
+        Each group has a level, which is at least the entries into the DLA on any path up to it.
+        """
+        milp, all_predecessors = self.milp, self._counter.predecessors
+        levels = [milp.add_variable(cap) for _ in all_predecessors]
+        for group, predecessors in enumerate(all_predecessors):
+            level_less_dla = [(levels[group], 1), *self.on_dla(group, -1)]
+            if not predecessors:
+                milp.add_constraint(level_less_dla, lower=0)
+            for earlier in predecessors:
+                milp.add_constraint([(levels[group], 1), (levels[earlier], -1)], lower=0)
+                milp.add_constraint(
+                    [*level_less_dla, (levels[earlier], -1), *self.on_dla(earlier)], lower=0
+                )
+        subgraphs = milp.add_variable(cap, integer=True)
+        for last in sorted(set(range(len(levels))).difference(*all_predecessors)):
+            milp.add_constraint([(subgraphs, 1), (levels[last], -1)], lower=0)
+        self._term_variables.append((subgraphs, self._cost_graph.launch_term))
         return subgraphs
 
-    def _limit(self, terms: Iterable[tuple[int, float]], most: float, softly: bool) -> None:
-        if softly:
-            excess = self.milp.variable(np.inf)
-            self._penalties.append((excess, _PENALTY / abs(most)))
-            terms = [*terms, (excess, -1)]
-        self.milp.add_constraint(terms, most=most)
+    def _add_limit(self, expression: LinearExpression, upper: float, *, is_soft: bool) -> None:
+        if is_soft:
+            excess = self.milp.add_variable(np.inf)
+            self._penalties.append((excess, _PENALTY / abs(upper)))
+            expression = [*expression, (excess, -1)]
+        self.milp.add_constraint(expression, upper=upper)

@@ -1,4 +1,4 @@
-"""A mixed-integer linear program, written row by row and solved by HiGHS."""
+"""A small interface for writing a mixed-integer linear program and solving it with HiGHS."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,8 +8,8 @@ import numpy as np
 
 from dlasplit.cost_model.graph import Floats
 
-Terms = Iterable[tuple[int, float]]
-"""Variables, each with its factor."""
+LinearExpression = Iterable[tuple[int, float]]
+"""Pairs of a variable and its coefficient. A variable may occur more than once."""
 
 # There is no time limit, so that a seed gives the same plans on a fast machine and a slow one.
 # HiGHS's general cuts, heuristics and strong branching cost these programs more than they save.
@@ -32,61 +32,79 @@ _OPTIONS: Mapping[str, Any] = {
 
 
 class Milp:
-    """Every variable lies between 0 and its upper bound."""
+    """A MILP under construction, in which every variable lies between 0 and an upper bound."""
 
     def __init__(self) -> None:
-        self._uppers: list[float] = []
-        self._whole: list[bool] = []
-        self._least, self._most = list[float](), list[float]()
-        self._starts, self._variables, self._factors = [0], list[int](), list[float]()
+        self._variable_uppers: list[float] = []
+        self._is_integer: list[bool] = []
+        self._row_lowers: list[float] = []
+        self._row_uppers: list[float] = []
+        # The constraint matrix, in compressed sparse rows.
+        self._row_starts = [0]
+        self._columns: list[int] = []
+        self._coefficients: list[float] = []
 
-    def variable(self, upper: float = 1, *, whole: bool = False) -> int:
-        self._uppers.append(upper)
-        self._whole.append(whole)
-        return len(self._uppers) - 1
+    def add_variable(self, upper: float = 1, *, integer: bool = False) -> int:
+        """Add a variable and return its index."""
+        self._variable_uppers.append(upper)
+        self._is_integer.append(integer)
+        return len(self._variable_uppers) - 1
 
-    def add_constraint(self, terms: Terms, least: float = -np.inf, most: float = np.inf) -> None:
-        factors: dict[int, float] = {}
-        for variable, factor in terms:
-            factors[variable] = factors.get(variable, 0) + factor
-        self._variables += (variable for variable, factor in factors.items() if factor)
-        self._factors += filter(None, factors.values())
-        self._starts.append(len(self._variables))
-        self._least.append(least)
-        self._most.append(most)
+    def add_constraint(
+        self, expression: LinearExpression, lower: float = -np.inf, upper: float = np.inf
+    ) -> None:
+        """Require that `lower <= expression <= upper`."""
+        row: dict[int, float] = {}
+        for variable, coefficient in expression:
+            row[variable] = row.get(variable, 0) + coefficient
+        for variable, coefficient in row.items():
+            if coefficient:
+                self._columns.append(variable)
+                self._coefficients.append(coefficient)
+        self._row_starts.append(len(self._columns))
+        self._row_lowers.append(lower)
+        self._row_uppers.append(upper)
 
-    def minimize(self, objective: Terms, *, gap: float, nodes: int) -> Floats | None:
-        """The best values found within `nodes` branchings, or `None` if there are none."""
-        return self._run(objective, self._whole, {"mip_rel_gap": gap, "mip_max_nodes": nodes})
+    def minimize(self, objective: LinearExpression, *, gap: float, max_nodes: int) -> Floats | None:
+        """Return the variables' best values, or `None` if no feasible ones were found.
 
-    def relax(self, objective: Terms) -> Floats | None:
-        """The best values if no variable had to be whole."""
-        return self._run(objective, [False] * len(self._whole), {})
+        Branch and bound stops at the relative optimality `gap`, or after `max_nodes` nodes.
+        """
+        options = {"mip_rel_gap": gap, "mip_max_nodes": max_nodes}
+        return self._run(objective, self._is_integer, options)
+
+    def minimize_relaxation(self, objective: LinearExpression) -> Floats | None:
+        """Solve the linear relaxation, in which no variable has to be an integer."""
+        return self._run(objective, [False] * len(self._is_integer), {})
 
     def _run(
-        self, objective: Terms, whole: list[bool], options: Mapping[str, Any]
+        self, objective: LinearExpression, is_integer: list[bool], options: Mapping[str, Any]
     ) -> Floats | None:
-        costs = np.zeros(len(self._uppers))
-        for variable, factor in objective:
-            costs[variable] += factor
-        if not np.isfinite([*costs, *self._factors]).all():
+        costs = np.zeros(len(self._variable_uppers))
+        for variable, coefficient in objective:
+            costs[variable] += coefficient
+        if not np.isfinite([*costs, *self._coefficients]).all():
             return None  # HiGHS would never return
-        milp = highspy.HighsLp()
-        milp.num_col_, milp.num_row_ = len(costs), len(self._least)
-        milp.col_cost_ = costs
-        milp.col_lower_, milp.col_upper_ = [0.0] * len(costs), self._uppers
-        milp.row_lower_, milp.row_upper_ = self._least, self._most
-        if any(whole):
-            kinds = highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger
-            milp.integrality_ = [kinds[one] for one in whole]
-        matrix = milp.a_matrix_
+        program = highspy.HighsLp()
+        program.num_col_, program.num_row_ = len(costs), len(self._row_lowers)
+        program.col_cost_ = costs
+        program.col_lower_, program.col_upper_ = [0.0] * len(costs), self._variable_uppers
+        program.row_lower_, program.row_upper_ = self._row_lowers, self._row_uppers
+        if any(is_integer):
+            types = highspy.HighsVarType
+            program.integrality_ = [
+                types.kInteger if integer else types.kContinuous for integer in is_integer
+            ]
+        matrix = program.a_matrix_
         matrix.format_ = highspy.MatrixFormat.kRowwise
-        matrix.start_, matrix.index_, matrix.value_ = self._starts, self._variables, self._factors
+        matrix.start_ = self._row_starts
+        matrix.index_ = self._columns
+        matrix.value_ = self._coefficients
 
         highs = highspy.Highs()
         for name, value in {**_OPTIONS, **options}.items():
             highs.setOptionValue(name, value)
-        highs.passModel(milp)
+        highs.passModel(program)
         highs.run()
         if highs.getInfo().primal_solution_status != highspy.kSolutionStatusFeasible:
             return None

@@ -1,7 +1,7 @@
-"""The best plan under known costs.
+"""Finding the best assignment under known costs.
 
-A small graph is solved whole. A larger one is first narrowed by linear relaxations, since the
-program's size, not its difficulty, is what takes the time.
+A small graph is solved as one MILP. For a larger one, linear relaxations first remove most of the
+variables, since the time goes with the MILP's size rather than its difficulty.
 """
 
 from collections.abc import Sequence
@@ -11,118 +11,133 @@ from typing import get_args
 
 import numpy as np
 
-from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Floats
+from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Domains, Floats
 from dlasplit.cost_model.subgraphs import SubgraphCounter
-from dlasplit.solver.formulation import Domains, Formulation, Soft
+from dlasplit.solver.formulation import Formulation, SoftLimits
 from dlasplit.solver.goal import SolverGoal
 
-_WHOLE_UP_TO = 40
-"""Groups. Beyond that, precisions are shortlisted before the devices are chosen."""
+_SHORTLIST_ABOVE = 40
+"""With more groups than this, precisions are shortlisted before the devices are chosen."""
 
-_FREE_DEVICES = 128
-"""Beyond that many groups with a choice of device, the relaxation decides most of them."""
+_MAX_FREE_DEVICES = 128
+"""With more groups than this that can go to either device, the relaxation decides most of them."""
 
 _GAP = 0.002
-_NODES = 500
+_MAX_NODES = 500
 
 
 @dataclass(frozen=True)
 class Solver:
-    layout: CostGraph
-    order: SubgraphCounter
-    ms: Floats
-    squares: Floats | None = None
-    """Each layer item's part of the drift's square."""
+    """Finds assignments for one variant, under one value for each cost term."""
 
-    def best(self, aim: SolverGoal, options: Domains, shortlist: Domains) -> Assignment | None:
-        """Devices are chosen among the shortlist, and then the precisions among all options.
+    cost_graph: CostGraph
+    counter: SubgraphCounter
+    term_ms: Floats
+    squared_drifts: Floats | None = None
+    """What each layer term adds to the square of the drift, if that is known."""
 
-        Where no plan keeps the limits, it gives one that breaks them least.
-        """
-        pairs = zip(options, shortlist, strict=True)
-        listed = [[choice for choice in few if choice in some] or some for some, few in pairs]
-        rough = self.exactly(aim, listed, narrow=True)
-        if not rough or listed == options:
+    def solve(self, goal: SolverGoal, domains: Domains, shortlist: Domains) -> Assignment | None:
+        """Choose the devices among the shortlist, and then the precisions among all the domains."""
+        shortlisted = [
+            [choice for choice in listed if choice in domain] or domain
+            for domain, listed in zip(domains, shortlist, strict=True)
+        ]
+        rough = self.solve_milp(goal, shortlisted, fix_devices=True)
+        if not rough or shortlisted == domains:
             return rough
-        return self.exactly(aim, _on_devices(options, [ON_DLA[c] for c in rough])) or rough
+        on_same_devices = _on_devices(domains, [ON_DLA[choice] for choice in rough])
+        return self.solve_milp(goal, on_same_devices) or rough
 
-    def exactly(
+    def solve_milp(
         self,
-        aim: SolverGoal,
-        options: Domains,
+        goal: SolverGoal,
+        domains: Domains,
         *,
-        narrow: bool = False,
+        fix_devices: bool = False,
         gap: float = _GAP,
-        nodes: int = _NODES,
+        max_nodes: int = _MAX_NODES,
     ) -> Assignment | None:
-        for soft in get_args(Soft):
-            formulation = self._formulate(options, aim.most_drift, soft == "all")
-            objective = formulation.add_goal(aim, soft)
-            if narrow and sum(map(_has_both, options)) > _FREE_DEVICES:
-                if (relaxed := formulation.milp.relax(objective)) is None:
+        """Return the best assignment within the domains or, if none keeps the limits, the nearest.
+
+        The limits on time give way first. `fix_devices` lets the relaxation decide most devices of
+        a large graph.
+        """
+        for soft in get_args(SoftLimits):
+            formulation = self._formulate(domains, goal.most_drift, is_soft=soft == "all")
+            milp, objective = formulation.milp, formulation.add_goal(goal, soft)
+            if fix_devices and sum(map(_has_both_devices, domains)) > _MAX_FREE_DEVICES:
+                if (relaxed := milp.minimize_relaxation(objective)) is None:
                     continue
-                _narrow(formulation, options, formulation.dla_parts(relaxed))
-            if (values := formulation.milp.minimize(objective, gap=gap, nodes=nodes)) is not None:
-                return formulation.assignment(values)
+                _fix_most_devices(formulation, domains, formulation.dla_fractions(relaxed))
+            if (solution := milp.minimize(objective, gap=gap, max_nodes=max_nodes)) is not None:
+                return formulation.assignment(solution)
         return None
 
     def drift(self, assignment: Assignment) -> float:
-        items = self.layout.layers(assignment)
-        return 0 if self.squares is None else float(np.sqrt(self.squares[items].sum()))
+        if self.squared_drifts is None:
+            return 0
+        return float(np.sqrt(self.squared_drifts[self.cost_graph.layer_terms(assignment)].sum()))
 
-    def shortlist(self, options: Domains, aim: SolverGoal) -> Domains:
-        """The choices that are best with all on the GPU, or with all that can be on the DLA.
+    def shortlist(self, goal: SolverGoal, domains: Domains) -> Domains:
+        """Return the choices that are best with all groups on the GPU, or all possible on the DLA.
 
-        The two devices share a limit on drift, so each is tried with more and with less of it.
+        The two devices share a limit on drift, so each is tried with no limit, all of it, and half.
         """
-        if len(options) <= _WHOLE_UP_TO:
-            return options
-        kept: list[set[int]] = [set() for _ in options]
-        drifts = [None, aim.most_drift, aim.most_drift / 2] if aim.most_drift else [None]
-        for on_dla, most_drift in product((False, True), drifts):
-            formulation = self._formulate(
-                _on_devices(options, [on_dla] * len(options)), most_drift, True
-            )
-            for part in {"latency", aim.minimize}:
-                values = formulation.milp.relax(formulation.objective(part))
-                assert values is not None
-                kept = [old | new for old, new in zip(kept, formulation.used(values), strict=True)]
-        return [sorted(some) for some in kept]
+        if len(domains) <= _SHORTLIST_ABOVE:
+            return domains
+        kept: list[set[int]] = [set() for _ in domains]
+        drift_limits = [None, goal.most_drift, goal.most_drift / 2] if goal.most_drift else [None]
+        for on_dla, drift_limit in product((False, True), drift_limits):
+            on_one_device = _on_devices(domains, [on_dla] * len(domains))
+            formulation = self._formulate(on_one_device, drift_limit, is_soft=True)
+            for minimize in {"latency", goal.minimize}:
+                solution = formulation.milp.minimize_relaxation(formulation.objective(minimize))
+                assert solution is not None
+                for choices, used in zip(kept, formulation.used_choices(solution), strict=True):
+                    choices.update(used)
+        return [sorted(choices) for choices in kept]
 
-    def _formulate(self, options: Domains, most_drift: float | None, softly: bool) -> Formulation:
-        formulation = Formulation(self.layout, self.order, self.ms, options)
-        if most_drift and self.squares is not None:
-            formulation.limit_drift(self.squares, most_drift, softly=softly)
+    def _formulate(
+        self, domains: Domains, drift_limit: float | None, *, is_soft: bool
+    ) -> Formulation:
+        formulation = Formulation(self.cost_graph, self.counter, self.term_ms, domains)
+        if drift_limit and self.squared_drifts is not None:
+            formulation.add_drift_limit(self.squared_drifts, drift_limit, is_soft=is_soft)
         return formulation
 
 
-def _narrow(formulation: Formulation, options: Domains, dla_parts: Floats) -> None:
-    """Free the groups near the relaxation's borders, and blocks of those that it left undecided."""
-    groups = [group for group, some in enumerate(options) if _has_both(some)]
-    parts = dla_parts[groups].round(3)
-    undecided = parts % 1 > 0
-    borders = np.flatnonzero(np.diff(parts, prepend=0, append=0)) - 0.5
-    distance = np.abs(np.arange(len(groups))[:, None] - borders).min(axis=1, initial=len(groups))
-    free = np.zeros(len(groups), bool)
-    free[np.argsort(distance, kind="stable")[: _FREE_DEVICES // 2]] = True
-    block = 1 + int(undecided.sum()) // (_FREE_DEVICES // 2)
-    for at, group in enumerate(groups):
-        if free[at]:
+def _fix_most_devices(formulation: Formulation, domains: Domains, dla_fractions: Floats) -> None:
+    """Constrain most groups' devices by a solution of the relaxation.
+
+    The groups nearest to a change of device stay free. Of the others, those that the relaxation put
+    wholly on one device stay there, and those that it left fractional move together in blocks.
+    """
+    groups = [group for group, domain in enumerate(domains) if _has_both_devices(domain)]
+    fractions = dla_fractions[groups].round(3)
+    is_fractional = fractions % 1 > 0
+    borders = np.flatnonzero(np.diff(fractions, prepend=0, append=0)) - 0.5
+    distances = np.abs(np.arange(len(groups))[:, None] - borders).min(axis=1, initial=len(groups))
+    is_free = np.zeros(len(groups), bool)
+    is_free[np.argsort(distances, kind="stable")[: _MAX_FREE_DEVICES // 2]] = True
+    block_size = 1 + int(is_fractional.sum()) // (_MAX_FREE_DEVICES // 2)
+    for index, group in enumerate(groups):
+        if is_free[index]:
             continue
-        if not undecided[at]:
-            formulation.milp.add_constraint(
-                formulation.on_dla(group), least=parts[at], most=parts[at]
-            )
-        elif at % block and undecided[at - 1]:
-            alike = [*formulation.on_dla(group), *formulation.on_dla(groups[at - 1], -1)]
-            formulation.milp.add_constraint(alike, least=0, most=0)
+        on_dla = formulation.on_dla(group)
+        if not is_fractional[index]:
+            formulation.milp.add_constraint(on_dla, lower=fractions[index], upper=fractions[index])
+        elif index % block_size and is_fractional[index - 1]:
+            less_previous = [*on_dla, *formulation.on_dla(groups[index - 1], -1)]
+            formulation.milp.add_constraint(less_previous, lower=0, upper=0)
 
 
-def _on_devices(options: Domains, on_dla: list[bool]) -> Domains:
-    """Each group's choices on the device named, or all of them if it has none there."""
-    pairs = zip(options, on_dla, strict=True)
-    return [[choice for choice in some if ON_DLA[choice] == dla] or some for some, dla in pairs]
+def _on_devices(domains: Domains, on_dla: Sequence[bool]) -> Domains:
+    """Return each group's choices on the device given for it, or all if it has none there."""
+    return [
+        [choice for choice in domain if ON_DLA[choice] == is_dla] or domain
+        for domain, is_dla in zip(domains, on_dla, strict=True)
+    ]
 
 
-def _has_both(choices: Sequence[int]) -> bool:
-    return len({ON_DLA[choice] for choice in choices}) > 1
+def _has_both_devices(domain: Sequence[int]) -> bool:
+    return len({ON_DLA[choice] for choice in domain}) > 1

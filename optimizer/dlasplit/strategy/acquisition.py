@@ -1,4 +1,8 @@
-"""Choosing the plan that is most worth a build, for the goal."""
+"""The acquisition function: expected improvement on the goal, estimated by Monte Carlo.
+
+There are too many plans to evaluate it on all. So the MILP generates a few candidates, first for
+the median costs and then by Thompson sampling, and the best of those is taken.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,109 +16,148 @@ from dlasplit.solver.goal import SolverGoal
 from dlasplit.strategy.predictor import PosteriorPrediction, Predictor
 
 
-class _Try(NamedTuple):
+class _SolveSettings(NamedTuple):
+    """The settings of one solve for a candidate. `Predictor.solve` explains the first and last."""
+
     exploration_scale: float
-    """How far the board is drawn from the median one, in standard deviations."""
 
     slack: float = 0
-    """How much the limits on time and drift are eased, as a multiple of their doubt."""
+    """How far the limits on time and drift are eased, in standard deviations of their figures."""
 
-    hopeful: bool = False
+    with_untested: bool = False
 
 
-_TRIES = (
-    _Try(0),
-    _Try(0, hopeful=True),
+_SCHEDULE = (
+    _SolveSettings(0),
+    _SolveSettings(0, with_untested=True),
     # The best plan often lies at a limit, and the model cannot tell on which side.
-    _Try(0, slack=1),
-    _Try(0, slack=-0.7),
-    _Try(0.5, slack=0.5),
-    _Try(0, slack=2),
+    _SolveSettings(0, slack=1),
+    _SolveSettings(0, slack=-0.7),
+    _SolveSettings(0.5, slack=0.5),
+    _SolveSettings(0, slack=2),
     # A part of the graph that no plan has tried may be far quicker than it seems.
-    *map(_Try, (1, 2, 1, 2)),
+    _SolveSettings(1),
+    _SolveSettings(2),
+    _SolveSettings(1),
+    _SolveSettings(2),
 )
-_PLAINLY_WORTH = 0.3
-_WORTH = 0.05
-_LONG_SHOT = 0.004
-_DRIFT_DOUBT = 0.1
+_DRIFT_RELATIVE_SD = 0.1
+
+_EARLY_EXIT_PROBABILITY = 0.3
+"""No more solves are made once a candidate has this probability of improvement."""
+
+# The stop rule: a plan is worth a build if it reaches either of these.
+_MIN_PROBABILITY_OF_IMPROVEMENT = 0.05
+_MIN_EXPECTED_IMPROVEMENT = 0.004
 
 
 class Candidate(NamedTuple):
-    forecast: PosteriorPrediction
-    gain: float
-    """The expected gain, as a fraction."""
+    """A plan that could be built next, with its acquisition values."""
 
-    chance: float
-    """That the gain is more than the noise."""
+    prediction: PosteriorPrediction
+
+    expected_improvement: float
+    """The mean relative improvement on the known plans, where a failed build counts as none."""
+
+    probability_of_improvement: float
+    """The probability of an improvement that is more than the timing noise."""
 
     @property
     def passes_threshold(self) -> bool:
-        return self.chance >= _WORTH or self.gain >= _LONG_SHOT
+        """Whether the plan is worth a build. The search stops when no candidate is."""
+        return (
+            self.probability_of_improvement >= _MIN_PROBABILITY_OF_IMPROVEMENT
+            or self.expected_improvement >= _MIN_EXPECTED_IMPROVEMENT
+        )
 
 
 def propose_best(
     predictors: Sequence[Predictor],
-    aim: SolverGoal,
+    goal: SolverGoal,
     known: Sequence[PosteriorPrediction],
     is_new: Callable[[PosteriorPrediction], bool],
 ) -> Candidate | None:
-    """Solve for the median board and then for random ones, until a plan is plainly worth its build.
+    """Return the new plan of any variant that is expected to improve most on the `known` plans.
 
-    It must beat the `known` plans: those that are built, and those that are being built.
+    The known plans are those that are built, and those that are being built.
     """
-    to_beat = np.min([scores(one, aim) for one in known], axis=0, initial=np.inf)
-    found: list[Candidate] = []
-    for forecasts in zip_longest(*(_solutions(predictor, aim) for predictor in predictors)):
-        found += [
-            _weighed(one, scores(one, aim), to_beat, predictors[0].noise)
-            for one in forecasts
-            if one and is_new(one)
-        ]
-        if any(one.chance >= _PLAINLY_WORTH for one in found):
+    incumbent = np.min([objective_samples(plan, goal) for plan in known], axis=0, initial=np.inf)
+    noise = predictors[0].noise
+    candidates: list[Candidate] = []
+    for predictions in zip_longest(*(_solutions(predictor, goal) for predictor in predictors)):
+        for prediction in predictions:
+            if prediction and is_new(prediction):
+                improvements = _improvements(objective_samples(prediction, goal), incumbent)
+                candidates.append(score_candidate(prediction, improvements, noise))
+        if any(
+            candidate.probability_of_improvement >= _EARLY_EXIT_PROBABILITY
+            for candidate in candidates
+        ):
             break
-    return worthiest(found)
+    return best_candidate(candidates)
 
 
-def worthiest(candidates: Iterable[Candidate | None]) -> Candidate | None:
-    return max(
-        filter(None, candidates), key=lambda one: (one.passes_threshold, one.gain), default=None
+def score_candidate(
+    prediction: PosteriorPrediction, improvements: Floats, noise: float
+) -> Candidate:
+    """Average a plan's improvements over the posterior samples, allowing for a failed build."""
+    success = prediction.success_probability
+    return Candidate(
+        prediction,
+        expected_improvement=success * float(improvements.mean()),
+        probability_of_improvement=success * float((improvements > noise).mean()),
     )
 
 
-def _solutions(predictor: Predictor, aim: SolverGoal) -> Iterator[PosteriorPrediction | None]:
-    has_edges = aim.most_ms or aim.most_drift
-    tries = [
-        one
-        for one in _TRIES
-        if (has_edges or one.exploration_scale or not one.slack)
-        and (predictor.grants.has_hopes or not one.hopeful)
+def best_candidate(candidates: Iterable[Candidate]) -> Candidate | None:
+    """Return the candidate with the highest expected improvement, preferring one worth a build."""
+    return max(
+        candidates,
+        key=lambda candidate: (candidate.passes_threshold, candidate.expected_improvement),
+        default=None,
+    )
+
+
+def objective_samples(prediction: PosteriorPrediction, goal: SolverGoal) -> Floats:
+    """Return the objective under each posterior sample, or infinity where a limit is broken."""
+    is_feasible = np.full(
+        len(prediction.ms["latency"]),
+        prediction.dla_share >= goal.least_share - 1e-9
+        and prediction.subgraphs <= goal.most_subgraphs,
+    )
+    for time, limit_ms in goal.most_ms.items():
+        is_feasible &= prediction.ms[time] <= limit_ms
+    is_feasible &= prediction.drift <= (goal.most_drift or np.inf)
+    return np.where(is_feasible, prediction.ms[goal.minimize], np.inf)
+
+
+def _solutions(predictor: Predictor, goal: SolverGoal) -> Iterator[PosteriorPrediction | None]:
+    """Yield a variant's solution for each step of the schedule that can differ from the first."""
+    has_uncertain_limits = goal.most_ms or goal.most_drift
+    schedule = [
+        settings
+        for settings in _SCHEDULE
+        if (has_uncertain_limits or settings.exploration_scale or not settings.slack)
+        and (predictor.fallbacks.has_untested_requests or not settings.with_untested)
     ]
-    for one in tries[: predictor.affordable_solves]:
-        most_ms = {part: ms * (1 + one.slack * predictor.noise) for part, ms in aim.most_ms.items()}
-        most_drift = aim.most_drift and aim.most_drift * (1 + one.slack * _DRIFT_DOUBT)
+    for step, settings in enumerate(schedule[: predictor.max_solves]):
         yield predictor.solve(
-            replace(aim, most_ms=most_ms, most_drift=most_drift),
-            one.exploration_scale,
-            halving=one is not tries[0] and predictor.faults.are_open,
-            hopeful=one.hopeful,
+            _with_slack(goal, settings.slack, predictor.noise),
+            settings.exploration_scale,
+            bisect_failures=step > 0 and predictor.failures.has_unexplained_failures,
+            with_untested=settings.with_untested,
         )
 
 
-def scores(forecast: PosteriorPrediction, aim: SolverGoal) -> Floats:
-    """The objective on each board, or infinity where a limit is broken."""
-    kept = np.full(
-        len(forecast.ms["latency"]),
-        forecast.share >= aim.least_share - 1e-9 and forecast.subgraphs <= aim.most_subgraphs,
+def _with_slack(goal: SolverGoal, slack: float, noise: float) -> SolverGoal:
+    limits_ms = {time: ms * (1 + slack * noise) for time, ms in goal.most_ms.items()}
+    drift_limit = goal.most_drift and goal.most_drift * (1 + slack * _DRIFT_RELATIVE_SD)
+    return replace(goal, most_ms=limits_ms, most_drift=drift_limit)
+
+
+def _improvements(objective: Floats, incumbent: Floats | float) -> Floats:
+    """Return the relative improvement under each sample. It is 1 for the only feasible plan."""
+    ratios = np.divide(
+        objective, incumbent, out=np.ones(len(objective)), where=objective < incumbent
     )
-    for part, most_ms in aim.most_ms.items():
-        kept &= forecast.ms[part] <= most_ms
-    kept &= forecast.drift <= (aim.most_drift or np.inf)
-    return np.where(kept, forecast.ms[aim.minimize], np.inf)
-
-
-def _weighed(
-    forecast: PosteriorPrediction, own: Floats, to_beat: Floats | float, noise: float
-) -> Candidate:
-    gains = 1 - np.divide(own, to_beat, out=np.ones(len(own)), where=own < to_beat)
-    built = forecast.chance_to_build
-    return Candidate(forecast, built * float(gains.mean()), built * float((gains > noise).mean()))
+    return 1 - ratios

@@ -1,4 +1,8 @@
-"""Moving an aim's limits to where the measurements say that the goal's will be kept."""
+"""Adjusting the solver's limits for what the cost model does not predict.
+
+A trial is judged by its profile, by the user's metric and by its run under load. The solver knows
+none of these, so its limits are moved to where the trials suggest that the user's will be kept.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,54 +17,68 @@ from dlasplit.study.trials import TrialView
 
 
 def with_margins(
-    aim: SolverGoal,
+    target: SolverGoal,
     goal: Goal,
     trials: Sequence[TrialView],
     built: Sequence[tuple[TrialView, PosteriorPrediction]],
 ) -> SolverGoal:
-    return _as_loaded(_as_scored(_as_profiled(aim, built), goal, trials), goal, trials)
+    """Return `target`, which is the solver's version of `goal`, with its limits adjusted."""
+    target = _with_profiler_margin(target, built)
+    target = _with_metric_margin(target, goal, trials)
+    return _with_load_margin(target, goal, trials)
 
 
-def _as_profiled(
-    aim: SolverGoal, built: Sequence[tuple[TrialView, PosteriorPrediction]]
+def _with_profiler_margin(
+    target: SolverGoal, built: Sequence[tuple[TrialView, PosteriorPrediction]]
 ) -> SolverGoal:
-    """A limit on GPU time is judged by a profile, which overstates many short rows.
+    """Scale the limit on GPU time by the model's ratio to the profile of the nearest engine.
 
-    So it is scaled by how the profile and the model differ on the engine that came nearest to it.
+    That limit is judged by a profile, which overstates many short rows.
     """
     pairs = [
-        (one.figures.gpu_ms, float(np.median(seen.ms["gpu-time"])))
-        for one, seen in built
-        if one.figures and one.figures.gpu_ms
+        (trial.figures.gpu_ms, float(np.median(prediction.ms["gpu-time"])))
+        for trial, prediction in built
+        if trial.figures and trial.figures.gpu_ms
     ]
-    if not pairs or not (limit_ms := aim.most_ms.get("gpu-time")):
-        return aim
+    if not pairs or not (limit_ms := target.most_ms.get("gpu-time")):
+        return target
     profiled_ms, modelled_ms = min(pairs, key=lambda pair: abs(pair[0] - limit_ms))
-    return replace(aim, most_ms={**aim.most_ms, "gpu-time": limit_ms * modelled_ms / profiled_ms})
+    scaled_ms = limit_ms * modelled_ms / profiled_ms
+    return replace(target, most_ms={**target.most_ms, "gpu-time": scaled_ms})
 
 
-def _as_scored(aim: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:
-    """A metric cannot be foreseen, so it becomes a drift below the least at which it has failed."""
+def _with_metric_margin(target: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:
+    """Lower the limit on drift to stand in for that on the metric, which cannot be predicted.
+
+    It goes halfway between the lowest drift at which the metric failed and the next lower one at
+    which it passed.
+    """
     passed, failed = [0.0], list[float]()
-    for figures in (one.figures for one in trials if one.figures and one.figures.drift):
-        has_failed = constraint_violations(goal, figures).get("metric_drop", 0) > 0
-        (failed if has_failed else passed).append(figures.drift or 0)
-    if not failed or not aim.most_drift:
-        return aim
+    for trial in trials:
+        if not trial.figures or not trial.figures.drift:
+            continue
+        if constraint_violations(goal, trial.figures).get("metric_drop", 0) > 0:
+            failed.append(trial.figures.drift)
+        else:
+            passed.append(trial.figures.drift)
+    if not failed or not target.most_drift:
+        return target
     safe = max(drift for drift in passed if drift < min(failed))
-    return replace(aim, most_drift=min(aim.most_drift, (safe + min(failed)) / 2))
+    return replace(target, most_drift=min(target.most_drift, (safe + min(failed)) / 2))
 
 
-def _as_loaded(aim: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:
-    """The limit on latency leaves room for what the load added to the last plan that broke it."""
+def _with_load_margin(target: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:
+    """Lower the limit on latency by what the load added to the last plan that missed it."""
     added_ms = [
-        one.under_load.latency_p99_ms - one.figures.latency_ms
-        for one in trials
-        if one.under_load and one.figures and not one.baseline and misses_deadline(one, goal)
+        trial.under_load.latency_p99_ms - trial.figures.latency_ms
+        for trial in trials
+        if trial.under_load
+        and trial.figures
+        and not trial.baseline
+        and misses_deadline(trial, goal)
     ]
     if not added_ms:
-        return aim
-    most_ms = aim.most_ms["latency"]
-    return replace(
-        aim, most_ms={**aim.most_ms, "latency": max(most_ms - added_ms[-1], most_ms / 10)}
-    )
+        return target
+    limit_ms = target.most_ms["latency"]
+    lowered_ms = max(limit_ms - added_ms[-1], limit_ms / 10)
+    return replace(target, most_ms={**target.most_ms, "latency": lowered_ms})

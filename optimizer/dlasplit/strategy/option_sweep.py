@@ -1,6 +1,7 @@
-"""Trying the build options, once the placement is settled.
+"""Trying the build options one at a time, once the placement is settled.
 
-Nothing foretells what they do, so each is tried once on the leading plan, and stays if it wins.
+The cost model cannot predict what they do. So each setting is built once on the leading plan, and
+stays if it wins.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,77 +13,91 @@ from dlasplit_spaces.plan import Plan, has_dla
 from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS
 from dlasplit_spaces.space.records import Params, SearchSpace
 
-_SIDES = (INPUTS, OUTPUTS)
+_IO_PARAMETERS = (INPUTS, OUTPUTS)
 
 
-def is_tuned(space: SearchSpace, trial: TrialView) -> bool:
+def changes_options(space: SearchSpace, trial: TrialView) -> bool:
+    """Tell whether a trial has other build options than the baselines."""
     return trial.plan.options != space.options
 
 
-def next_tuning(
+def propose_options(
     space: SearchSpace,
     goal: Goal,
     trials: Sequence[TrialView],
-    without_reformats: Callable[[], Params | None],
+    best_with_free_io: Callable[[], Params | None],
 ) -> Params | None:
-    """`without_reformats` gives the plan that would be best if the DLA's I/O cost nothing."""
-    order = ranked(trials, goal)
-    leader = order[0] if order else closest(trials, goal)
-    if not leader or any(not one.record and not is_tuned(space, one) for one in trials):
+    """Return the next untried build options, or `None` if none is left or a placement is pending.
+
+    `best_with_free_io` gives the plan that would be best if the DLA's inputs and outputs needed no
+    conversion.
+    """
+    ranking = ranked(trials, goal)
+    leader = ranking[0] if ranking else closest(trials, goal)
+    is_placement_pending = any(
+        not trial.record and not changes_options(space, trial) for trial in trials
+    )
+    if not leader or is_placement_pending:
         return None
-    for params in _moves(space, trials, leader, order, without_reformats):
+    for params in _sweep(space, trials, leader, ranking, best_with_free_io):
         plan = space.plan(params)
-        if plan.options != space.options and all(plan != one.plan for one in trials):
+        if plan.options != space.options and all(plan != trial.plan for trial in trials):
             return params
     return None
 
 
-def _moves(
+def _sweep(
     space: SearchSpace,
     trials: Sequence[TrialView],
     leader: TrialView,
-    order: Sequence[TrialView],
-    without_reformats: Callable[[], Params | None],
+    ranking: Sequence[TrialView],
+    best_with_free_io: Callable[[], Params | None],
 ) -> Iterator[Params]:
+    """Yield native I/O formats, then each untried setting, and then the winners combined."""
     assert leader.measurement
     start = space.params(leader.measurement.placement) if leader.baseline else leader.params
-    native = {side: space.switches[side][1] for side in _SIDES if side in space.switches}
-    is_first = native and not any(one.plan.options.io for one in trials)
-    if is_first and (freed := without_reformats()):
-        yield {**freed, **native}
+    native_io = {name: space.switches[name][1] for name in _IO_PARAMETERS if name in space.switches}
+    with_native_io = [trial for trial in trials if trial.plan.options.io]
+    if native_io and not with_native_io and (placement := best_with_free_io()):
+        yield {**placement, **native_io}
     if not leader.plan.options.io:
-        yield {**start, **native}
-    for switch in (name for name in (*OPTIONS, *_SIDES) if name in space.switches):
-        # Both sides go native at once, so a plain one beside a native one is yet to be seen.
-        telling = (one for one in trials if switch in OPTIONS or one.plan.options.io)
-        seen = [_effect(space, switch, one.params) for one in telling]
-        for setting in space.switches[switch]:
-            params = {**start, switch: setting}
-            if _effect(space, switch, params) not in seen and _matters(switch, space.plan(params)):
+        yield {**start, **native_io}
+    for name in (*OPTIONS, *_IO_PARAMETERS):
+        if name not in space.switches:
+            continue
+        # Inputs and outputs went native together, so a plain one beside a native one is untried.
+        relevant = trials if name in OPTIONS else with_native_io
+        tried = [_effect(space, name, trial.params) for trial in relevant]
+        for setting in space.switches[name]:
+            params = {**start, name: setting}
+            if _effect(space, name, params) not in tried and _applies(name, space.plan(params)):
                 yield params
-    yield {**start, **_winning(space, order)}
+    yield {**start, **_winning_settings(space, ranking)}
 
 
-def _effect(space: SearchSpace, switch: str, params: Params) -> object:
-    """Several settings of a side may come to the same formats."""
-    if switch in OPTIONS:
-        return params[switch]
-    names = space.graph.inputs if switch == INPUTS else space.graph.outputs
-    return [port for port in space.plan(params).options.io if port.tensor in names]
+def _effect(space: SearchSpace, name: str, params: Params) -> object:
+    """Return what an engine parameter comes to. Several I/O settings may give the same formats."""
+    if name in OPTIONS:
+        return params[name]
+    tensors = space.graph.inputs if name == INPUTS else space.graph.outputs
+    return [port for port in space.plan(params).options.io if port.tensor in tensors]
 
 
-def _matters(switch: str, plan: Plan) -> bool:
-    is_dlas = OPTIONS.get(switch) == "dla_sram_kib"
-    return not is_dlas or has_dla(plan.layers)
+def _applies(name: str, plan: Plan) -> bool:
+    """Tell whether an engine parameter can affect a plan, as the DLA's SRAM cannot without it."""
+    return OPTIONS.get(name) != "dla_sram_kib" or has_dla(plan.layers)
 
 
-def _winning(space: SearchSpace, order: Sequence[TrialView]) -> Params:
-    """Settings that several boards tried side by side, where they beat every plan without any."""
+def _winning_settings(space: SearchSpace, ranking: Sequence[TrialView]) -> Params:
+    """Return the settings of the trials that beat every plan with the baselines' options.
+
+    Several boards try settings side by side, so no single trial need have them all.
+    """
     settings: dict[str, str] = {}
-    for one in order:
-        if not is_tuned(space, one):
+    for trial in ranking:
+        if not changes_options(space, trial):
             break
-        for switch in OPTIONS.keys() & space.switches.keys():
-            if one.params[switch] != space.switches[switch][0]:
-                settings.setdefault(switch, one.params[switch])
+        for name in OPTIONS.keys() & space.switches.keys():
+            if trial.params[name] != space.switches[name][0]:
+                settings.setdefault(name, trial.params[name])
     return settings

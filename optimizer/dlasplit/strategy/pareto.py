@@ -1,4 +1,7 @@
-"""Choosing the plan that is most worth a build, for the trade-off between latency and GPU time."""
+"""The acquisition for `--front`, which fills in the Pareto front of latency and GPU time.
+
+Candidates come from the epsilon-constraint method: the least GPU time under a limit on latency.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,58 +9,84 @@ from itertools import pairwise
 
 import numpy as np
 
+from dlasplit.cost_model.graph import Floats
 from dlasplit.solver.goal import SolverGoal
-from dlasplit.strategy.acquisition import Candidate, worthiest
+from dlasplit.strategy.acquisition import Candidate, best_candidate, score_candidate
 from dlasplit.strategy.predictor import PosteriorPrediction, Predictor
 
-_GAPS = 6
-_PLAINLY_WORTH = 0.5
+_MAX_GAPS = 6
+
+_EARLY_EXIT_PROBABILITY = 0.5
+"""From the third solve on, no more are made once a candidate is this likely to improve the front."""
+
+_Point = tuple[float, float]
+"""A plan's median latency and GPU time."""
 
 
 def propose_pareto(
     predictors: Sequence[Predictor],
-    aim: SolverGoal,
+    goal: SolverGoal,
     known: Sequence[PosteriorPrediction],
     is_new: Callable[[PosteriorPrediction], bool],
 ) -> Candidate | None:
-    """Try for the least GPU time of all, and then under a latency amid each of the widest gaps."""
-    aim = replace(aim, minimize="gpu-time", most_ms={}, least_share=0)
-    aims = [aim, *(replace(aim, most_ms={"latency": ms}) for ms in _amid_gaps(known)[:_GAPS])]
-    found: list[Candidate] = []
-    for round, one in enumerate(aims[: predictors[0].affordable_solves]):
-        solved = (
-            predictor.solve(one, 0, halving=predictor.faults.are_open) for predictor in predictors
-        )
-        new = [_weighed(f, known, predictors[0].noise) for f in solved if f and is_new(f)]
-        found += new
-        if new and round > 1 and any(candidate.chance >= _PLAINLY_WORTH for candidate in found):
-            break
-    return worthiest(found)
+    """Return the new plan that is expected to improve most on the front of the `known` plans.
 
-
-def _amid_gaps(known: Sequence[PosteriorPrediction]) -> list[float]:
-    points = sorted((np.median(one.ms["latency"]), np.median(one.ms["gpu-time"])) for one in known)
-    front = points[:1]
-    for point in points:
-        if point[1] < front[-1][1]:
-            front.append(point)
-    gaps = sorted(
-        pairwise(front), key=lambda gap: (gap[1][0] - gap[0][0]) * (gap[1][1] - gap[0][1])
-    )
-    return [float(left[0] + right[0]) / 2 for left, right in gaps]
-
-
-def _weighed(
-    forecast: PosteriorPrediction, known: Sequence[PosteriorPrediction], noise: float
-) -> Candidate:
-    """Its gain is how much worse it could be in both figures before a known plan matched it."""
-    latency, gpu = forecast.ms["latency"], forecast.ms["gpu-time"]
-    fastest = np.min([one.ms["latency"] for one in known], axis=0)
-    leads = [
-        np.maximum(one.ms["latency"] / latency - 1, (one.ms["gpu-time"] - gpu) / fastest)
-        for one in known
+    It solves for the least GPU time of all, and then under a latency in each of the largest gaps.
+    Of the goal, only the limits on subgraphs and drift apply.
+    """
+    unlimited = replace(goal, minimize="gpu-time", most_ms={}, least_share=0)
+    limited = [
+        replace(unlimited, most_ms={"latency": ms}) for ms in _gap_midpoints(known)[:_MAX_GAPS]
     ]
-    gains, built = np.maximum(0, np.min(leads, axis=0)), forecast.chance_to_build
-    return Candidate(
-        forecast, built * float(gains.mean()), built * float((gains > 2 * noise).mean())
+    noise = 2 * predictors[0].noise
+    candidates: list[Candidate] = []
+    for step, subgoal in enumerate([unlimited, *limited][: predictors[0].max_solves]):
+        found_new = False
+        for predictor in predictors:
+            bisect = predictor.failures.has_unexplained_failures
+            prediction = predictor.solve(subgoal, exploration_scale=0, bisect_failures=bisect)
+            if prediction and is_new(prediction):
+                improvements = _improvements(prediction, known)
+                candidates.append(score_candidate(prediction, improvements, noise))
+                found_new = True
+        is_good_enough = any(
+            candidate.probability_of_improvement >= _EARLY_EXIT_PROBABILITY
+            for candidate in candidates
+        )
+        if found_new and step > 1 and is_good_enough:
+            break
+    return best_candidate(candidates)
+
+
+def _gap_midpoints(known: Sequence[PosteriorPrediction]) -> list[float]:
+    """Return the latency in the middle of each gap in the front, the largest gap by area first."""
+    points: list[_Point] = sorted(
+        (float(np.median(plan.ms["latency"])), float(np.median(plan.ms["gpu-time"])))
+        for plan in known
     )
+    front = points[:1]
+    for latency_ms, gpu_ms in points:
+        if gpu_ms < front[-1][1]:
+            front.append((latency_ms, gpu_ms))
+
+    def area(gap: tuple[_Point, _Point]) -> float:
+        (faster_ms, more_gpu_ms), (slower_ms, less_gpu_ms) = gap
+        return (slower_ms - faster_ms) * (more_gpu_ms - less_gpu_ms)
+
+    gaps = sorted(pairwise(front), key=area, reverse=True)
+    return [(faster_ms + slower_ms) / 2 for (faster_ms, _), (slower_ms, _) in gaps]
+
+
+def _improvements(prediction: PosteriorPrediction, known: Sequence[PosteriorPrediction]) -> Floats:
+    """Return how much worse a plan could be in both times before a known plan dominated it.
+
+    This is the epsilon indicator, under each posterior sample. Latency is relative to the plan's
+    own, and GPU time to the lowest known latency.
+    """
+    latency_ms, gpu_ms = prediction.ms["latency"], prediction.ms["gpu-time"]
+    fastest_ms = np.min([plan.ms["latency"] for plan in known], axis=0)
+    leads = [
+        np.maximum(plan.ms["latency"] / latency_ms - 1, (plan.ms["gpu-time"] - gpu_ms) / fastest_ms)
+        for plan in known
+    ]
+    return np.asarray(np.maximum(0, np.min(leads, axis=0)))

@@ -1,4 +1,4 @@
-"""From a study's trials to the next plan, or to the reason that none is worth a build."""
+"""One step of the guided search: from a study's trials to the next plan, or to a reason to stop."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,18 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlasplit.cost_model.prior import Prior
+from dlasplit.cost_model.prior import RooflinePrior
 from dlasplit.cost_model.shared_index import SharedIndex
 from dlasplit.cost_model.surrogate import Surrogate
+from dlasplit.figures import FIGURES
 from dlasplit.goal import Goal, constraint_violations
 from dlasplit.results import Ending
 from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.selection.ranking import ranked
 from dlasplit.selection.under_load import rank_under_load
 from dlasplit.solver.goal import SolverGoal, solver_goal
-from dlasplit.strategy.acquisition import Candidate, propose_best, scores
+from dlasplit.strategy.acquisition import Candidate, objective_samples, propose_best
 from dlasplit.strategy.margins import with_margins
-from dlasplit.strategy.option_sweep import is_tuned, next_tuning
+from dlasplit.strategy.option_sweep import changes_options, propose_options
 from dlasplit.strategy.pareto import propose_pareto
 from dlasplit.strategy.predictor import PosteriorPrediction, Predictor
 from dlasplit.study.trials import Prediction, TrialView
@@ -26,21 +27,32 @@ from dlasplit_spaces.space.engine_parameters import INPUTS, PLAIN
 from dlasplit_spaces.space.records import Params, SearchSpace
 from dlasplit_spaces.text import some
 
+_Acquisition = Callable[[], Candidate | None]
+
 
 class Proposal(NamedTuple):
+    """The plan to build next, and whether the search should stop instead."""
+
     params: Params
-    """One that was tried, if the solver found no other."""
+    """The plan's parameters. They may have been tried already, if the solver found no others."""
 
     prediction: Prediction | None
+    """The predicted latency, for a plan that the cost model chose."""
+
     ending: Ending | None
-    """Set if the plan is not worth its build."""
+    """The reason to stop, if the plan is not worth a build."""
 
 
 class Proposer:
+    """Chooses each plan by Bayesian optimization. It keeps no state between proposals.
+
+    With `front`, it also spends builds on the Pareto front of latency and GPU time.
+    """
+
     def __init__(self, space: SearchSpace, goal: Goal, *, front: bool) -> None:
         self._space, self._goal, self._front = space, goal, front
         self._index = SharedIndex(space)
-        self._prior = Prior(self._index)
+        self._prior = RooflinePrior(self._index)
 
     def propose(
         self,
@@ -48,128 +60,181 @@ class Proposer:
         was_tried: Callable[[Params], bool],
         rng: np.random.Generator,
     ) -> Proposal:
-        """The cost model sees only the engines that have the baselines' build options."""
-        goal = resolve_defaults(self._goal, self._space, trials)
-        if (params := _rewritten_on_gpu(self._space, goal, trials)) and not was_tried(params):
-            return Proposal(params, None, None)
-        plain = [one for one in trials if not is_tuned(self._space, one)]
-        surrogate = Surrogate(self._index, self._prior, plain, rng)
-        predictors = [Predictor(surrogate, layout) for layout in self._index.layouts]
-        aim, seekers = self._seekers(predictors, goal, plain, was_tried)
-        candidates = []
-        for seek in seekers:
-            if candidate := seek():
-                if candidate.passes_threshold:
-                    return _asking_for(candidate.forecast, predictors, None)
-                candidates.append(candidate)
-        freed = partial(_without_reformats, predictors, aim)
-        if tuning := next_tuning(self._space, goal, trials, freed):
-            return Proposal(tuning, None, None)
-        order = rank_under_load(trials, goal)
-        ending = _ending(surrogate.faults.failing_groups, candidates, has_best=bool(order))
-        if candidates:
-            # Where no plan keeps the limits, the nearest one tells the user which can be kept.
-            is_telling = not order and all(one.baseline for one in plain)
-            return _asking_for(candidates[0].forecast, predictors, None if is_telling else ending)
-        grants = predictors[0].grants
-        first = grants.request(tuple(options[0] for options in grants.options()))
-        return Proposal(order[0].params if order else first, None, ending)
+        """Fit the surrogate to the trials, and propose the first of these that there is.
 
-    def _seekers(
+        1. The variant that is rewritten for the GPU, if it has not been built.
+        2. A candidate whose acquisition values make it worth a build.
+        3. An untried setting of the build options.
+        4. To stop, with the best remaining plan for a caller that goes on regardless.
+        """
+        goal = resolve_defaults(self._goal, self._space, trials)
+        if (params := _gpu_variant_baseline(self._space, goal, trials)) and not was_tried(params):
+            return Proposal(params, None, None)
+
+        # The cost model sees only the engines that have the baselines' build options.
+        modelled = [trial for trial in trials if not changes_options(self._space, trial)]
+        surrogate = Surrogate(self._index, self._prior, modelled, rng)
+        predictors = [Predictor(surrogate, cost_graph) for cost_graph in self._index.cost_graphs]
+        target, acquisitions = self._acquisitions(predictors, goal, modelled, was_tried)
+        rejected = []
+        for acquire in acquisitions:
+            if candidate := acquire():
+                if candidate.passes_threshold:
+                    return _proposal(candidate.prediction, predictors, None)
+                rejected.append(candidate)
+
+        best_with_free_io = partial(_best_with_free_io, predictors, target)
+        if params := propose_options(self._space, goal, trials, best_with_free_io):
+            return Proposal(params, None, None)
+
+        ranking = rank_under_load(trials, goal)
+        ending = _ending(surrogate.failures.failing_groups, rejected, has_best=bool(ranking))
+        if rejected:
+            # Where no plan keeps the limits, building the nearest tells the user which can be kept.
+            build_nearest = not ranking and all(trial.baseline for trial in modelled)
+            return _proposal(rejected[0].prediction, predictors, None if build_nearest else ending)
+        fallbacks = predictors[0].fallbacks
+        any_plan = fallbacks.params_for(tuple(domain[0] for domain in fallbacks.domains()))
+        return Proposal(ranking[0].params if ranking else any_plan, None, ending)
+
+    def _acquisitions(
         self,
         predictors: Sequence[Predictor],
         goal: Goal,
         trials: Sequence[TrialView],
         was_tried: Callable[[Params], bool],
-    ) -> tuple[SolverGoal, list[Callable[[], Candidate | None]]]:
-        """The goal's own, and the front's, which goes first at every other build."""
-        own = [(one, predictors[self._space.variant_of(one.plan).number]) for one in trials]
-        built = [
-            (a, predictor.predict_measured(a))
-            for a, predictor in own
-            if a.figures and not a.broken_pins
-        ]
-        building = [
-            predictor.forecast(predictor.grants.expect(one.params))
-            for one, predictor in own
-            if not one.record and not (one.baseline and self._space.pins)
-        ]
-        known = [*(forecast for _, forecast in built), *building]
-        rivals = [
-            seen for one, seen in built if _may_win(one, goal, predictors[0].noise)
-        ] + building
-        taken = {(one.variant, one.assignment) for one in known}
+    ) -> tuple[SolverGoal, list[_Acquisition]]:
+        """Return the solver's goal, and the generators of candidates in order of priority.
 
-        def is_new(one: PosteriorPrediction) -> bool:
-            return (one.variant, one.assignment) not in taken and not was_tried(
-                _request(one, predictors)
-            )
+        With `--front`, the Pareto one leads on alternate trials.
+        """
+        built, pending = self._predict_trials(predictors, trials)
+        known = [prediction for _, prediction in built] + pending
+        noise = predictors[0].noise
+        incumbents = [
+            prediction for trial, prediction in built if _may_keep_limits(trial, goal, noise)
+        ] + pending
+        taken = {(plan.variant, plan.assignment) for plan in known}
 
-        splits = [one.figures for one in trials if one.figures and one.figures.dla_share]
-        is_profiled = not splits or any(figures.gpu_ms is not None for figures in splits)
-        aim = with_margins(
-            solver_goal(goal, self._space, is_profiled=is_profiled), goal, trials, built
-        )
-        seekers = [partial(propose_best, predictors, aim, rivals, is_new)]
-        right = [one for one in known if np.median(one.drift) <= (aim.most_drift or np.inf)]
-        if self._front and right and is_profiled:
-            front = partial(propose_pareto, predictors, aim, right, is_new)
-            is_fronts_turn = len(trials) % 2 == 0
-            seekers = [front, *seekers] if is_fronts_turn else [*seekers, front]
-        return aim, list(seekers)
+        def is_new(plan: PosteriorPrediction) -> bool:
+            if (plan.variant, plan.assignment) in taken:
+                return False
+            return not was_tried(_params_for(plan, predictors))
+
+        is_profiled = _is_profiled(trials)
+        target = solver_goal(goal, self._space, is_profiled=is_profiled)
+        target = with_margins(target, goal, trials, built)
+        for_goal = partial(propose_best, predictors, target, incumbents, is_new)
+        drift_limit = target.most_drift or np.inf
+        accurate = [plan for plan in known if np.median(plan.drift) <= drift_limit]
+        if not (self._front and accurate and is_profiled):
+            return target, [for_goal]
+        for_front = partial(propose_pareto, predictors, target, accurate, is_new)
+        if len(trials) % 2 == 0:
+            return target, [for_front, for_goal]
+        return target, [for_goal, for_front]
+
+    def _predict_trials(
+        self, predictors: Sequence[Predictor], trials: Sequence[TrialView]
+    ) -> tuple[list[tuple[TrialView, PosteriorPrediction]], list[PosteriorPrediction]]:
+        """Predict the engines that were built and keep the pins, and those still being built."""
+        built, pending = [], []
+        for trial in trials:
+            predictor = predictors[self._space.variant_of(trial.plan).number]
+            if trial.figures and not trial.broken_pins:
+                built.append((trial, predictor.predict_measured(trial)))
+            if not trial.record and not (trial.baseline and self._space.pins):
+                assignment = predictor.fallbacks.expected_assignment(trial.params)
+                pending.append(predictor.predict(assignment))
+        return built, pending
 
 
-def _rewritten_on_gpu(space: SearchSpace, goal: Goal, trials: Sequence[TrialView]) -> Params | None:
-    """The best GPU-only baseline again, as rewritten for the GPU: no prior knows its kernels."""
-    variant = next((one for one in space.rewritten if one.rewrites == GPU_REWRITES), None)
-    if not variant or any(one.plan.rewrites == GPU_REWRITES for one in trials):
+def _gpu_variant_baseline(
+    space: SearchSpace, goal: Goal, trials: Sequence[TrialView]
+) -> Params | None:
+    """Return the best GPU-only baseline for the variant that is rewritten for the GPU, if it is due.
+
+    The prior cannot predict that variant's kernels, so it is built once after those baselines.
+    """
+    variant = next((other for other in space.rewritten if other.rewrites == GPU_REWRITES), None)
+    if not variant or any(trial.plan.rewrites == GPU_REWRITES for trial in trials):
         return None
-    on_gpu = [one for one in trials if one.baseline and one.baseline.device == "gpu"]
-    if not on_gpu or not all(one.record for one in on_gpu):
+    on_gpu = [trial for trial in trials if trial.baseline and trial.baseline.device == "gpu"]
+    if not on_gpu or not all(trial.record for trial in on_gpu):
         return None
     choice = (ranked(on_gpu, Goal(max_drift=goal.max_drift)) or on_gpu)[0].baseline
     assert choice
     return variant.params(dict.fromkeys(variant.graph.named, choice))
 
 
-def _ending(failing_groups: Sequence[str], left: Sequence[Candidate], *, has_best: bool) -> Ending:
-    gain = max((one.gain for one in left), default=0)
-    message = "No plan is likely to keep the limits."
+def _is_profiled(trials: Sequence[TrialView]) -> bool:
+    """Tell whether the board gives profiles, which is assumed until an engine has used the DLA."""
+    with_dla = [trial.figures for trial in trials if trial.figures and trial.figures.dla_share]
+    return not with_dla or any(figures.gpu_ms is not None for figures in with_dla)
+
+
+def _may_keep_limits(trial: TrialView, goal: Goal, noise: float) -> bool:
+    """Tell whether an engine keeps the limits, or may yet do so when it is timed again."""
+    assert trial.figures
+    if trial.retimings:
+        return bool(rank_under_load([trial], goal))
+    return all(
+        violation <= (3 * noise if FIGURES[name].is_time else 0)
+        for name, violation in constraint_violations(goal, trial.figures).items()
+    )
+
+
+def _best_with_free_io(predictors: Sequence[Predictor], target: SolverGoal) -> Params | None:
+    """Return the plan that would be best if the DLA's inputs and outputs needed no conversion.
+
+    There is none if the space offers no native format for the inputs.
+    """
+    input_formats = predictors[0].cost_graph.space.switches.get(INPUTS, ())
+    if set(input_formats) <= {PLAIN, "linear"}:
+        return None
+    solutions = [
+        predictor.solve(
+            target,
+            exploration_scale=0,
+            bisect_failures=False,
+            free_terms=predictor.cost_graph.dla_io_terms(),
+        )
+        for predictor in predictors
+    ]
+    best = min(
+        filter(None, solutions),
+        key=lambda plan: np.median(objective_samples(plan, target)),
+        default=None,
+    )
+    return _params_for(best, predictors) if best else None
+
+
+def _ending(
+    failing_groups: Sequence[str], rejected: Sequence[Candidate], *, has_best: bool
+) -> Ending:
+    """Tell the user why the search stops, and what improvement is left to expect."""
     if has_best:
+        improvement = max((candidate.expected_improvement for candidate in rejected), default=0)
+        amount = f"about {improvement:.1%}" if improvement >= 0.001 else "under 0.1%"
         message = (
             "No plan is likely to beat the best by more than the noise: "
-            "the gain to expect from another build is "
-            f"{f'about {gain:.1%}' if gain >= 0.001 else 'under 0.1%'}."
+            f"the gain to expect from another build is {amount}."
         )
+    else:
+        message = "No plan is likely to keep the limits."
     if failing_groups:
         message += f" The failures or wrong outputs were traced to {some(failing_groups)}."
     return Ending("converged", message)
 
 
-def _without_reformats(predictors: Sequence[Predictor], aim: SolverGoal) -> Params | None:
-    if {*predictors[0].layout.space.switches.get(INPUTS, ())} <= {PLAIN, "linear"}:
-        return None
-    solved = (one.solve(aim, 0, halving=False, free=one.layout.dla_ends()) for one in predictors)
-    best = min(filter(None, solved), key=lambda one: np.median(scores(one, aim)), default=None)
-    return _request(best, predictors) if best else None
+def _params_for(plan: PosteriorPrediction, predictors: Sequence[Predictor]) -> Params:
+    return predictors[plan.variant].fallbacks.params_for(plan.assignment)
 
 
-def _may_win(trial: TrialView, goal: Goal, noise: float) -> bool:
-    """Whether it keeps the limits, or may yet when it is timed again."""
-    assert trial.figures
-    if trial.retimings:
-        return bool(rank_under_load([trial], goal))
-    over = constraint_violations(goal, trial.figures).items()
-    return all(excess <= 3 * noise * name.endswith("_ms") for name, excess in over)
-
-
-def _request(forecast: PosteriorPrediction, predictors: Sequence[Predictor]) -> Params:
-    return predictors[forecast.variant].grants.request(forecast.assignment)
-
-
-def _asking_for(
-    forecast: PosteriorPrediction, predictors: Sequence[Predictor], ending: Ending | None
+def _proposal(
+    plan: PosteriorPrediction, predictors: Sequence[Predictor], ending: Ending | None
 ) -> Proposal:
-    low, middle, high = np.quantile(forecast.ms["latency"], [0.16, 0.5, 0.84]).tolist()
-    prediction = Prediction(latency_ms=middle, doubt_ms=(high - low) / 2)
-    return Proposal(_request(forecast, predictors), prediction, ending)
+    # For a normal distribution, these quantiles are one standard deviation from the median.
+    low, median, high = np.quantile(plan.ms["latency"], [0.16, 0.5, 0.84]).tolist()
+    prediction = Prediction(latency_ms=median, doubt_ms=(high - low) / 2)
+    return Proposal(_params_for(plan, predictors), prediction, ending)

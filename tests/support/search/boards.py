@@ -1,4 +1,4 @@
-"""The simulated boards: the plain ones, and some that break the cost model's rules."""
+"""Simulated boards: one whose costs add up, and some that break the cost model's assumptions."""
 
 import math
 import random
@@ -22,7 +22,7 @@ NOISE = 0.01
 
 @dataclass(frozen=True)
 class _Fixed(Free):
-    """Work of a given time."""
+    """Work that takes a given time at any speed."""
 
     time_ms: float
 
@@ -54,6 +54,7 @@ class Plain:
         )
 
     def truth(self, plan: Plan) -> Totals:
+        """Return a plan's times without noise."""
         return Totals.of(self._engine(plan), self.costs.speeds)
 
     def _engine(self, plan: Plan) -> Engine:
@@ -63,10 +64,11 @@ class Plain:
         return replace(engine, steps=tuple(s._replace(works=(_Fixed(ms),)) for s, ms in steps))
 
     def factor(self, kind: str, *, has_macs: bool) -> float:
-        """How much longer a kind of row takes than on the plain board."""
+        """Return how much longer a kind of row takes than on the plain board."""
         return 1
 
     def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
+        """Return the steps' true times, given those on the plain board."""
         named = self.space.graph.named
         return [
             ms * self.factor(step.kind, has_macs=any(named[name].macs for name in step.nodes))
@@ -75,31 +77,36 @@ class Plain:
 
 
 class NonAdditive(Plain):
-    """A subgraph's time depends on its size and on its very layers, and the GPU wakes slowly."""
+    """A board whose costs do not add up.
+
+    A subgraph's time depends on its size and on exactly which layers it has, and the GPU is slow
+    for a few layers after each subgraph.
+    """
 
     def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
-        distorted, asleep = [], 0.0
+        distorted, gpu_slowdown = [], 0.0
         for step, ms in zip(steps, times, strict=True):
             if step.kind == "dla":
-                luck = random.Random(step.name).lognormvariate(0, 0.04)
-                distorted.append(
-                    ms * luck * (1.3 - 0.45 * math.exp(-(((len(step.nodes) - 30) / 40) ** 2)))
-                )
-                asleep = 0.6
+                random_factor = random.Random(step.name).lognormvariate(0, 0.04)
+                size_factor = 1.3 - 0.45 * math.exp(-(((len(step.nodes) - 30) / 40) ** 2))
+                distorted.append(ms * random_factor * size_factor)
+                gpu_slowdown = 0.6
             else:
-                distorted.append(ms * (1 + asleep))
-                asleep *= 0.7
+                distorted.append(ms * (1 + gpu_slowdown))
+                gpu_slowdown *= 0.7
         return distorted
 
 
 class HeavyTailed(Plain):
-    """One timing in ten, and one row in thirty, is too long: mostly by 20%, at times tenfold."""
+    """A board on which one timing in ten and one row in thirty is 20% too long, or up to tenfold."""
 
     def measure(self, plan: Plan, seed: int) -> Measurement:
         rng, plain = random.Random(f"outliers {seed}"), super().measure(plan, seed)
 
-        def disturbed(ms: float, chance: float) -> float:
-            return ms * min(10, 0.8 + 0.2 * rng.paretovariate(1)) if rng.random() < chance else ms
+        def disturbed(ms: float, probability: float) -> float:
+            return (
+                ms * min(10, 0.8 + 0.2 * rng.paretovariate(1)) if rng.random() < probability else ms
+            )
 
         return replace(
             plain,
@@ -109,21 +116,23 @@ class HeavyTailed(Plain):
 
 
 class WrongPrior(Plain):
-    """Transfers take ten times as long, and GPU layers without arithmetic a tenth."""
+    """A board whose transfers take ten times as long, and GPU layers without arithmetic a tenth."""
 
     def factor(self, kind: str, *, has_macs: bool) -> float:
-        return 10 if kind == "transfer" else 1 if has_macs or kind == "dla" else 0.1
+        if kind == "transfer":
+            return 10
+        return 1 if has_macs or kind == "dla" else 0.1
 
 
 class SlowDla(Plain):
-    """The DLA is ten times slower."""
+    """A board whose DLA is ten times slower."""
 
     def factor(self, kind: str, *, has_macs: bool) -> float:
         return 10 if kind == "dla" else 1
 
 
 class Unprofiled(Plain):
-    """It gives the latency alone."""
+    """A board that gives a latency but no profile."""
 
     def measure(self, plan: Plan, seed: int) -> Measurement:
         return replace(super().measure(plan, seed), profile=())
@@ -136,3 +145,4 @@ AWKWARD: Mapping[str, type[Plain]] = {
     "DLA 10x": SlowDla,
     "No profile": Unprofiled,
 }
+"""The boards that break an assumption of the cost model or its prior, by their names in reports."""

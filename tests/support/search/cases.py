@@ -1,4 +1,4 @@
-"""The problems that the searches are set, and how a pick is scored."""
+"""The goals that the searches are given, and the score of the plan that a search picks."""
 
 import math
 from dataclasses import dataclass
@@ -18,24 +18,29 @@ class Cost:
     over_limit: float = 0
 
     def score(self, optimum_ms: float) -> float:
-        """A pick that only noise let under the limit counts as no better than its excess."""
-        return max(self.objective_ms / optimum_ms, self.over_limit * (self.over_limit > 1))
+        """Return the objective over the optimum.
+
+        A pick that only noise let under the limit scores no better than its latency over the limit.
+        """
+        ratio = self.objective_ms / optimum_ms
+        return max(ratio, self.over_limit) if self.over_limit > 1 else ratio
 
 
 def goals(board: Plain) -> list[Goal]:
-    """The default goal, and the least GPU time under a latency limit that binds.
+    """Return the default goal, and the least GPU time under a latency limit that binds.
 
     That limit lies halfway between the GPU's own latency and that of the plan with least GPU time.
     """
-    freest = best_plan(board, Goal(minimize="gpu-time"))
+    least_gpu_time = best_plan(board, Goal(minimize="gpu-time"))
     on_gpu = board.space.automatic_plan(Choice("gpu", "int8"))
-    limit_ms = (board.truth(freest).latency_ms + board.truth(on_gpu).latency_ms) / 2
+    limit_ms = (board.truth(least_gpu_time).latency_ms + board.truth(on_gpu).latency_ms) / 2
     limit_ms = max(limit_ms, 1.05 * board.truth(on_gpu).latency_ms)
     asked = Goal(), Goal(minimize="gpu-time", max_latency_ms=limit_ms)
     return [resolve_defaults(goal, board.space) for goal in asked]
 
 
 def cost_of(board: Plain, goal: Goal, plan: Plan | None) -> Cost:
+    """Return a pick's true cost, which is infinite if there is no pick."""
     if not plan:
         return Cost()
     truth = board.truth(plan)

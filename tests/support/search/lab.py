@@ -18,7 +18,10 @@ from tests.support.search.boards import Plain
 
 
 class Lab:
-    """It begins with the baselines. Under one seed, all searches get the same timings of them."""
+    """A search in memory with a budget of builds, which begins with the baselines.
+
+    Under one seed, all searches get the same timings of the baselines.
+    """
 
     def __init__(self, board: Plain, goal: Goal, seed: int, builds: int) -> None:
         self.board, self.space, self.goal, self.seed = board, board.space, goal, seed
@@ -32,6 +35,7 @@ class Lab:
         return len(self.trials) >= self._builds
 
     def build(self, params: Params, baseline: Choice | None = None) -> TrialView:
+        """Measure a plan, and add it to the trials."""
         plan = self.space.automatic_plan(baseline) if baseline else self.space.plan(params)
         number = len(self.trials)
         measurement = self.board.measure(plan, self._seed(number, 0))
@@ -48,14 +52,14 @@ class Lab:
         return self.trials[-1]
 
     def study(self, sampler: PlanSampler) -> optuna.Study:
-        """An Optuna study that holds the baselines."""
+        """Return an Optuna study that holds the baselines."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         study = optuna.create_study(sampler=sampler)
-        for one in self.trials:
-            assert one.record
-            initial_trial = one.baseline and baseline_trial(self.space, one.baseline)
+        for view in self.trials:
+            assert view.record
+            initial_trial = view.baseline and baseline_trial(self.space, view.baseline)
             store.tell(
-                store.ask(study, self.space, initial_trial), self.space, self.goal, one.record
+                store.ask(study, self.space, initial_trial), self.space, self.goal, view.record
             )
         return study
 
@@ -66,25 +70,28 @@ class Lab:
             while not self.is_spent and not sampler.reason_to_stop(study):
                 self.finish(store.ask(study, self.space))
             retimed = self._with_finalists_timed(self.trials)
-            write_state(study, StudyState(retimings={one.number: one.retimings for one in retimed}))
+            write_state(
+                study, StudyState(retimings={view.number: view.retimings for view in retimed})
+            )
 
     def finish(self, trial: optuna.Trial) -> None:
+        """Build a trial's plan, and tell the study its outcome."""
         record = self.build(trial.params).record
         assert record
         store.tell(trial, self.space, self.goal, record)
 
     def pick(self, builds: int) -> Plan | None:
-        """The best of the first builds as a real search finds it: by timing the finalists again."""
+        """Return the best of the first builds, after timing the finalists again as a search does."""
         order = ranked(self._with_finalists_timed(self.trials[:builds]), self.goal)
         return order[0].plan if order else None
 
     def _with_finalists_timed(self, trials: list[TrialView]) -> list[TrialView]:
         trials = list(trials)
         while due := due_for_retiming(trials, self.goal):
-            for one in due:
-                seed = self._seed(one.number, len(one.retimings) + 1)
-                ms = self.board.measure(one.plan, seed).timing.median_ms
-                trials[one.number] = one.retimed((*one.retimings, ms))
+            for view in due:
+                seed = self._seed(view.number, len(view.retimings) + 1)
+                ms = self.board.measure(view.plan, seed).timing.median_ms
+                trials[view.number] = view.retimed((*view.retimings, ms))
         return trials
 
     def _seed(self, number: int, timing: int) -> int:
