@@ -22,7 +22,8 @@ def attribute_rows(
     """Divide an engine's rows and terms into the smallest sets that can be told apart.
 
     Rows that share a term are joined. A row that names no term is matched with the terms of its
-    kind that no row names or, failing that, joined to a neighbour. An unusable profile gives nothing.
+    kind that no row names or, failing that, joined to a neighbour. Without a usable profile,
+    there are no sets.
     """
     rows = measurement.profile
     if not is_usable(rows, has_dla=bool(measurement.subgraphs)):

@@ -27,7 +27,7 @@ class StructuredGaussian:
     mean: Floats
 
     coupling: Floats
-    """How far each term follows its signature: 1 in a prior, and near 0 once it is well observed."""
+    """How far each term follows its signature: 1 in a prior, and near 0 once well observed."""
 
     term_sd: Floats
     signature_of: Indices

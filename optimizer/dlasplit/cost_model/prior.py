@@ -100,7 +100,7 @@ class RooflinePrior:
         """The number of latent factors: one for each rate, and then one for each shared effect."""
 
     def linearize(self, latent: Floats) -> tuple[Floats, Floats]:
-        """Return `base` and `loadings`, so that the signatures' log times are `base + loadings @ z`.
+        """Return `base` and `loadings`: the signatures' log times are `base + loadings @ z`.
 
         That is exact for `z = latent`, and holds to first order around it.
         """
@@ -184,8 +184,8 @@ def _component_ms(signature: _Signature) -> dict[Hashable, float]:
 def _rate_effects(resource: str, mode: Hashable, component: str) -> _Effects:
     """Return the random effects on a log rate, from the whole board's down to the rate's own.
 
-    The DLA's arithmetic in FP16 has one more: it is many times slower than in INT8 on Orin, but only
-    twice as slow on Xavier.
+    The DLA's arithmetic in FP16 has one more: it is many times slower than in INT8 on Orin, but
+    only twice as slow on Xavier.
     """
     is_arithmetic = component in ("macs", "idle", "depthwise")
     is_dla_fp16 = (resource, mode) == ("dla", "fp16")

@@ -1,4 +1,4 @@
-"""The surrogate of the Bayesian optimization: the models, fitted to the trials, and their samples."""
+"""The surrogate of the Bayesian optimization: the fitted models and their posterior samples."""
 
 import math
 from collections.abc import Sequence

@@ -17,7 +17,7 @@ from dlasplit.strategy.predictor import PosteriorPrediction, Predictor
 _MAX_GAPS = 6
 
 _EARLY_EXIT_PROBABILITY = 0.5
-"""From the third solve on, no more are made once a candidate is this likely to improve the front."""
+"""After three solves, no more are made once a candidate is this likely to improve the front."""
 
 _Point = tuple[float, float]
 """A plan's median latency and GPU time."""

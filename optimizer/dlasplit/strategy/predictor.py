@@ -1,4 +1,4 @@
-"""Using the surrogate for one variant: predicting a plan's figures, and solving for the best plan."""
+"""The surrogate applied to one variant: predicting a plan, and solving for the best one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

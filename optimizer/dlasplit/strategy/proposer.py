@@ -152,7 +152,7 @@ class Proposer:
 def _gpu_variant_baseline(
     space: SearchSpace, goal: Goal, trials: Sequence[TrialView]
 ) -> Params | None:
-    """Return the best GPU-only baseline for the variant that is rewritten for the GPU, if it is due.
+    """Return the best GPU-only baseline for the variant rewritten for the GPU, if it is due.
 
     The prior cannot predict that variant's kernels, so it is built once after those baselines.
     """

@@ -98,7 +98,7 @@ class NonAdditive(Plain):
 
 
 class HeavyTailed(Plain):
-    """A board on which one timing in ten and one row in thirty is 20% too long, or up to tenfold."""
+    """A board where one timing in ten and one row in thirty is too long, at times tenfold."""
 
     def measure(self, plan: Plan, seed: int) -> Measurement:
         rng, plain = random.Random(f"outliers {seed}"), super().measure(plan, seed)

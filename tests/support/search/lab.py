@@ -81,7 +81,7 @@ class Lab:
         store.tell(trial, self.space, self.goal, record)
 
     def pick(self, builds: int) -> Plan | None:
-        """Return the best of the first builds, after timing the finalists again as a search does."""
+        """Return the best of the first builds, with the finalists timed again as in a search."""
         order = ranked(self._with_finalists_timed(self.trials[:builds]), self.goal)
         return order[0].plan if order else None
 
