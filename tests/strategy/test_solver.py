@@ -44,7 +44,7 @@ def keeps(solver, assignment, goal):
         solver.cost_graph.dla_share(assignment) >= goal.least_share - 1e-9
         and solver.counter.count(assignment) <= goal.most_subgraphs
         and all(
-            total_ms(solver, assignment, time) <= ms + 1e-6 for time, ms in goal.most_ms.terms()
+            total_ms(solver, assignment, time) <= ms + 1e-6 for time, ms in goal.most_ms.items()
         )
     )
 
