@@ -1,4 +1,4 @@
-"""All that a board of your own needs: the protocol, and the records that cross it."""
+"""The public names that a board of your own needs: the protocol and its records."""
 
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
 from dlasplit_spaces.plan import BuildOptions, Choice, Offers, Plan, Port

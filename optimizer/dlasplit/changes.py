@@ -1,4 +1,4 @@
-"""In words, what preparation and a plan change beside the placement of layers."""
+"""Describing in words what preparation and a plan change, beside the placement of layers."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -23,16 +23,16 @@ def by_operator(nodes: Iterable[ChangedNode]) -> str:
 
 
 def changes_in(rewrites: tuple[str, ...], options: BuildOptions, usual: BuildOptions) -> list[str]:
-    ports = [f"{port.tensor} as {port}" for port in options.io]
-    level, kib = options.optimization_level, options.dla_sram_kib
-    told = {
-        f"rewritten by {', '.join(rewrites)}": rewrites,
-        ", ".join(ports)
-        if len(ports) <= 3
-        else f"{some([p.tensor for p in options.io])} packed": ports,
-        f"optimization level {level}": level != usual.optimization_level,
-        f"{kib} KiB of DLA SRAM": kib != usual.dla_sram_kib,
-        "sparse weights": options.sparse_weights > usual.sparse_weights,
-        "dense weights": options.sparse_weights < usual.sparse_weights,
-    }
-    return [words for words, holds in told.items() if holds]
+    """List a plan's rewrites, and the build options in which it differs from the usual ones."""
+    changes = [f"rewritten by {', '.join(rewrites)}"] if rewrites else []
+    if len(options.io) > 3:
+        changes.append(f"{some([port.tensor for port in options.io])} packed")
+    elif options.io:
+        changes.append(", ".join(f"{port.tensor} as {port}" for port in options.io))
+    if options.optimization_level != usual.optimization_level:
+        changes.append(f"optimization level {options.optimization_level}")
+    if options.dla_sram_kib != usual.dla_sram_kib:
+        changes.append(f"{options.dla_sram_kib} KiB of DLA SRAM")
+    if options.sparse_weights != usual.sparse_weights:
+        changes.append("sparse weights" if options.sparse_weights else "dense weights")
+    return changes

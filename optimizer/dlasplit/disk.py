@@ -12,7 +12,7 @@ AnyPath = str | os.PathLike[str]
 
 
 def write_whole(path: Path, text: str) -> None:
-    """Leave either the old file or the new one, whenever the power fails."""
+    """Replace a file so that a power cut leaves either the old contents or the new."""
     draft = path.with_name(f"{path.name}.part")
     draft.write_text(text, encoding="utf-8")
     flush(draft)
@@ -31,12 +31,13 @@ def flush(*paths: Path) -> None:
 
 
 def is_full(error: BaseException) -> bool:
+    """Tell whether an error means that a disk or a quota is full."""
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
 def disk_errors(folder: Path, then: Callable[[], str]) -> Iterator[None]:
-    """Word the file system's errors for a user, who is told what to do after the repair."""
+    """Turn an `OSError` into a message for the user. `then` says what to do after the repair."""
     try:
         yield
     except OSError as error:

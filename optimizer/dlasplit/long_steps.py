@@ -44,7 +44,7 @@ def long_steps_reported(name: str) -> Iterator[None]:
 
 
 class _Reporter(logging.Handler):
-    """Follows the log to know what is being done, and when the user last heard of it."""
+    """Follows the log to know what is being done and when the user last heard of it."""
 
     def __init__(self, outermost: Step) -> None:
         super().__init__()
@@ -65,7 +65,7 @@ class _Reporter(logging.Handler):
             self._outermost.name, self._outermost.began = name, time.monotonic()
 
     def run(self) -> None:
-        """The lines of one step grow further apart, so that a long build does not fill the log."""
+        """Log the current step after each silence. The lines of a long step grow further apart."""
         while not self.stopped.wait(SHORTEST_SILENCE_S / 20):
             current = current_step() or self._outermost
             # A step with a count has more news than the time alone, and so speaks more often.

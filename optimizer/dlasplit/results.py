@@ -1,4 +1,4 @@
-"""What a study has found. `--json` prints these records under the same names."""
+"""The public records of what a study has found. `--json` prints them under the same names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -42,46 +42,53 @@ class Result:
     """How often the engine was timed. The latency is the median of those timings."""
 
     timing_only: bool
-    """It was built with placeholder INT8 ranges, so its outputs are wrong."""
+    """Whether it was built with placeholder INT8 ranges, so its outputs are wrong."""
 
     inferred: bool
-    """TensorRT did not tell the device or precision of some node, so it was worked out."""
+    """Whether the device or precision of some node was inferred, since TensorRT did not tell it."""
 
     broken_pins: tuple[str, ...]
     """The nodes that run against a rule of the space file. With any, it is never the best."""
 
     rewrites: tuple[str, ...] = ()
-    """Those that the model underwent. `layers` are then the rewritten model's."""
+    """The rewrites that were applied to the model. `layers` are those of the rewritten model."""
 
     options: BuildOptions = field(default_factory=BuildOptions)
 
     pack_ms: float | None = None
     unpack_ms: float | None = None
-    """The host's time to make the engine's `options.io` of FP32 arrays, and back, in NumPy."""
+    """The time that NumPy takes to convert FP32 arrays to the formats of `options.io`, and back."""
 
     under_load: UnderLoad | None = None
-    """For the finalists and baselines of a search with `beside` or `fps`."""
+    """This is measured for the finalists and baselines of a search with `beside` or `fps`."""
 
     layers: tuple[Layer, ...]
 
 
 def has_unchecked_int8(result: Result) -> bool:
-    """A timing-only engine does not count: it is known to be wrong."""
+    """Tell whether an engine has INT8 layers whose accuracy is unknown.
+
+    A timing-only engine does not count, since its outputs are known to be wrong.
+    """
     has_int8 = any(layer.precision == "int8" for layer in result.layers)
     return has_int8 and result.drift is None and not result.timing_only
 
 
 @dataclass(frozen=True, kw_only=True)
 class Counts:
+    """The number of a study's trials in each state."""
+
     complete: int
     failed: int
     running: int
     interrupted: int
-    """Unfinished when their driver stopped. `resume` builds them again."""
+    """The trials that were unfinished when the search stopped. `resume` builds them again."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FailedTrial:
+    """A trial whose engine could not be built or run, and the reason."""
+
     trial: int
     kind: FailureKind
     message: str
@@ -93,11 +100,11 @@ class Trade:
 
     baseline: str
     slowdown: float
-    """Its latency over the baseline's."""
+    """The best plan's latency divided by the baseline's."""
 
     gpu_freed_ms: float | None
     stay_on_gpu: bool
-    """It frees under a tenth of the GPU time, or pays over 5 ms of latency for each ms freed."""
+    """Whether the split frees under a tenth of the GPU time, or costs over 5 ms per ms freed."""
 
 
 @dataclass(frozen=True)
@@ -110,11 +117,13 @@ class Ending:
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
+    """What a study has found so far: its best plan, its baselines and its failures."""
+
     simulated: bool
     board: Identity
 
     goal: Goal
-    """With the default DLA share filled in."""
+    """The goal, with the default DLA share filled in."""
 
     trials: Counts
     best: Result | None
@@ -130,7 +139,7 @@ class Summary:
     failures: tuple[FailedTrial, ...]
 
     ended: Ending | None
-    """`None` while the search runs, and after it was interrupted."""
+    """This is `None` while the search runs, and after it was interrupted."""
 
     waiting: str | None = None
     """What a search that has not ended waits for, if anything."""

@@ -1,4 +1,4 @@
-"""JSON that any parser reads. The standard has no NaN or Infinity, which Python would write."""
+"""Writing JSON that any parser reads. Python would write NaN and Infinity, which JSON lacks."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""The user's own measure of accuracy, and the one that is built in."""
+"""The accuracy metric of `--metric`: a function of the user's own, or the built-in `top1`."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,11 +10,11 @@ from dlasplit_spaces.samples.records import Arrays
 from dlasplit_workers.specs import import_named
 
 Metric = Callable[[Arrays, Arrays, Sequence[str]], float]
-"""Scores outputs, given FP32's and the samples' names. Higher is better."""
+"""A metric takes the outputs, those in FP32 and the samples' names. Higher is better."""
 
 
 def top1(outputs: Arrays, expected: Arrays, names: Sequence[str]) -> float:
-    """How often the first output's largest class is FP32's. Classes lie in dimension 1."""
+    """Return how often the first output picks the same class as in FP32, along dimension 1."""
     name = next(iter(expected))
     if expected[name].ndim < 2 or expected[name].shape[1] < 2:
         raise InputError(
@@ -24,6 +24,7 @@ def top1(outputs: Arrays, expected: Arrays, names: Sequence[str]) -> float:
 
 
 def score(metric: str, outputs: Arrays, expected: Arrays, names: Sequence[str]) -> float:
+    """Call the metric of this name, and turn its faults into messages for the user."""
     function: Metric = top1 if metric == "top1" else import_named(metric, "metric")
     try:
         value = float(function(outputs, expected, names))

@@ -1,7 +1,7 @@
 """Counting how often a board was lost on each job, so that no plan blocks a study for good.
 
 A board can take the driver down with it. So while a job runs on the driver's own machine, an empty
-file in the study says so, and the next driver counts each such file that it finds.
+marker file in the study says so, and the next driver counts each such file that it finds.
 """
 
 import os
@@ -27,7 +27,10 @@ _REQUESTS_TO_END = (signal.SIGTERM, signal.SIGHUP)
 
 
 class BoardLosses:
-    """The losses of each job, by its key. Only `marked` may be called from a board's thread."""
+    """The number of boards lost on each job, by the key of its task.
+
+    Only `marked` may be called from a board's thread.
+    """
 
     def __init__(self, folder: Path, keeper: StateKeeper) -> None:
         self._folder, self._keeper = folder, keeper
@@ -48,7 +51,7 @@ class BoardLosses:
 
     @contextmanager
     def counting(self) -> Iterator[None]:
-        """Count the jobs that the last driver died on, and leave no mark if this one is stopped."""
+        """Count the jobs that the last driver died on, and leave no marker if this one is stopped."""
         for key in self._remove_marks():
             self.add(key)
         unhandled = [n for n in _REQUESTS_TO_END if signal.getsignal(n) == signal.SIG_DFL]
@@ -64,7 +67,7 @@ class BoardLosses:
 
     @contextmanager
     def marked(self, key: str) -> Iterator[None]:
-        """Leave word on the disk that this job runs, for as long as the block does."""
+        """Keep a marker file for this job for as long as the block runs."""
         mark = self._folder / f"{_MARK}{key}"
         with self._lock:
             if not self._is_ending:
@@ -90,23 +93,26 @@ class BoardLosses:
             self._remove_marks()
 
     def _end_by_signal(self, number: int, _frame: object) -> None:
-        """A shutdown or a closed terminal is no plan's doing. The signal still ends the process."""
+        """Remove the markers, since no plan causes a shutdown, and let the signal end the process."""
         if os.getpid() == self._pid:  # a process that a board forks inherits this handler
             self._end()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
 
-def may_be_plans_doing(error: BaseException) -> bool:
-    """Whether a job can have caused this error, which a stop, a full disk or an outage is not."""
+def plan_may_have_caused(error: BaseException) -> bool:
+    """Tell whether a job can have caused an error.
+
+    It cannot have caused a stop, a full disk or an outage.
+    """
     is_outage = isinstance(error, Outage) and not isinstance(error, BoardGone)
     return not (isinstance(error, KeyboardInterrupt) or is_full(error) or is_outage)
 
 
-def build_control(board: Board, job: Job, references: Sequence[Reference]) -> None:
-    """Have the board build a harmless plan, which raises if it is lost on any plan at all.
+def build_control_plan(board: Board, job: Job, references: Sequence[Reference]) -> None:
+    """Have a board build a harmless plan. This raises if the board is lost on any plan at all.
 
-    That plan is one that has been built before or, failing any, the whole model on the GPU.
+    The plan is one that has been built before or, failing any, the whole model on the GPU.
     """
     others = [reference for reference in references if reference.plan != job.plan]
     if known := min(others, key=lambda reference: reference.uses_dla, default=None):
@@ -120,6 +126,7 @@ def build_control(board: Board, job: Job, references: Sequence[Reference]) -> No
 
 
 def failure_by_losses(last_cause: str) -> Failure:
+    """Return the failure of a plan that is set aside for the boards that it has cost."""
     return Failure(
         "crashed",
         f"A board was lost {MOST_LOSSES} times on this plan, though it could build another, "

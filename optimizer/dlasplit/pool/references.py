@@ -1,4 +1,4 @@
-"""Plans whose latency a study knows, by which a board is compared with its earlier self."""
+"""Reference engines: plans of known latency, which show whether a board's speed has changed."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -33,12 +33,12 @@ class Reference:
     engine_sha256: str | None
 
     def rebuild(self, job: Job) -> Job:
-        """A job that builds it again, in a folder within that of `job`."""
+        """Return a job that builds the reference again, in a folder within that of `job`."""
         folder = job.folder / self.engine.parent.name
         return Job(workload=self.workload, plan=self.plan, folder=folder, seed=job.seed)
 
     def time_on(self, board: Board, job: Job, repeat: int) -> Outcome:
-        """Time it in passing, on a board that has `job`. Without its engine, it is built again."""
+        """Time the reference on a board that is running `job`. A missing engine is built again."""
         is_intact = self.engine.is_file() and sha256(self.engine) == self.engine_sha256
         engine = self.engine if is_intact else None
         own = replace(self.rebuild(job), seed=job.seed + repeat, engine=engine)
@@ -48,7 +48,7 @@ class Reference:
 def references_among(
     trials: Sequence[TrialView], folder: StudyFolder, workload_of: Callable[[Plan], Workload]
 ) -> list[Reference]:
-    """A few plans that use the DLA, and then a few that do not, since each device has its clock.
+    """Pick a few trials that use the DLA and a few that do not, since each device has its clock.
 
     Baselines are preferred, because their engines are never deleted to save space.
     """

@@ -1,4 +1,9 @@
-"""Keeping the boards busy from one thread, and blaming no plan for a board's fault."""
+"""The scheduler, which keeps the boards busy and decides what happens when one fails or is lost.
+
+Each board works in a thread of its own, but all decisions are made in the caller's thread. The rule
+is that no plan is blamed for a board's fault: when a board is lost, its job goes to another
+(`Scheduler._handle_lost_board`).
+"""
 
 import logging
 import queue
@@ -15,14 +20,13 @@ from dlasplit.disk import is_full
 from dlasplit.pool.losses import (
     MOST_LOSSES,
     BoardLosses,
-    build_control,
+    build_control_plan,
     failure_by_losses,
-    may_be_plans_doing,
+    plan_may_have_caused,
 )
-from dlasplit.pool.pool import TICK_S, BoardPool
+from dlasplit.pool.pool import POLL_S, BoardPool
 from dlasplit.pool.throttle import ThrottleGuard
 from dlasplit.pool.validation import describe_error, validate_outcome
-from dlasplit.study.status import BoardStatus
 from dlasplit_spaces.errors import RunError
 from dlasplit_workers.board import Board, Failure, Job, Outcome
 from dlasplit_workers.guarded import Hang
@@ -33,56 +37,70 @@ _log = logging.getLogger(__name__)
 
 _BOARDS_PER_PLAN_AHEAD = 4
 _SHORT_BUILD_S = 60
-"""Beside a longer one, a proposal's second matters less than the results that it would not see."""
+"""Plans are proposed ahead only while builds are shorter than this.
+
+With longer builds it is better to wait, so that each proposal sees the newest results.
+"""
 
 _DRIVER_DIED = "The search itself was killed, or its machine went down."
 
 
 class JobResult(NamedTuple):
+    """The outcome of a job, with the board that ran it and the time that it took."""
+
     board: str
     outcome: Outcome
     seconds: float
 
     is_set_aside: bool = False
-    """The outcome is no board's answer, but a failure for the boards that were lost on the job."""
+    """Whether the job was given up because too many boards were lost on it."""
 
 
 @dataclass(eq=False)
 class Task:
+    """A job in the scheduler's queue, and the function that receives its result."""
+
     job: Job
     finish: Callable[[JobResult], None]
 
     key: str
-    """Names the job in this run and in later ones."""
+    """A name for the job that stays the same when the study is resumed."""
 
     is_on_board: bool = False
-    """The board is at the job itself, and not at a check before or after it."""
+    """Whether the board is running the job itself, and not a check before or after it."""
 
     lost_boards: dict[str, Board] = field(default_factory=dict)
 
     failed_on: str | None = None
-    """The board whose word on this plan waits for a second opinion."""
+    """The board that reported a failure which another board has yet to confirm."""
+
+
+class _Reply(NamedTuple):
+    """What a board's thread sends back: the job's result, or the error that ended the thread."""
+
+    task: Task
+    board: str
+    result: JobResult | BaseException
 
 
 class Scheduler:
-    """Hands tasks to boards, each of which works in a thread, and decides on their replies."""
+    """Gives tasks to the boards of a pool as they become free, and acts on their replies."""
 
     def __init__(self, pool: BoardPool, losses: BoardLosses) -> None:
         self._pool, self._losses = pool, losses
         self._on_last_try: Task | None = None
         self._boards: dict[str, Board] = pool.take_new_boards()
         self._idle = deque(self._boards)
-        self._proven: set[str] = set()
         self._waiting: deque[Task] = deque()
-        self._replies: queue.SimpleQueue[tuple[Task, str, JobResult | BaseException]]
-        self._replies = queue.SimpleQueue()
-        self._build_s = 0.0
-        self.watch = ThrottleGuard()
+        self._replies: queue.SimpleQueue[_Reply] = queue.SimpleQueue()
+        self._last_build_s = 0.0
+        self.guard = ThrottleGuard()
         self.no_board_s = 0.0
-        """How long it has had no board."""
+        """How long the scheduler has waited without any board."""
 
     @property
     def size(self) -> int:
+        """The number of boards that the scheduler has now."""
         return len(self._boards)
 
     def run_all(
@@ -94,42 +112,41 @@ class Scheduler:
                 self._waiting.append(task)
             else:
                 task.job.folder.mkdir(parents=True, exist_ok=True)
-                self._finish(
-                    task, JobResult("", failure_by_losses(_DRIVER_DIED), 0, is_set_aside=True)
-                )
+                failure = failure_by_losses(_DRIVER_DIED)
+                self._finish(task, JobResult("", failure, 0, is_set_aside=True))
         while True:
             with between_timings():
                 self._refill(more)
             if self._boards and len(self._idle) == self.size and not self._waiting:
                 return
-            replies = self._wait()
+            replies = self._wait_for_replies()
             with between_timings():
-                finished = [
-                    (task, done)
-                    for task, name, reply in replies
-                    if (done := self._take(task, name, reply))
-                ]
-                self._hand_out()
-                for task, done in finished:
-                    self._build_s = done.seconds
-                    self._finish(task, done)
+                results = [(reply.task, self._handle_reply(reply)) for reply in replies]
+                self._dispatch()
+                for task, result in results:
+                    if result:
+                        self._last_build_s = result.seconds
+                        self._finish(task, result)
 
-    def _finish(self, task: Task, done: JobResult) -> None:
+    def _finish(self, task: Task, result: JobResult) -> None:
         self._losses.clear(task.key)
-        task.finish(done)
+        task.finish(result)
 
     def _refill(self, more: Callable[[], Task | None]) -> None:
-        """Where many boards have short builds, a few plans are made before any board asks."""
-        ahead = self.size // _BOARDS_PER_PLAN_AHEAD if self._build_s < _SHORT_BUILD_S else 0
-        self._hand_out()
+        """Get a task for each idle board and, if many boards have short builds, a few ahead."""
+        ahead = self.size // _BOARDS_PER_PLAN_AHEAD if self._last_build_s < _SHORT_BUILD_S else 0
+        self._dispatch()
         while self._idle or (len(self._waiting) < ahead and self._replies.empty()):
             if not (task := more()):
                 return
             self._waiting.append(task)
-            self._hand_out()
+            self._dispatch()
 
-    def _hand_out(self) -> None:
-        """Last tries run one at a time, so that a plan that fells a machine fails no other."""
+    def _dispatch(self) -> None:
+        """Start waiting tasks on idle boards.
+
+        Last tries run one at a time, so that a plan that crashes a machine fails no other plan.
+        """
         for task in list(self._waiting):
             if self._on_last_try and self._is_last_try(task):
                 continue
@@ -148,23 +165,24 @@ class Scheduler:
             self._on_last_try = task
         shutil.rmtree(task.job.folder, ignore_errors=True)
         task.job.folder.mkdir(parents=True)
-        # Daemons, so that Ctrl-C need not wait for a board that cannot be cut short.
-        threading.Thread(target=self._work, args=(name, task), daemon=True).start()
+        # The thread is a daemon, so that Ctrl-C need not wait for a board that cannot be stopped.
+        threading.Thread(target=self._run_on_board, args=(name, task), daemon=True).start()
 
-    def _work(self, name: str, task: Task) -> None:
+    def _run_on_board(self, name: str, task: Task) -> None:
+        """Run a task with the checks before and after it. This is the body of a board's thread."""
         board, job = self._boards[name], task.job
         try:
-            self.watch.admit(name, board, job)
+            self.guard.admit(name, board, job)
             if task is self._on_last_try:
                 _log.info(
                     "Two boards were lost on one plan. %s builds another before the last try.", name
                 )
-                build_control(board, job, self.watch.speed.references)
+                build_control_plan(board, job, self.guard.speed.references)
             began = time.monotonic()
-            outcome = self.watch.confirmed(name, board, job, self._measure(name, board, task))
-            self._replies.put((task, name, JobResult(name, outcome, time.monotonic() - began)))
+            outcome = self.guard.confirmed(name, board, job, self._measure(name, board, task))
+            self._replies.put(_Reply(task, name, JobResult(name, outcome, time.monotonic() - began)))
         except BaseException as error:
-            self._replies.put((task, name, error))
+            self._replies.put(_Reply(task, name, error))
 
     def _measure(self, name: str, board: Board, task: Task) -> Outcome:
         try:
@@ -173,20 +191,21 @@ class Scheduler:
                 outcome = validate_outcome(board.measure(task.job), task.job)
         except Hang as hang:
             # The plan is at fault only if the board can still run what it ran before.
-            self.watch.forget(name)
-            self.watch.admit(name, board, task.job)
+            self.guard.forget(name)
+            self.guard.admit(name, board, task.job)
             outcome = hang.as_failure()
         task.is_on_board = False
         return outcome
 
-    def _wait(self) -> list[tuple[Task, str, JobResult | BaseException]]:
-        """All replies, once there is one. There are none if a board joins first."""
+    def _wait_for_replies(self) -> list[_Reply]:
+        """Wait for a reply and return all that have come. Return none if a board joins first."""
         while not (joined := self._pool.take_new_boards()):
-            self._pool.note_alone(not self._boards)
+            self._pool.report_waiting(not self._boards)
             try:
-                first = self._replies.get(timeout=TICK_S)
+                first = self._replies.get(timeout=POLL_S)
             except queue.Empty:
-                self.no_board_s += TICK_S * (not self._boards)
+                if not self._boards:
+                    self.no_board_s += POLL_S
                 continue
             return [first, *(self._replies.get() for _ in range(self._replies.qsize()))]
         _log.info("Joined by %s.", ", ".join(joined))
@@ -194,65 +213,59 @@ class Scheduler:
         self._idle.extend(joined)
         return []
 
-    def _take(self, task: Task, name: str, reply: JobResult | BaseException) -> JobResult | None:
-        """The reply, if it settles its task."""
+    def _handle_reply(self, reply: _Reply) -> JobResult | None:
+        """Return the task's final result, or `None` if the task has gone back into the queue."""
+        task, name, result = reply
         if task is self._on_last_try:
             self._on_last_try = None
-        if not isinstance(reply, JobResult):
-            return self._take_error(task, name, reply)
+        if not isinstance(result, JobResult):
+            return self._handle_lost_board(task, name, result)
         self._idle.append(name)
-        if not isinstance(reply.outcome, Failure):
-            self._proven.add(name)
-            self._pool.clear(name)
-            note = BoardStatus(state="working", temperature_c=reply.outcome.temperature_c)
-            self._pool.live.note_board(name, note)
-        elif self._doubts(task, name, reply.outcome):
-            _log.warning("On %s: %s The plan is tried once more.", name, reply.outcome.message)
+        outcome = result.outcome
+        if not isinstance(outcome, Failure):
+            self._pool.record_success(name, outcome.temperature_c)
+        elif not task.failed_on and self._pool.doubts(name, outcome):
+            _log.warning("On %s: %s The plan is tried once more.", name, outcome.message)
             task.failed_on = name
             self._waiting.appendleft(task)
-            self._proven.discard(name)
             if self._pool.record_failure(name) and self.size > 1:
                 self._idle.remove(name)
-                self._lose(name, reply.outcome.message)
+                self._remove_board(name, outcome.message)
             return None
-        elif task.failed_on:
-            self._pool.clear(task.failed_on)
-        return reply
+        elif task.failed_on:  # a second board agrees, so the first was not at fault
+            self._pool.clear_failures(task.failed_on)
+        return result
 
-    def _take_error(self, task: Task, name: str, error: BaseException) -> JobResult | None:
-        """The board is lost, and the task waits for another unless it has cost too many."""
-        if task.is_on_board and may_be_plans_doing(error):
+    def _handle_lost_board(self, task: Task, name: str, error: BaseException) -> JobResult | None:
+        """Remove a board that raised, and queue its task again unless that has cost too many."""
+        if task.is_on_board and plan_may_have_caused(error):
             self._losses.add(task.key)
             task.lost_boards[name] = self._boards[name]
         if is_full(error) or not isinstance(error, Exception):
             raise error
+        why = describe_error(error)
         if self._losses[task.key] < MOST_LOSSES:
             self._pool.record_failure(name)
-            self._lose(name, describe_error(error))
+            self._remove_board(name, why)
             self._waiting.appendleft(task)
             return None
         for lost in task.lost_boards:
-            self._pool.clear(lost)
+            self._pool.clear_failures(lost)
         if self._pool.is_elastic:
-            self._lose(name, describe_error(error), is_plan_kept=False)
+            self._remove_board(name, why, is_plan_kept=False)
         else:  # no board would come back by itself, so those that this plan cost are tried again
             self._boards |= task.lost_boards
             self._idle.extend(task.lost_boards)
             for lost in task.lost_boards:
-                self.watch.forget(lost)
-        return JobResult(name, failure_by_losses(describe_error(error)), 0, is_set_aside=True)
+                self.guard.forget(lost)
+        return JobResult(name, failure_by_losses(why), 0, is_set_aside=True)
 
-    def _doubts(self, task: Task, name: str, failure: Failure) -> bool:
-        """In a cluster, only a builder's plain refusal on a board that just worked is believed."""
-        is_believed = failure.kind == "build-failed" and name in self._proven
-        return self._pool.is_elastic and not task.failed_on and not is_believed
-
-    def _lose(self, name: str, why: str, is_plan_kept: bool = True) -> None:
+    def _remove_board(self, name: str, why: str, is_plan_kept: bool = True) -> None:
+        """Give a board back to the pool. Raise `RunError` if it was the last and none can join."""
         del self._boards[name]
-        self.watch.forget(name)
-        self._proven.discard(name)
+        self.guard.forget(name)
         message = f"Lost the board {name}. {why}"
         if not self._boards and not self._pool.is_elastic:
-            raise RunError(f"{message} Once it is mended, `dlasplit resume` goes on.")
+            raise RunError(f"{message} Fix the board, then run `dlasplit resume DIR`.")
         _log.warning("%s", f"{message} Its plan goes to another." if is_plan_kept else message)
-        self._pool.drop(name, why)
+        self._pool.release(name, why)

@@ -24,7 +24,7 @@ _MOST_NOISE = 0.08
 
 @dataclass(frozen=True)
 class SpeedChange:
-    """A board's speed differs from what it was. `ratio` is a latency now over the earlier one."""
+    """A change in a board's speed. `ratio` is a latency now, divided by the earlier one."""
 
     ratio: float
 
@@ -76,61 +76,61 @@ class SpeedCheck:
         self.corrections: dict[int, tuple[float, ...]] = {}
         """New timings for the study to add to a trial whose only timing proved to be too slow."""
 
-        self._doubted: set[int] = set()
+        self._unreliable: set[int] = set()
 
     def change_of(self, board: Board, job: Job, *, is_routine: bool) -> SpeedChange | None:
-        """How the board's speed has changed, if it has.
+        """Time the references on a board, and return the change in its speed, if there is one.
 
         A routine check builds nothing, and reports a slow timing at once: its caller waits for the
         board to cool, and then asks again.
         """
-        usable = [ref for ref in self.references if not is_routine or ref.engine.is_file()]
-        usable.sort(key=lambda reference: reference.number in self._doubted)
+        usable = [reference for reference in self.references if not is_routine or reference.engine.is_file()]
+        usable.sort(key=lambda reference: reference.number in self._unreliable)
         faster: list[_ReferenceTiming] = []
         for uses_dla in (True, False):
             alike = [reference for reference in usable if reference.uses_dla == uses_dla]
-            readings = self._differing(alike, board, job, is_routine)
-            if readings and readings[0].ratio > 1:
-                return _change_by(readings)
-            faster += readings
+            timings = self._differing(alike, board, job, is_routine)
+            if timings and timings[0].ratio > 1:
+                return _change_by(timings)
+            faster += timings
         if not faster:
             return None
-        timed = {reading.reference.number: reading.reference.timings for reading in faster}
+        timed = {timing.reference.number: timing.reference.timings for timing in faster}
         if sum(timed.values()) > 1 or faster[0].has_other_clocks:
             return _change_by(faster)
         # One stored timing stands against three new ones, and a disturbance can only slow one.
-        self.corrections[faster[0].reference.number] = tuple(r.latency_ms for r in faster)
+        self.corrections[faster[0].reference.number] = tuple(timing.latency_ms for timing in faster)
         return None
 
     def _differing(
         self, references: Sequence[Reference], board: Board, job: Job, is_routine: bool
     ) -> list[_ReferenceTiming]:
-        """Timings that all differ from the stored ones in one direction, or else none."""
-        readings: list[_ReferenceTiming] = []
+        """Return new timings if all differ from the stored ones in one direction, or else none."""
+        timings: list[_ReferenceTiming] = []
         for reference in itertools.islice(itertools.cycle(references), TIMINGS_TO_CONFIRM):
-            reading = _read(reference, board, job, repeat=len(readings) + 1)
-            is_contrary = readings and (reading.ratio > 1) != (readings[0].ratio > 1)
-            tolerance = _SMALL_TOLERANCE if reading.has_other_clocks else _TOLERANCE
-            if is_contrary or not self._differs(reading, tolerance):
-                if not (is_routine or readings) and self._differs(reading, _SMALL_TOLERANCE):
+            timing = _time_reference(reference, board, job, repeat=len(timings) + 1)
+            is_contrary = timings and (timing.ratio > 1) != (timings[0].ratio > 1)
+            tolerance = _SMALL_TOLERANCE if timing.has_other_clocks else _TOLERANCE
+            if is_contrary or not self._differs(timing, tolerance):
+                if not (is_routine or timings) and self._differs(timing, _SMALL_TOLERANCE):
                     _log.warning(
                         "A board %s. That is within the tolerance, but may decide between close "
                         "plans. Check that its clocks are as they were.",
-                        SpeedChange(reading.ratio),
+                        SpeedChange(timing.ratio),
                     )
-                self._doubted.update(earlier.reference.number for earlier in readings)
+                self._unreliable.update(earlier.reference.number for earlier in timings)
                 return []
-            readings.append(reading)
-            if is_routine and reading.ratio > 1:
+            timings.append(timing)
+            if is_routine and timing.ratio > 1:
                 break
-        return readings
+        return timings
 
-    def _differs(self, reading: _ReferenceTiming, tolerance: float) -> bool:
+    def _differs(self, timing: _ReferenceTiming, tolerance: float) -> bool:
         by_noise = _NOISE_MARGIN * min(self.noise, _MOST_NOISE)
-        return abs(math.log(reading.ratio)) > max(math.log1p(tolerance), by_noise)
+        return abs(math.log(timing.ratio)) > max(math.log1p(tolerance), by_noise)
 
 
-def _read(reference: Reference, board: Board, job: Job, repeat: int) -> _ReferenceTiming:
+def _time_reference(reference: Reference, board: Board, job: Job, repeat: int) -> _ReferenceTiming:
     outcome = reference.time_on(board, job, repeat)
     if isinstance(outcome, Failure):
         raise RunError(
@@ -141,5 +141,5 @@ def _read(reference: Reference, board: Board, job: Job, repeat: int) -> _Referen
     return _ReferenceTiming(reference, outcome.timing.median_ms, has_other_clocks)
 
 
-def _change_by(readings: Sequence[_ReferenceTiming]) -> SpeedChange:
-    return SpeedChange(statistics.median(reading.ratio for reading in readings))
+def _change_by(timings: Sequence[_ReferenceTiming]) -> SpeedChange:
+    return SpeedChange(statistics.median(timing.ratio for timing in timings))

@@ -1,4 +1,4 @@
-"""Keeping out of a study the timings of a board that is hot, or whose speed has changed."""
+"""Keeping the timings of a board out of the study while it is hot, or if its speed has changed."""
 
 import logging
 import time
@@ -34,7 +34,10 @@ class ThrottleGuard:
             raise change.error()
 
     def confirmed(self, name: str, board: Board, job: Job, outcome: Outcome) -> Outcome:
-        """The job's outcome, timed again after a pause for as long as the board seems slowed."""
+        """Return a job's outcome, after timing it again for as long as the board seems slowed.
+
+        Raises `RunError` if the board does not return to its earlier speed.
+        """
         if not isinstance(outcome, Measurement):
             return outcome
         is_due = time.monotonic() - self._checked_at[name] >= REFERENCE_EVERY_S

@@ -27,7 +27,7 @@ _NO_LIMIT_ON_SUBGRAPHS = 10**6
 
 
 def validate_outcome(outcome: object, job: Job) -> Outcome:
-    """What may be stored of a board's answer to `job`."""
+    """Check a board's answer to `job`, and return the part of it that may be stored."""
     graph = job.workload.graph
     if isinstance(outcome, Failure):
         failure = well_formed(outcome, Failure)
@@ -55,7 +55,7 @@ def validate_outcome(outcome: object, job: Job) -> Outcome:
 
 
 def validate_probe(answer: object, workload: Workload) -> Probe:
-    """A board with no DLA core refuses every node, whether or not it says so."""
+    """Check a board's probe. A board with no DLA core is taken to refuse every node."""
     probe, nodes = well_formed(answer, Probe), workload.graph.named
     probe = replace(probe, max_subgraphs=min(probe.max_subgraphs, _NO_LIMIT_ON_SUBGRAPHS))
     least_subgraphs = 1 if probe.dla_cores else 0
@@ -78,17 +78,17 @@ def validate_probe(answer: object, workload: Workload) -> Probe:
         )
     if not probe.dla_cores:
         return replace(probe, refusals=dict.fromkeys(nodes, "the board has no DLA"))
-    # A board with a fixed list may name nodes of the user's model that a rewritten form lacks.
+    # A board with a fixed list may name nodes of the user's model that a rewritten variant lacks.
     return replace(probe, refusals={n: why for n, why in probe.refusals.items() if n in nodes})
 
 
 def describe_error(error: BaseException) -> str:
-    """Our own errors are sentences already."""
+    """Return an error as a sentence about the board that raised it."""
     return str(error) if isinstance(error, DlasplitError) else f"It raised {error!r}."
 
 
 def well_formed(answer: object, kind: type[_Record]) -> _Record:
-    """The answer as it will read once it has been stored."""
+    """Check an answer's class and fields, and return it as it will read once it is stored."""
     if not isinstance(answer, kind):
         raise RunError(f"It answered with {type(answer).__name__}, not {kind.__name__}.")
     try:
@@ -102,7 +102,7 @@ def well_formed(answer: object, kind: type[_Record]) -> _Record:
 
 
 def _matched_to_graph(measurement: Measurement, graph: Graph, left_out: list[str]) -> Measurement:
-    """The measurement with a possible choice for every node, and no name that the graph lacks."""
+    """Check that every node has a possible choice, and leave out names that the graph lacks."""
     if missing := [name for name in graph.named if name not in measurement.placement]:
         raise RunError(f"Its placement leaves out {some(missing)}.")
     if impossible := impossible_choices(measurement):
@@ -110,7 +110,7 @@ def _matched_to_graph(measurement: Measurement, graph: Graph, left_out: list[str
     named = [*measurement.placement, *(name for row in measurement.profile for name in row.nodes)]
     if unknown := [name for name in dict.fromkeys(named) if name not in graph.named]:
         left_out.append(f"{some(unknown)}, which the model does not have")
-    placement = {name: c for name, c in measurement.placement.items() if name in graph.named}
+    placement = {name: choice for name, choice in measurement.placement.items() if name in graph.named}
     profile = tuple(
         replace(
             row,

@@ -70,7 +70,7 @@ class PlanSampler(BaseSampler):
     def _tried(self, trials: Sequence[TrialView]) -> set[Point]:
         """A baseline stands for the plan nearest to it, unless there are pins, which it ignores."""
         return {
-            self._point(one.params) for one in trials if not (one.baseline and self._space.pins)
+            self._point(trial.params) for trial in trials if not (trial.baseline and self._space.pins)
         }
 
     def _untried_near(self, params: Params, tried: set[Point], number: int) -> Params:

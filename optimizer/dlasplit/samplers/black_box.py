@@ -33,10 +33,10 @@ class BlackBoxSampler(PlanSampler):
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
         trials = self._reader.read(study)
         tried = self._tried(trials)
-        for one in trials:
+        for trial in trials:
             # Chance would not find the plan that is a baseline but for the user's pins.
-            if one.baseline and one.broken_pins and self._point(one.params) not in tried:
-                return one.params
+            if trial.baseline and trial.broken_pins and self._point(trial.params) not in tried:
+                return trial.params
         sampler = self._sampler_for(trial)
         params = sampler.sample_relative(
             study, trial, sampler.infer_relative_search_space(study, trial)

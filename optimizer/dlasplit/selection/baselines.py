@@ -1,4 +1,7 @@
-"""The engines that a user has without a search: GPU-only, and TensorRT's own fallback."""
+"""The baselines: the engines that a user would have without a search.
+
+They are the GPU-only engines, and those in which TensorRT puts all that it can on the DLA.
+"""
 
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, CHOICES, Choice
 from dlasplit_spaces.space.records import SearchSpace
@@ -6,10 +9,13 @@ from dlasplit_workers.board import Probe
 
 
 def baselines(space: SearchSpace, probe: Probe) -> list[Choice]:
-    """Each as its default device and precision. The lowest precision comes first."""
+    """Return each baseline as its default device and precision, the lowest precision first."""
     has_dla = probe.dla_cores > 0 and not space.graph.named.keys() <= probe.refusals.keys()
-    precisions = {"fp32" if p == "fp16" and space.overflowing else p for p in space.precisions}
-    usable = (c for c in CHOICES if c.precision in precisions)
+    precisions = {
+        "fp32" if precision == "fp16" and space.overflowing else precision
+        for precision in space.precisions
+    }
+    usable = (choice for choice in CHOICES if choice.precision in precisions)
     return sorted(
         (choice for choice in usable if has_dla or choice.device == "gpu"),
         key=lambda choice: BYTES_PER_ELEMENT[choice.precision],
@@ -17,4 +23,5 @@ def baselines(space: SearchSpace, probe: Probe) -> list[Choice]:
 
 
 def baseline_name(choice: Choice) -> str:
+    """Return the name that users see, such as `gpu-fp16` or `fallback-int8`."""
     return f"{'gpu' if choice.device == 'gpu' else 'fallback'}-{choice.precision}"

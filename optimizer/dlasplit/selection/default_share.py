@@ -1,31 +1,34 @@
-"""How much of a model the DLA can take, and the default share that follows from it."""
+"""The default of `--min-dla-share`, which depends on how much of the model the DLA can take."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dlasplit.goal import Goal
+from dlasplit.goal import DEFAULT_DLA_SHARE, Goal
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.space.records import SearchSpace
 
-DEFAULT_SHARE = 0.5
-
 
 def resolve_defaults(goal: Goal, space: SearchSpace, trials: Sequence[TrialView] = ()) -> Goal:
-    """The goal with its DLA share filled in, by what is known so far."""
+    """Return the goal with its least DLA share filled in, if the user gave none.
+
+    The share can drop during a search, when builds show that TensorRT keeps nodes off the DLA
+    which the probe had accepted.
+    """
     if goal.min_dla_share is not None:
         return goal
     if goal.minimize == "gpu-time":
         return replace(goal, min_dla_share=0.0)
-    refused = _never_taken(space, trials)
-    reach = max(
-        _reach(variant, refused | _never_granted(variant, trials)) for variant in space.variants
+    refused = _refused_in_baselines(space, trials)
+    reachable = max(
+        _reachable_share(variant, refused | _refused_in_plans(variant, trials))
+        for variant in space.variants
     )
-    return replace(goal, min_dla_share=min(DEFAULT_SHARE, reach))
+    return replace(goal, min_dla_share=min(DEFAULT_DLA_SHARE, reachable))
 
 
-def _reach(space: SearchSpace, refused: set[str]) -> float:
-    """A share that some plan has: that of the largest subgraphs, as many as the board allows."""
+def _reachable_share(space: SearchSpace, refused: set[str]) -> float:
+    """Return the share of the largest subgraphs, taking as many of them as the board allows."""
     graph = space.graph
     subgraphs = [
         [graph.named[name] for name in names]
@@ -35,9 +38,12 @@ def _reach(space: SearchSpace, refused: set[str]) -> float:
     return graph.share(node for nodes in largest for node in nodes)
 
 
-def _never_taken(space: SearchSpace, trials: Sequence[TrialView]) -> set[str]:
-    """The nodes that stayed off the DLA though it was offered all, and had subgraphs to spare."""
-    measured = [(one.baseline, one.measurement) for one in trials if one.measurement]
+def _refused_in_baselines(space: SearchSpace, trials: Sequence[TrialView]) -> set[str]:
+    """Return the nodes that no engine has had on the DLA, once that shows a refusal.
+
+    It does so after a baseline that offered the DLA every node, and had subgraphs to spare.
+    """
+    measured = [(trial.baseline, trial.measurement) for trial in trials if trial.measurement]
     if not any(
         baseline and baseline.device == "dla" and len(engine.subgraphs) < space.max_subgraphs
         for baseline, engine in measured
@@ -47,11 +53,15 @@ def _never_taken(space: SearchSpace, trials: Sequence[TrialView]) -> set[str]:
     return set(space.dla_nodes - taken)
 
 
-def _never_granted(variant: SearchSpace, trials: Sequence[TrialView]) -> set[str]:
-    """A rewritten form has no baselines. It loses the nodes that its plans asked for in vain."""
+def _refused_in_plans(variant: SearchSpace, trials: Sequence[TrialView]) -> set[str]:
+    """Return the nodes of a rewritten variant that its plans asked for the DLA and never got it.
+
+    Such a variant has no baselines, so its plans are the only evidence.
+    """
     asked, taken = set[str](), set[str]()
-    for one in trials:
-        if variant.rewrites and one.plan.rewrites == variant.rewrites and one.record:
-            asked.update(name for name, choice in one.plan.layers.items() if choice.device == "dla")
-            taken.update(*(one.measurement.subgraphs if one.measurement else ()))
+    for trial in trials:
+        if variant.rewrites and trial.plan.rewrites == variant.rewrites and trial.record:
+            layers = trial.plan.layers
+            asked.update(name for name, choice in layers.items() if choice.device == "dla")
+            taken.update(*(trial.measurement.subgraphs if trial.measurement else ()))
     return asked - taken

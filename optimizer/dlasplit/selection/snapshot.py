@@ -1,4 +1,4 @@
-"""A study as it stands, read without disturbing its driver."""
+"""Reading a study as it stands, without disturbing a search that may be running on it."""
 
 from dataclasses import dataclass, replace
 
@@ -7,60 +7,69 @@ from dlasplit.results import Ending, Summary
 from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.selection.summary import summarize
 from dlasplit.selection.under_load import closest_under_load, rank_under_load
-from dlasplit.study.database import open_study
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import Settings
 from dlasplit.study.status import StatusFile
-from dlasplit.study.trials import TrialReader, TrialView, read_state
+from dlasplit.study.store import open_store
+from dlasplit.study.trials import TrialView
+from dlasplit.study.variant import Variant, load_variants, variant_of
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.plan import Plan
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_workers.board import Workload
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The contents of a study at one moment. `status`, `export` and `report` work from it."""
+
     folder: StudyFolder
     settings: Settings
     space: SearchSpace
     trials: list[TrialView]
     ended: Ending | None
     driven: bool
+    """Whether a search was running on the study."""
 
     @classmethod
     def of(cls, folder: StudyFolder) -> "Snapshot":
         settings, space = folder.read_settings(), folder.read_space()
         driven = folder.is_driven()
-        with open_study(folder) as study:
-            ended = read_state(study).ended
-            return cls(folder, settings, space, TrialReader(space).read(study), ended, driven)
+        with open_store(folder, space) as store:
+            ended = store.read_state().ended
+            return cls(folder, settings, space, store.trials(), ended, driven)
 
     def summary(self, goal: Goal | None = None) -> Summary:
-        settings = replace(self.settings, goal=self._as_safe(goal) if goal else self.settings.goal)
-        found = summarize(settings, self.space, self.trials, ended=self.ended, driven=self.driven)
-        return replace(
-            found, waiting=StatusFile(self.folder.path).read().waiting if self.driven else None
-        )
+        """Summarize the study under its own goal, or under another."""
+        settings = self.settings
+        if goal:
+            settings = replace(settings, goal=self._with_accuracy_limits(goal))
+        summary = summarize(settings, self.space, self.trials, ended=self.ended, driven=self.driven)
+        waiting = StatusFile(self.folder.path).read().waiting if self.driven else None
+        return replace(summary, waiting=waiting)
 
     def leaders(self) -> list[TrialView]:
-        """The plans that keep the limits, best first. Failing any, the one that comes closest."""
+        """Return the trials that keep the limits, best first, or else the one that is closest."""
         goal = resolve_defaults(self.settings.goal, self.space, self.trials)
         closest = closest_under_load(self.trials, goal)
         return rank_under_load(self.trials, goal) or ([closest] if closest else [])
 
-    def workload_of(self, plan: Plan) -> Workload:
-        return self.folder.workload(self.settings, self.space.variant_of(plan))
-
     def best_or_closest(self) -> TrialView | None:
         return next(iter(self.leaders()), None)
 
-    def _as_safe(self, goal: Goal) -> Goal:
-        """Another goal keeps the study's limits on accuracy, unless it sets its own."""
+    def variant_of(self, plan: Plan) -> Variant:
+        return variant_of(load_variants(self.folder, self.settings, self.space), plan)
+
+    def _with_accuracy_limits(self, goal: Goal) -> Goal:
+        """Return another goal with the study's limits on accuracy, unless it sets its own."""
         own = self.settings.goal
         if goal.max_drift and not self.settings.samples:
-            raise InputError("This study had no samples, so no drift is known. Search with some.")
+            raise InputError(
+                "This study had no samples, so no drift is known. Search again with --calib."
+            )
         if goal.metric not in (None, own.metric):
-            raise InputError(f"This study did not measure {goal.metric}. Search again with it.")
+            raise InputError(
+                f"This study did not measure {goal.metric}. Search again with that --metric."
+            )
         kept = goal if goal.metric else own
         return replace(
             goal,

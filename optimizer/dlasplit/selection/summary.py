@@ -1,9 +1,9 @@
-"""From a study's trials to what is told about it."""
+"""Turning a study's trials into the public `Summary`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from dlasplit.goal import Goal, constraint_violations
+from dlasplit.goal import Goal, broken_limits
 from dlasplit.results import Counts, Ending, FailedTrial, Layer, NoPlanError, Result, Summary, Trade
 from dlasplit.selection.baselines import baseline_name
 from dlasplit.selection.default_share import resolve_defaults
@@ -19,7 +19,7 @@ from dlasplit.study.settings import Settings
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.space.records import SearchSpace
 
-_RUINED = 0.2
+_DRIFT_OF_WRONG_OUTPUTS = 0.2
 _LEAST_FREED = 0.1
 _MOST_PAID_PER_MS_FREED = 5
 
@@ -32,23 +32,26 @@ def summarize(
     ended: Ending | None = None,
     driven: bool = False,
 ) -> Summary:
+    """Summarize a study. `driven` says whether a search is running on it."""
     goal = resolve_defaults(settings.goal, space, trials)
     order = rank_under_load(trials, goal)
     closest = None if order else closest_under_load(trials, goal)
     best = result_of(order[0], settings) if order else None
     baselines = {
-        baseline_name(one.baseline): result_of(one, settings)
-        for one in trials
-        if one.baseline and one.figures
+        baseline_name(trial.baseline): result_of(trial, settings)
+        for trial in trials
+        if trial.baseline and trial.figures
     }
-    if (on_gpu := rewritten_for_gpu(trials)) and not (best and best.trial == on_gpu.number):
-        baselines["gpu-rewritten"] = result_of(on_gpu, settings)
+    devices = {baseline_name(trial.baseline): trial.baseline.device for trial in trials if trial.baseline}
+    gpu_only = {name: result for name, result in baselines.items() if devices[name] == "gpu"}
+    if (rewritten := rewritten_for_gpu(trials)) and not (best and best.trial == rewritten.number):
+        baselines["gpu-rewritten"] = gpu_only["gpu-rewritten"] = result_of(rewritten, settings)
     failures = tuple(
-        FailedTrial(trial=one.number, kind=failure.kind, message=failure.message)
-        for one in trials
-        if (failure := one.failure)
+        FailedTrial(trial=trial.number, kind=failure.kind, message=failure.message)
+        for trial in trials
+        if (failure := trial.failure)
     )
-    unfinished = sum(not one.record for one in trials)
+    unfinished = sum(not trial.record for trial in trials)
     return Summary(
         simulated=settings.probe.identity.simulated,
         board=settings.probe.identity,
@@ -61,7 +64,7 @@ def summarize(
         ),
         best=best,
         baselines=baselines,
-        trade=_trade(best, baselines, goal) if best else None,
+        trade=_trade(best, gpu_only, goal) if best and gpu_only else None,
         closest=result_of(closest, settings) if closest else None,
         noise=noise(trials),
         failures=failures,
@@ -72,6 +75,7 @@ def summarize(
 
 
 def result_of(trial: TrialView, settings: Settings) -> Result:
+    """Return the public record of a trial that was measured."""
     measurement, figures = trial.measurement, trial.figures
     assert measurement and figures
     timing = measurement.timing
@@ -91,7 +95,7 @@ def result_of(trial: TrialView, settings: Settings) -> Result:
         dla_subgraphs=figures.dla_subgraphs,
         predicted_latency_ms=trial.prediction.latency_ms if trial.prediction else None,
         timings=len(trial.timings_ms),
-        timing_only=settings.timing_only and any(c.precision == "int8" for c in choices),
+        timing_only=settings.timing_only and any(choice.precision == "int8" for choice in choices),
         inferred=measurement.inferred,
         broken_pins=trial.broken_pins,
         rewrites=trial.plan.rewrites,
@@ -104,28 +108,30 @@ def result_of(trial: TrialView, settings: Settings) -> Result:
 
 
 def no_plan(summary: Summary, trials: Sequence[TrialView]) -> NoPlanError:
-    """The error for a study whose every plan breaks a limit. It names limits that can be kept."""
+    """Return the error for a study whose every plan breaks a limit. It names limits that hold."""
     closest = closest_under_load(trials, summary.goal)
     if closest and closest.figures:
         flags = " ".join(_looser_flags(summary.goal, closest))
-        advice = "Under load, the limit on latency is on the p99. " * misses_deadline(
-            closest, summary.goal
-        )
-        advice += f"The closest is trial {closest.number}: to take it, give `{flags}` to export."
-        advice += " Its outputs are probably wrong." * ((closest.figures.drift or 0) > _RUINED)
-    elif broken := [one.broken_pins[0] for one in trials if one.broken_pins]:
+        advice = f"The closest is trial {closest.number}: to take it, give `{flags}` to export."
+        if misses_deadline(closest, summary.goal):
+            advice = f"Under load, the limit on latency is on the p99. {advice}"
+        if (closest.figures.drift or 0) > _DRIFT_OF_WRONG_OUTPUTS:
+            advice += " Its outputs are probably wrong."
+    elif broken := [trial.broken_pins[0] for trial in trials if trial.broken_pins]:
         advice = f"None keeps the space file's rules, such as that for {broken[-1]!r}."
     else:
         advice = "None has been measured."
     may_go_on = not summary.ended or summary.ended.reason in ("trials", "time")
+    go_on = "resume with more --trials, or " if may_go_on else ""
     return NoPlanError(
         f"No plan meets the goal ({summary.goal}). {advice} "
-        f"Or {'resume with more --trials, or ' * may_go_on}start a new study with looser limits.",
+        f"Or {go_on}start a new study with looser limits.",
         summary,
     )
 
 
 def _looser_flags(goal: Goal, trial: TrialView) -> list[str]:
+    """Return a flag for each broken limit, with a bound that this trial keeps."""
     figures = trial.figures
     assert figures
     if trial.under_load:
@@ -144,24 +150,24 @@ def _looser_flags(goal: Goal, trial: TrialView) -> list[str]:
     ]
 
 
-def _trade(best: Result, baselines: Mapping[str, Result], goal: Goal) -> Trade | None:
-    """An engine that is too inaccurate is no alternative, as long as there is another."""
-    on_gpu = [name for name in baselines if name.startswith("gpu-")]
-    if not on_gpu:
-        return None
+def _trade(best: Result, gpu_only: Mapping[str, Result], goal: Goal) -> Trade:
+    """Compare the best plan with the fastest GPU-only engine.
+
+    An engine that is too inaccurate is no alternative, as long as there is another.
+    """
 
     def order(result: Result) -> tuple[bool, float]:
         errors = (result.drift, goal.max_drift), (result.metric_drop, goal.max_metric_drop)
         is_wrong = any(error and most is not None and error > most for error, most in errors)
         return is_wrong, result.latency_ms
 
-    name = min(on_gpu, key=lambda name: order(baselines[name]))
-    gpu_only_ms = baselines[name].latency_ms
+    name = min(gpu_only, key=lambda name: order(gpu_only[name]))
+    gpu_only_ms = gpu_only[name].latency_ms
     freed_ms = None if best.gpu_ms is None else gpu_only_ms - best.gpu_ms
     most_freed_ms = gpu_only_ms if freed_ms is None else freed_ms
     paid_ms = best.latency_ms - gpu_only_ms
     is_bad = most_freed_ms < max(_LEAST_FREED * gpu_only_ms, paid_ms / _MOST_PAID_PER_MS_FREED)
-    ours, theirs = best.under_load, baselines[name].under_load
+    ours, theirs = best.under_load, gpu_only[name].under_load
     if ours and theirs and ours.beside_kept is not None:
         is_slower = ours.latency_p99_ms > theirs.latency_p99_ms
         is_bad = (is_bad and is_slower) or gains_nothing(ours, theirs)

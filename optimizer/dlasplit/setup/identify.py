@@ -9,7 +9,7 @@ from pathlib import Path
 
 import onnx
 
-from dlasplit.pool.opening import open_pool
+from dlasplit.pool.pool import open_pool
 from dlasplit.study.settings import BoardSettings
 from dlasplit.study.status import StatusFile
 from dlasplit_spaces.digest import sha256
@@ -24,7 +24,7 @@ from dlasplit_workers.locks import between_timings
 _log = logging.getLogger(__name__)
 
 
-def identify(where: BoardSettings, own: Board | None, live: StatusFile | None = None) -> Probe:
+def identify(boards: BoardSettings, own_board: Board | None, status: StatusFile | None = None) -> Probe:
     """Open the boards, probe them with one convolution that any TensorRT reads, and close them."""
     _log.debug("Asking which TensorRT will read the model")
     net = OnnxBuilder()
@@ -32,16 +32,17 @@ def identify(where: BoardSettings, own: Board | None, live: StatusFile | None = 
         source, model = Path(folder, "source.onnx"), Path(folder, "model.onnx")
         onnx.save(net.model(net.conv(net.input("x", 1, 8, 8, 8), 8)), source)
         workload = Workload(graph=prepare(source, model), model=model, model_sha256=sha256(model))
-        boards = where if where.cluster else replace(where, boards=None)
-        with open_pool(boards, own, workload, live) as (_, probe):
+        if not boards.cluster:
+            boards = replace(boards, boards=None)  # they are all alike, so one is enough
+        with open_pool(boards, own_board, workload, status) as (_, probe):
             return probe
 
 
 class TensorRTVersion:
     """The release of TensorRT on a search's boards, which are asked only if a model needs it."""
 
-    def __init__(self, where: BoardSettings, own: Board | None, live: StatusFile | None) -> None:
-        self._where, self._own, self._live = where, own, live
+    def __init__(self, boards: BoardSettings, own_board: Board | None, status: StatusFile | None) -> None:
+        self._boards, self._own_board, self._status = boards, own_board, status
         self._identity: Identity | None = None
         self._lock = ExitStack()
 
@@ -59,7 +60,7 @@ class TensorRTVersion:
         """Return the release. Call it inside `between_timings`."""
         if self._identity is None:
             self._lock.close()
-            self._identity = identify(self._where, self._own, self._live).identity
+            self._identity = identify(self._boards, self._own_board, self._status).identity
             self._lock.enter_context(between_timings())
         return parse_version(self._identity.tensorrt)
 

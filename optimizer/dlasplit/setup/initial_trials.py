@@ -1,4 +1,4 @@
-"""The plans that are built before the sampler is asked: another study's best, and the baselines."""
+"""The trials that come before the sampler's: an earlier study's best plans, and the baselines."""
 
 from collections.abc import Sequence
 
@@ -16,41 +16,42 @@ def baseline_trial(space: SearchSpace, baseline: Choice) -> InitialTrial:
 def nearest_initial_trials(
     trials: Sequence[TrialView], space: SearchSpace
 ) -> tuple[InitialTrial, ...]:
-    """Another study's plans, as near as this space has them. A new node goes to the GPU."""
-    openings = []
-    for one in trials:
-        variant = space.variant_of(one.plan)
-        layers = dict.fromkeys(variant.graph.named, Choice("gpu", "fp16")) | dict(one.plan.layers)
+    """Return the points of `space` nearest to another study's plans. New nodes go to the GPU."""
+    initial_trials = []
+    for trial in trials:
+        variant = space.variant_of(trial.plan)
+        layers = dict.fromkeys(variant.graph.named, Choice("gpu", "fp16")) | dict(trial.plan.layers)
         settings = {
-            name: one.params[name]
+            name: trial.params[name]
             for name, choices in space.switches.items()
-            if one.params.get(name) in choices
+            if trial.params.get(name) in choices
         }
         initial_trial = InitialTrial(variant.params(layers) | settings)
-        if one.baseline and one.baseline.precision in space.precisions and space.dla_nodes:
-            initial_trial = baseline_trial(space, one.baseline)
-        if initial_trial not in openings:
-            openings.append(initial_trial)
-    return tuple(openings)
+        if trial.baseline and trial.baseline.precision in space.precisions and space.dla_nodes:
+            initial_trial = baseline_trial(space, trial.baseline)
+        if initial_trial not in initial_trials:
+            initial_trials.append(initial_trial)
+    return tuple(initial_trials)
 
 
 def missing_initial_trials(
     settings: Settings, space: SearchSpace, trials: Sequence[TrialView]
 ) -> list[InitialTrial]:
+    """Return the initial trials that the study does not have yet, in the order to build them."""
     usual = (baseline_trial(space, choice) for choice in baselines(space, settings.probe))
     return [
         initial_trial
         for initial_trial in (*settings.starts, *usual)
         if not any(
-            one.baseline == CHOICE_NAMED.get(initial_trial.baseline or "")
-            and one.params == initial_trial.params
-            for one in trials
+            trial.baseline == CHOICE_NAMED.get(initial_trial.baseline or "")
+            and trial.params == initial_trial.params
+            for trial in trials
         )
     ]
 
 
 def deserves_more_time(trial: TrialView, where: BoardSettings) -> bool:
-    """Whether it is a baseline that timed out, and a build now has longer than it had."""
+    """Tell whether a trial is a baseline that timed out, and a build now has longer than it had."""
     record, failure = trial.record, trial.failure
     if not (trial.baseline and record and failure and failure.kind == "timed-out"):
         return False

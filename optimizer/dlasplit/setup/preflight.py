@@ -1,12 +1,15 @@
-"""What is said, and what is refused, before the first build."""
+"""The refusals, warnings and description of the model that come before the first build."""
 
 import logging
+from collections.abc import Sequence
 
 from dlasplit.changes import preparation_notes
+from dlasplit.goal import DEFAULT_DLA_SHARE
 from dlasplit.results import Ending, NoPlanError
-from dlasplit.selection.default_share import DEFAULT_SHARE, resolve_defaults
+from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.selection.summary import summarize
 from dlasplit.study.settings import Settings
+from dlasplit.study.variant import Variant
 from dlasplit_spaces.space.build import unranged
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_spaces.text import count, some
@@ -17,13 +20,15 @@ _FEW_SAMPLES = 8
 
 
 def check_reachable(settings: Settings, space: SearchSpace) -> None:
-    """Refuse the limits that no build is needed to rule out."""
+    """Raise `NoPlanError` for limits that no plan can keep, where that shows without a build."""
     if why := _unreachable(settings, space):
         raise NoPlanError(why, summarize(settings, space, [], ended=Ending("unreachable", why)))
 
 
-def log_preflight(settings: Settings, space: SearchSpace) -> None:
-    graph, probe = space.graph, settings.probe
+def log_preflight(settings: Settings, variants: Sequence[Variant]) -> None:
+    """Describe the model and its search space, and warn of what may make the search useless."""
+    space, probe = variants[0].space, settings.probe
+    graph = space.graph
     for note in preparation_notes(graph):
         _log.info("%s", note)
     _log.info(
@@ -34,10 +39,10 @@ def log_preflight(settings: Settings, space: SearchSpace) -> None:
         count(len(space.dla_nodes), "node"),
         100 * _most_share(space),
     )
-    for variant in space.rewritten:
-        now, before = len(settings.probe_of(variant).refusals), len(probe.refusals)
-        gain = f" The DLA then refuses {count(now, 'node')}, not {before}." * (now < before)
-        _log.info("Also searching it as rewritten by %s.%s", ", ".join(variant.rewrites), gain)
+    for variant in variants[1:]:
+        now, before = len(variant.probe.refusals), len(probe.refusals)
+        gain = f" The DLA then refuses {count(now, 'node')}, not {before}." if now < before else ""
+        _log.info("Also searching it as rewritten by %s.%s", ", ".join(variant.space.rewrites), gain)
     if not probe.dla_cores:
         _log.warning("%s has no DLA core, so only precisions are searched.", probe.identity)
     elif probe.chip == "orin" and space.dla_nodes and not _has_int8(space):
@@ -48,8 +53,8 @@ def log_preflight(settings: Settings, space: SearchSpace) -> None:
     if settings.timing_only and _has_int8(space):
         _log.warning("INT8 engines will have placeholder ranges: right timings, wrong outputs.")
     elif settings.scales and _has_int8(space):
-        bare = {t: None for node in graph.nodes for t in unranged(graph, node, settings.scales)}
-        if floats := [name for name in bare if graph.tensors[name].is_float]:
+        unscaled = (name for node in graph.nodes for name in unranged(graph, node, settings.scales))
+        if floats := [name for name in dict.fromkeys(unscaled) if graph.tensors[name].is_float]:
             _log.warning("No INT8 scale for %s. Their layers stay out of INT8.", some(floats, 12))
         if not settings.samples:
             _log.warning("Accuracy is unchecked: there are scales, but --calib gave no samples.")
@@ -68,14 +73,14 @@ def log_preflight(settings: Settings, space: SearchSpace) -> None:
         )
 
 
-def note_default_share(share: float | None) -> None:
-    """Say so where the default DLA share has dropped."""
-    if share is not None and share < DEFAULT_SHARE:
+def warn_of_lowered_share(share: float | None) -> None:
+    """Warn if the default DLA share had to be lowered, since the DLA cannot take that much."""
+    if share is not None and share < DEFAULT_DLA_SHARE:
         _log.warning(
-            "The DLA can take %.1f%% of this model's arithmetic, so the least share is that, "
-            "not %.0f%%.",
+            "The DLA can take %.1f%% of this model's arithmetic, so --min-dla-share is lowered "
+            "from %.0f%% to that.",
             100 * share,
-            100 * DEFAULT_SHARE,
+            100 * DEFAULT_DLA_SHARE,
         )
 
 
@@ -88,6 +93,7 @@ def _has_int8(space: SearchSpace) -> bool:
 
 
 def _unreachable(settings: Settings, space: SearchSpace) -> str | None:
+    """Return the reason why no plan can keep the limits, if there is one."""
     goal = settings.goal
     if not settings.probe.dla_cores and goal.min_dla_share != 0:
         return (

@@ -1,4 +1,4 @@
-"""What a search takes over from the study that `--start-from` names."""
+"""The warm start of `--start-from`, which first measures an earlier study's best plans again."""
 
 import logging
 from collections.abc import Sequence

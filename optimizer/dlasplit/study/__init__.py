@@ -1,1 +1,1 @@
-"""What a study stores, and what is read from it."""
+"""What a study stores: its folder, its settings, and its trials in Optuna's database."""

@@ -1,4 +1,4 @@
-"""Judging the outputs that an engine gave for the study's samples."""
+"""Comparing an engine's outputs on the study's samples with those of the model in FP32."""
 
 import math
 import zipfile
@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dlasplit.disk import flush
+from dlasplit.study.serialization import damaged
 from dlasplit.study.settings import Settings
 from dlasplit.study.trials import BuildRecord
 from dlasplit.user_metric import score
@@ -26,7 +27,7 @@ _UNREADABLE = (ValueError, LookupError, EOFError, zipfile.BadZipFile)
 
 
 def write_reference_outputs(folder: Path, model: Path, samples: Samples) -> None:
-    """Store the samples, and what the model makes of them in FP32."""
+    """Store the samples, and the model's outputs for them in FP32."""
     from dlasplit_spaces.accuracy.host import run_on_host
 
     write_batches(folder / SAMPLES_FILE, samples.batches())
@@ -35,13 +36,16 @@ def write_reference_outputs(folder: Path, model: Path, samples: Samples) -> None
 
 
 def check_stripped(folder: Path, source: Path) -> None:
-    """Without its Q/DQ nodes a model must compute what it did, or the exam's answers are wrong."""
+    """Refuse a model that computes something else without its Q/DQ nodes.
+
+    The reference outputs come from the model without them, and would be wrong.
+    """
     from dlasplit_spaces.accuracy.host import run_on_host
 
     original = joined(list(run_on_host(source, read_batches(folder / SAMPLES_FILE))))
     stripped = joined(list(read_batches(folder / EXPECTED_FILE)))
-    found, wanted = ({name: a[name].ravel() for name in stripped} for a in (stripped, original))
-    apart = drift(found, wanted)
+    found = {name: stripped[name].ravel() for name in stripped}
+    apart = drift(found, {name: original[name].ravel() for name in stripped})
     if apart > _MORE_THAN_ROUNDING:
         raise InputError(
             f"Without its Q/DQ nodes, {source} computes something else: the error is {apart:.0%}. "
@@ -51,12 +55,14 @@ def check_stripped(folder: Path, source: Path) -> None:
 
 
 class AccuracyChecker:
+    """Works out the drift and the user's metric from the outputs that a board returns."""
+
     def __init__(self, folder: Path, settings: Settings, graph: Graph) -> None:
         self._sections, self._insists = sections(graph), settings.insists_on_accuracy
         self._folder, self._names, self._metric = folder, settings.samples, settings.goal.metric
 
     def check(self) -> None:
-        """Find out before a build whatever would keep its outputs from being judged."""
+        """Raise `InputError` now for anything that would keep the outputs from being compared."""
         if not self._names:
             return
         self._read(SAMPLES_FILE)
@@ -70,7 +76,7 @@ class AccuracyChecker:
             self._score(expected, expected)
 
     def with_accuracy(self, record: BuildRecord, job_folder: Path) -> BuildRecord:
-        """The record with its accuracy, if the board left outputs. Those are then deleted."""
+        """Return the record with its accuracy, if the board left outputs, and delete those."""
         file = job_folder / OUTPUTS_FILE
         if not self._names or not isinstance(record.outcome, Measurement):
             return record
@@ -78,7 +84,7 @@ class AccuracyChecker:
             if self._insists:
                 raise RunError(
                     f"The board left no {OUTPUTS_FILE}, so the accuracy cannot be checked. "
-                    "Make it run the workload's samples, then resume."
+                    "Make it run the workload's samples, then run `dlasplit resume`."
                 )
             return record
         expected = joined(self._expected)
@@ -90,7 +96,7 @@ class AccuracyChecker:
             raise RunError(
                 f"The board's {OUTPUTS_FILE} lacks some output of some batch, or holds one that is "
                 f"no array of numbers ({error!r}). "
-                "Mend the board, then resume."
+                "Fix the board, then run `dlasplit resume`."
             ) from error
         file.unlink()
         if not math.isfinite(whole):
@@ -99,22 +105,25 @@ class AccuracyChecker:
         record = replace(record, drift=whole, first_batch_drift=drift(*pairs[0], self._sections))
         if not self._metric:
             return record
-        scores = [self._score(one, expected) for one in (expected, outputs)]
+        scores = [self._score(arrays, expected) for arrays in (expected, outputs)]
         return replace(record, metric_drop=scores[0] - scores[1])
 
     def first_batch(self) -> tuple[Arrays, Arrays]:
-        """Its inputs, and FP32's outputs."""
+        """Return the inputs of the first batch, and the model's outputs for them in FP32."""
         return self._read(SAMPLES_FILE)[0], self._expected[0]
 
     def _score(self, outputs: Arrays, expected: Arrays) -> float:
-        """Without the samples that were only repeated to fill the last batch."""
+        """Return the user's metric, leaving out samples that only fill up the last batch."""
         assert self._metric
         names = list(dict.fromkeys(self._names))
-        trimmed = (
-            {n: a[: len(names)] if len(a) == len(self._names) else a for n, a in arrays.items()}
-            for arrays in (outputs, expected)
-        )
-        return score(self._metric, next(trimmed), next(trimmed), names)
+
+        def trimmed(arrays: Arrays) -> Arrays:
+            return {
+                name: array[: len(names)] if len(array) == len(self._names) else array
+                for name, array in arrays.items()
+            }
+
+        return score(self._metric, trimmed(outputs), trimmed(expected), names)
 
     @cached_property
     def _expected(self) -> list[Arrays]:
@@ -124,7 +133,4 @@ class AccuracyChecker:
         try:
             return list(read_batches(self._folder / name))
         except (FileNotFoundError, *_UNREADABLE) as error:
-            raise InputError(
-                f"{self._folder / name} is missing or damaged. "
-                "Restore it from a copy, or start a new study."
-            ) from error
+            raise damaged(self._folder / name) from error

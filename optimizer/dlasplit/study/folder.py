@@ -1,14 +1,14 @@
-"""The study folder: its files, and the lock that keeps it to one driver.
+"""The folder of a study: its files, and the lock that lets only one process run it.
 
-It holds no absolute path, so it can be moved. `study.json` is written last: a folder without it
-has no trial yet.
+The folder holds no absolute path, so it can be moved. `study.json` is written last, and a folder
+without it has no trial yet.
 """
 
 import fcntl
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from pathlib import Path
 from dlasplit.study.accuracy import EXPECTED_FILE, SAMPLES_FILE
 from dlasplit.study.serialization import read_record_file, write_record_file
 from dlasplit.study.server import DatabaseServer
-from dlasplit.study.settings import Settings
+from dlasplit.study.settings import BoardSettings, Settings
 from dlasplit.study.status import SEARCH_LOG_FILE, STATUS_FILE, STOP_FILE
 from dlasplit.study.trials import BuildRecord
 from dlasplit_spaces.errors import InputError
@@ -25,10 +25,12 @@ from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import CALIBRATION_FILE, Workload
 
 _UNSAVED = "record.json"
-_OTHERS = (CALIBRATION_FILE, SAMPLES_FILE, EXPECTED_FILE, STATUS_FILE, SEARCH_LOG_FILE, STOP_FILE)
+_OTHER_FILES = (CALIBRATION_FILE, SAMPLES_FILE, EXPECTED_FILE, STATUS_FILE, SEARCH_LOG_FILE, STOP_FILE)
 
 
 class StudyFolder:
+    """The paths of a study's files, with methods that read and write them."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self.model = self.path / "model.onnx"
@@ -42,44 +44,45 @@ class StudyFolder:
         self._lock = self.path / "dlasplit.lock"
 
     def trial(self, number: int) -> Path:
-        """Where a trial's log, engine and timing cache are."""
+        """Return the folder that holds a trial's log, engine and timing cache."""
         return self.path / "trials" / f"{number:04d}"
 
     def is_founded(self) -> bool:
         return os.access(self._settings, os.F_OK)
 
     def next_step(self) -> str:
-        """What a user does after a run was cut short."""
+        """Return what the user should do after a run was cut short, for an error message."""
         return "resume the study" if self.is_founded() else "search again"
 
-    def workload(self, settings: Settings, variant: SearchSpace) -> Workload:
-        own = Workload(
-            graph=variant.graph,
-            model=self.model.absolute(),
-            model_sha256=settings.model_sha256,
-            scales=settings.scales,
-            timing_only=settings.timing_only,
-            dla_core=settings.where.dla_core,
-            build_timeout_s=settings.where.build_timeout_s,
-            max_build_s=settings.where.max_build_s,
-            samples=(self.path / SAMPLES_FILE).absolute() if settings.samples else None,
+    def workload(
+        self,
+        model: Path,
+        model_sha256: str,
+        graph: Graph,
+        boards: BoardSettings,
+        *,
+        scales: Mapping[str, float] | None = None,
+        timing_only: bool = False,
+        has_samples: bool = False,
+    ) -> Workload:
+        """Describe one of the study's models for a board."""
+        return Workload(
+            graph=graph,
+            model=model.absolute(),
+            model_sha256=model_sha256,
+            scales=scales or {},
+            timing_only=timing_only,
+            dla_core=boards.dla_core,
+            build_timeout_s=boards.build_timeout_s,
+            max_build_s=boards.max_build_s,
+            samples=(self.path / SAMPLES_FILE).absolute() if has_samples else None,
         )
-        if not variant.number:
-            return own
-        other = settings.rewritten[variant.number - 1]
-        model = (self.path / other.file).absolute()
-        return replace(own, model=model, model_sha256=other.model_sha256, scales=other.scales)
 
     def beside_workload(self, settings: Settings) -> Workload:
+        """Describe the background model for a board."""
         assert settings.beside
-        return Workload(
-            graph=read_record_file(self._beside_graph, Graph),
-            model=self.beside_model.absolute(),
-            model_sha256=settings.beside.model_sha256,
-            dla_core=settings.where.dla_core,
-            build_timeout_s=settings.where.build_timeout_s,
-            max_build_s=settings.where.max_build_s,
-        )
+        graph = read_record_file(self._beside_graph, Graph)
+        return self.workload(self.beside_model, settings.beside.model_sha256, graph, settings.where)
 
     def write_beside_graph(self, graph: Graph) -> None:
         write_record_file(self._beside_graph, graph, indent=None)
@@ -109,7 +112,7 @@ class StudyFolder:
         write_record_file(self._space, space, indent=None)
 
     def read_unsaved(self, number: int) -> BuildRecord | None:
-        """What a board made of a trial, if the database was never told."""
+        """Return a trial's record if it was written to disk but never reached the database."""
         path = self.trial(number) / _UNSAVED
         return read_record_file(path, BuildRecord) if path.exists() else None
 
@@ -124,13 +127,13 @@ class StudyFolder:
         return read_record_file(self._storage, DatabaseServer) if self._storage.exists() else None
 
     def write_storage(self, storage: DatabaseServer) -> None:
-        """Only its owner can read the file, since the URL may hold a password."""
+        """Write `storage.json` so that only its owner can read it. The URL may hold a password."""
         self._storage.with_name(f"{self._storage.name}.part").touch(0o600)
         write_record_file(self._storage, storage, indent=2)
 
     @contextmanager
     def founding(self) -> Iterator[None]:
-        """Drive a new study. If it ends before its settings are written, leave nothing behind."""
+        """Create the folder and lock it. If the block ends with no settings written, remove it all."""
         if self._settings.exists():
             raise InputError(
                 f"{self.path} already holds a study. "
@@ -148,21 +151,24 @@ class StudyFolder:
             if self._settings.exists():
                 raise InputError(f"Another search took {self.path}. Give --study a new folder.")
             try:
-                self._clear_unfounded(self.database, self._storage)
+                self._delete(self.database, self._storage)
                 yield
             finally:
                 if not self._settings.exists():
-                    self._clear_unfounded(self.database, self._space, self._settings, self.model)
-                    self._clear_unfounded(self._storage, self._beside_graph)
-                    self._clear_unfounded(*self.path.glob("*model-*.onnx"))
-                    self._clear_unfounded(*(self.path / name for name in _OTHERS))
+                    self._delete(self.database, self._space, self._settings, self.model)
+                    self._delete(self._storage, self._beside_graph)
+                    self._delete(*self.path.glob("*model-*.onnx"))
+                    self._delete(*(self.path / name for name in _OTHER_FILES))
                     self._lock.unlink()
                     if not existed:
                         shutil.rmtree(self.path, ignore_errors=True)
 
     @contextmanager
     def driving(self) -> Iterator[None]:
-        """Be the study's one writer. The kernel frees the lock when its holder dies."""
+        """Hold the lock that makes this process the study's only writer.
+
+        The kernel releases the lock when its holder dies.
+        """
         with self._lock.open("a") as file:
             for _ in range(10):  # `is_driven` holds it for an instant
                 with suppress(BlockingIOError):
@@ -181,6 +187,7 @@ class StudyFolder:
                 (self.path / STOP_FILE).unlink(missing_ok=True)
 
     def is_driven(self) -> bool:
+        """Tell whether some process holds the study's lock."""
         try:
             with self._lock.open() as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -190,7 +197,8 @@ class StudyFolder:
             pass
         return False
 
-    def _clear_unfounded(self, *files: Path) -> None:
+    def _delete(self, *files: Path) -> None:
+        """Delete files, together with their drafts and journals."""
         for file in files:
             for ending in ("", ".part", "-journal"):
                 file.with_name(file.name + ending).unlink(missing_ok=True)

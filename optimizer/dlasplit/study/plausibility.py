@@ -1,7 +1,7 @@
-"""Which of a board's figures can be true.
+"""Leaving out the numbers from a board that cannot be true.
 
-New answers are held to this before they are stored, and stored ones as they are read, since older
-releases stored whatever a board said.
+New answers are checked before they are stored. Stored ones are checked as they are read, since
+older releases stored whatever a board said.
 """
 
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Range:
 
 
 LATENCY_MS = Range(1e-4, 3.6e6)
-"""From a tenth of a microsecond, which is far less than a kernel's launch takes, to an hour."""
+"""A latency lies between a tenth of a microsecond, far less than a kernel launch, and an hour."""
 
 _PART_MS = Range(0, LATENCY_MS.most)
 _PROFILE_OVER_LATENCY = Range(0.01, 100)  # beyond this, the two must be in different units
@@ -49,9 +49,9 @@ _OF_LOAD = {
 
 
 def plausible(measurement: Measurement, left_out: list[str]) -> Outcome:
-    """The measurement without the figures that cannot be true, which are added to `left_out`.
+    """Return a measurement without its impossible numbers, and add those to `left_out`.
 
-    It is a failure if it cannot do without them.
+    The result is a failure if the latency or the placement is impossible.
     """
     if (median_ms := measurement.timing.median_ms) not in LATENCY_MS:
         return Failure("run-failed", f"The board timed the engine at {median_ms} ms.")
@@ -67,7 +67,7 @@ def plausible(measurement: Measurement, left_out: list[str]) -> Outcome:
 
 
 def plausible_load(load: UnderLoad, left_out: list[str]) -> UnderLoad | None:
-    """The same for a run under load, which is of no use without its latencies and its rate."""
+    """Do the same for a run under load. Return `None` if its latencies or rate are impossible."""
     if load.latency_ms in LATENCY_MS and load.latency_p99_ms in LATENCY_MS and load.fps in _FPS:
         return _within(load, _OF_LOAD, left_out)
     left_out.append(describe_load(load))
@@ -82,7 +82,7 @@ def describe_load(load: UnderLoad) -> str:
 
 
 def impossible_choices(measurement: Measurement) -> str | None:
-    """Names the nodes whose device does not have their precision, if there are any."""
+    """Name the nodes whose device does not have their precision, if there are any."""
     wrong = {name: c for name, c in measurement.placement.items() if c not in CHOICES}
     if not wrong:
         return None
@@ -100,7 +100,7 @@ def _plausible_profile(
 
 
 def _within(record: _Record, ranges: Mapping[str, Range], left_out: list[str]) -> _Record:
-    """The record, with each field that is out of its range set back to its default."""
+    """Return the record with each field that is out of its range set back to its default."""
     for name, allowed in ranges.items():
         if (value := getattr(record, name)) is not None and value not in allowed:
             left_out.append(f"{name}={value}")

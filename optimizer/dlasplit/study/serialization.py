@@ -1,4 +1,4 @@
-"""Records as JSON and back, and the version of the study format."""
+"""Converting a study's records to JSON and back, and the version of the study format."""
 
 import functools
 import json
@@ -12,7 +12,7 @@ from dlasplit.disk import write_whole
 from dlasplit_spaces.errors import InputError
 
 FORMAT = 1
-"""Covers the folder, its JSON files and our attributes in the database.
+"""The version of the study format: the folder, its JSON files and our attributes in the database.
 
 A record may gain a field with a default. Any other change needs a new number and a migration.
 """
@@ -24,21 +24,30 @@ _adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def dump(record: object) -> Any:
-    """Plain lists, dicts and scalars. These hold an infinity or a NaN as its name, in a string."""
+    """Convert a record to plain lists, dicts and scalars. An infinity or a NaN becomes a string."""
     plain = _adapter(type(record)).dump_python(record, warnings=False)
     return json.loads(json.dumps(plain, default=lambda number: number.item()), parse_constant=str)
 
 
 def load(kind: type[_Record], plain: Any) -> _Record:
+    """Build a record of the class `kind` from what `dump` gave, and validate its fields."""
     record: _Record = _adapter(kind).validate_python(plain)
     return record
 
 
 def check_format(found: int, what: object) -> None:
+    """Refuse data that a later release wrote in a format that this one does not know."""
     if found > FORMAT:
         raise InputError(
             f"{what} has format {found}, and this dlasplit reads up to {FORMAT}. Upgrade dlasplit."
         )
+
+
+def damaged(what: object) -> InputError:
+    """Return the error for a part of a study that cannot be read."""
+    return InputError(
+        f"{what} is missing or damaged. Restore it from a copy, or start a new study."
+    )
 
 
 def write_record_file(path: Path, record: object, indent: int | None = 2) -> None:
@@ -51,13 +60,14 @@ def read_record_file(path: Path, kind: type[_Record]) -> _Record:
         check_format(plain.pop("format"), path)
         return load(kind, plain)
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path} is missing or damaged. Restore it from a copy, or start a new study."
-        ) from error
+        raise damaged(path) from error
 
 
 def _with_attributes_restored(plain: dict[str, Any]) -> dict[str, Any]:
-    """A node's attribute may be text, so its type does not turn `"Infinity"` back into a number."""
+    """Turn `"Infinity"` and its like back into numbers among the attributes of a node.
+
+    Validation cannot do that, because an attribute may also be text.
+    """
 
     def restored(value: object) -> object:
         if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Where a study's trials are kept, if not in its own folder."""
+"""The address of a PostgreSQL server that keeps a study's trials in place of an SQLite file."""
 
 import re
 import secrets
@@ -9,22 +9,25 @@ from dlasplit_spaces.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class DatabaseServer:
+    """The contents of `storage.json`. As a string, it is the URL without its password."""
+
     url: str
     study: str
-    """Its name among the database's studies."""
+    """The study's name in that database."""
 
     def __str__(self) -> str:
         return without_password(self.url)
 
 
 def new_server(url: str, folder_name: str) -> DatabaseServer:
+    """Return the address for a new study, under a name that no other study there has."""
     return DatabaseServer(
         url=postgresql_url(url), study=f"{folder_name[:200]}-{secrets.token_hex(4)}"
     )
 
 
 def postgresql_url(url: str) -> str:
-    """For the driver that dlasplit installs, whichever one was named."""
+    """Check a `--storage` URL, and make it name the driver that dlasplit installs."""
     scheme = re.match(r"postgres(ql)?(\+\w+)?://", url.strip())
     if not scheme:
         raise InputError(

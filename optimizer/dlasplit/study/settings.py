@@ -1,4 +1,4 @@
-"""The settings of a study, as `study.json` holds them."""
+"""The settings of a study. The fields of these records are the keys of `study.json`."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,6 @@ from typing import Any, Literal, get_args
 from dlasplit.goal import Goal
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime
-from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import DEFAULT_BUILD_TIMEOUT_S, Probe
 
 SamplerName = Literal["guided", "tpe", "nsga2", "random"]
@@ -23,10 +22,10 @@ _LEAST_FPS = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class BoardSettings:
-    """The boards to run on. `resume` may name others of the same identity."""
+    """Which boards to run on, and how. `resume` may name other boards of the same identity."""
 
     board: str | None
-    """`None` for an object that was given to the Python API."""
+    """The `--board` SPEC, or `None` for a board object that was given to the Python API."""
 
     boards: int | None = None
     cluster: str | None = None
@@ -35,7 +34,7 @@ class BoardSettings:
     build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S
 
     build_timeout_given: bool = False
-    """The user chose the timeout. Older studies show that only by a value that is no default."""
+    """Whether the user chose the timeout. Older studies show it only by a non-default value."""
 
     def __post_init__(self) -> None:
         _check_whole(self.boards, "number of boards", least=1)
@@ -49,7 +48,7 @@ class BoardSettings:
         return None if is_fixed else MAX_BUILD_S
 
     def with_build_timeout(self, seconds: float | None) -> "BoardSettings":
-        """With the timeout that the user gave, if any, as a limit on each whole build."""
+        """Return the settings with the user's timeout, if any, as a limit on each whole build."""
         if seconds is None:
             return self
         return replace(self, build_timeout_s=seconds, build_timeout_given=True)
@@ -57,7 +56,7 @@ class BoardSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """When to start no more builds. Both limits are totals over all runs of the study."""
+    """The limits after which no more builds start. Both are totals over all runs of the study."""
 
     trials: int | None = None
     time_s: float | None = None
@@ -69,6 +68,8 @@ class Budget:
 
 @dataclass(frozen=True, kw_only=True)
 class SamplerSettings:
+    """Which sampler proposes the plans, its seed, and whether it explores the Pareto front."""
+
     sampler: SamplerName
     seed: int = 0
     front: bool = False
@@ -84,16 +85,16 @@ class SamplerSettings:
 
 @dataclass(frozen=True)
 class InitialTrial:
-    """A plan that is built whatever the sampler thinks."""
+    """A plan that is built before the sampler is asked: a baseline, or an earlier study's best."""
 
     params: Mapping[str, str]
     baseline: str | None = None
-    """Such as `dla:int8`. The parameters are then only those nearest to it."""
+    """For a baseline, its choice, such as `dla:int8`. `params` is then only the nearest point."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoredVariant:
-    """What a rewritten form of the model has of its own."""
+    """What is stored about a variant of the model beside its search space."""
 
     file: str
     model_sha256: str
@@ -111,9 +112,11 @@ class BackgroundModel:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """What the user asked of a study, and what was found out before its first build."""
+
     model_name: str
     model_sha256: str
-    """Of the prepared model that the study holds."""
+    """The hash of the prepared model that the study holds."""
 
     goal: Goal
     where: BoardSettings
@@ -122,24 +125,24 @@ class Settings:
     timing_only: bool
 
     probe: Probe
-    """What the first board said. Every later one must have the same identity."""
+    """What the first board said about itself. Every later board must have the same identity."""
 
     scales: Mapping[str, float] = field(default_factory=dict)
 
     samples: tuple[str, ...] = ()
-    """The name of each that accuracy is checked on."""
+    """The names of the samples on which accuracy is checked."""
 
     insists_on_accuracy: bool = False
-    """The user set a limit on it, so a board that cannot tell it will not do."""
+    """Whether the user set a limit on accuracy. A board that returns no outputs is then refused."""
 
     images: Mapping[str, Any] | None = None
-    """How they were preprocessed, as a space file says it."""
+    """How the images were preprocessed, in the keys of a space file."""
 
     starts: tuple[InitialTrial, ...] = ()
     """The best plans of the study that this one started from."""
 
     rewritten: tuple[StoredVariant, ...] = ()
-    """In the order of the space's."""
+    """The rewritten variants of the model, in the order in which the search space has them."""
 
     runtime: Runtime | None = None
     beside: BackgroundModel | None = None
@@ -147,12 +150,8 @@ class Settings:
 
     @property
     def has_load(self) -> bool:
+        """Whether the finalists are also run at a frame rate or beside another model."""
         return bool(self.beside or self.fps)
-
-    def probe_of(self, variant: SearchSpace) -> Probe:
-        if not variant.number:
-            return self.probe
-        return replace(self.probe, refusals=self.rewritten[variant.number - 1].refusals)
 
 
 def check_fps(fps: float | None) -> None:

@@ -1,4 +1,4 @@
-"""What passes between a driver and those who watch it: a bulletin, a log, a plea to stop."""
+"""The status file, the log file and the stop flag of a running study."""
 
 import json
 import logging
@@ -17,6 +17,8 @@ STOP_FILE = "stop"
 
 @dataclass(frozen=True, kw_only=True)
 class BoardStatus:
+    """What a running search knows about one of its boards."""
+
     state: Literal["working", "lost", "set aside", "left out"]
     why: str | None = None
     temperature_c: float | None = None
@@ -24,7 +26,7 @@ class BoardStatus:
 
 @dataclass(frozen=True, kw_only=True)
 class LiveStatus:
-    """Only for show: the study is whole without it."""
+    """The contents of `live.json`. It is only for display, and the study is whole without it."""
 
     format: int = FORMAT
     waiting: str | None = None
@@ -36,7 +38,7 @@ class LiveStatus:
 
 
 class StatusFile:
-    """With no folder, nobody watches."""
+    """Reads and writes a study's `live.json`. Without a folder, it keeps the status in memory."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
@@ -50,6 +52,7 @@ class StatusFile:
         return LiveStatus()
 
     def post(self, **changes: Any) -> None:
+        """Change some fields of the status, and write it. A failure to write is ignored."""
         before, self._status = self._status, replace(self._status, **changes)
         if self._folder and self._status != before:
             with suppress(OSError):
@@ -57,31 +60,32 @@ class StatusFile:
                 draft.write_text(json.dumps(dump(self._status)))
                 draft.replace(self._folder / STATUS_FILE)
 
-    def note_board(self, name: str, note: BoardStatus) -> None:
-        self.post(boards={**self._status.boards, name: note})
+    def post_board(self, name: str, board: BoardStatus) -> None:
+        self.post(boards={**self._status.boards, name: board})
 
     def raise_if_stop_requested(self) -> None:
-        """`dlasplit stop` has the effect of Ctrl-C."""
+        """Raise `KeyboardInterrupt` if `dlasplit stop` has left its file, just as Ctrl-C would."""
         if self._folder and (self._folder / STOP_FILE).exists():
             raise KeyboardInterrupt
 
 
 def timed_file(path: Path) -> logging.Handler:
-    handler = _QuietFile(path, encoding="utf-8", errors="replace", delay=True)
+    """Return a handler that appends log records to a file, each with its date and time."""
+    handler = _QuietFileHandler(path, encoding="utf-8", errors="replace", delay=True)
     handler.setLevel(logging.INFO)
-    handler.setFormatter(_Timed())
+    handler.setFormatter(_TimestampFormatter())
     return handler
 
 
-class _Timed(logging.Formatter):
+class _TimestampFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
-        warning = "Warning: " * (record.levelno >= logging.WARNING)
+        warning = "Warning: " if record.levelno >= logging.WARNING else ""
         return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {warning}{record.message}"
 
 
 @contextmanager
 def logged_to(folder: Path) -> Iterator[None]:
-    """Keep in the study what the logger `dlasplit` is set to tell."""
+    """Copy the messages of the logger `dlasplit` to the study's log for the length of a block."""
     logger = logging.getLogger("dlasplit")
     handler = timed_file(folder / SEARCH_LOG_FILE)
     logger.addHandler(handler)
@@ -93,8 +97,8 @@ def logged_to(folder: Path) -> Iterator[None]:
             handler.close()
 
 
-class _QuietFile(logging.FileHandler):
-    """A full disk is told of once, by the search."""
+class _QuietFileHandler(logging.FileHandler):
+    """A file handler that ignores its own errors, since the search itself reports a full disk."""
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):

@@ -1,1 +1,1 @@
-"""Running a study: opening its boards, feeding them plans and recording what comes back."""
+"""The search loop, which proposes plans, has them measured and records the results."""

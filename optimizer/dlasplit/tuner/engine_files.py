@@ -1,10 +1,10 @@
-"""The engines that a study keeps on disk."""
+"""The engine files that a study keeps on disk, within a budget of space."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from dlasplit.disk import flush
-from dlasplit.figures import Figures
+from dlasplit.figures import FIGURES, Figures, Unit
 from dlasplit.goal import Goal
 from dlasplit.selection.ranking import FINALISTS, ranked
 from dlasplit.study.folder import StudyFolder
@@ -15,23 +15,23 @@ from dlasplit_workers.board import ENGINE_FILE, TIMING_CACHE_FILE
 BUDGET_BYTES = 2**30
 
 
-def keep_files(folder: Path) -> str | None:
-    """Make a trial's files safe from a power cut. Gives its engine's hash, if it has one."""
+def flush_files(folder: Path) -> str | None:
+    """Make a trial's files safe from a power cut. Return its engine's hash, if it has one."""
     files = [path for path in folder.iterdir() if path.is_file()]
     flush(*files, folder, folder.parent)
     return sha256(folder / ENGINE_FILE) if folder / ENGINE_FILE in files else None
 
 
 def prune_engines(folder: StudyFolder, trials: Sequence[TrialView], goal: Goal) -> None:
-    """Past the budget, delete the engines that no goal would pick, oldest first."""
+    """If the engines are over the budget, delete those that no goal would pick, oldest first."""
     files = {
-        one.number: [
+        trial.number: [
             path
             for name in (ENGINE_FILE, TIMING_CACHE_FILE)
-            if (path := folder.trial(one.number) / name).exists()
+            if (path := folder.trial(trial.number) / name).exists()
         ]
-        for one in trials
-        if one.record
+        for trial in trials
+        if trial.record
     }
     excess = sum(path.stat().st_size for paths in files.values() for path in paths) - BUDGET_BYTES
     if excess <= 0:
@@ -43,14 +43,14 @@ def prune_engines(folder: StudyFolder, trials: Sequence[TrialView], goal: Goal) 
 
 
 def _worth_keeping(trials: Sequence[TrialView], goal: Goal) -> set[int]:
-    """The baselines, the leaders, and each plan that no other beats on every figure."""
+    """Return the numbers of the baselines, the leaders, and the plans on the Pareto front."""
     costs = {
-        one.number: (*_costs(one.figures), bool(one.plan.options.io))  # not every runtime takes it
-        for one in trials
-        if one.figures
+        trial.number: (*_costs(trial.figures), bool(trial.plan.options.io))  # not every runtime takes it
+        for trial in trials
+        if trial.figures
     }
-    rivals = [costs[one.number] for one in trials if one.figures and not one.broken_pins]
-    unbeaten = {
+    rivals = [costs[trial.number] for trial in trials if trial.figures and not trial.broken_pins]
+    pareto_front = {
         number
         for number, own in costs.items()
         if not any(
@@ -58,11 +58,13 @@ def _worth_keeping(trials: Sequence[TrialView], goal: Goal) -> set[int]:
             for other in rivals
         )
     }
-    leaders = {one.number for one in ranked(trials, goal)[: 2 * FINALISTS]}
-    return unbeaten | leaders | {one.number for one in trials if one.baseline or one.under_load}
+    leaders = {trial.number for trial in ranked(trials, goal)[: 2 * FINALISTS]}
+    return pareto_front | leaders | {trial.number for trial in trials if trial.baseline or trial.under_load}
 
 
 def _costs(figures: Figures) -> tuple[float, ...]:
-    parts = (figures.or_latency(figures.gpu_ms), figures.or_latency(figures.transfer_ms))
-    errors = (figures.drift or 0, figures.metric_drop or 0)
-    return figures.latency_ms, *parts, *errors, -figures.dla_share, figures.dla_subgraphs
+    """Return all of an engine's figures, each with the sign that makes less better."""
+    return tuple(
+        (-1 if figure.unit is Unit.SHARE else 1) * (figures.value_of(figure) or 0)
+        for figure in FIGURES.values()
+    )

@@ -1,9 +1,7 @@
-"""The search loop: refill each board as it finishes, then hold the finals."""
+"""The search loop: ask the sampler for a plan, have a board build it, and tell Optuna the result."""
 
 import logging
 from dataclasses import replace
-
-import optuna
 
 from dlasplit.pool.losses import BoardLosses
 from dlasplit.pool.references import references_among
@@ -14,23 +12,17 @@ from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.selection.ranking import noise
 from dlasplit.selection.summary import no_plan, summarize
 from dlasplit.selection.under_load import rank_under_load
-from dlasplit.setup import initial_trials
-from dlasplit.setup.preflight import note_default_share
+from dlasplit.setup.initial_trials import deserves_more_time, missing_initial_trials
+from dlasplit.setup.preflight import warn_of_lowered_share
 from dlasplit.setup.prepare import SearchContext
-from dlasplit.study import store
 from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import InitialTrial
 from dlasplit.study.state import StateKeeper
-from dlasplit.study.trials import (
-    BuildRecord,
-    TrialReader,
-    TrialView,
-    read_record,
-    view_of,
-)
-from dlasplit.tuner.engine_files import keep_files, prune_engines
-from dlasplit.tuner.progress import Progress, progress, report_trial
+from dlasplit.study.store import StudyStore
+from dlasplit.study.trials import BuildRecord, TrialView
+from dlasplit.tuner.engine_files import flush_files, prune_engines
+from dlasplit.tuner.progress import Progress, estimate_progress, log_trial
 from dlasplit.tuner.remeasure import Remeasurer, job_seed
 from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.text import count
@@ -42,38 +34,48 @@ _FAILURES_TO_GIVE_UP = 6
 
 
 class Tuner:
-    """The one writer of a study, for one run."""
+    """Runs a study until it ends or is interrupted. It is the study's only writer."""
 
-    def __init__(self, folder: StudyFolder, study: optuna.Study, context: SearchContext) -> None:
+    def __init__(self, folder: StudyFolder, store: StudyStore, context: SearchContext) -> None:
         settings, space = context.settings, context.space
         self._folder, self._settings, self._space = folder, settings, space
-        self._study, self._context = study, context
-        self._sampler = study.sampler = sampler_for(settings, space)
-        self._reader = TrialReader(space)
+        self._store, self._context = store, context
+        self._sampler = store.study.sampler = sampler_for(settings, space)
         self._checker = AccuracyChecker(folder.path, settings, space.graph)
-        self._keeper = StateKeeper(study, lambda: self._scheduler.no_board_s)
+        self._keeper = StateKeeper(store, lambda: self._scheduler.no_board_s)
         self._losses = BoardLosses(folder.path, self._keeper)
         self._scheduler: Scheduler = Scheduler(context.pool, self._losses)
-        self._live = context.pool.live
         self._remeasurer = Remeasurer(folder, context, self._keeper)
         self._goal = settings.goal
-        # Where every build failed, the user has mended something since: begin again.
-        earlier = self._trials()
-        in_vain = not any(one.figures for one in earlier)
-        self._void = {one.number for one in earlier if one.record and in_vain}
-        timed_out = [a for a in earlier if initial_trials.deserves_more_time(a, settings.where)]
-        self._void |= {trial.number for trial in timed_out}
-        self._timed_out = {str(trial.baseline) for trial in timed_out}
+
+        earlier = store.trials()
+        timed_out = [trial for trial in earlier if deserves_more_time(trial, settings.where)]
+        self._timed_out_baselines = {str(trial.baseline) for trial in timed_out}
+        self._disregarded = {trial.number for trial in timed_out}
+        """The earlier trials whose failure no longer counts, so that their plans are built again."""
+        if not any(trial.figures for trial in earlier):
+            # Every build failed, and the user has presumably fixed the cause before resuming.
+            self._disregarded |= {trial.number for trial in earlier if trial.record}
 
     def run(self) -> Summary:
+        """Search until there is a reason to stop, and return what the study has found."""
         with self._losses.counting():
-            return self._search()
+            self._begin()
+            # Timing the finalists again can change the best trial, and so the reason to stop.
+            while not self._keeper.state.ended:
+                first = [*self._remeasurer.background_build_tasks(), *self._unfinished_builds()]
+                self._scheduler.run_all(first, self._next_build)
+                self._remeasurer.run(self._scheduler, self._store.trials, self._goal)
+                self._keeper.update(ended=self._reason_to_stop())
+            self._refresh()
+            return self._conclude()
 
-    def _search(self) -> Summary:
-        passed = {number: one for number, one in self._keeper.state.loads.items() if one}
-        self._keeper.update(ended=None, loads=passed)
-        self._settle_goal()
-        self._take_stock()
+    def _begin(self) -> None:
+        # Runs under load that failed are forgotten, so that this run tries them again.
+        loads = {number: load for number, load in self._keeper.state.loads.items() if load}
+        self._keeper.update(ended=None, loads=loads)
+        self._update_goal()
+        self._refresh()
         _log.info(
             "Searching on %s: %s. Goal: %s.",
             count(self._scheduler.size, "board"),
@@ -81,129 +83,130 @@ class Tuner:
             self._goal,
             extra={"progress": self._progress()},
         )
-        # A leader that its further timings unseat can make more builds worthwhile.
-        while not self._keeper.state.ended:
-            self._scheduler.run_all(
-                [*self._remeasurer.background_build_tasks(), *self._unfinished()], self._next_build
-            )
-            self._remeasurer.run(self._scheduler, self._trials, self._goal)
-            self._keeper.update(ended=self._reason_to_stop())
-        self._take_stock()
-        return self._conclude()
 
-    def _unfinished(self) -> list[Task]:
+    def _unfinished_builds(self) -> list[Task]:
+        """Finish the interrupted trials whose result was saved, and return builds for the rest."""
         tasks = []
-        for trial in store.unfinished(self._study, self._space):
-            if record := read_record(trial) or self._folder.read_unsaved(trial.number):
-                store.tell(trial, self._space, self._goal, record)
+        for trial in self._store.unfinished():
+            if record := trial.record or self._folder.read_unsaved(trial.number):
+                self._store.tell(trial.number, self._goal, record)
             else:
                 _log.info("Trial %d was interrupted, and is built again.", trial.number)
                 tasks.append(self._build(trial))
         return tasks
 
     def _next_build(self) -> Task | None:
-        """A baseline that now has a longer timeout is built even if the budget is used up."""
+        """Start the next trial, or return `None` if the search should stop.
+
+        The initial trials come first, and then the sampler chooses. A baseline that now has a
+        longer timeout is built even if the budget is used up.
+        """
         missing = self._missing_initial_trials()
-        if initial_trial := next((o for o in missing if o.baseline in self._timed_out), None):
+        retries = [initial for initial in missing if initial.baseline in self._timed_out_baselines]
+        if retries:
             _log.info(
-                "The baseline %s timed out, and is built again with more time.",
-                initial_trial.baseline,
+                "The baseline %s timed out, and is built again with more time.", retries[0].baseline
             )
         elif self._reason_to_stop():
             return None
-        else:
-            initial_trial = next(iter(missing), None)
-        return self._build(store.ask(self._study, self._space, initial_trial))
+        return self._build(self._store.ask(next(iter(retries or missing), None)))
 
     def _reason_to_stop(self) -> Ending | None:
-        budget = self._settings.budget
-        if budget.trials and len(self._trials()) >= budget.trials:
+        budget, trials = self._settings.budget, self._store.trials()
+        if budget.trials and len(trials) >= budget.trials:
             return Ending("trials", f"The budget of {count(budget.trials, 'trial')} is used up.")
         if budget.time_s and self._keeper.spent_s() >= budget.time_s:
             return Ending("time", "The time to search is used up.")
         if self._missing_initial_trials():
             return None
-        finished = [one for one in self._trials() if one.record and one.number not in self._void]
-        if len(finished) >= _FAILURES_TO_GIVE_UP and not any(one.figures for one in finished):
+        finished = [trial for trial in self._counted_trials() if trial.record]
+        if len(finished) >= _FAILURES_TO_GIVE_UP and not any(trial.figures for trial in finished):
             return Ending("failures", "Every build failed.")
-        return self._sampler.reason_to_stop(self._study)
+        return self._sampler.reason_to_stop(self._store.study)
+
+    def _counted_trials(self) -> list[TrialView]:
+        return [trial for trial in self._store.trials() if trial.number not in self._disregarded]
 
     def _missing_initial_trials(self) -> list[InitialTrial]:
-        counted = [one for one in self._trials() if one.number not in self._void]
-        return initial_trials.missing_initial_trials(self._settings, self._space, counted)
+        return missing_initial_trials(self._settings, self._space, self._counted_trials())
 
-    def _build(self, trial: optuna.Trial) -> Task:
-        folder = self._folder.trial(trial.number)
+    def _build(self, trial: TrialView) -> Task:
+        """Return the task that builds a trial's engine, and that then records the result."""
+        job = Job(
+            workload=self._context.workload_of(trial.plan),
+            plan=trial.plan,
+            folder=self._folder.trial(trial.number),
+            seed=job_seed(self._settings.strategy.seed, trial.number, 0),
+        )
+        return Task(job, lambda result: self._record(trial.number, result), str(trial.number))
 
-        def finish(done: JobResult) -> None:
-            record = BuildRecord(
-                outcome=done.outcome,
-                board=done.board,
-                seconds=done.seconds,
-                build_timeout_s=self._settings.where.build_timeout_s,
-            )
-            record = self._checker.with_accuracy(record, folder)
-            record = replace(record, engine_sha256=keep_files(folder))
-            with self._folder.saving(trial.number, record):
-                store.tell(trial, self._space, self._goal, record)
-            self._report(trial.number)
-
-        plan = view_of(self._space, trial).plan
-        seed = job_seed(self._settings.strategy.seed, trial.number, 0)
-        job = Job(workload=self._context.workload_of(plan), plan=plan, folder=folder, seed=seed)
-        return Task(job, finish, str(trial.number))
-
-    def _report(self, number: int) -> None:
+    def _record(self, number: int, result: JobResult) -> None:
+        """Check an engine's accuracy, store its trial, and report it."""
+        folder = self._folder.trial(number)
+        record = BuildRecord(
+            outcome=result.outcome,
+            board=result.board,
+            seconds=result.seconds,
+            build_timeout_s=self._settings.where.build_timeout_s,
+        )
+        record = self._checker.with_accuracy(record, folder)
+        record = replace(record, engine_sha256=flush_files(folder))
+        with self._folder.saving(number, record):
+            self._store.tell(number, self._goal, record)
         self._keeper.update()
-        self._settle_goal()
-        trials = self._trials()
-        trial = next(one for one in trials if one.number == number)
+        self._update_goal()
+        trials = self._store.trials()
+        trial = next(trial for trial in trials if trial.number == number)
         simulated = self._settings.probe.identity.simulated
-        report_trial(trial, trials, self._goal, self._space, simulated, self._progress())
+        log_trial(trial, trials, self._goal, self._space, simulated, self._progress())
         prune_engines(self._folder, trials, self._goal)
-        self._take_stock()
+        self._refresh()
 
-    def _take_stock(self) -> None:
-        speed = self._scheduler.watch.speed
+    def _refresh(self) -> None:
+        """Pass the newest results on to the speed check, the status file and the dashboard."""
+        speed = self._scheduler.guard.speed
         while speed.corrections:
             number, timings = speed.corrections.popitem()
             self._keeper.update(retimings={number: timings, **self._keeper.state.retimings})
-        trials, now = self._trials(), self._progress()
-        best = next((one.figures for one in rank_under_load(trials, self._goal)), None)
-        self._live.post(
-            finished=now.finished, total=now.total, best_latency_ms=best and best.latency_ms
+        trials, progress = self._store.trials(), self._progress()
+        ranking = rank_under_load(trials, self._goal)
+        best = ranking[0].figures if ranking else None
+        self._context.status.post(
+            finished=progress.finished,
+            total=progress.total,
+            best_latency_ms=best and best.latency_ms,
         )
+        self._store.publish_ranking(self._goal, ranking)
         speed.references = references_among(trials, self._folder, self._context.workload_of)
         speed.noise = noise(trials) or 0
 
     def _conclude(self) -> Summary:
-        trials = self._trials()
+        """Return the summary, or raise the error for a study that has no plan to offer."""
+        trials = self._store.trials()
         summary = summarize(self._settings, self._space, trials, ended=self._keeper.state.ended)
         if summary.failures and not summary.trials.complete:
             last = summary.failures[-1]
             raise RunError(
                 f"Every build failed. The last: {last.kind}: {last.message} "
-                f"Read {self._folder.trial(last.trial) / LOG_FILE}, mend the cause, then resume."
+                f"Read {self._folder.trial(last.trial) / LOG_FILE}, fix the cause, then run "
+                "`dlasplit resume`."
             )
         if (loads := self._keeper.state.loads) and not any(loads.values()):
             raise RunError(
-                "No finalist could run under the load. Mend the cause above, then resume. "
-                "Or export the best plan as it is."
+                "No finalist could run under the load. Fix the cause above, then run "
+                "`dlasplit resume`. Or take the best plan as it is with `dlasplit export`."
             )
         if not summary.best:
             raise no_plan(summary, trials)
         return summary
 
-    def _settle_goal(self) -> None:
+    def _update_goal(self) -> None:
+        """Work out the default DLA share again, since a build may have shown it to be too high."""
         asked, before = self._settings.goal, self._goal
-        self._goal = resolve_defaults(asked, self._space, self._trials())
+        self._goal = resolve_defaults(asked, self._space, self._store.trials())
         if self._goal != before and asked.minimize != "gpu-time":
-            note_default_share(self._goal.min_dla_share)
-
-    def _trials(self) -> list[TrialView]:
-        return self._reader.read(self._study)
+            warn_of_lowered_share(self._goal.min_dla_share)
 
     def _progress(self) -> Progress:
-        return progress(
-            self._trials(), self._settings, self._keeper.state.spent_s, self._scheduler.size or 1
-        )
+        spent_s, boards = self._keeper.state.spent_s, self._scheduler.size or 1
+        return estimate_progress(self._store.trials(), self._settings, spent_s, boards)

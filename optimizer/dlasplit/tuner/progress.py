@@ -1,13 +1,13 @@
-"""Telling how a search goes, through `logging`."""
+"""The log lines about finished trials, and the estimate of the time that a search has left."""
 
 import logging
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dlasplit.changes import changes_in
-from dlasplit.goal import Goal, constraint_violations
+from dlasplit.goal import Goal, broken_limits
 from dlasplit.selection.baselines import baseline_name
 from dlasplit.selection.under_load import rank_under_load
 from dlasplit.study.settings import Settings
@@ -18,25 +18,17 @@ from dlasplit_workers.board import UnderLoad
 
 _log = logging.getLogger(__name__)
 
-_LIMITS = {
-    "dla_share": "too little on the DLA",
-    "latency_ms": "too slow",
-    "gpu_ms": "too much GPU time",
-    "dla_subgraphs": "too many subgraphs",
-    "drift": "too much drift",
-    "metric_drop": "too low on the metric",
-}
-_RECENT = 5  # builds get quicker as the timing cache fills
+_RECENT_BUILDS = 5  # builds get quicker as the timing cache fills
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """Rides on a log record as its attribute `progress`."""
+    """How far a search has come. Log records carry it as their attribute `progress`."""
 
     finished: int
     total: int | None
     left_s: float | None
-    """Until the budget is used up. A sampler may stop sooner."""
+    """The time until the budget is used up. A sampler may stop sooner."""
 
     def __str__(self) -> str:
         if self.total:
@@ -44,57 +36,69 @@ class Progress:
         return f"{count(self.finished, 'trial')} done"
 
 
-def progress(
+def estimate_progress(
     trials: Sequence[TrialView], settings: Settings, spent_s: float, boards: int
 ) -> Progress:
+    """Count the finished trials, and estimate the time left from the most recent builds."""
     budget = settings.budget
-    seconds = [one.record.seconds for one in trials if one.record]
+    seconds = [trial.record.seconds for trial in trials if trial.record]
     bounds = [budget.time_s - spent_s] if budget.time_s else []
     if budget.trials and seconds:
-        by_builds = statistics.median(seconds[-_RECENT:])
-        driver_alone = (spent_s - sum(seconds) / boards) / len(seconds) * boards
+        build_s = statistics.median(seconds[-_RECENT_BUILDS:])
+        overhead_s = (spent_s - sum(seconds) / boards) / len(seconds) * boards
         rounds = math.ceil((budget.trials - len(seconds)) / boards)
-        bounds.append(rounds * (by_builds + max(0, driver_alone)))
+        bounds.append(rounds * (build_s + max(0, overhead_s)))
     left_s = max(0, min(bounds)) if bounds else None
     return Progress(finished=len(seconds), total=budget.trials, left_s=left_s)
 
 
-def report_trial(
+def log_trial(
     trial: TrialView,
     trials: Sequence[TrialView],
     goal: Goal,
     space: SearchSpace,
     simulated: bool,
-    now: Progress,
+    progress: Progress,
 ) -> None:
+    """Log one line about a trial that has just finished."""
     title = f"Trial {trial.number}"
     if trial.baseline:
         title += f" ({baseline_name(trial.baseline)})"
     elif changes := changes_in(trial.plan.rewrites, trial.plan.options, space.options):
         title += f" ({'; '.join(changes)})"
-    order = [one.number for one in rank_under_load(trials, goal)]
-    if figures := trial.figures:
-        parts = [f"{'simulated ' * simulated}{figures.latency_ms:.3f} ms"]
-        if said := trial.prediction:
-            parts[0] += f" (predicted {said.latency_ms:.3f} ± {said.doubt_ms:.3f})"
-        if figures.dla_subgraphs:
-            parts += [f"GPU {figures.gpu_ms:.3f} ms"] if figures.gpu_ms is not None else []
-            parts += [f"DLA {figures.dla_share:.0%} in {count(figures.dla_subgraphs, 'subgraph')}"]
-        parts += [f"drift {figures.drift:.3g}"] if figures.drift is not None else []
-        broken = [
-            _LIMITS[name] for name, over in constraint_violations(goal, figures).items() if over > 0
-        ]
-        parts += [*broken, *["breaks a pin"] * bool(trial.broken_pins)]
-        parts += ["best so far"] * (order[:1] == [trial.number])
-        text = ", ".join(parts)
+    if failure := trial.failure:
+        label, parts = "simulated, ", [f"{failure.kind}: {failure.message}"]
     else:
-        assert trial.failure
-        text = f"{'simulated, ' * simulated}{trial.failure.kind}: {trial.failure.message}"
-    _log.info("%s: %s", title, text, extra={"progress": now})
+        label, parts = "simulated ", list(_describe(trial, goal))
+        ranking = rank_under_load(trials, goal)
+        if ranking and ranking[0].number == trial.number:
+            parts.append("best so far")
+    text = (label if simulated else "") + ", ".join(parts)
+    _log.info("%s: %s", title, text, extra={"progress": progress})
 
 
-def report_load(trial: TrialView, load: UnderLoad, settings: Settings) -> None:
-    text = f"p99 {'simulated ' * settings.probe.identity.simulated}{load.latency_p99_ms:.3f} ms"
+def _describe(trial: TrialView, goal: Goal) -> Iterator[str]:
+    """Yield a phrase for each of an engine's figures, and for each limit that it breaks."""
+    figures = trial.figures
+    assert figures
+    latency = f"{figures.latency_ms:.3f} ms"
+    if predicted := trial.prediction:
+        latency += f" (predicted {predicted.latency_ms:.3f} ± {predicted.doubt_ms:.3f})"
+    yield latency
+    if figures.dla_subgraphs:
+        if figures.gpu_ms is not None:
+            yield f"GPU {figures.gpu_ms:.3f} ms"
+        yield f"DLA {figures.dla_share:.0%} in {count(figures.dla_subgraphs, 'subgraph')}"
+    if figures.drift is not None:
+        yield f"drift {figures.drift:.3g}"
+    yield from (limit.when_broken for limit in broken_limits(goal, figures))
+    if trial.broken_pins:
+        yield "breaks a pin"
+
+
+def log_run_under_load(trial: TrialView, load: UnderLoad, settings: Settings) -> None:
+    label = "simulated " if settings.probe.identity.simulated else ""
+    text = f"p99 {label}{load.latency_p99_ms:.3f} ms"
     if settings.beside and load.beside_kept is not None:
         text += f", and {settings.beside.name} keeps {load.beside_kept:.0%} of its throughput"
     _log.info("Trial %d under load: %s", trial.number, text)
