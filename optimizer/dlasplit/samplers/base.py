@@ -1,4 +1,4 @@
-"""What the search asks of a sampler beyond Optuna's interface."""
+"""The base class of the samplers, with what a search needs beyond Optuna's interface."""
 
 import abc
 import random
@@ -11,28 +11,32 @@ from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import FrozenTrial
 
 from dlasplit.results import Ending
-from dlasplit.study.trials import TrialReader, TrialView
+from dlasplit.study.trials import TrialView
+from dlasplit.study.store import StudyStore
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 Point = tuple[str, ...]
-"""A plan's parameters, in the order of its form's."""
+"""A plan's parameters, in the order of its variant's."""
 
 
 class PlanSampler(BaseSampler):
-    """Proposes whole plans. It keeps no state but the study's trials, so a resume needs none."""
+    """An Optuna sampler that proposes whole plans.
+
+    It has no state but the study's trials, so a resumed search goes on as if it had not stopped.
+    """
 
     def __init__(self, space: SearchSpace, seed: int) -> None:
         self._space = space
         self._seed = seed
-        self._reader = TrialReader(space)
+        self._store: StudyStore | None = None
 
     @abc.abstractmethod
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
-        """The next plan: one that the study has not tried, as long as there is any."""
+        """Return the next plan: one that the study has not tried, as long as there is any."""
 
     def reason_to_stop(self, study: Study) -> Ending | None:
-        """Why no further plan is worth its build, given the trials that have finished."""
-        if len(self._tried(self._reader.read(study))) >= self._space.size:
+        """Return the reason why no further plan is worth a build, or `None` to go on."""
+        if len(self._tried(self._store_of(study).trials())) >= self._space.size:
             return Ending("exhausted", "Every plan of the space has been tried.")
         return None
 
@@ -57,9 +61,15 @@ class PlanSampler(BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        """A parameter that is no group's choice is drawn at random."""
+        """Draw at random a parameter that is not part of the plan, such as one of the user's own."""
         sampler = RandomSampler(self._random(trial.number, param_name).getrandbits(32))
         return sampler.sample_independent(study, trial, param_name, param_distribution)
+
+    def _store_of(self, study: Study) -> StudyStore:
+        """Return a store for the study. It is kept, so that each finished trial is parsed once."""
+        if not self._store or self._store.study is not study:
+            self._store = StudyStore(study, self._space)
+        return self._store
 
     def _random(self, *key: object) -> random.Random:
         return random.Random(repr((self._seed, *key)))
@@ -68,7 +78,10 @@ class PlanSampler(BaseSampler):
         return tuple(params[name] for name in self._space.variant(params).parameters)
 
     def _tried(self, trials: Sequence[TrialView]) -> set[Point]:
-        """A baseline stands for the plan nearest to it, unless there are pins, which it ignores."""
+        """Return the plans that were tried.
+
+        A baseline counts as the plan nearest to it, unless there are pins, which a baseline ignores.
+        """
         return {
             self._point(trial.params) for trial in trials if not (trial.baseline and self._space.pins)
         }

@@ -10,7 +10,7 @@ from optuna.trial import FrozenTrial
 from dlasplit.samplers.base import PlanSampler
 from dlasplit_spaces.space.records import Params, SearchSpace
 
-_MAKERS: Mapping[str, Callable[..., BaseSampler]] = {
+_SAMPLERS: Mapping[str, Callable[..., BaseSampler]] = {
     "tpe": TPESampler,
     # Optuna's generation of 50 would outlast most searches.
     "nsga2": partial(NSGAIISampler, population_size=10),
@@ -19,11 +19,11 @@ _MAKERS: Mapping[str, Callable[..., BaseSampler]] = {
 
 
 class BlackBoxSampler(PlanSampler):
-    """Sees only each trial's objective and constraints."""
+    """Wraps TPE, NSGA-II or random search, which see only a trial's objective and constraints."""
 
     def __init__(self, name: str, space: SearchSpace, seed: int) -> None:
         super().__init__(space, seed)
-        self._make = _MAKERS[name]
+        self._make = _SAMPLERS[name]
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
         # The baselines are never sampled, and would otherwise belong to no generation.
@@ -31,12 +31,13 @@ class BlackBoxSampler(PlanSampler):
             sampler.get_trial_generation(study, trial)
 
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
-        trials = self._reader.read(study)
+        trials = self._store_of(study).trials()
         tried = self._tried(trials)
-        for trial in trials:
-            # Chance would not find the plan that is a baseline but for the user's pins.
-            if trial.baseline and trial.broken_pins and self._point(trial.params) not in tried:
-                return trial.params
+        for earlier in trials:
+            # Chance would not find the plan that equals a baseline except for the user's pins.
+            is_new = self._point(earlier.params) not in tried
+            if earlier.baseline and earlier.broken_pins and is_new:
+                return earlier.params
         sampler = self._sampler_for(trial)
         params = sampler.sample_relative(
             study, trial, sampler.infer_relative_search_space(study, trial)
@@ -47,5 +48,5 @@ class BlackBoxSampler(PlanSampler):
         return self._untried_near(params, tried, trial.number)
 
     def _sampler_for(self, trial: FrozenTrial) -> BaseSampler:
-        """One for each trial, or a resumed search would draw its first numbers again."""
+        """Seed a sampler for one trial, so that a resumed search does not repeat its first draws."""
         return self._make(seed=self._random(trial.number, "sampler").getrandbits(32))

@@ -1,4 +1,7 @@
-"""The sampler that learns what each layer and transfer costs, and solves for the best plan."""
+"""The default sampler, which puts the Bayesian cost model and its solver behind Optuna's interface.
+
+The next plan is chosen in `dlasplit.strategy.proposer`.
+"""
 
 import numpy as np
 from optuna import Study
@@ -9,51 +12,57 @@ from dlasplit.goal import Goal
 from dlasplit.results import Ending
 from dlasplit.samplers.base import PlanSampler, Point
 from dlasplit.strategy.proposer import Proposal, Proposer
-from dlasplit.study.trials import read_baseline, write_prediction
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 
 class GuidedSampler(PlanSampler):
+    """Learns what each layer and transfer costs from the trials, and solves for the next plan."""
+
     def __init__(self, space: SearchSpace, goal: Goal, seed: int, *, front: bool = False) -> None:
         super().__init__(space, seed)
         self._proposer = Proposer(space, goal, front=front)
-        self._last: tuple[object, Proposal] | None = None
+        self._cached: tuple[object, Proposal] | None = None
 
     def reason_to_stop(self, study: Study) -> Ending | None:
-        return super().reason_to_stop(study) or self._advice(study).ending
+        return super().reason_to_stop(study) or self._proposal(study).ending
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
         if study.directions != [StudyDirection.MINIMIZE]:
-            raise InputError("The guided sampler minimizes one time. Create the study to do so.")
+            raise InputError(
+                "The guided sampler needs a single objective with direction='minimize'."
+            )
 
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
-        advice = self._advice(study)
-        if advice.prediction:
-            write_prediction(study, trial, advice.prediction)
-            return advice.params
-        tried = self._spent(study) | self._tried(self._reader.read(study))
-        return self._untried_near(advice.params, tried, trial.number)
+        proposal, store = self._proposal(study), self._store_of(study)
+        if proposal.prediction:
+            store.write_prediction(trial, proposal.prediction)
+            return proposal.params
+        tried = self._requested(study) | self._tried(store.trials())
+        return self._untried_near(proposal.params, tried, trial.number)
 
-    def _advice(self, study: Study) -> Proposal:
-        """Asking whether to stop and asking for the plan take one calculation between them."""
-        trials, spent = self._reader.read(study), self._spent(study)
-        known = [(a.number, bool(a.record), a.retimings, a.under_load) for a in trials]
-        state = study.study_name, spent, known
-        last = self._last
-        if not last or last[0] != state:
-            rng = np.random.default_rng([self._seed, len(spent)])
-            advice = self._proposer.propose(trials, lambda one: self._point(one) in spent, rng)
-            last = self._last = state, advice
-        return last[1]
+    def _proposal(self, study: Study) -> Proposal:
+        """Return the proposal for the trials as they stand.
 
-    def _spent(self, study: Study) -> set[Point]:
-        """The plans that were asked for, though in a user's own study some may have been pruned.
-
-        A baseline is not among them: asking for its choices outright can give another engine.
+        It is cached, since the search first asks whether to stop and then asks for the plan.
         """
-        return {
-            self._point(trial.params)
-            for trial in study.get_trials(deepcopy=False)
-            if self._space.is_whole(trial.params) and not read_baseline(trial)
-        }
+        trials, requested = self._store_of(study).trials(), self._requested(study)
+        results = [
+            (trial.number, bool(trial.record), trial.retimings, trial.under_load)
+            for trial in trials
+        ]
+        key, cached = (study.study_name, requested, results), self._cached
+        if not cached or cached[0] != key:
+            rng = np.random.default_rng([self._seed, len(requested)])
+            proposal = self._proposer.propose(
+                trials, lambda params: self._point(params) in requested, rng
+            )
+            cached = self._cached = key, proposal
+        return cached[1]
+
+    def _requested(self, study: Study) -> set[Point]:
+        """Return the plans that were asked for.
+
+        A baseline is not among them, since asking for its choices outright can give another engine.
+        """
+        return set(map(self._point, self._store_of(study).requested_params()))

@@ -1,4 +1,4 @@
-"""The sampler that a study's settings name."""
+"""Creating the sampler that a study's settings name."""
 
 from dlasplit.samplers.base import PlanSampler
 from dlasplit.samplers.black_box import BlackBoxSampler
@@ -8,7 +8,7 @@ from dlasplit_spaces.space.records import SearchSpace
 
 
 def sampler_for(settings: Settings, space: SearchSpace) -> PlanSampler:
-    strategy = settings.strategy
-    if strategy.sampler == "guided":
-        return GuidedSampler(space, settings.goal, strategy.seed, front=strategy.front)
-    return BlackBoxSampler(strategy.sampler, space, strategy.seed)
+    chosen = settings.strategy
+    if chosen.sampler == "guided":
+        return GuidedSampler(space, settings.goal, chosen.seed, front=chosen.front)
+    return BlackBoxSampler(chosen.sampler, space, chosen.seed)

@@ -136,17 +136,9 @@ def _looser_flags(goal: Goal, trial: TrialView) -> list[str]:
     assert figures
     if trial.under_load:
         figures = replace(figures, latency_ms=trial.under_load.latency_p99_ms)
-    gpu_ms = figures.latency_ms if figures.gpu_ms is None else figures.gpu_ms
-    flags = {
-        "dla_share": f"--min-dla-share {int(figures.dla_share * 1000) / 1000:g}",
-        "latency_ms": f"--max-latency {figures.latency_ms * 1.005:.3g}",
-        "gpu_ms": f"--max-gpu-time {gpu_ms * 1.005:.3g}",
-        "dla_subgraphs": f"--max-subgraphs {figures.dla_subgraphs}",
-        "drift": f"--max-drift {(figures.drift or 0) * 1.005:.3g}",
-        "metric_drop": f"--max-metric-drop {(figures.metric_drop or 0) * 1.005:.3g}",
-    }
     return [
-        flags[name] for name, excess in constraint_violations(goal, figures).items() if excess > 0
+        limit.flag_that_admits(figures.value_of(limit.figure) or 0)
+        for limit in broken_limits(goal, figures)
     ]
 
 

@@ -50,11 +50,11 @@ def missing_initial_trials(
     ]
 
 
-def deserves_more_time(trial: TrialView, where: BoardSettings) -> bool:
+def deserves_more_time(trial: TrialView, boards: BoardSettings) -> bool:
     """Tell whether a trial is a baseline that timed out, and a build now has longer than it had."""
     record, failure = trial.record, trial.failure
     if not (trial.baseline and record and failure and failure.kind == "timed-out"):
         return False
     if record.build_timeout_s is None:
-        return (where.max_build_s or where.build_timeout_s) > record.seconds
-    return where.build_timeout_s > record.build_timeout_s
+        return (boards.max_build_s or boards.build_timeout_s) > record.seconds
+    return boards.build_timeout_s > record.build_timeout_s

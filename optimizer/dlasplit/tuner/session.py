@@ -1,21 +1,35 @@
-"""Making a new study from what the user gives, and running it."""
+"""Creating a study or resuming one, and handing it to the tuner."""
+
+import logging
+from dataclasses import replace
+from typing import Any
 
 from dlasplit.goal import warn_of_percentages
 from dlasplit.long_steps import long_steps_reported
 from dlasplit.options import SearchOptions
+from dlasplit.pool.pool import open_pool
 from dlasplit.results import Summary
-from dlasplit.setup.prepare import prepare_search
-from dlasplit.study.database import check_server, open_study
+from dlasplit.setup.prepare import SearchContext, prepare_search
+from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.server import new_server
+from dlasplit.study.settings import BoardSettings, Budget, Settings
 from dlasplit.study.status import StatusFile, logged_to
+from dlasplit.study.store import StudyStore, check_server, open_store
+from dlasplit.study.variant import load_variants
 from dlasplit.tuner.loop import Tuner
+from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.space.records import SearchSpace
+from dlasplit_workers.board import Board, Workload
+
+_log = logging.getLogger(__name__)
 
 _LONGEST_PARAMETER = 512
 
 
 def create_study(folder: StudyFolder, options: SearchOptions) -> Summary:
+    """Create a study in an empty folder, and run it."""
     server = new_server(options.storage, folder.path.absolute().name) if options.storage else None
     with folder.founding(), logged_to(folder.path), long_steps_reported("Searching"):
         warn_of_percentages(vars(options.goal))
@@ -23,13 +37,82 @@ def create_study(folder: StudyFolder, options: SearchOptions) -> Summary:
             check_server(server)
             folder.write_storage(server)
         with prepare_search(options, folder, StatusFile(folder.path)) as context:
-            names = [name for variant in context.space.variants for name in variant.parameters]
-            if server and max(map(len, names), default=0) > _LONGEST_PARAMETER:
-                raise InputError(
-                    f"PostgreSQL takes node names of up to {_LONGEST_PARAMETER} characters. "
-                    "Shorten this model's, or leave --storage out."
-                )
-            with open_study(folder, create=True) as study:
+            if server:
+                _check_parameter_names(context.space)
+            with open_store(folder, context.space, create=True) as store:
                 folder.write_space(context.space)
                 folder.write_settings(context.settings)
-                return Tuner(folder, study, context).run()
+                return Tuner(folder, store, context).run()
+
+
+def resume_study(
+    folder: StudyFolder, boards: BoardSettings, budget: Budget, own_board: Board | None
+) -> Summary:
+    """Go on with a study on these boards.
+
+    If `budget` sets any limit, it replaces the study's budget, and its time counts from now.
+    """
+    with (
+        folder.driving(),
+        logged_to(folder.path),
+        long_steps_reported("Opening the study and its boards"),
+        open_store(folder, space := folder.read_space()) as store,
+    ):
+        settings = _with_budget(replace(folder.read_settings(), where=boards), store, budget)
+        variants = load_variants(folder, settings, space)
+        for variant in variants:
+            _check_model_file(variant.workload)
+        if settings.beside:
+            _check_model_file(folder.beside_workload(settings))
+        AccuracyChecker(folder.path, settings, space.graph).check()
+        status, identity = StatusFile(folder.path), settings.probe.identity
+        with open_pool(boards, own_board, variants[0].workload, status, identity) as (pool, _):
+            folder.write_settings(settings)
+            return Tuner(folder, store, SearchContext(settings, variants, pool, status)).run()
+
+
+def update_settings(
+    folder: StudyFolder, budget: Budget, build_timeout_s: float | None = None, **changes: Any
+) -> None:
+    """Store a new budget and changes to the `BoardSettings`, without running the study.
+
+    The service does this once for each request to resume, so that a restart needs no arguments.
+    """
+    with folder.driving():
+        settings = folder.read_settings()
+        boards = replace(settings.where, **changes).with_build_timeout(build_timeout_s)
+        with open_store(folder, folder.read_space()) as store:
+            folder.write_settings(_with_budget(replace(settings, where=boards), store, budget))
+
+
+def _with_budget(settings: Settings, store: StudyStore, budget: Budget) -> Settings:
+    """Return the settings with a new budget, whose time is added to the time already spent."""
+    if budget.trials and budget.trials < (existing := store.count_trials()):
+        _log.warning(
+            "--trials is the study's total, and it has %d already. For %d more, give %d.",
+            existing,
+            budget.trials,
+            existing + budget.trials,
+        )
+        budget = replace(budget, trials=existing)
+    if budget == Budget():
+        return settings
+    time_s = budget.time_s and store.read_state().spent_s + budget.time_s
+    return replace(settings, budget=replace(budget, time_s=time_s))
+
+
+def _check_parameter_names(space: SearchSpace) -> None:
+    names = [name for variant in space.variants for name in variant.parameters]
+    if max(map(len, names), default=0) > _LONGEST_PARAMETER:
+        raise InputError(
+            f"PostgreSQL takes node names of up to {_LONGEST_PARAMETER} characters. "
+            "Shorten this model's, or leave --storage out."
+        )
+
+
+def _check_model_file(workload: Workload) -> None:
+    if not workload.model.is_file() or sha256(workload.model) != workload.model_sha256:
+        raise InputError(
+            f"{workload.model} is not the model that this study measured. "
+            "Restore it from a copy, or start a new study."
+        )

@@ -1,4 +1,4 @@
-"""All that is done to the user's models before a board is needed."""
+"""Preparing, calibrating and rewriting the user's models, which comes before any probe of them."""
 
 import logging
 import tempfile
@@ -23,20 +23,22 @@ from dlasplit_spaces.space.pins import match_rules
 _log = logging.getLogger(__name__)
 
 
-class CalibratedVariant(NamedTuple):
-    variant: ModelVariant
+class CalibratedModel(NamedTuple):
+    """The ONNX file of one variant, with its INT8 scales."""
+
+    source: ModelVariant
     calibration: Calibration
 
 
-def prepare_variants(
+def prepare_models(
     model: Path,
     shapes: Mapping[str, Sequence[int]],
     definition: SpaceDefinition,
     calib: Sequence[Path],
     folder: StudyFolder,
     tensorrt: AskVersion,
-) -> list[CalibratedVariant]:
-    """The user's model, and then its rewritten forms."""
+) -> list[CalibratedModel]:
+    """Write the user's model and its rewritten variants into the study, and calibrate each."""
     _log.debug("Preparing %s", model.name)
     graph = prepare(model, folder.model, shapes, tensorrt)
     own = ModelVariant(folder.model, graph, (), match_rules(graph, definition.layers))
@@ -47,22 +49,19 @@ def prepare_variants(
             write_reference_outputs(folder.path, folder.model, calibration.unseen)
             if graph.scales:
                 check_stripped(folder.path, model)
-        first = CalibratedVariant(own, calibration)
-        variants = [first, *_rewritten(first, definition)]
-    flush(*(one.variant.model for one in variants))
-    return variants
+        first = CalibratedModel(own, calibration)
+        models = [first, *_rewritten(first, definition)]
+    flush(*(source.model for source, _ in models))
+    return models
 
 
-def _rewritten(own: CalibratedVariant, definition: SpaceDefinition) -> Iterator[CalibratedVariant]:
+def _rewritten(own: CalibratedModel, definition: SpaceDefinition) -> Iterator[CalibratedModel]:
     _log.debug("Rewriting")
     try:
-        for variant in rewritten_variants(
-            own.variant, definition.rewrites, own.variant.model.parent
-        ):
+        for source in rewritten_variants(own.source, definition.rewrites, own.source.model.parent):
             method = definition.calibrator
-            yield CalibratedVariant(
-                variant, recalibrate(own.calibration, variant.model, variant.graph, method)
-            )
+            calibration = recalibrate(own.calibration, source.model, source.graph, method)
+            yield CalibratedModel(source, calibration)
     except InputError as error:
         _log.warning("Not all rewrites can be tried. %s", error)
 
@@ -70,6 +69,7 @@ def _rewritten(own: CalibratedVariant, definition: SpaceDefinition) -> Iterator[
 def prepare_background_model(
     model: Path, folder: StudyFolder, tensorrt: AskVersion
 ) -> BackgroundModel:
+    """Write the model of `--beside` into the study."""
     try:
         graph = prepare(model, folder.beside_model, tensorrt=tensorrt)
     except DynamicShapeError as error:
