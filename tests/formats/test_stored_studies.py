@@ -10,9 +10,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from dlasplit.study.stored import FORMAT
 
 import dlasplit
-from dlasplit.study.stored import FORMAT
 from tests.support.boards import Scripted
 
 

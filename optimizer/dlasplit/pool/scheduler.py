@@ -180,7 +180,9 @@ class Scheduler:
                 build_control_plan(board, job, self.guard.speed.references)
             began = time.monotonic()
             outcome = self.guard.confirmed(name, board, job, self._measure(name, board, task))
-            self._replies.put(_Reply(task, name, JobResult(name, outcome, time.monotonic() - began)))
+            self._replies.put(
+                _Reply(task, name, JobResult(name, outcome, time.monotonic() - began))
+            )
         except BaseException as error:
             self._replies.put(_Reply(task, name, error))
 

@@ -84,7 +84,11 @@ class SpeedCheck:
         A routine check builds nothing, and reports a slow timing at once: its caller waits for the
         board to cool, and then asks again.
         """
-        usable = [reference for reference in self.references if not is_routine or reference.engine.is_file()]
+        usable = [
+            reference
+            for reference in self.references
+            if not is_routine or reference.engine.is_file()
+        ]
         usable.sort(key=lambda reference: reference.number in self._unreliable)
         faster: list[_ReferenceTiming] = []
         for uses_dla in (True, False):

@@ -110,7 +110,9 @@ def _matched_to_graph(measurement: Measurement, graph: Graph, left_out: list[str
     named = [*measurement.placement, *(name for row in measurement.profile for name in row.nodes)]
     if unknown := [name for name in dict.fromkeys(named) if name not in graph.named]:
         left_out.append(f"{some(unknown)}, which the model does not have")
-    placement = {name: choice for name, choice in measurement.placement.items() if name in graph.named}
+    placement = {
+        name: choice for name, choice in measurement.placement.items() if name in graph.named
+    }
     profile = tuple(
         replace(
             row,

@@ -11,8 +11,8 @@ from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import FrozenTrial
 
 from dlasplit.results import Ending
-from dlasplit.study.trials import TrialView
 from dlasplit.study.store import StudyStore
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 Point = tuple[str, ...]
@@ -83,7 +83,9 @@ class PlanSampler(BaseSampler):
         A baseline counts as the plan nearest to it, unless there are pins, which a baseline ignores.
         """
         return {
-            self._point(trial.params) for trial in trials if not (trial.baseline and self._space.pins)
+            self._point(trial.params)
+            for trial in trials
+            if not (trial.baseline and self._space.pins)
         }
 
     def _untried_near(self, params: Params, tried: set[Point], number: int) -> Params:

@@ -42,7 +42,9 @@ def summarize(
         for trial in trials
         if trial.baseline and trial.figures
     }
-    devices = {baseline_name(trial.baseline): trial.baseline.device for trial in trials if trial.baseline}
+    devices = {
+        baseline_name(trial.baseline): trial.baseline.device for trial in trials if trial.baseline
+    }
     gpu_only = {name: result for name, result in baselines.items() if devices[name] == "gpu"}
     if (rewritten := rewritten_for_gpu(trials)) and not (best and best.trial == rewritten.number):
         baselines["gpu-rewritten"] = gpu_only["gpu-rewritten"] = result_of(rewritten, settings)

@@ -24,7 +24,9 @@ from dlasplit_workers.locks import between_timings
 _log = logging.getLogger(__name__)
 
 
-def identify(boards: BoardSettings, own_board: Board | None, status: StatusFile | None = None) -> Probe:
+def identify(
+    boards: BoardSettings, own_board: Board | None, status: StatusFile | None = None
+) -> Probe:
     """Open the boards, probe them with one convolution that any TensorRT reads, and close them."""
     _log.debug("Asking which TensorRT will read the model")
     net = OnnxBuilder()
@@ -41,7 +43,9 @@ def identify(boards: BoardSettings, own_board: Board | None, status: StatusFile 
 class TensorRTVersion:
     """The release of TensorRT on a search's boards, which are asked only if a model needs it."""
 
-    def __init__(self, boards: BoardSettings, own_board: Board | None, status: StatusFile | None) -> None:
+    def __init__(
+        self, boards: BoardSettings, own_board: Board | None, status: StatusFile | None
+    ) -> None:
         self._boards, self._own_board, self._status = boards, own_board, status
         self._identity: Identity | None = None
         self._lock = ExitStack()

@@ -42,7 +42,9 @@ def log_preflight(settings: Settings, variants: Sequence[Variant]) -> None:
     for variant in variants[1:]:
         now, before = len(variant.probe.refusals), len(probe.refusals)
         gain = f" The DLA then refuses {count(now, 'node')}, not {before}." if now < before else ""
-        _log.info("Also searching it as rewritten by %s.%s", ", ".join(variant.space.rewrites), gain)
+        _log.info(
+            "Also searching it as rewritten by %s.%s", ", ".join(variant.space.rewrites), gain
+        )
     if not probe.dla_cores:
         _log.warning("%s has no DLA core, so only precisions are searched.", probe.identity)
     elif probe.chip == "orin" and space.dla_nodes and not _has_int8(space):

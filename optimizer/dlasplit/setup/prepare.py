@@ -14,9 +14,9 @@ from dlasplit.options import SearchOptions
 from dlasplit.pool.pool import BoardPool, open_pool
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.setup.identify import TensorRTVersion
+from dlasplit.setup.models import CalibratedModel, prepare_background_model, prepare_models
 from dlasplit.setup.preflight import check_reachable, log_preflight
 from dlasplit.setup.spaces import probe_variants, with_sensitivities
-from dlasplit.setup.models import CalibratedModel, prepare_background_model, prepare_models
 from dlasplit.setup.warm_start import best_trials_of, warm_start_trials
 from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.folder import StudyFolder

@@ -10,7 +10,6 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from dlasplit.study.accuracy import EXPECTED_FILE, SAMPLES_FILE
@@ -25,7 +24,14 @@ from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import CALIBRATION_FILE, Workload
 
 _UNSAVED = "record.json"
-_OTHER_FILES = (CALIBRATION_FILE, SAMPLES_FILE, EXPECTED_FILE, STATUS_FILE, SEARCH_LOG_FILE, STOP_FILE)
+_OTHER_FILES = (
+    CALIBRATION_FILE,
+    SAMPLES_FILE,
+    EXPECTED_FILE,
+    STATUS_FILE,
+    SEARCH_LOG_FILE,
+    STOP_FILE,
+)
 
 
 class StudyFolder:

@@ -45,7 +45,10 @@ def prune_engines(folder: StudyFolder, trials: Sequence[TrialView], goal: Goal) 
 def _worth_keeping(trials: Sequence[TrialView], goal: Goal) -> set[int]:
     """Return the numbers of the baselines, the leaders, and the plans on the Pareto front."""
     costs = {
-        trial.number: (*_costs(trial.figures), bool(trial.plan.options.io))  # not every runtime takes it
+        trial.number: (
+            *_costs(trial.figures),
+            bool(trial.plan.options.io),
+        )  # not every runtime takes it
         for trial in trials
         if trial.figures
     }
@@ -59,7 +62,11 @@ def _worth_keeping(trials: Sequence[TrialView], goal: Goal) -> set[int]:
         )
     }
     leaders = {trial.number for trial in ranked(trials, goal)[: 2 * FINALISTS]}
-    return pareto_front | leaders | {trial.number for trial in trials if trial.baseline or trial.under_load}
+    return (
+        pareto_front
+        | leaders
+        | {trial.number for trial in trials if trial.baseline or trial.under_load}
+    )
 
 
 def _costs(figures: Figures) -> tuple[float, ...]:

@@ -69,7 +69,9 @@ class Remeasurer:
                 _log.debug("Timing %s again", ", ".join(f"trial {trial.number}" for trial in due))
                 scheduler.run_all(map(self._retiming_task, due))
             elif self._settings.has_load and (due := due_for_load(trials(), goal)):
-                _log.debug("Running %s under load", ", ".join(f"trial {trial.number}" for trial in due))
+                _log.debug(
+                    "Running %s under load", ", ".join(f"trial {trial.number}" for trial in due)
+                )
                 scheduler.run_all(map(self._load_task, due))
             else:
                 return
