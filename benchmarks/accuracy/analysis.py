@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dlasplit import export
+from dlasplit.study.variant import load_variants
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.study.accuracy import SAMPLES_FILE
 from dlasplit.study.folder import StudyFolder
@@ -37,7 +38,7 @@ class StudyAnalysis:
     def __init__(self, path: Path) -> None:
         self.snapshot = study = Snapshot.of(StudyFolder(path))
         self.summary = study.summary()
-        self._workload = study.folder.workload(study.settings, study.space)
+        self._workload = load_variants(study.folder, study.settings, study.space)[0].workload
         self._typed = TypedModels(study.folder.model, study.space.graph, study.settings.scales)
         self._checked = list(read_batches(path / SAMPLES_FILE))
         self._expected = self.on_host({}, self._checked)

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 import pytest
-from dlasplit.doctor.judge import judge
+from dlasplit.doctor.evaluate import evaluate
 
 from dlasplit.doctor import evaluate_rules
 from dlasplit.doctor.recording import read_report
@@ -26,7 +26,7 @@ def verdicts(findings):
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("doctor-*.json")), ids=lambda path: path.name)
 def test_a_saved_report_replays_to_its_findings(path):
     report = read_report(path)
-    replayed = judge(report.recording)
+    replayed = evaluate(report.recording)
     assert verdicts(replayed) == verdicts(report.findings)
     has_rules = any(finding.topic == evaluate_rules.TOPIC for finding in replayed)
     assert has_rules == bool(report.recording.machine.dla_cores)

@@ -1,7 +1,7 @@
 """Each archive holds a study as its format stored it, and the summary that it gave then.
 
 Format N's `study-N` has a failed trial, an interrupted one, timings of finalists, INT8 scales and a
-pin. Its `study-N-choices` has samples, three rewritten forms, I/O formats and runs under a load.
+pin. Its `study-N-choices` has samples, three rewritten variants, I/O formats and runs under a load.
 """
 
 import json
@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from dlasplit.study.stored import FORMAT
+from dlasplit.study.serialization import FORMAT
 
 import dlasplit
 from tests.support.boards import Scripted

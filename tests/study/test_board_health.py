@@ -1,4 +1,4 @@
-"""Boards that overheat, fail, leave and come back, in a fleet that needs no Ray."""
+"""Boards that overheat, fail, leave and come back, from a source that needs no Ray."""
 
 import time
 from contextlib import nullcontext
@@ -8,20 +8,20 @@ import pytest
 
 import dlasplit
 from dlasplit.boards import Failure, Identity
-from dlasplit.pool import opening, pool, throttle
+from dlasplit.pool import pool, throttle
 from tests.support.boards import Scripted, at_latency, number_of
 from tests.support.commands import finish, run, start, wait_for
 
 SEARCH = {"timing_only": True, "sampler": "random"}
 
 
-class Shelf:
-    """Boards that come back once they have rested."""
+class ElasticBoards:
+    """A source of boards, each of which comes back after its backoff."""
 
     is_elastic, is_expecting = True, False
 
     def __init__(self, **boards):
-        self.boards, self.due, self.rests = boards, dict.fromkeys(boards, 0), []
+        self.boards, self.due, self.backoffs = boards, dict.fromkeys(boards, 0), []
 
     def acquire(self):
         names = [name for name, at in self.due.items() if at <= time.monotonic()]
@@ -29,7 +29,7 @@ class Shelf:
         return {name: self.boards[name] for name in names}
 
     def release(self, name, backoff_s):
-        self.rests.append((name, backoff_s))
+        self.backoffs.append((name, backoff_s))
         self.due[name] = time.monotonic() + backoff_s
 
 
@@ -37,8 +37,8 @@ class Shelf:
 def search(model, study, monkeypatch):
     monkeypatch.setattr(throttle, "PAUSES_S", (0, 0))
 
-    def on(shelf, trials):
-        monkeypatch.setattr(opening, "open_boards", lambda *_: nullcontext(shelf))
+    def on(source, trials):
+        monkeypatch.setattr(pool, "open_boards", lambda *_: nullcontext(source))
         return dlasplit.search(model, study, trials=trials, **SEARCH)
 
     return on
@@ -48,7 +48,7 @@ def test_a_throttled_timing_is_repeated_and_not_kept(search):
     def hot_after_a_build(job, measured):
         return not job.engine and replace(at_latency(measured, 50), throttled=True)
 
-    baselines = search(Shelf(a=Scripted(hot_after_a_build)), 4).baselines
+    baselines = search(ElasticBoards(a=Scripted(hot_after_a_build)), 4).baselines
     assert len(baselines) == 4 and all(one.latency_ms < 10 for one in baselines.values())
 
 
@@ -59,7 +59,7 @@ def test_a_board_that_has_slowed_is_found_out_by_the_reference(search, monkeypat
     def slow_for_a_while(job, measured):
         return 3 <= next(jobs) < 9 and at_latency(measured, 50)
 
-    summary = search(Shelf(a=Scripted(slow_for_a_while)), 4)
+    summary = search(ElasticBoards(a=Scripted(slow_for_a_while)), 4)
     assert max(one.latency_ms for one in summary.baselines.values()) < 10
     assert "Lost the board a. It runs the reference engine" in caplog.text
 
@@ -76,7 +76,7 @@ def test_a_board_that_comes_back_slower_is_checked_again(search, caplog):
             return at_latency(measured, 50)
         return None
 
-    summary = search(Shelf(a=Scripted(restarts_during_the_third_build)), 4)
+    summary = search(ElasticBoards(a=Scripted(restarts_during_the_third_build)), 4)
     assert max(result.latency_ms for result in summary.baselines.values()) < 10
     assert "Lost the board a. It runs the reference engine" in caplog.text
 
@@ -89,28 +89,28 @@ def test_a_plan_on_which_three_boards_are_lost_is_set_aside(search):
             losses.append(job)
             raise ConnectionError("no route")
 
-    summary = search(Shelf(a=Scripted(third_fells_it), b=Scripted(third_fells_it)), 5)
+    summary = search(ElasticBoards(a=Scripted(third_fells_it), b=Scripted(third_fells_it)), 5)
     assert [(failure.trial, failure.kind) for failure in summary.failures] == [(2, "crashed")]
     assert "no route" in summary.failures[0].message
     assert (len(losses), summary.trials.complete) == (3, 4)
 
 
 def test_a_board_that_fails_every_plan_is_set_aside_and_no_plan_is_blamed(search):
-    shelf = Shelf(good=Scripted(), bad=Scripted(lambda *_: Failure("build-failed", "No.")))
-    assert search(shelf, 12).trials == dlasplit.Counts(
+    source = ElasticBoards(good=Scripted(), bad=Scripted(lambda *_: Failure("build-failed", "No.")))
+    assert search(source, 12).trials == dlasplit.Counts(
         complete=12, failed=0, running=0, interrupted=0
     )
-    assert shelf.rests == [("bad", pool.FIRST_REST_S)] and len(shelf.boards["bad"].built) == 3
+    assert source.backoffs == [("bad", pool.FIRST_REST_S)] and len(source.boards["bad"].built) == 3
 
 
 def test_a_plan_that_fails_on_two_boards_is_the_one_at_fault(search):
     def third_crashes(job, _):
         return number_of(job) == 2 and Failure("crashed", "No.")
 
-    shelf = Shelf(a=Scripted(third_crashes), b=Scripted(third_crashes))
-    assert [failure.trial for failure in search(shelf, 5).failures] == [2]
-    assert all(2 in map(number_of, board.built) for board in shelf.boards.values())
-    assert not shelf.rests
+    source = ElasticBoards(a=Scripted(third_crashes), b=Scripted(third_crashes))
+    assert [failure.trial for failure in search(source, 5).failures] == [2]
+    assert all(2 in map(number_of, board.built) for board in source.boards.values())
+    assert not source.backoffs
 
 
 def test_with_no_board_left_the_search_waits_and_says_so(search, study, monkeypatch, caplog):
@@ -121,7 +121,7 @@ def test_with_no_board_left_the_search_waits_and_says_so(search, study, monkeypa
         if error := number_of(job) == 1 and next(once, None):
             raise error
 
-    assert search(Shelf(a=Scripted(unplugged_once)), 3).trials.complete == 3
+    assert search(ElasticBoards(a=Scripted(unplugged_once)), 3).trials.complete == 3
     assert "Waiting for a free simulated AGX Orin" in caplog.text
 
 
@@ -138,9 +138,9 @@ def test_stop_ends_a_search_from_another_process_and_logs_tells_of_it(model, stu
 
 def test_a_new_study_waits_for_the_module_that_it_was_asked_for(model, study, monkeypatch):
     other = Scripted(identity=Identity(module="Orin NX", tensorrt="10.3.0"))
-    shelf = Shelf(nx=other, agx=Scripted())
-    shelf.due["agx"] = time.monotonic() + 2
-    monkeypatch.setattr(opening, "open_boards", lambda *_: nullcontext(shelf))
+    source = ElasticBoards(nx=other, agx=Scripted())
+    source.due["agx"] = time.monotonic() + 2
+    monkeypatch.setattr(pool, "open_boards", lambda *_: nullcontext(source))
     assert "AGX" in dlasplit.search(model, study, module="agx", trials=2, **SEARCH).board.module
     assert not other.built
 
@@ -152,4 +152,4 @@ def test_a_throttled_timing_that_cannot_be_repeated_is_not_kept(search):
         twists = {0: replace(at_latency(measured, 50), throttled=True), 1: Failure("crashed", "")}
         return twists.get(next(jobs))
 
-    assert search(Shelf(a=Scripted(hot_and_then_broken)), 2).baselines["gpu-int8"].latency_ms < 10
+    assert search(ElasticBoards(a=Scripted(hot_and_then_broken)), 2).baselines["gpu-int8"].latency_ms < 10

@@ -39,7 +39,9 @@ def test_a_study_begins_with_the_baselines_and_optuna_can_open_it(search, study)
     stored = optuna.load_study(study_name="dlasplit", storage=f"sqlite:///{study}/study.db")
     assert len(stored.trials) == summary.trials.complete == 8
     assert stored.trials[1].params["/stem/Conv"] == "dla:int8"
-    assert stored.trials[0].constraints.keys() == {"dla_share", "dla_subgraphs"}
+    # Optuna gives the name "0" to the one constraint that is there for optuna-dashboard.
+    assert stored.trials[0].constraints.keys() == {"dla_share", "dla_subgraphs", "0"}
+    # The two agree only because this board has no noise. See test_storage.py for one that has.
     assert stored.best_trial.number == summary.best.trial
     assert stored.best_value == pytest.approx(summary.best.latency_ms)
 

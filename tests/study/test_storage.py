@@ -10,7 +10,7 @@ import optuna_dashboard
 import pytest
 
 import dlasplit
-from tests.support.boards import Scripted, number_of
+from tests.support.boards import Scripted, at_latency, number_of
 from tests.support.commands import call
 from tests.support.shelf.postgres import PASSWORD, Postgres, programs
 
@@ -44,6 +44,24 @@ def test_a_study_in_postgresql_finds_what_one_in_sqlite_does(model, tmp_path, da
     for url in urls.values():
         study = dashboard(url, "/api/studies")["study_summaries"][-1]["study_id"]
         assert len(dashboard(url, f"/api/studies/{study}")["trials"]) == 5
+
+
+def test_the_dashboard_shows_the_trials_that_keep_the_limits_and_our_choice(model, study):
+    def lucky_first_timing(job, measured):
+        return not job.engine and number_of(job) == 3 and at_latency(measured, 0.1)
+
+    summary = dlasplit.search(model, study, board=Scripted(lucky_first_timing), trials=6, **SEARCH)
+
+    url = f"sqlite:///{study}/study.db"
+    shown = dashboard(url, "/api/studies/1")
+    attributes = {attribute["key"]: attribute["value"] for attribute in shown["user_attrs"]}
+    assert shown["best_trials"][0]["number"] == 3 != summary.best.trial
+    assert attributes["dlasplit:best_trial"] == str(summary.best.trial)
+    assert attributes["dlasplit:goal"] == str(summary.goal)
+    feasible = {trial["number"] for trial in shown["trials"] if max(trial["constraints"]) <= 0}
+    assert feasible == set(json.loads(attributes["dlasplit:trials_within_limits"]))
+    assert summary.baselines["fallback-int8"].trial in feasible
+    assert summary.baselines["gpu-int8"].trial not in feasible
 
 
 def test_a_build_that_ends_while_the_database_is_down_is_not_built_again(model, study, database):

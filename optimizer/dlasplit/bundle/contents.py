@@ -53,7 +53,7 @@ def write_bundle(
 ) -> str | None:
     """Write a trial's bundle into `out`, and return the next step for its runtime, if any."""
     settings, source = study.settings, study.folder.trial(trial.number)
-    workload = study.workload_of(trial.plan)
+    workload = study.variant_of(trial.plan).workload
     _copy_checked(workload.model, out / "model.onnx", workload.model_sha256)
     engine = _copy_engine(out, source, trial, result)
     for name in (LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE):
@@ -76,7 +76,7 @@ def write_bundle(
             model_name=settings.model_name,
             engine=engine,
             workload=workload,
-            probe=settings.probe_of(study.space.variant_of(trial.plan)),
+            probe=study.variant_of(trial.plan).probe,
             plan=trial.plan,
             placement=trial.measurement.placement,
             timing_only=result.timing_only,

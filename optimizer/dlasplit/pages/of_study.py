@@ -77,7 +77,7 @@ def _reasons(study: Snapshot, trial: TrialView) -> Mapping[str, str]:
     """Return the reason for which each node on the GPU is there."""
     assert trial.measurement
     variant = study.space.variant_of(trial.plan)
-    refused = support_of(variant.graph, study.settings.probe_of(variant)).refusals
+    refused = support_of(variant.graph, study.variant_of(trial.plan).probe).refusals
 
     def reason(name: str) -> str:
         if name in refused:

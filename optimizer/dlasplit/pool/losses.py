@@ -51,7 +51,7 @@ class BoardLosses:
 
     @contextmanager
     def counting(self) -> Iterator[None]:
-        """Count the jobs that the last driver died on, and leave no marker if this one is stopped."""
+        """Count the jobs that the last driver died on. Leave no marker if this one is stopped."""
         for key in self._remove_marks():
             self.add(key)
         unhandled = [n for n in _REQUESTS_TO_END if signal.getsignal(n) == signal.SIG_DFL]
@@ -93,7 +93,7 @@ class BoardLosses:
             self._remove_marks()
 
     def _end_by_signal(self, number: int, _frame: object) -> None:
-        """Remove the markers, since no plan causes a shutdown, and let the signal end the process."""
+        """Remove the markers, as no plan causes a shutdown, and let the signal end the process."""
         if os.getpid() == self._pid:  # a process that a board forks inherits this handler
             self._end()
         signal.signal(number, signal.SIG_DFL)

@@ -61,7 +61,7 @@ class PlanSampler(BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        """Draw at random a parameter that is not part of the plan, such as one of the user's own."""
+        """Draw at random a parameter that is no part of the plan, such as the user's own."""
         sampler = RandomSampler(self._random(trial.number, param_name).getrandbits(32))
         return sampler.sample_independent(study, trial, param_name, param_distribution)
 
@@ -80,7 +80,7 @@ class PlanSampler(BaseSampler):
     def _tried(self, trials: Sequence[TrialView]) -> set[Point]:
         """Return the plans that were tried.
 
-        A baseline counts as the plan nearest to it, unless there are pins, which a baseline ignores.
+        A baseline counts as the plan nearest to it, unless there are pins, which it ignores.
         """
         return {
             self._point(trial.params)

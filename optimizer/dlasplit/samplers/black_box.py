@@ -48,5 +48,5 @@ class BlackBoxSampler(PlanSampler):
         return self._untried_near(params, tried, trial.number)
 
     def _sampler_for(self, trial: FrozenTrial) -> BaseSampler:
-        """Seed a sampler for one trial, so that a resumed search does not repeat its first draws."""
+        """Seed a sampler for one trial, so that a resumed search repeats no earlier draws."""
         return self._make(seed=self._random(trial.number, "sampler").getrandbits(32))

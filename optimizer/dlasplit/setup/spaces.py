@@ -1,4 +1,4 @@
-"""Building the search space of each variant from the board's probe, the scales and the user's rules."""
+"""Building each variant's search space from its probe, its scales and the user's rules."""
 
 import logging
 from collections.abc import Sequence

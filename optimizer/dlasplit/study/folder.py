@@ -139,7 +139,7 @@ class StudyFolder:
 
     @contextmanager
     def founding(self) -> Iterator[None]:
-        """Create the folder and lock it. If the block ends with no settings written, remove it all."""
+        """Create the folder and lock it. Remove it if the block ends with no settings written."""
         if self._settings.exists():
             raise InputError(
                 f"{self.path} already holds a study. "

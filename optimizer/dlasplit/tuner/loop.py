@@ -1,4 +1,4 @@
-"""The search loop: ask the sampler for a plan, have a board build it, and tell Optuna the result."""
+"""The search loop: ask Optuna for a plan, have a board build it, and tell Optuna the result."""
 
 import logging
 from dataclasses import replace
@@ -52,7 +52,7 @@ class Tuner:
         timed_out = [trial for trial in earlier if deserves_more_time(trial, settings.where)]
         self._timed_out_baselines = {str(trial.baseline) for trial in timed_out}
         self._disregarded = {trial.number for trial in timed_out}
-        """The earlier trials whose failure no longer counts, so that their plans are built again."""
+        """The earlier trials whose failure no longer counts, so that they are built again."""
         if not any(trial.figures for trial in earlier):
             # Every build failed, and the user has presumably fixed the cause before resuming.
             self._disregarded |= {trial.number for trial in earlier if trial.record}

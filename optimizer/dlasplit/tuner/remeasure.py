@@ -1,4 +1,4 @@
-"""Measuring the finalists again: alone, to average out the noise, and then under the user's load."""
+"""Measuring the finalists again: alone, to average out noise, and then under the user's load."""
 
 import logging
 import shutil
@@ -51,7 +51,8 @@ class Remeasurer:
             if isinstance(result.outcome, Failure):
                 raise RunError(
                     f"Cannot build {name} to run beside: {result.outcome.message} "
-                    f"Read {folder / LOG_FILE}, then run `dlasplit resume`, or search without --beside."
+                    f"Read {folder / LOG_FILE}, then run `dlasplit resume`. "
+                    "Or search without --beside."
                 )
             flush_files(folder)
             self._keeper.update(is_beside_built=True)
