@@ -18,10 +18,10 @@ from dlasplit.selection.baselines import baselines
 from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.setup.initial_trials import baseline_trial
 from dlasplit.setup.prepare import prepare_search
-from dlasplit.study import store
 from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.trials import BuildRecord, TrialReader, read_baseline, view_of
+from dlasplit.study.trials import BuildRecord
+from dlasplit.study.store import StudyStore
 from dlasplit_spaces.plan import Plan
 from dlasplit_workers.board import Board, Job, Outcome
 from dlasplit_workers.guarded import Hang
@@ -63,7 +63,6 @@ class Problem:
         self._seeds = itertools.count(seed << 20)
         self._checker = AccuracyChecker(self._scratch, self._settings, self._space.graph)
         self._records: list[BuildRecord] = []
-        self._reader = TrialReader(self._space)
         self._sampler = sampler_for(self._settings, self._space)
 
     @property
@@ -76,18 +75,15 @@ class Problem:
 
     def enqueue_baselines(self, study: optuna.Study) -> None:
         """Queue the baselines that the study lacks: GPU only, and TensorRT's own fallback."""
-        queued = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.WAITING])
-        present = {
-            *map(read_baseline, queued),
-            *(view.baseline for view in self._reader.read(study)),
-        }
+        store = self._sampler.store_of(study)
+        present = {*store.queued_baselines(), *(trial.baseline for trial in store.trials())}
         for choice in baselines(self._space, self._settings.probe):
             if choice not in present:
-                store.enqueue(study, baseline_trial(self._space, choice))
+                store.enqueue(baseline_trial(self._space, choice))
 
     def suggest(self, trial: optuna.Trial) -> Plan:
         """Suggest any rewrites and build options, and a choice for each group."""
-        return view_of(self._space, store.with_choices(trial, self._space)).plan
+        return self._sampler.store_of(trial.study).suggest(trial).plan
 
     def measure(self, plan: Plan, folder: AnyPath | None = None) -> Outcome:
         """Build and time a plan on the board. Its engine and log are kept if `folder` is named."""
@@ -111,13 +107,14 @@ class Problem:
         record = next((known for known in self._records if known.outcome is outcome), None)
         job = self._job(self.suggest(trial), self._scratch)
         record = record or BuildRecord(outcome=validate_outcome(outcome, job))
-        goal = resolve_defaults(self._settings.goal, self._space, self._reader.read(trial.study))
-        value = store.enter(trial, self._space, goal, record)
+        store = self._sampler.store_of(trial.study)
+        goal = resolve_defaults(self._settings.goal, self._space, store.trials())
+        value = store.record(trial, goal, record)
         return math.nan if value is None else value
 
     def stop_when_done(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:
         """Stop the study once no plan is worth a build. Pass it to `optimize` as a callback."""
-        queued = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.WAITING])
+        queued = self._sampler.store_of(study).queued_baselines()
         if not queued and self._sampler.reason_to_stop(study):
             study.stop()
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from dlasplit.tuner.resume import update_settings
+from dlasplit.tuner.session import update_settings
 
 import dlasplit
 from dlasplit import Goal, RunError
@@ -107,7 +107,7 @@ def test_a_stop_or_a_fault_of_the_board_counts_against_no_plan(model, study, err
 # One interpreter forks a driver for each signal, which spares the imports.
 DRIVERS = """
 import os, sys, time
-import dlasplit, dlasplit.tuner.resume
+import dlasplit, dlasplit.tuner.session
 from tests.support.boards import Scripted, number_of
 
 for number in map(int, sys.argv[2:]):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from dlasplit_spaces.errors import Outage
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Choice, Offers, Plan, Precision
 
@@ -235,6 +236,10 @@ LAYERS_FILE = "layers.json"
 
 JOB_FILES = (ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE, OUTPUTS_FILE, LAYERS_FILE)
 """The files of a job's folder that come back from a remote board. Others are discarded."""
+
+
+class BoardGone(Outage):
+    """A board's process or machine died, or stopped answering."""
 
 
 class Board(Protocol):

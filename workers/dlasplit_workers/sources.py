@@ -11,10 +11,6 @@ from dlasplit_workers.cluster.runtime import joined_ray, private_ray
 from dlasplit_workers.specs import close_board, make_board
 
 
-class BoardGone(Outage):
-    """A board's process or machine died, or stopped answering."""
-
-
 def shares_this_machine(board: Board) -> bool:
     """Return whether a crash of this board's machine would also end this process."""
     return not getattr(board, "is_elsewhere", False)

@@ -89,7 +89,7 @@ def resume(
     The boards must have the identity of those that the study began on.
     """
     from dlasplit.study.folder import StudyFolder
-    from dlasplit.tuner.resume import resume_study
+    from dlasplit.tuner.session import resume_study
 
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from dlasplit.cli.terminal import plain
 from dlasplit.explain import wording
-from dlasplit.explain.study_notes import TIMING_ONLY, load_table, study_notes, summary_rows
+from dlasplit.explain.study_notes import BEST_ROW, TIMING_ONLY, load_table, study_notes, summary_rows
 from dlasplit.figures import FIGURES, Figure, Unit
 from dlasplit.results import Result, Summary
 
@@ -85,5 +85,5 @@ def _grid(heads: Iterable[str], rows: Mapping[str, Sequence[str]]) -> Table:
     for head in heads:
         table.add_column(head, justify="right", overflow="fold")
     for name, cells in rows.items():
-        table.add_row(name, *cells, style="bold" if name.startswith("best") else None)
+        table.add_row(name, *cells, style="bold" if name == BEST_ROW else None)
     return table

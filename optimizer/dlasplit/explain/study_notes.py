@@ -38,10 +38,12 @@ _LOAD_COLUMNS = (
     _LoadColumn("joules_per_frame", "alone J/frame", ".3g"),
 )
 
+BEST_ROW = "best"
+
 
 def summary_rows(summary: Summary) -> dict[str, Result]:
     """Return the results to tabulate, by row name: the best or closest plan, then the baselines."""
-    rows = {"best": summary.best, "closest": summary.closest, **summary.baselines}
+    rows = {BEST_ROW: summary.best, "closest": summary.closest, **summary.baselines}
     return {name: result for name, result in rows.items() if result}
 
 

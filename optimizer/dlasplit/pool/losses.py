@@ -18,7 +18,7 @@ from dlasplit.study.state import StateKeeper
 from dlasplit_spaces.errors import Outage
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_workers.board import Board, Failure, Job
-from dlasplit_workers.sources import BoardGone
+from dlasplit_workers.board import BoardGone
 
 MOST_LOSSES = 3
 

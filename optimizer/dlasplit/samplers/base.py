@@ -36,7 +36,7 @@ class PlanSampler(BaseSampler):
 
     def reason_to_stop(self, study: Study) -> Ending | None:
         """Return the reason why no further plan is worth a build, or `None` to go on."""
-        if len(self._tried(self._store_of(study).trials())) >= self._space.size:
+        if len(self._tried(self.store_of(study).trials())) >= self._space.size:
             return Ending("exhausted", "Every plan of the space has been tried.")
         return None
 
@@ -65,7 +65,7 @@ class PlanSampler(BaseSampler):
         sampler = RandomSampler(self._random(trial.number, param_name).getrandbits(32))
         return sampler.sample_independent(study, trial, param_name, param_distribution)
 
-    def _store_of(self, study: Study) -> StudyStore:
+    def store_of(self, study: Study) -> StudyStore:
         """Return a store for the study. It is kept, so that each finished trial is parsed once."""
         if not self._store or self._store.study is not study:
             self._store = StudyStore(study, self._space)

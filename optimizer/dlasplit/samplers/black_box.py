@@ -31,7 +31,7 @@ class BlackBoxSampler(PlanSampler):
             sampler.get_trial_generation(study, trial)
 
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
-        trials = self._store_of(study).trials()
+        trials = self.store_of(study).trials()
         tried = self._tried(trials)
         for earlier in trials:
             # Chance would not find the plan that equals a baseline except for the user's pins.

@@ -34,7 +34,7 @@ class GuidedSampler(PlanSampler):
             )
 
     def _propose(self, study: Study, trial: FrozenTrial) -> Params:
-        proposal, store = self._proposal(study), self._store_of(study)
+        proposal, store = self._proposal(study), self.store_of(study)
         if proposal.prediction:
             store.write_prediction(trial, proposal.prediction)
             return proposal.params
@@ -46,7 +46,7 @@ class GuidedSampler(PlanSampler):
 
         It is cached, since the search first asks whether to stop and then asks for the plan.
         """
-        trials, requested = self._store_of(study).trials(), self._requested(study)
+        trials, requested = self.store_of(study).trials(), self._requested(study)
         results = [
             (trial.number, bool(trial.record), trial.retimings, trial.under_load)
             for trial in trials
@@ -65,4 +65,4 @@ class GuidedSampler(PlanSampler):
 
         A baseline is not among them, since asking for its choices outright can give another engine.
         """
-        return set(map(self._point, self._store_of(study).requested_params()))
+        return set(map(self._point, self.store_of(study).requested_params()))

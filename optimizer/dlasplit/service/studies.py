@@ -22,7 +22,7 @@ from dlasplit.service.uploads import Uploads
 from dlasplit.statuses import error_of_exit_status
 from dlasplit.study.settings import Budget
 from dlasplit.study.status import timed_file
-from dlasplit.tuner.resume import update_settings
+from dlasplit.tuner.session import update_settings
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.read import external_files
 from dlasplit_spaces.samples.lists import is_list

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from dlasplit.pool.opening import open_pool
+from dlasplit.pool.pool import open_pool
 from dlasplit.setup.identify import identify
 from dlasplit.study.settings import BoardSettings
 from dlasplit_spaces.dla.known_build_failures import RESHAPE_BESIDE_SLICE, is_reshape_beside_slice
