@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dlasplit import export
-from dlasplit.study.variant import load_variants
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.study.accuracy import SAMPLES_FILE
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.trials import TrialView
+from dlasplit.study.variant import load_variants
 from dlasplit_spaces.accuracy.batches import joined, read_batches, write_batches
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host

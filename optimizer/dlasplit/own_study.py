@@ -21,7 +21,6 @@ from dlasplit.setup.prepare import prepare_search
 from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.trials import BuildRecord
-from dlasplit.study.store import StudyStore
 from dlasplit_spaces.plan import Plan
 from dlasplit_workers.board import Board, Job, Outcome
 from dlasplit_workers.guarded import Hang

@@ -7,7 +7,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 import dlasplit
 from dlasplit import Goal, InputError, RunError
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
-from dlasplit_spaces.calibration.cache import read_cache
+from dlasplit_spaces.calibration_cache import read_cache
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_spaces.zoo.scenes import write_scenes
 from tests.support.boards import Scripted

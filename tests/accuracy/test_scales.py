@@ -10,10 +10,10 @@ from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
 from dlasplit_spaces.accuracy.typed import TypedModels
-from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.calibration.observe import observe
 from dlasplit_spaces.calibration.scales import derived, unified
 from dlasplit_spaces.calibration.sources import calibrate
+from dlasplit_spaces.calibration_cache import format_cache
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.samples.records import Sample, Samples
 from dlasplit_spaces.space.definition import SpaceDefinition

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.calibration_cache import format_cache
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.locks import board_lock
 from tests.support.commands import call, finish, start

@@ -13,7 +13,7 @@ from dlasplit import Goal, InputError, RunError
 from dlasplit.boards import Failure
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.study.folder import StudyFolder
-from dlasplit_spaces.calibration.cache import format_cache, read_cache
+from dlasplit_spaces.calibration_cache import format_cache, read_cache
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.boards import Scripted, at_latency
 from tests.support.exports import graph_of

@@ -8,9 +8,9 @@ import json
 from pathlib import Path
 
 import pytest
-from dlasplit.doctor.evaluate import evaluate
 
 from dlasplit.doctor import evaluate_rules
+from dlasplit.doctor.evaluate import evaluate
 from dlasplit.doctor.recording import read_report
 from dlasplit_spaces.errors import InputError
 

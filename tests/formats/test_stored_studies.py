@@ -10,9 +10,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from dlasplit.study.serialization import FORMAT
 
 import dlasplit
+from dlasplit.study.serialization import FORMAT
 from tests.support.boards import Scripted
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dlasplit import InputError
-from dlasplit_spaces.calibration.cache import format_cache, read_cache, scales_for
+from dlasplit_spaces.calibration_cache import format_cache, read_cache, scales_for
 from tests.support.models import classifier, workload_of
 
 HEADER = "TRT-8502-EntropyCalibration2"

@@ -152,4 +152,7 @@ def test_a_throttled_timing_that_cannot_be_repeated_is_not_kept(search):
         twists = {0: replace(at_latency(measured, 50), throttled=True), 1: Failure("crashed", "")}
         return twists.get(next(jobs))
 
-    assert search(ElasticBoards(a=Scripted(hot_and_then_broken)), 2).baselines["gpu-int8"].latency_ms < 10
+    assert (
+        search(ElasticBoards(a=Scripted(hot_and_then_broken)), 2).baselines["gpu-int8"].latency_ms
+        < 10
+    )

@@ -7,7 +7,7 @@ import dlasplit
 from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure, Row
 from dlasplit.tuner import engine_files
-from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.calibration_cache import format_cache
 from tests.support.boards import Scripted, at_latency, number_of
 from tests.support.models import classifier, save, workload_of
 

@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from dlasplit.tuner.session import update_settings
 
 import dlasplit
 from dlasplit import Goal, RunError
 from dlasplit.boards import Failure
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import MAX_BUILD_S, Budget
+from dlasplit.tuner.session import update_settings
 from dlasplit_spaces.errors import Outage
 from tests.support.boards import Scripted
 

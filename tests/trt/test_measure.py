@@ -8,7 +8,7 @@ tests/parsers/test_placement.py, such as `test_the_published_orin_log_reads_back
 
 import pytest
 
-from dlasplit_spaces.calibration.cache import read_cache
+from dlasplit_spaces.calibration_cache import read_cache
 from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.models import real_export

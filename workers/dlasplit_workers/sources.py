@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from dlasplit_spaces.errors import Outage
 from dlasplit_workers.board import Board
 from dlasplit_workers.cluster.runtime import joined_ray, private_ray
 from dlasplit_workers.specs import close_board, make_board

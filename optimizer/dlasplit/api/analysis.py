@@ -42,7 +42,7 @@ def check(
         with prepared(model, shapes, checker.tensorrt) as workload:
             found = check_model(Path(model).name, workload, checker.judge(workload))
         if page:
-            from dlasplit.pages.of_check import write_check
+            from dlasplit.pages.check_page import write_check
 
             write_check(page, found, workload.graph)
     return found
@@ -105,7 +105,7 @@ def inspect(
             members = members_of(graph, classified) if graph and fits else None
             runs.append((run_of(classified, members), classified, members))
         if page:
-            from dlasplit.pages.of_runs import write_runs
+            from dlasplit.pages.inspect_page import write_runs
 
             write_runs(page, runs, graph)
     return Inspection(**vars(runs[-1][0]), runs=tuple(run for run, _, _ in runs))
@@ -113,7 +113,7 @@ def inspect(
 
 def report(study: AnyPath, out: AnyPath) -> Summary:
     """Write one self-contained page about a study, which may be running."""
-    from dlasplit.pages.of_study import write_study
+    from dlasplit.pages.study_page import write_study
     from dlasplit.selection.snapshot import Snapshot
     from dlasplit.study.folder import StudyFolder
 

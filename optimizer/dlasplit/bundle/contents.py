@@ -19,7 +19,7 @@ from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.accuracy import drift
 from dlasplit_spaces.accuracy.sections import sections
-from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.calibration_cache import format_cache
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime

@@ -8,7 +8,13 @@ from rich.table import Table
 
 from dlasplit.cli.terminal import plain
 from dlasplit.explain import wording
-from dlasplit.explain.study_notes import BEST_ROW, TIMING_ONLY, load_table, study_notes, summary_rows
+from dlasplit.explain.study_notes import (
+    BEST_ROW,
+    TIMING_ONLY,
+    load_table,
+    study_notes,
+    summary_rows,
+)
 from dlasplit.figures import FIGURES, Figure, Unit
 from dlasplit.results import Result, Summary
 

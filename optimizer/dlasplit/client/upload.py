@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from dlasplit.client.http import Client
 from dlasplit.options import OPTIONS, FileKind, SearchOptions
-from dlasplit_spaces.calibration.cache import read_cache
+from dlasplit_spaces.calibration_cache import read_cache
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.read import external_files
 from dlasplit_spaces.samples.paths import cache_and_samples, is_hidden, sample_groups

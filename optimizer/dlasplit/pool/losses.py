@@ -17,8 +17,7 @@ from dlasplit.pool.references import Reference, measure_and_discard
 from dlasplit.study.state import StateKeeper
 from dlasplit_spaces.errors import Outage
 from dlasplit_spaces.plan import Choice, Plan
-from dlasplit_workers.board import Board, Failure, Job
-from dlasplit_workers.board import BoardGone
+from dlasplit_workers.board import Board, BoardGone, Failure, Job
 
 MOST_LOSSES = 3
 

@@ -19,8 +19,8 @@ from dlasplit.service.config import (
     Config,
     token_for,
 )
-from dlasplit.study.store import check_server
 from dlasplit.study.server import new_server
+from dlasplit.study.store import check_server
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.cluster.runtime import split_address
 

@@ -23,8 +23,8 @@ from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import Settings
 from dlasplit.study.status import StatusFile
 from dlasplit.study.variant import Variant, load_variants, variant_of
-from dlasplit_spaces.calibration.cache import format_cache
 from dlasplit_spaces.calibration.sources import float_tensors
+from dlasplit_spaces.calibration_cache import format_cache
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.plan import Plan

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dlasplit_spaces.calibration.cache import read_cache, scales_for
 from dlasplit_spaces.calibration.scales import derived, unified
+from dlasplit_spaces.calibration_cache import read_cache, scales_for
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.samples.finding import find_samples, set_aside
 from dlasplit_spaces.samples.paths import cache_and_samples

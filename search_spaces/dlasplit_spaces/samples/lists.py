@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from dlasplit_spaces.calibration.cache import resembles_cache
+from dlasplit_spaces.calibration_cache import resembles_cache
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.samples.kinds import FOREIGN_ENDINGS, SAMPLE_ENDINGS, is_sample
 from dlasplit_spaces.steps import step

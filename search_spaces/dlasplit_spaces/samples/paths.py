@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dlasplit_spaces.calibration.cache import resembles_cache
+from dlasplit_spaces.calibration_cache import resembles_cache
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.samples.kinds import FOREIGN_ENDINGS, is_sample
 from dlasplit_spaces.samples.lists import is_list, names_samples, read_list

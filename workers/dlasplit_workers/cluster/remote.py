@@ -13,10 +13,9 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import DlasplitError, Outage, RunError
-from dlasplit_workers.board import Job, Outcome, Probe, Workload
+from dlasplit_workers.board import BoardGone, Job, Outcome, Probe, Workload
 from dlasplit_workers.cluster.host import CHUNK_BYTES, BoardHost
 from dlasplit_workers.release import release
-from dlasplit_workers.board import BoardGone
 
 SILENCE_S = 120
 """How long an actor may leave a ping unanswered.

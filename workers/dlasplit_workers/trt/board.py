@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal
 
-from dlasplit_spaces.calibration.cache import format_cache
+from dlasplit_spaces.calibration_cache import format_cache
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.errors import Outage, RunError
