@@ -49,7 +49,7 @@ def test_a_throttled_timing_is_repeated_and_not_kept(search):
         return not job.engine and replace(at_latency(measured, 50), throttled=True)
 
     baselines = search(ElasticBoards(a=Scripted(hot_after_a_build)), 4).baselines
-    assert len(baselines) == 4 and all(one.latency_ms < 10 for one in baselines.values())
+    assert len(baselines) == 4 and all(result.latency_ms < 10 for result in baselines.values())
 
 
 def test_a_board_that_has_slowed_is_found_out_by_the_reference(search, monkeypatch, caplog):
@@ -60,7 +60,7 @@ def test_a_board_that_has_slowed_is_found_out_by_the_reference(search, monkeypat
         return 3 <= next(jobs) < 9 and at_latency(measured, 50)
 
     summary = search(ElasticBoards(a=Scripted(slow_for_a_while)), 4)
-    assert max(one.latency_ms for one in summary.baselines.values()) < 10
+    assert max(result.latency_ms for result in summary.baselines.values()) < 10
     assert "Lost the board a. It runs the reference engine" in caplog.text
 
 

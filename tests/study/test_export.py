@@ -38,7 +38,7 @@ def test_a_bundle_holds_the_very_engine_and_hashes_of_all_its_files(searched, st
     assert manifest["sha256"] == files
     assert {"model.onnx", "plan.json", "build_engine.py", "load_engine.py"} <= files.keys()
     pool = next(
-        one for one in read(out / "plan.json")["layers"] if one["op"] == "GlobalAveragePool"
+        layer for layer in read(out / "plan.json")["layers"] if layer["op"] == "GlobalAveragePool"
     )
     assert (pool["asked"], pool["actual"]) == ("dla:fp16", "gpu:fp16")
 

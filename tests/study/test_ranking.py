@@ -21,7 +21,7 @@ def trial(number, latency_ms, transfer_ms=0.0, share=1.0, again=()):
 
 
 def order(*trials):
-    return [one.number for one in ranked(trials, GOAL)]
+    return [ranked_trial.number for ranked_trial in ranked(trials, GOAL)]
 
 
 def test_within_the_noise_less_transfer_wins_and_beyond_it_does_not():
@@ -38,8 +38,10 @@ def test_a_plan_exactly_on_a_limit_keeps_it():
 def test_retiming_ends_and_leaves_a_leader_that_was_timed_again(latencies, rng):
     trials = [trial(number, ms, rng.random()) for number, ms in enumerate(latencies)]
     for _ in range(RETIMINGS * len(trials)):
-        for one in due_for_retiming(trials, GOAL):
-            trials[one.number] = one.retimed((*one.retimings, rng.uniform(1, 2)))
+        for ranked_trial in due_for_retiming(trials, GOAL):
+            trials[ranked_trial.number] = ranked_trial.retimed(
+                (*ranked_trial.retimings, rng.uniform(1, 2))
+            )
     assert not due_for_retiming(trials, GOAL)
     assert len(ranked(trials, GOAL)[0].retimings) == RETIMINGS
 
