@@ -50,7 +50,7 @@ def test_each_part_imports_only_those_before_it(folder):
         part = f"{Path(folder).name}.{file.relative_to(ROOT / folder).parts[0].removesuffix('.py')}"
         assert part in PARTS, f"Give {part} its place in ORDER."
         for name in imports_of(file):
-            imported = ".".join(name.split(".")[:2])
+            imported = ".".join([*name.split("."), "__init__"][:2])
             if name.startswith("dlasplit") and imported not in PARTS[: PARTS.index(part) + 1]:
                 upward.append(f"{file.relative_to(ROOT)} imports {name}")
     assert upward == []

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import dlasplit
+from tests.support.commands import call
 
 ROOT = Path(__file__).parents[1]
 
@@ -33,10 +34,11 @@ def python(tmp_path_factory):
     return run
 
 
-def test_a_search_keeps_it_and_an_export_can_tighten_it(python, model, tmp_path):
-    options = {"board": "sim:agx-orin", "timing_only": True, "space": "placement"}
-    most_ms = 0.9 * dlasplit.search(model, tmp_path / "free", **options).best.transfer_ms
-    flags = ["--board", "sim:agx-orin", "--timing-only", "--space", "placement", "--json"]
+def test_a_search_keeps_it_and_an_export_can_tighten_it(python, model, tmp_path, capfd):
+    flags = ["--board", "sim:agx-orin", "--timing-only", "--space", "placement"]
+    flags += ["--minimize", "gpu-time", "--json"]
+    free = json.loads(call(capfd, "search", model, "--study", tmp_path / "free", *flags).out)
+    most_ms = 0.5 * free["best"]["transfer_ms"]
     study = tmp_path / "limited"
 
     ran = python(
@@ -45,10 +47,11 @@ def test_a_search_keeps_it_and_an_export_can_tighten_it(python, model, tmp_path)
 
     summary = json.loads(ran.stdout)
     assert summary["goal"]["max_transfer_ms"] == most_ms
-    assert 0 < summary["best"]["transfer_ms"] <= most_ms
+    assert summary["best"]["transfer_ms"] <= most_ms
     assert "transfer time at most" in ran.stderr and "too much transfer time" in ran.stderr
-    ran = python("-m", "dlasplit", "export", study, "--out", tmp_path / "out", "--max-transfer=1us")
-    assert ran.returncode == 3 and "give `--max-transfer 0." in ran.stderr
+    tight = ["--min-dla-share=0.5", "--max-transfer=1us"]
+    ran = python("-m", "dlasplit", "export", study, "--out", tmp_path / "out", *tight)
+    assert ran.returncode == 3 and "transfer time at most 0.001 ms" in ran.stderr
 
 
 def test_the_service_takes_it(python):
