@@ -14,7 +14,6 @@ from benchmarks.memory import peak_mb
 from dlasplit.goal import Goal
 from dlasplit.samplers.guided import GuidedSampler
 from dlasplit.selection.default_share import resolve_defaults
-from dlasplit.study import store
 from dlasplit_spaces.plan import Choice
 from tests.support.exports import graph_of
 from tests.support.search.boards import Plain
@@ -40,15 +39,15 @@ def _time(groups: int) -> None:
         for goal in Goal(), Goal(minimize="gpu-time", max_latency_ms=1.5 * on_gpu_ms):
             lab = Lab(board, resolve_defaults(goal, board.space), seed=0, builds=_BUILDS)
             sampler = GuidedSampler(board.space, lab.goal, seed=0)
-            study = lab.study(sampler)
+            store = lab.store(sampler)
             while not lab.is_spent:
                 began = time.perf_counter()
-                if sampler.reason_to_stop(study):
+                if sampler.reason_to_stop(store.study):
                     stopping.append(time.perf_counter() - began)
                     break
-                trial = store.ask(study, board.space)
+                trial = store.ask()
                 proposing.append(time.perf_counter() - began)
-                lab.finish(trial)
+                lab.finish(store, trial)
     print(
         f"| {len(board.space.groups):,} | {len(proposing)} | {statistics.median(proposing):.2f} "
         f"| {max(proposing):.2f} | {max(stopping, default=float('nan')):.1f} "

@@ -13,8 +13,6 @@ from dlasplit import Goal, InputError, NoPlanError, RunError
 from dlasplit.boards import Failure
 from dlasplit.figures import figures_of
 from dlasplit.samplers.guided import GuidedSampler
-from dlasplit.study import store
-from dlasplit.study.trials import view_of
 from dlasplit_spaces.plan import Choice, Plan
 from tests.support.boards import Scripted, number_of
 from tests.support.models import save
@@ -186,10 +184,10 @@ def test_a_failure_that_no_single_layer_causes_is_escaped(search):
 def test_boards_that_are_free_together_get_different_plans(board):
     goal = goals(board)[1]
     sampler = GuidedSampler(board.space, goal, seed=0, front=True)
-    study = Lab(board, goal, seed=0, builds=20).study(sampler)
+    store = Lab(board, goal, seed=0, builds=20).store(sampler)
     plans = []
-    while not sampler.reason_to_stop(study) and len(plans) < 4:
-        plans.append(view_of(board.space, store.ask(study, board.space)).plan)
+    while not sampler.reason_to_stop(store.study) and len(plans) < 4:
+        plans.append(store.ask().plan)
     times = sorted(board.truth(plan).gpu_ms for plan in plans)
     assert len(times) == 4 and all(b > 1.01 * a for a, b in pairwise(times))
 
@@ -197,9 +195,9 @@ def test_boards_that_are_free_together_get_different_plans(board):
 def test_a_board_stays_idle_rather_than_build_much_the_same_plan(board):
     goal = goals(board)[0]
     sampler = GuidedSampler(board.space, goal, seed=0)
-    study = Lab(board, goal, seed=0, builds=20).study(sampler)
-    while not sampler.reason_to_stop(study) and len(study.trials) < 20:
-        store.ask(study, board.space)
+    store = Lab(board, goal, seed=0, builds=20).store(sampler)
+    while not sampler.reason_to_stop(store.study) and len(study.trials) < 20:
+        store.ask()
     assert 4 < len(study.trials) < 12
 
 

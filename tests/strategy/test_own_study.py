@@ -73,5 +73,5 @@ def test_a_pruned_plan_is_not_proposed_again_and_an_error_is_no_failed_build(pro
 
 
 def test_a_study_that_maximizes_is_refused(problem):
-    with pytest.raises(InputError, match="minimizes one time"):
+    with pytest.raises(InputError, match="a single objective"):
         optuna.create_study(sampler=problem.sampler, direction="maximize").ask()

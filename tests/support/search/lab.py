@@ -10,8 +10,8 @@ from dlasplit.samplers.base import PlanSampler
 from dlasplit.selection.baselines import baselines
 from dlasplit.selection.ranking import due_for_retiming, ranked
 from dlasplit.setup.initial_trials import baseline_trial
-from dlasplit.study import store
-from dlasplit.study.trials import BuildRecord, StudyState, TrialView, write_state
+from dlasplit.study.store import StudyStore
+from dlasplit.study.trials import BuildRecord, StudyState, TrialView
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_spaces.space.records import Params
 from tests.support.search.boards import Plain
@@ -51,34 +51,31 @@ class Lab:
         )
         return self.trials[-1]
 
-    def study(self, sampler: PlanSampler) -> optuna.Study:
-        """Return an Optuna study that holds the baselines."""
+    def store(self, sampler: PlanSampler) -> StudyStore:
+        """Return the store of a new Optuna study that holds the baselines."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        study = optuna.create_study(sampler=sampler)
+        store = StudyStore(optuna.create_study(sampler=sampler), self.space)
         for view in self.trials:
             assert view.record
             initial_trial = view.baseline and baseline_trial(self.space, view.baseline)
-            store.tell(
-                store.ask(study, self.space, initial_trial), self.space, self.goal, view.record
-            )
-        return study
+            store.tell(store.ask(initial_trial).number, self.goal, view.record)
+        return store
 
     def drive(self, sampler: PlanSampler) -> None:
         """Build what the sampler proposes, until it stops or the builds are spent."""
-        study = self.study(sampler)
-        while not self.is_spent and not sampler.reason_to_stop(study):
-            while not self.is_spent and not sampler.reason_to_stop(study):
-                self.finish(store.ask(study, self.space))
+        store = self.store(sampler)
+        while not self.is_spent and not sampler.reason_to_stop(store.study):
+            while not self.is_spent and not sampler.reason_to_stop(store.study):
+                self.finish(store, store.ask())
             retimed = self._with_finalists_timed(self.trials)
-            write_state(
-                study, StudyState(retimings={view.number: view.retimings for view in retimed})
-            )
+            retimings = {view.number: view.retimings for view in retimed}
+            store.write_state(StudyState(retimings=retimings))
 
-    def finish(self, trial: optuna.Trial) -> None:
+    def finish(self, store: StudyStore, trial: TrialView) -> None:
         """Build a trial's plan, and tell the study its outcome."""
         record = self.build(trial.params).record
         assert record
-        store.tell(trial, self.space, self.goal, record)
+        store.tell(trial.number, self.goal, record)
 
     def pick(self, builds: int) -> Plan | None:
         """Return the best of the first builds, with the finalists timed again as in a search."""
