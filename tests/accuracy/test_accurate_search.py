@@ -52,6 +52,7 @@ def detector():
     return net.model(net.reshape(net.concat(boxes, scores), 1, 12, -1))
 
 
+@pytest.mark.slow
 def test_a_detector_whose_scores_int8_ruins_fails_the_default_limit(search):
     summary = search(onnx=detector())
     assert summary.goal.max_drift == 0.05
@@ -110,6 +111,7 @@ def test_qdq_ranges_that_stand_for_a_dropped_activation_are_noticed(search):
         search(onnx=model)
 
 
+@pytest.mark.slow
 def test_a_layer_that_the_dla_gets_wrong_is_found_by_its_drift(search):
     board = with_outputs(
         lambda job, y: y * (1.5 if job.plan.layers["/block0/Conv"].device == "dla" else 1)
@@ -120,6 +122,7 @@ def test_a_layer_that_the_dla_gets_wrong_is_found_by_its_drift(search):
     assert summary.trials.complete < 16
 
 
+@pytest.mark.slow
 def test_a_metric_of_the_users_gates_the_search(search, tmp_path, monkeypatch):
     (tmp_path / "my_metric.py").write_text(
         "def closeness(outputs, expected, samples):\n"

@@ -66,6 +66,7 @@ def test_without_tensorrt_a_search_does_not_fall_back_to_a_simulator(machine, ca
     assert not study.exists()
 
 
+@pytest.mark.slow
 def test_a_wait_for_another_search_is_told_and_can_be_interrupted(machine, model, study):
     machine()
     with board_lock():
@@ -76,6 +77,7 @@ def test_a_wait_for_another_search_is_told_and_can_be_interrupted(machine, model
     assert (ran.status, ran.err.strip()) == (130, "Stopped.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("old_python", [False, True])
 def test_the_loader_verifies_an_engine_against_the_sample(
     machine, capfd, study, tmp_path, old_python

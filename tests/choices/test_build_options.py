@@ -66,6 +66,7 @@ def test_native_io_and_rewrites_leave_the_gpu_nothing(search, study, tmp_path, c
     assert ran.status == 2 and "'images' is int8:dla_hwc4" in ran.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("runtime", "space", "tried"),
     [
@@ -116,6 +117,7 @@ def test_a_single_value_holds_for_every_build(search):
     assert [built.dla_sram_kib for built in options] == [512]
 
 
+@pytest.mark.slow
 def test_sparsity_is_tried_only_where_the_weights_and_the_chip_allow(search, model, tmp_path):
     thin = sparse(model, tmp_path)
     assert graph_of(onnx.load(thin)).sparse == ("/block1/Conv", "/block2/Conv", "/block3/Conv")

@@ -98,6 +98,7 @@ def test_shares_that_are_alike_leave_it_to_the_gpu_time(search, other, kept, sta
     assert summary.trade.stay_on_gpu == stay
 
 
+@pytest.mark.slow
 def test_a_limit_on_latency_holds_under_load_and_the_search_goes_on_to_keep_it(search, other):
     search = partial(search, model=save(large_model(24, seed=3), other.parent), space=PLACEMENT)
     free = search(goal=Goal(minimize="gpu-time"), study=other.parent / "free")

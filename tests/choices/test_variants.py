@@ -74,6 +74,7 @@ def test_a_variant_that_the_board_cannot_read_is_left_out(search, study, caplog)
     assert [path.name for path in study.glob("*.onnx")] == ["model.onnx"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("allowed", ["none", "[Off]", "[]", "[dense, groups]"])
 def test_the_space_file_says_which_may_be_tried(search, study, allowed):
     assert not search(space=f"rewrites: {allowed}", goal=FREEST, trials=5).best.rewrites
@@ -147,6 +148,7 @@ def test_the_default_share_is_what_any_variant_can_reach(search, tmp_path):
     assert summary.goal.min_dla_share == 0.5 and summary.best.rewrites == ("deconvolution",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["guided", "tpe", "nsga2", "random"])
 def test_every_sampler_tries_both_variants_in_a_study_that_is_moved(
     search, study, tmp_path, sampler
@@ -163,6 +165,7 @@ def test_every_sampler_tries_both_variants_in_a_study_that_is_moved(
         dlasplit.resume(moved, board=board)
 
 
+@pytest.mark.slow
 def test_another_study_starts_from_the_rewritten_best(search, study, tmp_path, caplog):
     board, best = Scripted(), search(goal=FREEST, runtime="cpp").best
     search(board, study=tmp_path / "next", start_from=study, runtime="cpp", goal=FREEST, trials=1)

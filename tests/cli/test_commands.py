@@ -114,6 +114,7 @@ def test_names_stay_text_in_the_terminal(search, tmp_path):
     assert "[/bold]:smile:" in ran.err and "\x1b" not in ran.err
 
 
+@pytest.mark.slow
 def test_what_a_users_board_prints_stays_out_of_the_json(model, study, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from dlasplit_workers.simulator.board import simulated_board\n"

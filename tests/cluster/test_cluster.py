@@ -11,6 +11,8 @@ import dlasplit
 from tests.support.cluster import running_head
 from tests.support.commands import finish, run, start, wait_for
 
+pytestmark = pytest.mark.slow
+
 SHELF = '''
 """A board that notes the paths it is given, and leaves an engine of several chunks."""
 import hashlib, json, os, pathlib, random, time

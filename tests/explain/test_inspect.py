@@ -202,6 +202,7 @@ def test_names_stay_text_in_the_terminal(capfd, tmp_path):
     assert "[bold]?]0;x??" in ran.out and "\x1b" not in ran.out
 
 
+@pytest.mark.slow
 def test_an_engine_is_loaded_and_timed_on_its_board(model, study, tmp_path, monkeypatch):
     for name, value in double_environment(tmp_path).items():
         monkeypatch.setenv(name, value)

@@ -12,6 +12,8 @@ from tests.support.browser import chromium, visiting
 from tests.support.commands import call
 from tests.support.models import classifier, save
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '</title></svg><img src=x onerror=alert(1)></script>"{{7*7}}$\\frac'
 
 

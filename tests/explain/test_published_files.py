@@ -150,6 +150,7 @@ def test_the_copy_that_held_the_dlas_time_has_none_of_its_own():
     assert {b.name: b.ms for b in borders}["prob input reformatter 0"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "inferred"), [("verbose-build", False), ("trtexec", True)])
 def test_the_model_gives_each_subgraph_its_nodes(kind, inferred, tmp_path):
     model = save(real_export("resnet50"), tmp_path)
@@ -177,6 +178,7 @@ def test_check_says_what_the_orin_log_shows(tmp_path):
     assert refused == ["/avgpool/GlobalAveragePool", "/Flatten"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "board"), [("yolov8n", "agx-xavier"), ("resnet50", "agx-orin")])
 def test_no_kind_of_layer_that_a_log_shows_on_the_dla_is_refused(name, board, tmp_path):
     logs = {"agx-xavier": f"{YOLO}.trtexec.log", "agx-orin": f"{RESNET}-dla-int8.verbose-build.log"}

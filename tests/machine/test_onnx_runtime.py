@@ -100,6 +100,7 @@ def test_a_python_without_it_can_ask_all_the_same():
     assert said == "None ONNX Runtime is not installed\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["search", "check", "rewrite"])
 def test_a_command_gives_the_remedy(command, dense_model, tmp_path):
     flags = {
@@ -113,6 +114,7 @@ def test_a_command_gives_the_remedy(command, dense_model, tmp_path):
     assert not (tmp_path / "new.onnx").exists() and not (tmp_path / "study/study.json").exists()
 
 
+@pytest.mark.slow
 def test_a_study_loses_nothing_to_it_and_can_be_exported(dense_model, study, tmp_path):
     dlasplit.search(
         dense_model, study, board="sim:agx-orin", calib=tmp_path / "samples.npy", trials=2

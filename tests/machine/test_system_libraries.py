@@ -45,6 +45,7 @@ LAYERS = """{"Layers": [{"Name": "{ForeignNode[a]}", "LayerType": "DLA",
     "Outputs": [{"Name": "y", "Dimensions": [1, 8], "Format/Datatype": "Half"}]}]}"""
 
 
+@pytest.mark.slow
 def test_pages_are_written_where_glib_and_x11_are_absent(model, study, tmp_path):
     masked = [*unshare("mount", programs=["mount"]), "sh", "-c", MASKED, "sh"]
     dlasplit.search(model, study, board="sim:agx-orin", sampler="random", trials=3)

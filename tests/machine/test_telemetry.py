@@ -18,6 +18,8 @@ import pytest
 import dlasplit
 from tests.machine.namespaces import unshare
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 NAME_SERVICES = re.compile(r"htons\((53|853|5353|5355)\)|io\.systemd\.Resolve")
 ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "(?:::ffff:)?([^"]+)"')

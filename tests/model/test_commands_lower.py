@@ -56,6 +56,7 @@ def test_each_release_gets_the_operators_that_it_has(tmp_path, version, kept):
     assert any("give --board sim:agx-orin@8.5" in c.message for c in checked.cautions) == bool(kept)
 
 
+@pytest.mark.slow
 def test_a_local_board_is_asked_for_its_release_and_then_builds_the_model(tmp_path, monkeypatch):
     for name, value in double_environment(tmp_path, version="8.5").items():
         monkeypatch.setenv(name, value)

@@ -176,6 +176,7 @@ def test_no_board_is_asked_about_a_model_that_all_releases_read_alike(tmp_path, 
     assert prepare(save(model, tmp_path), tmp_path / "prepared.onnx", None, ask).opset <= 17
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["resnet18", "mobilenet_v3_small", "lraspp_mobilenet_v3_large", "convnext_atto"]
 )

@@ -47,6 +47,7 @@ def test_real_exports_of_pytorchs_two_exporters_are_matched(tmp_path):
             assert new.named[nodes[node.name]].inputs[1] == f"{node.module}.weight"
 
 
+@pytest.mark.slow
 def test_a_plan_carries_over_to_an_export_whose_numbers_have_shifted(tmp_path):
     """With a shift of two, most names exist in both files and mean another node in each."""
     old, new = (save(as_default_export(classifier(), n), tmp_path, f"{n}.onnx") for n in (0, 2))

@@ -281,6 +281,7 @@ def test_check_names_a_rewrite_that_another_opens_the_way_for(tmp_path):
     assert (layers[0].rewrite, layers[-1].rewrite) == ("global-pool", "dense")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["resnet50", "mobilenet_v2", "regnetx_006", "efficientnet_b0"])
 def test_classifiers_become_one_subgraph(name, tmp_path):
     done = dlasplit.rewrite(save(real_export(name), tmp_path), tmp_path / "new.onnx")

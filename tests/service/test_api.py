@@ -46,6 +46,7 @@ def finished(service, model):
     assert study["state"] == "finished", study
 
 
+@pytest.mark.slow
 def test_every_route_keeps_to_the_schema(service, schema, finished):
     operations = [result.ok() for result in schema.get_all_operations()]
     assert len(operations) >= 15
@@ -134,6 +135,7 @@ def test_a_models_weights_cannot_lie_outside_its_upload(service, in_attribute):
     assert answer.status_code == 400 and "outside its own folder" in answer.json()["detail"]
 
 
+@pytest.mark.slow
 def test_it_listens_on_loopback_and_shares_its_folder_with_no_other(service):
     assert service.url.startswith("http://127.0.0.1:")
     second = run("serve", "--root", service.root, "--port", 0)

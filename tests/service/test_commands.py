@@ -59,6 +59,7 @@ def test_a_search_gives_what_it_gives_at_home(remote, capfd, service, tmp_path):
     assert "already" in remote("search", *flags, "--study", "whole").err
 
 
+@pytest.mark.slow
 def test_bad_input_ends_as_it_does_at_home_and_frees_the_name(remote, model):
     bad = remote("search", model, "--study", "bad", *SIMULATED, "--shape", "nothing=1x1", "--json")
     assert (bad.status, bad.out) == (2, "") and "nothing" in bad.err
@@ -85,6 +86,7 @@ def test_a_wrong_token_is_refused(remote, monkeypatch):
     assert ran.status == 2 and "token is missing or wrong" in ran.err
 
 
+@pytest.mark.slow
 def test_a_search_outlives_its_service_and_is_restarted_by_the_next(model, tmp_path):
     root, slow = tmp_path / "root", {"DLASPLIT_SIM_BUILD_SECONDS": "0.5"}
 

@@ -1,10 +1,12 @@
 """Lists of samples are read by the command, and never by the service."""
 
 import numpy as np
+import pytest
 
 from tests.support.commands import call
 
 
+@pytest.mark.slow
 def test_listed_files_give_what_they_give_at_home(capfd, service, model, tmp_path):
     for number, sample in enumerate(np.random.default_rng(0).random((5, 1, 3, 64, 64), np.float32)):
         np.save(tmp_path / f"{number}.npy", sample)

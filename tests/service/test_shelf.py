@@ -9,7 +9,10 @@ from tests.support.shelf.fault_run import ordeal
 from tests.support.shelf.machines import can_make_machines
 from tests.support.shelf.postgres import programs
 
-pytestmark = pytest.mark.skipif(not can_make_machines(), reason="it needs root and iproute2")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not can_make_machines(), reason="it needs root and iproute2"),
+]
 
 
 def test_launch_stop_resume_and_export_while_boards_join(model, tmp_path):

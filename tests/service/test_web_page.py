@@ -2,10 +2,13 @@
 
 import zipfile
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, visiting
 from tests.support.service import TOKEN, serving
+
+pytestmark = pytest.mark.slow
 
 expect.set_options(timeout=90_000)
 

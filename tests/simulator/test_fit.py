@@ -37,6 +37,7 @@ def test_a_network_has_its_well_known_size(build, gmacs, million_weights):
     assert sum(map(graph.weights, graph.nodes)) / 1e6 == pytest.approx(million_weights, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chip", ["orin", "xavier"])
 def test_the_shipped_speeds_are_those_that_the_fit_gives(observations, chip):
     fitted = fit_speeds(chip, [row for row in observations if row.figure.chip == chip])

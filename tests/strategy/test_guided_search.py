@@ -103,6 +103,7 @@ def test_a_resume_needs_nothing_but_the_trials(model, tmp_path):
     assert [job.plan for job in halves.built] == [whole.built[5].plan, whole.built[6].plan]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "goal",
     [
@@ -117,6 +118,7 @@ def test_every_goal_is_kept_and_beats_the_baselines(search, study, goal):
     assert summary.trials.complete < 16
 
 
+@pytest.mark.slow
 def test_a_limit_that_no_plan_can_keep_is_not_chased_for_long(search):
     with pytest.raises(NoPlanError) as raised:
         search(goal=Goal(max_latency_ms=0.01, min_dla_share=0.2))
@@ -133,6 +135,7 @@ def test_a_refused_layer_is_not_asked_for_again(search, graph):
     assert sum(asking) <= 2 < len(asking)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("blames", "most_failures"), [(True, 2), (False, 7)])
 def test_a_layer_that_breaks_the_build_is_narrowed_down(search, graph, blames, most_failures):
     culprit = convolutions(graph)[3]
@@ -171,6 +174,7 @@ def test_what_only_the_fallback_left_on_the_gpu_is_asked_for(search, graph):
     assert summary.baselines["fallback-int8"].dla_share < 0.9 < summary.best.dla_share
 
 
+@pytest.mark.slow
 def test_a_failure_that_no_single_layer_causes_is_escaped(search):
     def twist(job, _):
         graph = job.workload.graph
@@ -201,6 +205,7 @@ def test_a_board_stays_idle_rather_than_build_much_the_same_plan(board):
     assert 4 < len(study.trials) < 12
 
 
+@pytest.mark.slow
 def test_the_front_leaves_a_good_plan_under_any_latency_limit(board):
     lab = Lab(board, goals(board)[0], seed=0, builds=16)
     lab.drive(GuidedSampler(board.space, lab.goal, seed=0, front=True))
@@ -218,6 +223,7 @@ def test_the_front_is_for_the_guided_sampler_alone(search):
         search(front=True, sampler="tpe")
 
 
+@pytest.mark.slow
 def test_with_no_profile_it_still_beats_the_fallback(search):
     summary = search(Scripted(lambda _, measured: replace(measured, profile=()), noise=0.01))
     assert summary.best.latency_ms < 0.9 * summary.baselines["fallback-int8"].latency_ms

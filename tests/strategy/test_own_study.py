@@ -31,6 +31,7 @@ def test_a_study_of_ones_own_with_parameters_of_ones_own(problem):
     assert study.best_trial.number >= 4 and study.best_trial.constraints["dla_share"] <= 0
 
 
+@pytest.mark.slow
 def test_bare_latencies_are_learned_from_even_without_baselines(problem):
     def objective(trial):
         return problem.measure(problem.suggest(trial)).timing.median_ms

@@ -125,6 +125,7 @@ def test_with_no_board_left_the_search_waits_and_says_so(search, study, monkeypa
     assert "Waiting for a free simulated AGX Orin" in caplog.text
 
 
+@pytest.mark.slow
 def test_stop_ends_a_search_from_another_process_and_logs_tells_of_it(model, study):
     flags = ("--study", study, "--board", "sim:agx-orin", "--timing-only", "--sampler", "random")
     process = start("search", model, *flags, env={"DLASPLIT_SIM_BUILD_SECONDS": "1"})

@@ -22,6 +22,7 @@ def searching(model, study, *more):
     return ["search", model, "--study", study, *flags, *more]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("blow", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 130)]
 )
@@ -109,6 +110,7 @@ def test_a_full_disk_is_said_and_damages_nothing(model, study):
     assert dlasplit.resume(study, board=Scripted()).trials.complete == 5
 
 
+@pytest.mark.slow
 def test_a_database_that_cannot_grow_is_said_and_stays_whole(model, study):
     dlasplit.search(model, study, board="sim:agx-orin", trials=2, **OPTIONS)
     limit = (study / "study.db").stat().st_size + 20_000
@@ -145,6 +147,7 @@ def test_a_study_can_be_moved_to_a_folder_with_any_name(model, study):
     assert [path.name for path in study.parent.iterdir()] == [moved.name]
 
 
+@pytest.mark.slow
 def test_the_time_budget_stops_the_search_and_a_resume_can_give_more(model, study, monkeypatch):
     monkeypatch.setenv("DLASPLIT_SIM_BUILD_SECONDS", "0.1")
     goal = dlasplit.Goal(min_dla_share=0)

@@ -84,6 +84,7 @@ def test_figures_divide_the_unprofiled_latency_by_the_profile(search):
     assert (best.latency_ms, best.transfer_ms, best.gpu_ms) == (10, 1.5, 3)
 
 
+@pytest.mark.slow
 def test_with_no_profile_the_parts_are_unknown_rather_than_zero(search):
     summary = search(Scripted(lambda job, measurement: replace(measurement, profile=())))
     assert (summary.best.transfer_ms, summary.best.gpu_ms) == (None, None)
@@ -218,6 +219,7 @@ def test_a_users_board_is_told_what_is_wrong_with_its_answer(search, study, twis
     assert dlasplit.status(study).trials.failed == 0
 
 
+@pytest.mark.slow
 def test_past_the_disk_budget_only_engines_that_no_goal_picks_go(search, study, monkeypatch):
     monkeypatch.setattr(engine_files, "BUDGET_BYTES", 0)
     search(trials=24, sampler="random")

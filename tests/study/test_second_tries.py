@@ -87,6 +87,7 @@ def test_a_finalist_that_fells_its_board_when_timed_again_is_out(model, study):
     assert dlasplit.resume(study, board=board).best.trial != 0 and len(losses) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("error", "when"),
     [
@@ -123,6 +124,7 @@ for number in map(int, sys.argv[2:]):
 """
 
 
+@pytest.mark.slow
 def test_a_plan_that_kills_the_driver_three_times_is_set_aside(model, study):
     dlasplit.search(model, study, board=Scripted(), trials=1, **OPTIONS)
     blows = [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL, signal.SIGKILL]

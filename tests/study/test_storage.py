@@ -14,6 +14,8 @@ from tests.support.boards import Scripted, at_latency, number_of
 from tests.support.commands import call
 from tests.support.shelf.postgres import PASSWORD, Postgres, programs
 
+pytestmark = pytest.mark.slow
+
 SEARCH = {"timing_only": True, "sampler": "random"}
 
 

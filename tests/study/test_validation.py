@@ -189,6 +189,7 @@ def hang(monkeypatch):
     is_over.set()
 
 
+@pytest.mark.slow
 def test_a_plan_that_hangs_times_out_but_a_board_that_hangs_is_lost(model, study, hang):
     board = Scripted(lambda job, _: number_of(job) == 1 and hang())
     summary = dlasplit.search(model, study, board=board, trials=3, build_timeout_s=0.3, **OPTIONS)
@@ -204,6 +205,7 @@ def test_a_plan_that_hangs_times_out_but_a_board_that_hangs_is_lost(model, study
         dlasplit.resume(study, board=stuck)
 
 
+@pytest.mark.slow
 def test_a_board_that_writes_to_its_log_outlasts_the_default_timeout(job, hang):
     def logs_for_a_while(job, _):
         for step in range(25):

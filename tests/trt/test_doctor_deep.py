@@ -131,6 +131,7 @@ def test_a_real_boards_long_log_reads_the_same_when_it_is_shortened():
     assert replace(kept, trace=whole.trace) == whole
 
 
+@pytest.mark.slow
 def test_without_a_dla_its_part_is_skipped_and_the_gpus_is_done(capfd, tmp_path, monkeypatch):
     only = ("GPU in INT8", "I/O fp16:chw16", "I/O fp16:dla_linear", "Subgraph limit")
     use_double(monkeypatch, tmp_path, only, dla_cores=0, version="8.5")
@@ -159,6 +160,7 @@ def test_a_layer_that_falls_back_is_named(tmp_path, monkeypatch):
     assert split.state == "fault" and "/net.2/Conv is on gpu:fp16, not dla:fp16" in split.found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "words"), [("crash", "signal 11"), ("hang", "hung")])
 def test_a_build_that_fails_does_not_end_the_other_steps(tmp_path, monkeypatch, fault, words):
     use_double(monkeypatch, tmp_path, ("Split in FP16", "I/O fp16:chw16"), fault=fault)
@@ -204,6 +206,7 @@ def test_without_onnx_runtime_the_engines_are_still_read_back(tmp_path, monkeypa
     assert [findings[topic].state for topic in topics] == ["fault", "ok", "unknown"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_no_child_and_no_files(tmp_path):
     (tmp_path / "tmp").mkdir()
     environment = double_environment(tmp_path, fault="hang") | {"TMPDIR": str(tmp_path / "tmp")}

@@ -51,6 +51,7 @@ def test_a_bad_ending_is_a_named_failure_with_its_log(bench, fault, kind, words)
     assert "Original: " in bench.log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "step"), [("hang", "build"), ("run-hang", "run")])
 def test_a_hang_is_cut_off(bench, fault, step):
     bench.use(fault=fault)
@@ -60,6 +61,7 @@ def test_a_hang_is_cut_off(bench, fault, step):
     assert not any(alive(entry["pid"]) for entry in bench.builds + bench.loads)
 
 
+@pytest.mark.slow
 def test_a_build_that_makes_progress_outlasts_the_default_timeout(bench):
     bench.use(fault="tuning:5")
     job = bench.job(build_timeout_s=4, max_build_s=60)
@@ -67,6 +69,7 @@ def test_a_build_that_makes_progress_outlasts_the_default_timeout(bench):
     assert "Tactic: 0x00000000000003e8 Time" not in (job.folder / "build.log").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "timeout_s", "max_s", "words"),
     [
@@ -156,6 +159,7 @@ def test_a_build_sheds_rays_priority_and_dies_with_its_parent(bench, wrapped):
     wait_until(lambda: not alive(pid))
 
 
+@pytest.mark.slow
 def test_a_build_waits_for_the_board_and_a_timing_for_the_drivers(bench):
     with ThreadPoolExecutor() as pool:
         with between_timings():

@@ -118,6 +118,7 @@ def test_the_loader_takes_its_scales_from_the_plan_or_refuses_floats(bench):
     assert run().stdout == "24.0\n"  # the double passes 3 / 0.5 on
 
 
+@pytest.mark.slow
 def test_a_load_runs_both_engines_and_then_both_cores(bench, brief, monkeypatch):
     monkeypatch.setattr(power, "mean_watts", lambda seconds: 12.0)
     bench.measure()

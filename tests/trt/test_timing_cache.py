@@ -13,6 +13,7 @@ def test_each_kind_of_board_keeps_its_own_cache_between_builds(bench):
     assert [build["cached_builds"] for build in bench.builds] == [0, 0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["cut short", "foreign"])
 def test_a_damaged_cache_is_replaced(bench, damage):
     cache = TimingCache(bench.board.probe(bench.workload).identity)
