@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tests.support.shelf.fault_run import ordeal
+from tests.support.namespace_cluster.fault_run import ordeal
 
 
 def main(events: int = 100, seed: int = 0) -> None:

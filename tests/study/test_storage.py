@@ -12,7 +12,7 @@ import pytest
 import dlasplit
 from tests.support.boards import Scripted, at_latency, number_of
 from tests.support.commands import call
-from tests.support.shelf.postgres import PASSWORD, Postgres, programs
+from tests.support.namespace_cluster.postgres import PASSWORD, Postgres, programs
 
 pytestmark = pytest.mark.slow
 

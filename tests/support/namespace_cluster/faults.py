@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import psutil
 
-from tests.support.shelf.cluster import BoardCluster
-from tests.support.shelf.machines import Machine
-from tests.support.shelf.postgres import Postgres
+from tests.support.namespace_cluster.cluster import BoardCluster
+from tests.support.namespace_cluster.machines import Machine
+from tests.support.namespace_cluster.postgres import Postgres
 
 
 @dataclass

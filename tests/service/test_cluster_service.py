@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.support.shelf.cluster import running_shelf
-from tests.support.shelf.fault_run import ordeal
-from tests.support.shelf.machines import can_make_machines
-from tests.support.shelf.postgres import programs
+from tests.support.namespace_cluster.cluster import running_shelf
+from tests.support.namespace_cluster.fault_run import ordeal
+from tests.support.namespace_cluster.machines import can_make_machines
+from tests.support.namespace_cluster.postgres import programs
 
 pytestmark = [
     pytest.mark.slow,

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 import requests
 
-from tests.support.shelf.machines import Machine
+from tests.support.namespace_cluster.machines import Machine
 
 ROOT = Path(__file__).parents[3]
 HEAD = "10.77.0.1"

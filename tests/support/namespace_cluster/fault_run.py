@@ -16,9 +16,9 @@ import psycopg
 
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
-from tests.support.shelf.cluster import BoardCluster, running_shelf
-from tests.support.shelf.faults import FaultInjector
-from tests.support.shelf.postgres import Postgres
+from tests.support.namespace_cluster.cluster import BoardCluster, running_shelf
+from tests.support.namespace_cluster.faults import FaultInjector
+from tests.support.namespace_cluster.postgres import Postgres
 
 _STUDY = "faults"
 _FINISHED = """
