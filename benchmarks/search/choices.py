@@ -23,7 +23,7 @@ from dlasplit_spaces.rewrites.variants import ModelVariant, rewritten_variants
 from dlasplit_spaces.runtimes import Runtime
 from dlasplit_spaces.space.definition import BuildSection
 from dlasplit_spaces.space.options import with_options
-from dlasplit_workers.simulator.engine import Engine
+from dlasplit_workers.simulator.engine import SimulatedEngine
 from dlasplit_workers.trt.capabilities import offers_of
 from tests.support.exports import filled
 from tests.support.search.boards import Plain
@@ -54,7 +54,7 @@ class WithOptions(Plain):
             others[1:]
         )
 
-    def _engine(self, plan: Plan) -> Engine:
+    def _engine(self, plan: Plan) -> SimulatedEngine:
         return self._boards[plan.rewrites].costs.engine(plan)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from dlasplit_spaces.graph.records import ChangedNode, Graph
 from dlasplit_spaces.plan import BuildOptions
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 
 
 def preparation_notes(graph: Graph) -> Iterator[str]:
@@ -19,14 +19,14 @@ def preparation_notes(graph: Graph) -> Iterator[str]:
 def by_operator(nodes: Iterable[ChangedNode]) -> str:
     """Count nodes as in `17 LayerNormalization, 1 ReduceMean`."""
     counts = Counter(node.op for node in nodes).most_common()
-    return some([f"{number} {op}" for op, number in counts], 6)
+    return first_few([f"{number} {op}" for op, number in counts], 6)
 
 
 def changes_in(rewrites: tuple[str, ...], options: BuildOptions, usual: BuildOptions) -> list[str]:
     """List a plan's rewrites, and the build options in which it differs from the usual ones."""
     changes = [f"rewritten by {', '.join(rewrites)}"] if rewrites else []
     if len(options.io) > 3:
-        changes.append(f"{some([port.tensor for port in options.io])} packed")
+        changes.append(f"{first_few([port.tensor for port in options.io])} packed")
     elif options.io:
         changes.append(", ".join(f"{port.tensor} as {port}" for port in options.io))
     if options.optimization_level != usual.optimization_level:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dlasplit_spaces.steps import Step, current_step, step
+from dlasplit_spaces.steps import StepProgress, current_step, step
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def long_steps_reported(name: str) -> Iterator[None]:
 class _Reporter(logging.Handler):
     """Follows the log to know what is being done and when the user last heard of it."""
 
-    def __init__(self, outermost: Step) -> None:
+    def __init__(self, outermost: StepProgress) -> None:
         super().__init__()
         self.stopped = threading.Event()
         self._outermost = outermost

@@ -22,23 +22,23 @@ class UploadTooLarge(InputError):
     """A search's files exceed the service's `--max-upload`."""
 
 
-class _Row(NamedTuple):
+class _ErrorStatuses(NamedTuple):
     error: type[DlasplitError]
     exit_status: int
     http_status: int
 
 
-_RUN_ERROR = _Row(RunError, EXIT_FAILED, 503)
-_INPUT_ERROR = _Row(InputError, EXIT_BAD_INPUT, 400)
+_RUN_ERROR = _ErrorStatuses(RunError, EXIT_FAILED, 503)
+_INPUT_ERROR = _ErrorStatuses(InputError, EXIT_BAD_INPUT, 400)
 
 # A status stands for the first row that has it. So the two subclasses of `InputError`, which only
 # HTTP tells apart from it, come last.
 _TABLE = (
     _RUN_ERROR,
     _INPUT_ERROR,
-    _Row(NoPlanError, EXIT_NO_PLAN, 409),
-    _Row(NoSuchStudy, EXIT_BAD_INPUT, 404),
-    _Row(UploadTooLarge, EXIT_BAD_INPUT, 413),
+    _ErrorStatuses(NoPlanError, EXIT_NO_PLAN, 409),
+    _ErrorStatuses(NoSuchStudy, EXIT_BAD_INPUT, 404),
+    _ErrorStatuses(UploadTooLarge, EXIT_BAD_INPUT, 413),
 )
 
 
@@ -73,13 +73,13 @@ def error_of_http_status(
     return _error_of(row, message, summary)
 
 
-def _row_of(error: Exception) -> _Row:
+def _row_of(error: Exception) -> _ErrorStatuses:
     """Return the row of the error's nearest class. An error with no row is a failed run."""
     rows = (row for kind in type(error).__mro__ for row in _TABLE if row.error is kind)
     return next(rows, _RUN_ERROR)
 
 
-def _error_of(row: _Row, message: str, summary: Callable[[], Summary]) -> DlasplitError:
+def _error_of(row: _ErrorStatuses, message: str, summary: Callable[[], Summary]) -> DlasplitError:
     if row.error is NoPlanError:
         return NoPlanError(message, summary())
     return row.error(message)

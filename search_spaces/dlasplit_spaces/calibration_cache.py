@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.text import read_text, some
+from dlasplit_spaces.text import first_few, read_text
 
 _HEADER = re.compile(r"TRT-\d+-\w+", re.IGNORECASE)
 _ENTRY = re.compile(r"(.+?)\s*:\s*(?:0x)?([0-9a-f]{1,8})", re.IGNORECASE)
@@ -58,7 +58,7 @@ def scales_for(graph: Graph, scales: Mapping[str, float], source: Path) -> dict[
     unknown = [name for name in scales if name not in graph.tensors and "Unnamed" not in name]
     if len(missing) == len(inner) or min(len(missing), len(unknown)) > len(inner) / 2:
         raise InputError(
-            f"{source} was not made for this model: it has no scale for {some(missing)}. "
+            f"{source} was not made for this model: it has no scale for {first_few(missing)}. "
             "Calibrate this very ONNX file, since tensor names change from export to export."
         )
     return {name: scale for name, scale in scales.items() if name in graph.tensors}

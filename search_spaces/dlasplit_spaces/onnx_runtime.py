@@ -28,7 +28,7 @@ _TINY_MODEL = (
     "08083a330a0c0a0178120179220452656c751201675a0f0a0178120a0a080801"
     "12040a020801620f0a0179120a0a08080112040a02080142040a00100d"
 )
-_TRIAL = f"""
+_CHECK_SCRIPT = f"""
 import sys
 sys.path[:] = sys.argv[1:]
 import resource
@@ -43,7 +43,7 @@ session.run(None, dict(x=numpy.ones(1, numpy.float32)))
 
 
 @dataclass(frozen=True)
-class Fault:
+class OnnxRuntimeFault:
     """Why ONNX Runtime cannot be used on this machine."""
 
     found: str
@@ -66,7 +66,7 @@ def installed_version() -> str | None:
     return next(releases, "of an unknown release")
 
 
-def find_fault() -> Fault | None:
+def find_fault() -> OnnxRuntimeFault | None:
     """Run a tiny model in a child process, and return why that failed, or `None` if it worked.
 
     A missing ONNX Runtime is a fault too, so call `installed_version` first where it is optional.
@@ -74,7 +74,7 @@ def find_fault() -> Fault | None:
     telemetry.turn_off()
     try:
         child = subprocess.run(
-            [sys.executable, "-c", _TRIAL, *map(str, sys.path)],
+            [sys.executable, "-c", _CHECK_SCRIPT, *map(str, sys.path)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -115,10 +115,10 @@ def load() -> Any:
     return onnxruntime
 
 
-def _fault(what_happens: str) -> Fault:
+def _fault(what_happens: str) -> OnnxRuntimeFault:
     version = installed_version()
     if version is None:
-        return Fault("ONNX Runtime is not installed", "Run `pip install onnxruntime`.")
+        return OnnxRuntimeFault("ONNX Runtime is not installed", "Run `pip install onnxruntime`.")
     upgrade = (
         "install a later release with `pip install --upgrade onnxruntime` "
         "(those after 1.23 need dlasplit on Python 3.11 or later)"
@@ -134,7 +134,7 @@ def _fault(what_happens: str) -> Fault:
             f"Reinstall it, or {upgrade}. On a Jetson, also choose a power mode with every CPU "
             "core online (`sudo nvpmodel`)."
         )
-    return Fault(f"ONNX Runtime {version} {what_happens}", fix)
+    return OnnxRuntimeFault(f"ONNX Runtime {version} {what_happens}", fix)
 
 
 def _offline_cores() -> str:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import BuildOptions, IoFormat, IoType
-from dlasplit_spaces.text import some, suggestion
+from dlasplit_spaces.text import first_few, suggestion
 
 Runtime = Literal["python", "cpp", "trtexec", "deepstream", "triton", "ultralytics"]
 
@@ -25,7 +25,7 @@ class IoSupport(NamedTuple):
 _ALL = IoSupport(get_args(IoFormat), get_args(IoType))
 _HALF = IoSupport(("linear",), ("fp16",))
 
-REACH: Mapping[Runtime, IoSupport] = {
+IO_SUPPORT: Mapping[Runtime, IoSupport] = {
     "python": _ALL,
     "cpp": _ALL,
     "trtexec": _ALL,
@@ -38,10 +38,10 @@ REACH: Mapping[Runtime, IoSupport] = {
 
 def check_runtime(name: str | None) -> None:
     """Raise `InputError` if a runtime is named and is unknown."""
-    if name is not None and name not in REACH:
+    if name is not None and name not in IO_SUPPORT:
         raise InputError(
-            f"There is no runtime {name!r}. Choose one of {', '.join(REACH)}."
-            + suggestion(name, REACH)
+            f"There is no runtime {name!r}. Choose one of {', '.join(IO_SUPPORT)}."
+            + suggestion(name, IO_SUPPORT)
         )
 
 
@@ -56,7 +56,7 @@ def check_takes_model(runtime: Runtime | None, graph: Graph) -> None:
     if runtime == "ultralytics" and (
         graph.inputs != ("images",) or len(shapes["images"] or ()) != 4
     ):
-        taken = some([f"{name!r}, of shape {shapes[name]}" for name in graph.inputs])
+        taken = first_few([f"{name!r}, of shape {shapes[name]}" for name in graph.inputs])
         raise InputError(
             "Ultralytics feeds an engine one NCHW input called 'images', and this model takes "
             f"{taken}. Search a model from `yolo export`, or choose another runtime with --for."

@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from dlasplit_spaces.text import count, spoken
+from dlasplit_spaces.text import count, format_duration
 
 _Item = TypeVar("_Item")
 
 
 @dataclass(eq=False)
-class Step:
+class StepProgress:
     """The progress of a piece of work. It counts finished items if it has a `noun` for them."""
 
     name: str
@@ -36,24 +36,24 @@ class Step:
             self.done += 1
 
     def __str__(self) -> str:
-        parts = [f"{spoken(self.elapsed_s)} so far"]
+        parts = [f"{format_duration(self.elapsed_s)} so far"]
         if self.noun and self.total:
             parts.insert(0, f"{self.done:,} of {count(self.total, self.noun)}")
             if 0 < self.done < self.total:
                 left_s = self.elapsed_s * (self.total - self.done) / self.done
-                parts.append(f"about {spoken(max(1, left_s))} left")
+                parts.append(f"about {format_duration(max(1, left_s))} left")
         elif self.noun:
             parts.insert(0, count(self.done, self.noun))
         return f"{self.name}: {', '.join(parts)}"
 
 
-_under_way: list[Step] = []
+_under_way: list[StepProgress] = []
 
 
 @contextmanager
-def step(name: str, noun: str | None = None, total: int | None = None) -> Iterator[Step]:
+def step(name: str, noun: str | None = None, total: int | None = None) -> Iterator[StepProgress]:
     """Make a step the current one for the length of the block. Steps may be nested."""
-    begun = Step(name, noun, total)
+    begun = StepProgress(name, noun, total)
     _under_way.append(begun)
     try:
         yield begun
@@ -61,7 +61,7 @@ def step(name: str, noun: str | None = None, total: int | None = None) -> Iterat
         _under_way.remove(begun)
 
 
-def current_step() -> Step | None:
+def current_step() -> StepProgress | None:
     """Return the unfinished step that began last, if any. Any thread may call this."""
     latest = _under_way[-1:]  # a copy, since another thread may end the step meanwhile
     return latest[0] if latest else None

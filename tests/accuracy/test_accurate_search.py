@@ -34,12 +34,12 @@ def search(model, study, images, tmp_path):
 def with_outputs(change):
     """A board that passes each output through `change(job, array)`."""
 
-    def twist(job, _):
+    def override(job, _):
         if (file := job.folder / "outputs.npz").exists():
             batches = list(read_batches(file))
             write_batches(file, [{n: change(job, a) for n, a in b.items()} for b in batches])
 
-    return Scripted(twist)
+    return Scripted(override)
 
 
 def detector():

@@ -94,14 +94,14 @@ def test_only_the_formats_that_the_runtime_takes_are_tried(search, runtime, spac
 
 
 def test_each_option_is_tried_once_and_those_that_help_are_kept(search):
-    def twist(job, measurement):
+    def override(job, measurement):
         options = job.plan.options
         factor = {5: 0.8}.get(options.optimization_level, 1) * {2048: 0.9, 512: 2}.get(
             options.dla_sram_kib, 1
         )
         return at_latency(measurement, measurement.timing.median_ms * factor)
 
-    board = Scripted(twist, offers=XAVIER)
+    board = Scripted(override, offers=XAVIER)
     best = search(board, space="precisions: int8\nbuild: {dla_sram_kib: [1024, 512, 2048]}").best
     tried = [(j.plan.options.dla_sram_kib, j.plan.options.optimization_level) for j in board.built]
     assert tried[-3:] == [(512, None), (2048, None), (2048, 5)]

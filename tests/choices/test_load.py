@@ -33,14 +33,14 @@ def loaded(board):
 def faring(rule):
     """A board on which `rule(measurement)` gives the p99 and the share that the other keeps."""
 
-    def twist(job, measurement):
+    def override(job, measurement):
         if not job.load:
             return None
         p99_ms, kept = rule(measurement)
         found = UnderLoad(latency_ms=p99_ms, latency_p99_ms=p99_ms, fps=30, beside_kept=kept)
         return replace(measurement, under_load=found)
 
-    return Scripted(twist)
+    return Scripted(override)
 
 
 def test_the_finalists_run_beside_the_other_models_engine(search, study, other, capfd):

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from dlasplit import long_steps
 from dlasplit.cli.terminal import messages_on
-from dlasplit_spaces.steps import Step, current_step, step
+from dlasplit_spaces.steps import StepProgress, current_step, step
 from dlasplit_workers.simulator.board import simulated_board
 from tests.support.commands import call
 
@@ -30,7 +30,7 @@ def wait_until(condition):
 
 
 def test_a_counted_step_tells_how_long_it_will_take():
-    begun = Step("Calibrating", "run", total=40, done=10, began=time.monotonic() - 600)
+    begun = StepProgress("Calibrating", "run", total=40, done=10, began=time.monotonic() - 600)
     assert str(begun) == "Calibrating: 10 of 40 runs, 10 min so far, about 30 min left"
 
 

@@ -13,7 +13,7 @@ from tests.support.commands import finish, run, start, wait_for
 
 pytestmark = pytest.mark.slow
 
-SHELF = '''
+CLUSTER = '''
 """A board that notes the paths it is given, and leaves an engine of several chunks."""
 import hashlib, json, os, pathlib, random, time
 from dlasplit_workers.simulator.board import simulated_board
@@ -108,7 +108,7 @@ def test_plans_that_end_or_hang_a_boards_process_fail_and_the_rest_go_on(model, 
 def test_search_and_export_on_a_separate_node_move_bytes_and_not_paths(model, study, tmp_path):
     node = tmp_path / "node"
     node.mkdir()
-    (node / "shelf.py").write_text(SHELF)
+    (node / "shelf.py").write_text(CLUSTER)
     path = os.pathsep.join(filter(None, [str(node), os.environ.get("PYTHONPATH")]))
     on_node = {"XDG_CACHE_HOME": str(node / "cache"), "PYTHONPATH": path}
     with running_head(node, on_node, boards=2) as (address, token):

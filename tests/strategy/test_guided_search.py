@@ -140,11 +140,11 @@ def test_a_refused_layer_is_not_asked_for_again(search, graph):
 def test_a_layer_that_breaks_the_build_is_narrowed_down(search, graph, blames, most_failures):
     culprit = convolutions(graph)[3]
 
-    def twist(job, _):
+    def override(job, _):
         blamed = (culprit,) if blames else ()
         return culprit in on_dla(job) and Failure("build-failed", "No.", blamed)
 
-    summary = search(Scripted(twist), goal=Goal(minimize="gpu-time"))
+    summary = search(Scripted(override), goal=Goal(minimize="gpu-time"))
     assert 2 <= summary.trials.failed <= most_failures
     assert summary.best.dla_share > 0.98 - graph.share([graph.named[culprit]]) - 0.1
     assert summary.ended.reason == "converged"
@@ -176,12 +176,12 @@ def test_what_only_the_fallback_left_on_the_gpu_is_asked_for(search, graph):
 
 @pytest.mark.slow
 def test_a_failure_that_no_single_layer_causes_is_escaped(search):
-    def twist(job, _):
+    def override(job, _):
         graph = job.workload.graph
         too_much = graph.share(graph.named[name] for name in on_dla(job)) > 0.7
         return too_much and Failure("out-of-memory", "No room.")
 
-    summary = search(Scripted(twist), goal=Goal(minimize="gpu-time"), trials=20)
+    summary = search(Scripted(override), goal=Goal(minimize="gpu-time"), trials=20)
     assert summary.best.gpu_ms < 0.75 * summary.baselines["gpu-int8"].gpu_ms
 
 
@@ -200,9 +200,9 @@ def test_a_board_stays_idle_rather_than_build_much_the_same_plan(board):
     goal = goals(board)[0]
     sampler = GuidedSampler(board.space, goal, seed=0)
     store = Lab(board, goal, seed=0, builds=20).store(sampler)
-    while not sampler.reason_to_stop(store.study) and len(study.trials) < 20:
+    while not sampler.reason_to_stop(store.study) and store.count_trials() < 20:
         store.ask()
-    assert 4 < len(study.trials) < 12
+    assert 4 < store.count_trials() < 12
 
 
 @pytest.mark.slow

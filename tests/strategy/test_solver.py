@@ -41,11 +41,9 @@ def total_ms(solver, assignment, time):
 
 def keeps(solver, assignment, goal):
     return (
-        solver.cost_graph.dla_share(assignment) >= goal.least_share - 1e-9
-        and solver.counter.count(assignment) <= goal.most_subgraphs
-        and all(
-            total_ms(solver, assignment, time) <= ms + 1e-6 for time, ms in goal.most_ms.items()
-        )
+        solver.cost_graph.dla_share(assignment) >= goal.min_share - 1e-9
+        and solver.counter.count(assignment) <= goal.max_subgraphs
+        and all(total_ms(solver, assignment, time) <= ms + 1e-6 for time, ms in goal.max_ms.items())
     )
 
 
@@ -64,9 +62,9 @@ def test_it_finds_what_trying_every_plan_finds(seed, minimize):
     limited = str(rng.choice(["latency", "gpu-time"]))
     goal = SolverGoal(
         minimize=minimize,
-        most_ms={limited: np.median([total_ms(solver, plan, limited) for plan in plans])},
-        least_share=rng.choice([0, 0.3, 0.6]),
-        most_subgraphs=int(rng.integers(1, 3)),
+        max_ms={limited: np.median([total_ms(solver, plan, limited) for plan in plans])},
+        min_share=rng.choice([0, 0.3, 0.6]),
+        max_subgraphs=int(rng.integers(1, 3)),
     )
     found = solver.solve_milp(goal, domains, gap=0)
     least = min(
@@ -94,14 +92,14 @@ def test_cost_terms_can_express_the_simulators_additive_costs(board, seed):
 
 def test_where_no_plan_keeps_a_limit_the_nearest_is_given(board):
     solver, domains = true_solver(board)
-    goal = SolverGoal(minimize="gpu-time", most_ms={"latency": 1e-3}, most_subgraphs=8)
-    fastest = solver.solve_milp(SolverGoal(minimize="latency", most_subgraphs=8), domains)
+    goal = SolverGoal(minimize="gpu-time", max_ms={"latency": 1e-3}, max_subgraphs=8)
+    fastest = solver.solve_milp(SolverGoal(minimize="latency", max_subgraphs=8), domains)
     assert solver.solve_milp(goal, domains) == fastest
 
 
 def test_a_large_graph_is_narrowed_at_little_loss():
     solver, domains = true_solver(Plain("agx-orin", graph_of(large_model(160))))
-    goal = SolverGoal(minimize="latency", least_share=0.5, most_subgraphs=16)
+    goal = SolverGoal(minimize="latency", min_share=0.5, max_subgraphs=16)
     quick = solver.solve(goal, domains, solver.shortlist(goal, domains))
     exact = solver.solve_milp(goal, domains, gap=1e-3, max_nodes=10**5)
     assert keeps(solver, quick, goal)

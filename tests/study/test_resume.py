@@ -89,11 +89,11 @@ def test_a_power_cut_before_any_write_to_the_database_costs_one_build_at_most(
 
 
 def test_a_lost_board_is_not_learned_as_a_bad_plan(model, study):
-    def twist(job, _):
+    def override(job, _):
         if number_of(job) == 4:
             raise ConnectionError("cable")
 
-    first, second = Scripted(twist), Scripted()
+    first, second = Scripted(override), Scripted()
     with pytest.raises(RunError, match=r"Lost the board.*cable.*dlasplit resume"):
         dlasplit.search(model, study, board=first, trials=6, **OPTIONS)
     assert dlasplit.resume(study, board=second).trials.failed == 0
@@ -101,12 +101,12 @@ def test_a_lost_board_is_not_learned_as_a_bad_plan(model, study):
 
 
 def test_a_full_disk_is_said_and_damages_nothing(model, study):
-    def twist(job, _):
+    def override(job, _):
         if number_of(job) == 3:
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with pytest.raises(RunError, match=r"is full\. Free some space, then resume"):
-        dlasplit.search(model, study, board=Scripted(twist), trials=5, **OPTIONS)
+        dlasplit.search(model, study, board=Scripted(override), trials=5, **OPTIONS)
     assert dlasplit.resume(study, board=Scripted()).trials.complete == 5
 
 

@@ -76,11 +76,11 @@ def test_the_same_seed_gives_the_same_plans_with_or_without_a_resume(model, tmp_
 
 
 def test_figures_divide_the_unprofiled_latency_by_the_profile(search):
-    def twist(job, measurement):
+    def override(job, measurement):
         rows = [("a", 2, "gpu"), ("b", 1, "reformat"), ("c", 3, "transfer"), ("d", 14, "dla")]
         return replace(at_latency(measurement, 10), profile=tuple(Row(*row) for row in rows))
 
-    best = search(Scripted(twist), trials=2).best
+    best = search(Scripted(override), trials=2).best
     assert (best.latency_ms, best.transfer_ms, best.gpu_ms) == (10, 1.5, 3)
 
 
@@ -92,27 +92,27 @@ def test_with_no_profile_the_parts_are_unknown_rather_than_zero(search):
 
 
 def test_a_lucky_first_timing_does_not_win(search):
-    def twist(job, measurement):
+    def override(job, measurement):
         return at_latency(measurement, 0.001) if number_of(job) == 3 and not job.engine else None
 
-    board = Scripted(twist)
+    board = Scripted(override)
     summary = search(board, trials=4)
     assert (summary.best.trial, summary.best.timings) == (1, 3)
     assert all(job.engine.read_text().startswith("engine of") for job in board.retimed)
 
 
 def test_an_unlucky_first_timing_does_not_lose(search):
-    def twist(job, measurement):
+    def override(job, measurement):
         return at_latency(measurement, 9) if number_of(job) == 1 and not job.engine else None
 
-    assert search(Scripted(twist), trials=4, goal=Goal(max_latency_ms=5)).best.trial == 1
+    assert search(Scripted(override), trials=4, goal=Goal(max_latency_ms=5)).best.trial == 1
 
 
 def test_an_engine_that_fails_when_run_again_does_not_win(search):
-    def twist(job, _):
+    def override(job, _):
         return Failure("crashed", "again") if job.engine and number_of(job) == 1 else None
 
-    assert search(Scripted(twist), trials=4).best.trial == 3
+    assert search(Scripted(override), trials=4).best.trial == 3
 
 
 def test_what_was_read_back_counts_and_the_default_share_drops_to_it(search, caplog):
@@ -179,13 +179,13 @@ def test_limits_that_no_plan_met_name_ones_that_can_be(search, study, tmp_path):
 
 @pytest.mark.parametrize(("dla_ms", "stay"), [(2, False), (40, True)])
 def test_a_plainly_bad_trade_is_called_so(search, dla_ms, stay):
-    def twist(job, measurement):
+    def override(job, measurement):
         if not measurement.subgraphs:
             return at_latency(measurement, 1)
         rows = (Row("head", 0.25, "gpu"), Row("rest", dla_ms - 0.25, "dla"))
         return replace(at_latency(measurement, dla_ms), profile=rows)
 
-    trade = search(Scripted(twist), trials=2).trade
+    trade = search(Scripted(override), trials=2).trade
     assert (trade.gpu_freed_ms, trade.slowdown, trade.stay_on_gpu) == (0.75, dla_ms, stay)
 
 
@@ -213,9 +213,9 @@ def test_when_every_build_fails_it_gives_up_and_a_resume_begins_again(search, st
         (lambda _, m: replace(m, placement=dict.fromkeys(m.placement, ("npu", 8))), "wrong"),
     ],
 )
-def test_a_users_board_is_told_what_is_wrong_with_its_answer(search, study, twist, message):
+def test_a_users_board_is_told_what_is_wrong_with_its_answer(search, study, override, message):
     with pytest.raises(RunError, match=message):
-        search(Scripted(twist))
+        search(Scripted(override))
     assert dlasplit.status(study).trials.failed == 0
 
 

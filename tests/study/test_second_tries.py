@@ -29,11 +29,11 @@ def is_baseline(job, name):
 
 
 def raising(error, when):
-    def twist(job, _):
+    def override(job, _):
         if when(job):
             raise error
 
-    return Scripted(twist)
+    return Scripted(override)
 
 
 def test_only_the_default_timeout_gives_way_to_progress(model, study):
@@ -74,12 +74,12 @@ def test_the_third_loss_of_the_only_board_sets_its_plan_aside(model, study, base
 
 
 def test_a_finalist_that_fells_its_board_when_timed_again_is_out(model, study):
-    def twist(job, _):
+    def override(job, _):
         if job.folder == study / "trials/0000/again":
             losses.append(job)
             raise ConnectionError
 
-    losses, board = [], Scripted(twist)
+    losses, board = [], Scripted(override)
     with pytest.raises(RunError):
         dlasplit.search(model, study, board=board, trials=3, **OPTIONS)
     with pytest.raises(RunError):

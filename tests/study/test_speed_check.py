@@ -16,13 +16,13 @@ OPTIONS = {"timing_only": True, "sampler": "random", "space": "placement"}
 def scaled(factor, when=lambda job, measured: True, **changes):
     """A board that takes `factor` times as long for the jobs that `when` picks."""
 
-    def twist(job, measured):
+    def override(job, measured):
         if when(job, measured):
             timing = Timing(median_ms=measured.timing.median_ms * factor)
             return replace(measured, timing=timing, **changes)
         return None
 
-    return Scripted(twist)
+    return Scripted(override)
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,9 @@ class Scripted:
     replace fields of the probe.
     """
 
-    def __init__(self, twist=None, *, noise=0.0, refuse_late=(), **probed):
+    def __init__(self, override=None, *, noise=0.0, refuse_late=(), **probed):
         self.inner = simulated_board("agx-orin", noise=noise, refuse_late=refuse_late)
-        self.twist, self.probed = twist, probed
+        self.override, self.probed = override, probed
         self.built, self.retimed = [], []
 
     def probe(self, workload):
@@ -25,7 +25,7 @@ class Scripted:
         outcome = self.inner.measure(job)
         if not job.engine:
             (job.folder / "model.engine").write_text(f"engine of {job.folder.name} " * 100)
-        return (self.twist and self.twist(job, outcome)) or outcome
+        return (self.override and self.override(job, outcome)) or outcome
 
 
 def at_latency(measurement, median_ms):

@@ -55,7 +55,7 @@ def test_unreadable_rails_and_a_crashing_onnx_runtime_are_found(tmp_path, monkey
         monkeypatch.setenv(name, value)
     # The tests may run as root, who can read any file.
     monkeypatch.setattr(power, "unreadable", lambda root: [root / "in1_input"])
-    monkeypatch.setattr(onnx_runtime, "_TRIAL", "import os; os.abort()")
+    monkeypatch.setattr(onnx_runtime, "_CHECK_SCRIPT", "import os; os.abort()")
     diagnosis = diagnose(root=tmp_path)
     findings = {finding.topic: finding for finding in diagnosis.findings}
     assert findings["Rails"].state == "warning" and "chmod" in findings["Rails"].fix

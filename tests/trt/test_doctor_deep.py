@@ -19,7 +19,7 @@ from dlasplit.doctor.checks import diagnose
 from dlasplit.doctor.evaluate import evaluate
 from dlasplit.doctor.logs import shortened
 from dlasplit.doctor.privacy import Redactor
-from dlasplit.doctor.recording import Power, Step, read_report
+from dlasplit.doctor.recording import Power, TaskRecord, read_report
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_workers.parsers.log import read_log
 from dlasplit_workers.trt import contention
@@ -267,8 +267,8 @@ def test_cores_rails_and_the_limit_are_judged_from_a_recording(recording):
 
     wrong = replace(recording.other_cores[1], drift=1.0)
     assert evaluated("DLA core 1", other_cores={1: wrong}).state == "fault"
-    assert evaluated("DLA core 1", other_cores={1: Step(error="it hung.")}).state == "fault"
-    one_core = Step(reply=recording.load.reply | {"both_cores_fps": None})
+    assert evaluated("DLA core 1", other_cores={1: TaskRecord(error="it hung.")}).state == "fault"
+    one_core = TaskRecord(reply=recording.load.reply | {"both_cores_fps": None})
     assert evaluated("Under load", load=one_core).state == "warning"
     assert evaluated("Power", power=Power(rails={"VDD_IN": 6000.0})).state == "warning"
     assert "may not read" in evaluated("Power", power=Power(unreadable=3)).found

@@ -40,7 +40,7 @@ def check(
         page = page_path(html) if html else None
         checker = DlaSupportChecker(board)
         with prepared(model, shapes, checker.tensorrt) as workload:
-            found = check_model(Path(model).name, workload, checker.judge(workload))
+            found = check_model(Path(model).name, workload, checker.support_for(workload))
         if page:
             from dlasplit.pages.check_page import write_check
 

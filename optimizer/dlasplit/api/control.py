@@ -29,15 +29,15 @@ def stop(study: AnyPath) -> bool:
     """Ask a study's driver to stop, and wait until it has. Return whether it left a study."""
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=lambda: "try again"):
-        if not folder.is_driven():
+        if not folder.is_running():
             return bool(folder.read_settings())
         (folder.path / status.STOP_FILE).touch()
         deadline = time.monotonic() + STOP_TIMEOUT_S
-        while folder.is_driven():
+        while folder.is_running():
             if time.monotonic() > deadline:
                 raise RunError("The search is still preparing, and will stop once that is done.")
             time.sleep(0.1)
-    return folder.is_founded()
+    return folder.is_created()
 
 
 def logs(study: AnyPath, trial: int | None = None, follow: bool = False) -> Iterator[str]:
@@ -47,11 +47,11 @@ def logs(study: AnyPath, trial: int | None = None, follow: bool = False) -> Iter
     """
     folder, start = StudyFolder(study), 0
     with disk_errors(folder.path, then=lambda: "try again"):
-        if not folder.is_driven():
+        if not folder.is_running():
             folder.read_settings()
         path = folder.path / status.SEARCH_LOG_FILE if trial is None else trial_log(folder, trial)
         while True:
-            may_grow = follow and folder.is_driven()
+            may_grow = follow and folder.is_running()
             piece = read_piece(path, start)
             if piece.text:
                 yield piece.text

@@ -12,7 +12,7 @@ from dlasplit.bundle.contents import MANIFEST, files_in
 from dlasplit.disk import flush
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 
 _DRAFT_PREFIX = ".dlasplit-draft-"
 _MANIFEST = Path(MANIFEST)
@@ -47,7 +47,7 @@ def _install(draft: Path, out: Path) -> None:
     obstacles = (_obstacle(out, name, draft / name, earlier) for name in new)
     if taken := sorted({str(name) for name in obstacles if name}):
         raise InputError(
-            f"{out} has its own {some(taken)}, which the bundle would overwrite. "
+            f"{out} has its own {first_few(taken)}, which the bundle would overwrite. "
             "Give --out another folder."
         )
     flush(*(draft / name for name in new))
@@ -61,7 +61,7 @@ def _install(draft: Path, out: Path) -> None:
         (draft / name).replace(out / name)
     flush(*(out / folder for folder in _folders(new)), out)
     if stale := [str(name) for name in changed if name not in new]:
-        _log.warning("Kept %s of the earlier bundle, since you changed it.", some(stale))
+        _log.warning("Kept %s of the earlier bundle, since you changed it.", first_few(stale))
 
 
 def _folders(names: Iterable[Path]) -> list[Path]:

@@ -9,11 +9,11 @@ from dlasplit.bundle.destination import drafted
 from dlasplit.goal import Goal, constraint_violations
 from dlasplit.results import Result, has_unchecked_int8
 from dlasplit.selection.snapshot import Snapshot
-from dlasplit.selection.summary import no_plan, result_of
+from dlasplit.selection.summary import no_plan_error, result_of
 from dlasplit.selection.under_load import misses_deadline
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.runtimes import REACH, Runtime
+from dlasplit_spaces.runtimes import IO_SUPPORT, Runtime
 from dlasplit_workers.locks import between_timings
 
 _log = logging.getLogger(__name__)
@@ -31,10 +31,10 @@ def export_trial(
     summary = study.summary(goal)
     if number is None:
         if not summary.best:
-            raise no_plan(summary, study.trials)
+            raise no_plan_error(summary, study.trials)
         number = summary.best.trial
     trial = _measured(study, number)
-    if runtime and not REACH[runtime].takes(trial.plan.options):
+    if runtime and not IO_SUPPORT[runtime].takes(trial.plan.options):
         raise InputError(
             f"Trial {number} has I/O that {runtime} cannot take: {_describe_io(trial)}. "
             "Leave --trial out for the best plan that it can."
@@ -63,7 +63,7 @@ def export_trial(
 
 def _restricted_to(study: Snapshot, goal: Goal | None, runtime: Runtime) -> Snapshot:
     """Return the study with only the trials whose I/O formats the runtime can take."""
-    takes, best = REACH[runtime].takes, study.summary(goal).best
+    takes, best = IO_SUPPORT[runtime].takes, study.summary(goal).best
     if best and not takes(best.options):
         _log.warning("Passing over trial %d, whose I/O %s cannot take.", best.trial, runtime)
     return replace(study, trials=[trial for trial in study.trials if takes(trial.plan.options)])

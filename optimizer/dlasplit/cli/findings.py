@@ -21,7 +21,7 @@ from dlasplit.explain.records import (
     Side,
     Verdict,
 )
-from dlasplit_spaces.text import count, some
+from dlasplit_spaces.text import count, first_few
 
 _MOST_ROWS = 8
 _MOST_CAUSES = 12
@@ -31,7 +31,7 @@ _LONGEST_NAME = 110
 
 def print_check(screen: Console, check: Check, every_layer: bool) -> None:
     _heading(screen, check.model)
-    _say(screen, wording.judged_by(check), wording.outcome(check))
+    _say(screen, wording.verdict_source(check), wording.outcome(check))
     if check.causes:
         _heading(screen, "What keeps layers off the DLA, the worst first")
         _causes(screen, check.causes, every_layer)
@@ -49,7 +49,7 @@ def print_check(screen: Console, check: Check, every_layer: bool) -> None:
         screen.print()
     for caution in check.cautions:
         screen.print(
-            labelled("Caution: ", "yellow", f"{caution.message} {some(caution.layers, 2)}")
+            labelled("Caution: ", "yellow", f"{caution.message} {first_few(caution.layers, 2)}")
         )
     if check.constants:
         _say(screen, wording.constants(check))
@@ -79,7 +79,7 @@ def print_rewriting(screen: Console, rewriting: Rewriting) -> None:
     screen.print()
     _say(
         screen,
-        wording.judged_by(rewriting.after),
+        wording.verdict_source(rewriting.after),
         f"Before: {wording.outcome(rewriting.before)}",
         f"After: {wording.outcome(rewriting.after)}",
         "The outputs' relative error on a random input: "
@@ -226,7 +226,7 @@ def _border(border: Border) -> tuple[str, ...]:
 
 def _nodes_below(name: str, nodes: Sequence[str] | None, every_node: bool) -> str:
     """Return a subgraph's name, with its nodes on the next line."""
-    listed = some(nodes, len(nodes) if every_node else 4) if nodes else ""
+    listed = first_few(nodes, len(nodes) if every_node else 4) if nodes else ""
     return "\n".join(filter(None, (_short(name), listed)))
 
 
@@ -242,7 +242,7 @@ def _causes(screen: Console, causes: Sequence[Cause], every_layer: bool) -> None
             weight += ", harmless"
         if cause.share is not None:
             weight += f", {cause.share:.1%} of the arithmetic, {wording.size(cause.bytes)} crossing"
-        layers = some(cause.layers, len(cause.layers) if every_layer else 2)
+        layers = first_few(cause.layers, len(cause.layers) if every_layer else 2)
         fix = wording.fix(cause)
         lines = (cause.reason, f"{weight}: {layers}", fix and f"Fix: {fix}")
         rows.append((f"{number}.", "\n".join(filter(None, lines))))

@@ -93,7 +93,7 @@ def _interruption_message(flags: dict[str, Any]) -> str:
         return "No longer watching. A search that the service has goes on: `dlasplit stop` ends it."
     from dlasplit.study.folder import StudyFolder
 
-    if StudyFolder(flags["study"]).is_founded():
+    if StudyFolder(flags["study"]).is_created():
         return "Stopped. No finished trial is lost: `dlasplit resume` goes on."
     return "Stopped."
 

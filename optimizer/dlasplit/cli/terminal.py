@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dlasplit_spaces.steps import current_step
-from dlasplit_spaces.text import spoken
+from dlasplit_spaces.text import format_duration
 
 if TYPE_CHECKING:
     from dlasplit.tuner.progress import Progress
@@ -105,7 +105,8 @@ class _Display(logging.Handler):
             return Text()
         cells: list[RenderableType] = [self._spinner]
         if progress := self._progress:
-            text = f"{self._progress_text(progress)}; building for {spoken(current.elapsed_s)}"
+            elapsed = format_duration(current.elapsed_s)
+            text = f"{self._progress_text(progress)}; building for {elapsed}"
             cells += [ProgressBar(progress.total, progress.finished, _BAR_WIDTH), Text(text)]
         else:
             if current.total:
@@ -120,5 +121,5 @@ class _Display(logging.Handler):
         text = f"{progress.finished}{of_total} done"
         if progress.left_s:
             left_s = progress.left_s - (time.monotonic() - self._since)
-            text += f", up to {spoken(max(1, left_s))} left"
+            text += f", up to {format_duration(max(1, left_s))} left"
         return text

@@ -15,7 +15,7 @@ from dlasplit_spaces.model.read import external_files
 from dlasplit_spaces.samples.paths import cache_and_samples, is_hidden, sample_groups
 from dlasplit_spaces.space.file import load_definition, preset_named
 from dlasplit_spaces.steps import step
-from dlasplit_spaces.text import amount, count
+from dlasplit_spaces.text import count, format_bytes
 
 _log = logging.getLogger(__name__)
 
@@ -53,11 +53,11 @@ def _upload(client: Client, files: Mapping[str, Path]) -> str:
     size = sum(file.stat().st_size for file in files.values())
     if size > upload["max_bytes"]:
         raise InputError(
-            f"The files come to {amount(size)}, and the service takes "
-            f"{amount(upload['max_bytes'])}. "
+            f"The files come to {format_bytes(size)}, and the service takes "
+            f"{format_bytes(upload['max_bytes'])}. "
             "Send fewer samples, or have its operator raise --max-upload."
         )
-    _log.info("Sending %s, %s.", count(len(files), "file"), amount(size))
+    _log.info("Sending %s, %s.", count(len(files), "file"), format_bytes(size))
     with step("Sending", "file", len(files)) as sending:
         for name, file in sending.counting(files.items()):
             with file.open("rb") as content:

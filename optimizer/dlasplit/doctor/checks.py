@@ -15,7 +15,7 @@ from dlasplit.doctor.records import Diagnosis, Finding
 from dlasplit.doctor.versions import versions
 from dlasplit_spaces import onnx_runtime
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
-from dlasplit_spaces.text import amount, count
+from dlasplit_spaces.text import count, format_bytes
 from dlasplit_workers.trt import machine, power, thermal
 from dlasplit_workers.trt.environment import Environment, find_environment
 from dlasplit_workers.trt.subprocesses import ChildRunner
@@ -186,10 +186,10 @@ def _disk() -> Finding:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
     folder = next(folder for folder in (cache, *cache.parents) if folder.exists())
     free = shutil.disk_usage(folder).free
-    found = f"{amount(free)} free in {folder}"
+    found = f"{format_bytes(free)} free in {folder}"
     if free >= _AMPLE_FREE:
         return Finding("Disk", "ok", found)
-    fix = f"Free {amount(_AMPLE_FREE)}, or set XDG_CACHE_HOME to a larger disk."
+    fix = f"Free {format_bytes(_AMPLE_FREE)}, or set XDG_CACHE_HOME to a larger disk."
     return Finding("Disk", "fault" if free < _LEAST_FREE else "warning", found, fix)
 
 

@@ -26,7 +26,7 @@ from dlasplit.doctor.recording import (
     Machine,
     Power,
     Recording,
-    Step,
+    TaskRecord,
 )
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
@@ -41,7 +41,7 @@ from dlasplit_workers.locks import timing_lock
 from dlasplit_workers.parsers.log import read_log
 from dlasplit_workers.trt import contention, machine, power
 from dlasplit_workers.trt.environment import Environment
-from dlasplit_workers.trt.failures import last_words
+from dlasplit_workers.trt.failures import describe_ending
 from dlasplit_workers.trt.plan_json import io_scales, node_entry, plan_json
 from dlasplit_workers.trt.subprocesses import ChildRunner
 
@@ -129,7 +129,7 @@ class Collector:
             clocks_locked=machine.clocks_locked(self._root),
         )
 
-    def _ask_cases(self) -> tuple[list[CaseRecord], list[Step]]:
+    def _ask_cases(self) -> tuple[list[CaseRecord], list[TaskRecord]]:
         """Ask TensorRT about every rule case.
 
         One process answers them all. If a case crashes it, a new process goes on from the next.
@@ -144,7 +144,7 @@ class Collector:
             requests.append({"model": str(path), "nodes": nodes, "flags": flags})
         _log.info("Giving TensorRT %d small models, which cover every DLA rule.", len(records))
         answers: list[dict[str, Any]] = []
-        steps: list[Step] = []
+        steps: list[TaskRecord] = []
         end = time.monotonic() + _STEP_SHARE * BUDGET_S
         while len(answers) < len(records) and time.monotonic() < end:
             if len(steps) == _MOST_CRASHES:
@@ -200,7 +200,7 @@ class Collector:
         }
         if self._has_time():
             _log.info("Building and running: %s.", experiment.name)
-        build, run = self._step("build", request), Step()
+        build, run = self._step("build", request), TaskRecord()
         if build.reply:
             loading = {"engine": str(engine), "dla_core": 0, "scales": io_scales(workload, plan)}
             built = _BuiltEngine(loading, samples, expected)
@@ -228,17 +228,17 @@ class Collector:
             return None, {}
         return expected, {name: limit / 127 for name, limit in ranges.limits.items()}
 
-    def _on_core(self, core: int) -> Step:
+    def _on_core(self, core: int) -> TaskRecord:
         """Time the first working engine on another DLA core."""
         if not self._working:
-            return Step()
+            return TaskRecord()
         _log.info("Running on DLA core %d.", core)
         return self._time(self._working, core)
 
-    def _under_load(self) -> Step:
+    def _under_load(self) -> TaskRecord:
         """Run at full speed while the power rails are read, and then on both cores at once."""
         if not self._working or not self._has_time():
-            return Step()
+            return TaskRecord()
         _log.info("Running flat out, to read the rails.")
 
         def loop(request: dict[str, Any]) -> dict[str, Any] | Failure:
@@ -252,15 +252,17 @@ class Collector:
             )
         seconds = round(time.monotonic() - start, 1)
         if isinstance(loaded, Failure):
-            return Step(error=loaded.message, seconds=seconds)
-        return Step(reply=asdict(loaded), seconds=seconds)
+            return TaskRecord(error=loaded.message, seconds=seconds)
+        return TaskRecord(reply=asdict(loaded), seconds=seconds)
 
-    def _time(self, built: _BuiltEngine, core: int) -> Step:
+    def _time(self, built: _BuiltEngine, core: int) -> TaskRecord:
         """Run, time and profile an engine as a search does."""
         with timing_lock():
             return self._run_once(built, "run", dla_core=core, profile=True, ports=[])
 
-    def _run_once(self, built: _BuiltEngine, task: str = "try-formats", **settings: Any) -> Step:
+    def _run_once(
+        self, built: _BuiltEngine, task: str = "try-formats", **settings: Any
+    ) -> TaskRecord:
         """Run an engine on its samples, and record the drift of its outputs."""
         outputs = self._folder / "outputs.npz"
         files = {"samples": str(built.samples), "outputs": str(outputs)}
@@ -283,16 +285,18 @@ class Collector:
         request: dict[str, Any],
         end: float = math.inf,
         shorten: Callable[[Sequence[str]], list[str]] = shortened,
-    ) -> Step:
+    ) -> TaskRecord:
         """Run one task, at most until `end`. A failure is recorded, not raised."""
         if not self._has_time():
-            return Step()
+            return TaskRecord()
         start, log = time.monotonic(), self._folder / f"{uuid.uuid4().hex}.log"
         most_s = min(_STEP_SHARE * BUDGET_S, self._left_s(), end - start)
         result = self._runner.run(self._environment.python, task, request, log, SILENCE_S, most_s)
         lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
         kept = shorten(lines)
-        step = Step(log=tuple(map(self._redact, kept)), seconds=round(time.monotonic() - start, 1))
+        step = TaskRecord(
+            log=tuple(map(self._redact, kept)), seconds=round(time.monotonic() - start, 1)
+        )
         if result.reply is not None and "error" not in result.reply:
             return replace(step, reply=result.reply)
         if result.overrun == "maximum":
@@ -302,7 +306,7 @@ class Collector:
         else:
             # The quoted words may be cut short, which would disguise a path, so redact first.
             log.write_text("\n".join(step.log), encoding="utf-8")
-            error = last_words(result, log)
+            error = describe_ending(result, log)
         return replace(step, error=self._redact(error))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dlasplit.doctor.evaluate_engines import evaluate_engine, is_accurate
 from dlasplit.doctor.evaluate_rules import evaluate_rules
-from dlasplit.doctor.recording import EngineRecord, Recording, Step
+from dlasplit.doctor.recording import EngineRecord, Recording, TaskRecord
 from dlasplit.doctor.records import PLEASE_REPORT, Finding
 from dlasplit_spaces.text import count
 from dlasplit_workers.trt.power import module_watts
@@ -129,7 +129,7 @@ def _power(recording: Recording) -> Finding:
 def _time(recording: Recording) -> Finding:
     """Return the finding on how long the checks took, and which were skipped for lack of time."""
 
-    def is_skipped(step: Step) -> bool:
+    def is_skipped(step: TaskRecord) -> bool:
         return not step.reply and not step.error
 
     skipped = [

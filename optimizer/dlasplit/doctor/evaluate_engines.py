@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dlasplit.doctor.models import DLA_FORMATS
-from dlasplit.doctor.recording import EngineRecord, Machine, Step
+from dlasplit.doctor.recording import EngineRecord, Machine, TaskRecord
 from dlasplit.doctor.records import PLEASE_REPORT, Finding
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, Port, has_dla
-from dlasplit_spaces.text import count, some
+from dlasplit_spaces.text import count, first_few
 from dlasplit_workers.board import Row
 from dlasplit_workers.parsers.engine import read_engine
 from dlasplit_workers.parsers.log import read_log
@@ -50,7 +50,7 @@ def evaluate_engine(engine: EngineRecord, machine: Machine) -> Iterator[Finding]
         yield _profile(engine, rows, times, sorted(unlisted), reply["timing"]["median_ms"])
 
 
-def is_accurate(step: Step, engine: EngineRecord) -> bool:
+def is_accurate(step: TaskRecord, engine: EngineRecord) -> bool:
     """Whether a run's outputs are as near ONNX Runtime's as the engine's precision allows."""
     has_int8 = any(choice.precision == "int8" for choice in engine.plan.layers.values())
     most = _MOST_DRIFT_INT8 if has_int8 else _MOST_DRIFT_FP16
@@ -83,7 +83,7 @@ def _placement(engine: EngineRecord, placement: Placement, moved: Sequence[str])
     """Return the finding on whether each node ran on the requested device and in its precision."""
     asked = engine.plan.layers
     if misplaced := _misplaced(engine, placement):
-        found = some(misplaced)
+        found = first_few(misplaced)
         if moved:
             found += f"; the log says that {count(len(moved), 'layer')} fell back"
         if any(placement.choices[node].device != asked[node].device for node in asked):
@@ -148,10 +148,10 @@ def _profile(
     if total_ms < _LEAST_PROFILED_SHARE * latency_ms and has_dla(engine.plan.layers):
         problems.append("most of the latency is in no row")
     if unlisted:
-        problems.append(f"the engine has no layer named {some(unlisted)}")
+        problems.append(f"the engine has no layer named {first_few(unlisted)}")
     timed = {node for row in rows for node in row.nodes}
     if missing := [node.name for node in engine.graph.nodes if node.name not in timed]:
-        problems.append(f"no row holds {some(missing)}")
+        problems.append(f"no row holds {first_few(missing)}")
     if problems:
         meaning = (
             "Latencies stay right, but the guided sampler learns less from each trial and so needs "
@@ -169,8 +169,9 @@ def _fallback(engine: EngineRecord, placement: Placement, moved: Sequence[str]) 
     """
     on_gpu = [node for node, choice in placement.choices.items() if choice.device == "gpu"]
     found = (
-        f"{count(len(placement.subgraphs), 'DLA subgraph')}; on the GPU: {some(on_gpu) or 'none'}; "
-        f"the log warns of {some(moved) or 'none'}"
+        f"{count(len(placement.subgraphs), 'DLA subgraph')}; "
+        f"on the GPU: {first_few(on_gpu) or 'none'}; "
+        f"the log warns of {first_few(moved) or 'none'}"
     )
     if on_gpu != [node.name for node in engine.graph.nodes if node.op != "Conv"]:
         meaning = "The baselines that a search compares its plans with may be misreported."

@@ -6,7 +6,7 @@ from dlasplit.doctor.recording import CaseRecord, LayerAnswer
 from dlasplit.doctor.records import PLEASE_REPORT, Finding
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import Target
-from dlasplit_spaces.text import count, some
+from dlasplit_spaces.text import count, first_few
 
 TOPIC = "DLA rules"
 
@@ -65,7 +65,7 @@ def evaluate_rules(cases: Sequence[CaseRecord], dla: Target) -> Iterator[Finding
             TOPIC,
             "unknown",
             f"TensorRT's parser failed on, or made no layer of, {count(len(unasked), 'case')}: "
-            + some(unasked, 12),
+            + first_few(unasked, 12),
             meaning="Their rules are unchecked. A model with such a node has to be changed before "
             "this TensorRT can read it, unless the node does nothing.",
         )

@@ -41,7 +41,7 @@ class Machine:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class TaskRecord:
     """The record of one task in TensorRT's process. A skipped task has no reply and no error."""
 
     reply: dict[str, Any] | None = None
@@ -81,8 +81,8 @@ class EngineRecord:
     purpose: Purpose
     graph: Graph
     plan: Plan
-    build: Step
-    run: Step
+    build: TaskRecord
+    run: TaskRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,14 +100,14 @@ class Recording:
 
     machine: Machine
     cases: tuple[CaseRecord, ...]
-    case_steps: tuple[Step, ...]
+    case_steps: tuple[TaskRecord, ...]
     """The tasks that asked about the rule cases. Their logs keep only warnings and errors."""
 
     engines: tuple[EngineRecord, ...]
-    other_cores: Mapping[int, Step]
+    other_cores: Mapping[int, TaskRecord]
     """The runs of the first working engine on each further DLA core, by the core's number."""
 
-    load: Step
+    load: TaskRecord
     """The run of that engine at full speed. The reply holds the fields of an `UnderLoad`."""
 
     power: Power

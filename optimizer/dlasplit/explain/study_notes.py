@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dlasplit.changes import changes_in
 from dlasplit.results import Result, Summary, Trade, has_unchecked_int8
 from dlasplit_spaces.plan import BuildOptions
-from dlasplit_spaces.text import count, some
+from dlasplit_spaces.text import count, first_few
 from dlasplit_workers.board import UnderLoad
 
 TIMING_ONLY = "* Timing only: with placeholder INT8 ranges, its outputs are wrong."
@@ -145,7 +145,7 @@ def _against_baselines(best: Result, summary: Summary) -> Iterator[str]:
     barred = {name: result for name, result in summary.baselines.items() if result.broken_pins}
     if barred:
         pinned = (node for result in barred.values() for node in result.broken_pins)
-        nodes = some(list(dict.fromkeys(pinned)))
+        nodes = first_few(list(dict.fromkeys(pinned)))
         yield f"Ruled out by the space file's rules for {nodes}: {', '.join(barred)}."
 
 

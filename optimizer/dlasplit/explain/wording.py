@@ -6,7 +6,7 @@ import re
 from dlasplit.explain.records import Border, Cause, Check, Run, Subgraph
 from dlasplit.figures import FIGURES
 from dlasplit.results import Summary
-from dlasplit_spaces.text import amount, count
+from dlasplit_spaces.text import count, format_bytes
 
 UNKNOWN = "unknown"
 
@@ -41,7 +41,7 @@ def fitted(text: str, max_length: float) -> str:
 
 
 def size(value: int | None) -> str:
-    return UNKNOWN if value is None else amount(value)
+    return UNKNOWN if value is None else format_bytes(value)
 
 
 def way(border: Border) -> str:
@@ -63,7 +63,7 @@ def fix(cause: Cause) -> str:
     return " ".join(sentences)
 
 
-def judged_by(check: Check) -> str:
+def verdict_source(check: Check) -> str:
     """Say whether a check's verdicts come from a board or from the rules."""
     if check.by_rules:
         return f"By the rules for {check.board}. No board was asked."

@@ -57,7 +57,7 @@ def write_page(path: Path, template: str, **values: object) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, count=text.count, some=text.some)
+    environment.globals.update(wording=wording, count=text.count, first_few=text.first_few)
     environment.filters.update(ms=wording.ms, size=wording.size, known=wording.known)
     environment.filters.update(fitted=wording.fitted)
     page = environment.get_template(template).render(values)

@@ -15,7 +15,7 @@ from dlasplit.study.serialization import dump, load
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 from dlasplit_workers.board import Failure, Job, Measurement, Outcome, Probe, Timing, Workload
 
 _log = logging.getLogger(__name__)
@@ -104,12 +104,12 @@ def well_formed(answer: object, kind: type[_Record]) -> _Record:
 def _matched_to_graph(measurement: Measurement, graph: Graph, left_out: list[str]) -> Measurement:
     """Check that every node has a possible choice, and leave out names that the graph lacks."""
     if missing := [name for name in graph.named if name not in measurement.placement]:
-        raise RunError(f"Its placement leaves out {some(missing)}.")
+        raise RunError(f"Its placement leaves out {first_few(missing)}.")
     if impossible := impossible_choices(measurement):
         raise RunError(f"Its placement has {impossible}")
     named = [*measurement.placement, *(name for row in measurement.profile for name in row.nodes)]
     if unknown := [name for name in dict.fromkeys(named) if name not in graph.named]:
-        left_out.append(f"{some(unknown)}, which the model does not have")
+        left_out.append(f"{first_few(unknown)}, which the model does not have")
     placement = {
         name: choice for name, choice in measurement.placement.items() if name in graph.named
     }

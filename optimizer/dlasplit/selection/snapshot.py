@@ -27,24 +27,26 @@ class Snapshot:
     space: SearchSpace
     trials: list[TrialView]
     ended: Ending | None
-    driven: bool
+    is_running: bool
     """Whether a search was running on the study."""
 
     @classmethod
     def of(cls, folder: StudyFolder) -> "Snapshot":
         settings, space = folder.read_settings(), folder.read_space()
-        driven = folder.is_driven()
+        is_running = folder.is_running()
         with open_store(folder, space) as store:
             ended = store.read_state().ended
-            return cls(folder, settings, space, store.trials(), ended, driven)
+            return cls(folder, settings, space, store.trials(), ended, is_running)
 
     def summary(self, goal: Goal | None = None) -> Summary:
         """Summarize the study under its own goal, or under another."""
         settings = self.settings
         if goal:
             settings = replace(settings, goal=self._with_accuracy_limits(goal))
-        summary = summarize(settings, self.space, self.trials, ended=self.ended, driven=self.driven)
-        waiting = StatusFile(self.folder.path).read().waiting if self.driven else None
+        summary = summarize(
+            settings, self.space, self.trials, ended=self.ended, is_running=self.is_running
+        )
+        waiting = StatusFile(self.folder.path).read().waiting if self.is_running else None
         return replace(summary, waiting=waiting)
 
     def leaders(self) -> list[TrialView]:

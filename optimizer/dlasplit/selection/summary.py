@@ -30,9 +30,9 @@ def summarize(
     trials: Sequence[TrialView],
     *,
     ended: Ending | None = None,
-    driven: bool = False,
+    is_running: bool = False,
 ) -> Summary:
-    """Summarize a study. `driven` says whether a search is running on it."""
+    """Summarize a study. `is_running` says whether a search is running on it."""
     goal = resolve_defaults(settings.goal, space, trials)
     order = rank_under_load(trials, goal)
     closest = None if order else closest_under_load(trials, goal)
@@ -61,8 +61,8 @@ def summarize(
         trials=Counts(
             complete=len(trials) - len(failures) - unfinished,
             failed=len(failures),
-            running=unfinished if driven else 0,
-            interrupted=0 if driven else unfinished,
+            running=unfinished if is_running else 0,
+            interrupted=0 if is_running else unfinished,
         ),
         best=best,
         baselines=baselines,
@@ -109,7 +109,7 @@ def result_of(trial: TrialView, settings: Settings) -> Result:
     )
 
 
-def no_plan(summary: Summary, trials: Sequence[TrialView]) -> NoPlanError:
+def no_plan_error(summary: Summary, trials: Sequence[TrialView]) -> NoPlanError:
     """Return the error for a study whose every plan breaks a limit. It names limits that hold."""
     closest = closest_under_load(trials, summary.goal)
     if closest and closest.figures:

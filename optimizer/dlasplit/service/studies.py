@@ -21,7 +21,7 @@ from dlasplit.service.supervisor import Supervisor
 from dlasplit.service.uploads import Uploads
 from dlasplit.statuses import error_of_exit_status
 from dlasplit.study.settings import Budget
-from dlasplit.study.status import timed_file
+from dlasplit.study.status import timestamped_file_handler
 from dlasplit.tuner.session import update_settings
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.read import external_files
@@ -47,7 +47,7 @@ class StudyService:
         job = JobFolder(self.config.root, request.name)
         self._check(request, job)
         with self.supervisor.lock:
-            if job.study.is_founded() or (job.exists() and not job.has_ended()):
+            if job.study.is_created() or (job.exists() and not job.has_ended()):
                 raise InputError(
                     f"The service has a study {job.name!r} already. Resume it, or give a new name."
                 )
@@ -75,11 +75,11 @@ class StudyService:
                 if changes or job.read_exit():
                     raise InputError(f"The study {job.name!r} is still running. Stop it first.")
                 return
-            if job.study.is_founded():
+            if job.study.is_created():
                 budget = Budget(
                     trials=changes.pop("trials", None), time_s=changes.pop("time_s", None)
                 )
-                with _own_warnings(timed_file(job.log)):
+                with _own_warnings(timestamped_file_handler(job.log)):
                     update_settings(job.study, budget, **changes)
             job.enqueue(JobSpec(search, time.time()))
 
@@ -92,7 +92,7 @@ class StudyService:
     def summary(self, job: JobFolder) -> Summary:
         """Return what a job has found, or raise its error if it failed before it had a study."""
         study = job.describe()
-        if job.study.is_founded():
+        if job.study.is_created():
             is_held_up = study.state in ("queued", "waiting", "failed")
             return replace(
                 studies.status(job.study.path), waiting=study.message if is_held_up else None
@@ -176,7 +176,7 @@ def _empty_summary(request: SearchRequest, study: Study) -> Summary:
 
 def _study_path(job: JobFolder) -> Path:
     """Return the folder of a job's study, or raise `InputError` if it has none yet."""
-    if not job.study.is_founded():
+    if not job.study.is_created():
         raise InputError(f"The study {job.name!r} has measured nothing. {job.describe().message}")
     return job.study.path
 

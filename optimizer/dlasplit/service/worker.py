@@ -18,7 +18,7 @@ from dlasplit.api import studies
 from dlasplit.results import Summary
 from dlasplit.service.job_store import STOPPED, JobExit, JobFolder, JobOutage
 from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_STOPPED, exit_status_of
-from dlasplit.study.status import STOP_FILE, timed_file
+from dlasplit.study.status import STOP_FILE, timestamped_file_handler
 from dlasplit_spaces.errors import DlasplitError, Outage
 
 CLUSTER_VARIABLE = "DLASPLIT_JOB_CLUSTER"
@@ -48,7 +48,7 @@ class _OutageClearer(logging.Handler):
 def _search(job: JobFolder) -> Summary:
     """Start the job's search, or resume it if its study exists."""
     cluster, study = os.environ.get(CLUSTER_VARIABLE) or None, job.study
-    if study.is_founded():
+    if study.is_created():
         stored = study.read_settings().where
         return studies.resume(study.path, board=stored.board, boards=stored.boards, cluster=cluster)
     request = job.read_spec().request
@@ -101,7 +101,7 @@ def main() -> None:
     SIGTERM, as at a shutdown, ends the worker at once and records no exit.
     """
     job = JobFolder(Path(sys.argv[1]), sys.argv[2])
-    logging.getLogger("dlasplit").addHandler(timed_file(job.log))
+    logging.getLogger("dlasplit").addHandler(timestamped_file_handler(job.log))
     logging.getLogger("dlasplit").setLevel(logging.DEBUG)  # debug records name the long steps
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if job.log.exists():
@@ -109,7 +109,7 @@ def main() -> None:
     threading.Thread(target=_stop_when_told, args=(job,), daemon=True).start()
     job_exit = run_job(job)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if job.study.is_founded():
+    if job.study.is_created():
         shutil.rmtree(job.uploaded, ignore_errors=True)
     with suppress(OSError):
         if job_exit:

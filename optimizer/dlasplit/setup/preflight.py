@@ -10,9 +10,9 @@ from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.selection.summary import summarize
 from dlasplit.study.settings import Settings
 from dlasplit.study.variant import Variant
-from dlasplit_spaces.space.build import unranged
+from dlasplit_spaces.space.build import tensors_without_range
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_spaces.text import count, some
+from dlasplit_spaces.text import count, first_few
 
 _log = logging.getLogger(__name__)
 
@@ -55,9 +55,15 @@ def log_preflight(settings: Settings, variants: Sequence[Variant]) -> None:
     if settings.timing_only and _has_int8(space):
         _log.warning("INT8 engines will have placeholder ranges: right timings, wrong outputs.")
     elif settings.scales and _has_int8(space):
-        unscaled = (name for node in graph.nodes for name in unranged(graph, node, settings.scales))
+        unscaled = (
+            name
+            for node in graph.nodes
+            for name in tensors_without_range(graph, node, settings.scales)
+        )
         if floats := [name for name in dict.fromkeys(unscaled) if graph.tensors[name].is_float]:
-            _log.warning("No INT8 scale for %s. Their layers stay out of INT8.", some(floats, 12))
+            _log.warning(
+                "No INT8 scale for %s. Their layers stay out of INT8.", first_few(floats, 12)
+            )
         if not settings.samples:
             _log.warning("Accuracy is unchecked: there are scales, but --calib gave no samples.")
     if 0 < len(set(settings.samples)) < _FEW_SAMPLES:
@@ -67,11 +73,12 @@ def log_preflight(settings: Settings, variants: Sequence[Variant]) -> None:
         _log.warning(
             "The shape of %s depends on the data, and any change of it counts as drift 1. "
             "Cut the model before that, or gate on a --metric with a large --max-drift.",
-            some(unfixed),
+            first_few(unfixed),
         )
     if space.overflowing:
         _log.warning(
-            "Values in %s are too large for FP16, so FP32 takes its place.", some(space.overflowing)
+            "Values in %s are too large for FP16, so FP32 takes its place.",
+            first_few(space.overflowing),
         )
 
 

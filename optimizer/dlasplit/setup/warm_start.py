@@ -13,7 +13,7 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.matching import Counterparts
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 
 _log = logging.getLogger(__name__)
 
@@ -30,11 +30,11 @@ def best_trials_of(earlier: Snapshot, graph: Graph) -> list[TrialView]:
     new = [name for name in graph.named if name not in known]
     if graph.share(graph.named[name] for name in known) < _LEAST_SHARED:
         raise InputError(
-            f"The study {path} is of another model: it lacks {some(new)}. "
+            f"The study {path} is of another model: it lacks {first_few(new)}. "
             "Start from a study of this model, or leave --start-from out."
         )
     if new:
-        _log.warning("The study %s lacks %s, which start on the GPU.", path, some(new))
+        _log.warning("The study %s lacks %s, which start on the GPU.", path, first_few(new))
     numbers = ", ".join(str(leader.number) for leader in leaders)
     _log.info("The first builds repeat the best of %s: trials %s.", path, numbers)
     return leaders

@@ -57,17 +57,17 @@ class Formulation:
 
     def add_goal(self, goal: SolverGoal, soft: SoftLimits) -> LinearExpression:
         """Add the goal's limits on subgraphs, DLA share and time, and return its objective."""
-        subgraphs = self._add_subgraph_count(goal.most_subgraphs)
-        if goal.least_share:
+        subgraphs = self._add_subgraph_count(goal.max_subgraphs)
+        if goal.min_share:
             negated_share = [
                 summand
                 for group, share in enumerate(self._cost_graph.shares)
                 for summand in self.on_dla(group, -share * _SCALE)
             ]
-            self._add_limit(negated_share, -goal.least_share * _SCALE, is_soft=soft == "all")
+            self._add_limit(negated_share, -goal.min_share * _SCALE, is_soft=soft == "all")
             if soft != "all":  # implied, but the relaxation would pay for half a launch
                 self.milp.add_constraint([(subgraphs, 1)], lower=1)
-        for time, limit_ms in goal.most_ms.items():
+        for time, limit_ms in goal.max_ms.items():
             self._add_limit(self._time(time), limit_ms * self._units_per_ms, is_soft=soft != "none")
         return self.objective(goal.minimize)
 

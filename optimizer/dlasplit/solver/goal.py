@@ -14,10 +14,10 @@ class SolverGoal:
     """The objective and the constraints of one MILP."""
 
     minimize: Objective
-    most_ms: Mapping[Objective, float] = field(default_factory=dict)
-    least_share: float = 0
-    most_subgraphs: int
-    most_drift: float | None = None
+    max_ms: Mapping[Objective, float] = field(default_factory=dict)
+    min_share: float = 0
+    max_subgraphs: int
+    max_drift: float | None = None
 
 
 def solver_goal(goal: Goal, space: SearchSpace, *, is_profiled: bool = True) -> SolverGoal:
@@ -26,16 +26,16 @@ def solver_goal(goal: Goal, space: SearchSpace, *, is_profiled: bool = True) -> 
     On a board that gives no profile, the latency stands in for the other times, as it does when
     plans are ranked.
     """
-    most_ms: dict[Objective, float] = {}
+    max_ms: dict[Objective, float] = {}
     for limit, bound in bounds_of(goal):
         if limit.figure.objective:
             time: Objective = limit.figure.objective if is_profiled else "latency"
-            most_ms[time] = min(bound, most_ms.get(time, math.inf))
+            max_ms[time] = min(bound, max_ms.get(time, math.inf))
     caps = (space.max_subgraphs, goal.max_subgraphs)
     return SolverGoal(
         minimize=goal.minimize if is_profiled else "latency",
-        most_ms=most_ms,
-        least_share=goal.min_dla_share or 0,
-        most_subgraphs=min(cap for cap in caps if cap is not None),
-        most_drift=goal.max_drift if space.harms else None,
+        max_ms=max_ms,
+        min_share=goal.min_dla_share or 0,
+        max_subgraphs=min(cap for cap in caps if cap is not None),
+        max_drift=goal.max_drift if space.harms else None,
     )

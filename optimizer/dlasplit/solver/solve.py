@@ -63,7 +63,7 @@ class Solver:
         a large graph.
         """
         for soft in get_args(SoftLimits):
-            formulation = self._formulate(domains, goal.most_drift, is_soft=soft == "all")
+            formulation = self._formulate(domains, goal.max_drift, is_soft=soft == "all")
             milp, objective = formulation.milp, formulation.add_goal(goal, soft)
             if fix_devices and sum(map(_has_both_devices, domains)) > _MAX_FREE_DEVICES:
                 if (relaxed := milp.minimize_relaxation(objective)) is None:
@@ -86,7 +86,7 @@ class Solver:
         if len(domains) <= _SHORTLIST_ABOVE:
             return domains
         kept: list[set[int]] = [set() for _ in domains]
-        drift_limits = [None, goal.most_drift, goal.most_drift / 2] if goal.most_drift else [None]
+        drift_limits = [None, goal.max_drift, goal.max_drift / 2] if goal.max_drift else [None]
         for on_dla, drift_limit in product((False, True), drift_limits):
             on_one_device = _on_devices(domains, [on_dla] * len(domains))
             formulation = self._formulate(on_one_device, drift_limit, is_soft=True)

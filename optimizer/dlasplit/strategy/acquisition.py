@@ -122,18 +122,18 @@ def objective_samples(prediction: PosteriorPrediction, goal: SolverGoal) -> Floa
     """Return the objective under each posterior sample, or infinity where a limit is broken."""
     is_feasible = np.full(
         len(prediction.ms["latency"]),
-        prediction.dla_share >= goal.least_share - 1e-9
-        and prediction.subgraphs <= goal.most_subgraphs,
+        prediction.dla_share >= goal.min_share - 1e-9
+        and prediction.subgraphs <= goal.max_subgraphs,
     )
-    for time, limit_ms in goal.most_ms.items():
+    for time, limit_ms in goal.max_ms.items():
         is_feasible &= prediction.ms[time] <= limit_ms
-    is_feasible &= prediction.drift <= (goal.most_drift or np.inf)
+    is_feasible &= prediction.drift <= (goal.max_drift or np.inf)
     return np.where(is_feasible, prediction.ms[goal.minimize], np.inf)
 
 
 def _solutions(predictor: Predictor, goal: SolverGoal) -> Iterator[PosteriorPrediction | None]:
     """Yield a variant's solution for each step of the schedule that can differ from the first."""
-    has_uncertain_limits = goal.most_ms or goal.most_drift
+    has_uncertain_limits = goal.max_ms or goal.max_drift
     schedule = [
         settings
         for settings in _SCHEDULE
@@ -150,9 +150,9 @@ def _solutions(predictor: Predictor, goal: SolverGoal) -> Iterator[PosteriorPred
 
 
 def _with_slack(goal: SolverGoal, slack: float, noise: float) -> SolverGoal:
-    limits_ms = {time: ms * (1 + slack * noise) for time, ms in goal.most_ms.items()}
-    drift_limit = goal.most_drift and goal.most_drift * (1 + slack * _DRIFT_RELATIVE_SD)
-    return replace(goal, most_ms=limits_ms, most_drift=drift_limit)
+    limits_ms = {time: ms * (1 + slack * noise) for time, ms in goal.max_ms.items()}
+    drift_limit = goal.max_drift and goal.max_drift * (1 + slack * _DRIFT_RELATIVE_SD)
+    return replace(goal, max_ms=limits_ms, max_drift=drift_limit)
 
 
 def _improvements(objective: Floats, incumbent: Floats | float) -> Floats:

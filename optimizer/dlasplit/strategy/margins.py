@@ -40,11 +40,11 @@ def _with_profiler_margin(
         for trial, prediction in built
         if trial.figures and trial.figures.gpu_ms
     ]
-    if not pairs or not (limit_ms := target.most_ms.get("gpu-time")):
+    if not pairs or not (limit_ms := target.max_ms.get("gpu-time")):
         return target
     profiled_ms, modelled_ms = min(pairs, key=lambda pair: abs(pair[0] - limit_ms))
     scaled_ms = limit_ms * modelled_ms / profiled_ms
-    return replace(target, most_ms={**target.most_ms, "gpu-time": scaled_ms})
+    return replace(target, max_ms={**target.max_ms, "gpu-time": scaled_ms})
 
 
 def _with_metric_margin(target: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:
@@ -61,10 +61,10 @@ def _with_metric_margin(target: SolverGoal, goal: Goal, trials: Sequence[TrialVi
             failed.append(trial.figures.drift)
         else:
             passed.append(trial.figures.drift)
-    if not failed or not target.most_drift:
+    if not failed or not target.max_drift:
         return target
     safe = max(drift for drift in passed if drift < min(failed))
-    return replace(target, most_drift=min(target.most_drift, (safe + min(failed)) / 2))
+    return replace(target, max_drift=min(target.max_drift, (safe + min(failed)) / 2))
 
 
 def _with_load_margin(target: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:
@@ -79,6 +79,6 @@ def _with_load_margin(target: SolverGoal, goal: Goal, trials: Sequence[TrialView
     ]
     if not added_ms:
         return target
-    limit_ms = target.most_ms["latency"]
+    limit_ms = target.max_ms["latency"]
     lowered_ms = max(limit_ms - added_ms[-1], limit_ms / 10)
-    return replace(target, most_ms={**target.most_ms, "latency": lowered_ms})
+    return replace(target, max_ms={**target.max_ms, "latency": lowered_ms})

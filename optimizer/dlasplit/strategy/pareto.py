@@ -34,9 +34,9 @@ def propose_pareto(
     It solves for the least GPU time of all, and then under a latency in each of the largest gaps.
     Of the goal, only the limits on subgraphs and drift apply.
     """
-    unlimited = replace(goal, minimize="gpu-time", most_ms={}, least_share=0)
+    unlimited = replace(goal, minimize="gpu-time", max_ms={}, min_share=0)
     limited = [
-        replace(unlimited, most_ms={"latency": ms}) for ms in _gap_midpoints(known)[:_MAX_GAPS]
+        replace(unlimited, max_ms={"latency": ms}) for ms in _gap_midpoints(known)[:_MAX_GAPS]
     ]
     noise = 2 * predictors[0].noise
     candidates: list[Candidate] = []

@@ -71,14 +71,14 @@ class Predictor:
         domains = self.failures.restrict(cost_graph, reachable, rng if bisect_failures else None)
         solver, assignment = self._solver(sample, exploration_scale, free_terms), None
         # A limit on drift makes the MILP far harder and often does not bind, so try without it.
-        for tried_goal in (replace(goal, most_drift=None), goal):
-            key = tried_goal.minimize, bool(tried_goal.most_drift), with_untested
+        for tried_goal in (replace(goal, max_drift=None), goal):
+            key = tried_goal.minimize, bool(tried_goal.max_drift), with_untested
             if key not in self._shortlists:
                 self._shortlists[key] = self._solver(sample, 0, free_terms).shortlist(
                     tried_goal, self.failures.restrict(cost_graph, reachable)
                 )
             assignment = solver.solve(tried_goal, domains, self._shortlists[key])
-            if not assignment or not goal.most_drift or solver.drift(assignment) <= goal.most_drift:
+            if not assignment or not goal.max_drift or solver.drift(assignment) <= goal.max_drift:
                 break
         return self.predict(assignment, free_terms) if assignment else None
 

@@ -25,7 +25,7 @@ from dlasplit.study.trials import Prediction, TrialView
 from dlasplit_spaces.plan import GPU_REWRITES
 from dlasplit_spaces.space.engine_parameters import INPUTS, PLAIN
 from dlasplit_spaces.space.records import Params, SearchSpace
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 
 _Acquisition = Callable[[], Candidate | None]
 
@@ -125,7 +125,7 @@ class Proposer:
         target = solver_goal(goal, self._space, is_profiled=is_profiled)
         target = with_margins(target, goal, trials, built)
         for_goal = partial(propose_best, predictors, target, incumbents, is_new)
-        drift_limit = target.most_drift or np.inf
+        drift_limit = target.max_drift or np.inf
         accurate = [plan for plan in known if np.median(plan.drift) <= drift_limit]
         if not (self._front and accurate and is_profiled):
             return target, [for_goal]
@@ -223,7 +223,7 @@ def _ending(
     else:
         message = "No plan is likely to keep the limits."
     if failing_groups:
-        message += f" The failures or wrong outputs were traced to {some(failing_groups)}."
+        message += f" The failures or wrong outputs were traced to {first_few(failing_groups)}."
     return Ending("converged", message)
 
 

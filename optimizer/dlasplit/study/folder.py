@@ -53,12 +53,12 @@ class StudyFolder:
         """Return the folder that holds a trial's log, engine and timing cache."""
         return self.path / "trials" / f"{number:04d}"
 
-    def is_founded(self) -> bool:
+    def is_created(self) -> bool:
         return os.access(self._settings, os.F_OK)
 
     def next_step(self) -> str:
         """Return what the user should do after a run was cut short, for an error message."""
-        return "resume the study" if self.is_founded() else "search again"
+        return "resume the study" if self.is_created() else "search again"
 
     def workload(
         self,
@@ -95,7 +95,7 @@ class StudyFolder:
 
     def read_settings(self) -> Settings:
         if not self._settings.is_file():
-            if self._lock.exists() and self.is_driven():
+            if self._lock.exists() and self.is_running():
                 raise InputError(f"The search in {self.path} is still starting. Try again soon.")
             if self._lock.exists():
                 raise InputError(
@@ -138,7 +138,7 @@ class StudyFolder:
         write_record_file(self._storage, storage, indent=2)
 
     @contextmanager
-    def founding(self) -> Iterator[None]:
+    def creating(self) -> Iterator[None]:
         """Create the folder and lock it. Remove it if the block ends with no settings written."""
         if self._settings.exists():
             raise InputError(
@@ -153,7 +153,7 @@ class StudyFolder:
         ):
             raise InputError(f"{self.path} is not an empty folder. Give --study a new one.")
         self.path.mkdir(parents=True, exist_ok=True)
-        with self.driving():
+        with self.locked():
             if self._settings.exists():
                 raise InputError(f"Another search took {self.path}. Give --study a new folder.")
             try:
@@ -170,13 +170,13 @@ class StudyFolder:
                         shutil.rmtree(self.path, ignore_errors=True)
 
     @contextmanager
-    def driving(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Hold the lock that makes this process the study's only writer.
 
         The kernel releases the lock when its holder dies.
         """
         with self._lock.open("a") as file:
-            for _ in range(10):  # `is_driven` holds it for an instant
+            for _ in range(10):  # `is_running` holds it for an instant
                 with suppress(BlockingIOError):
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
@@ -192,7 +192,7 @@ class StudyFolder:
             finally:
                 (self.path / STOP_FILE).unlink(missing_ok=True)
 
-    def is_driven(self) -> bool:
+    def is_running(self) -> bool:
         """Tell whether some process holds the study's lock."""
         try:
             with self._lock.open() as file:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from dlasplit_spaces.plan import CHOICES
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 from dlasplit_workers.board import Failure, Measurement, Outcome, Row, UnderLoad
 
 _Record = TypeVar("_Record", bound=Any)
@@ -86,7 +86,7 @@ def impossible_choices(measurement: Measurement) -> str | None:
     wrong = {name: c for name, c in measurement.placement.items() if c not in CHOICES}
     if not wrong:
         return None
-    return f"{next(iter(wrong.values()))} for {some(list(wrong))}, but the DLA has no FP32."
+    return f"{next(iter(wrong.values()))} for {first_few(list(wrong))}, but the DLA has no FP32."
 
 
 def _plausible_profile(

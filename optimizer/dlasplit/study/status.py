@@ -69,7 +69,7 @@ class StatusFile:
             raise KeyboardInterrupt
 
 
-def timed_file(path: Path) -> logging.Handler:
+def timestamped_file_handler(path: Path) -> logging.Handler:
     """Return a handler that appends log records to a file, each with its date and time."""
     handler = _QuietFileHandler(path, encoding="utf-8", errors="replace", delay=True)
     handler.setLevel(logging.INFO)
@@ -87,7 +87,7 @@ class _TimestampFormatter(logging.Formatter):
 def logged_to(folder: Path) -> Iterator[None]:
     """Copy the messages of the logger `dlasplit` to the study's log for the length of a block."""
     logger = logging.getLogger("dlasplit")
-    handler = timed_file(folder / SEARCH_LOG_FILE)
+    handler = timestamped_file_handler(folder / SEARCH_LOG_FILE)
     logger.addHandler(handler)
     try:
         yield

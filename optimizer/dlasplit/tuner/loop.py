@@ -10,7 +10,7 @@ from dlasplit.results import Ending, Summary
 from dlasplit.samplers.registry import sampler_for
 from dlasplit.selection.default_share import resolve_defaults
 from dlasplit.selection.ranking import noise
-from dlasplit.selection.summary import no_plan, summarize
+from dlasplit.selection.summary import no_plan_error, summarize
 from dlasplit.selection.under_load import rank_under_load
 from dlasplit.setup.initial_trials import deserves_more_time, missing_initial_trials
 from dlasplit.setup.preflight import warn_of_lowered_share
@@ -197,7 +197,7 @@ class Tuner:
                 "`dlasplit resume`. Or take the best plan as it is with `dlasplit export`."
             )
         if not summary.best:
-            raise no_plan(summary, trials)
+            raise no_plan_error(summary, trials)
         return summary
 
     def _update_goal(self) -> None:

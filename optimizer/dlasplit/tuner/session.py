@@ -31,7 +31,7 @@ _LONGEST_PARAMETER = 512
 def create_study(folder: StudyFolder, options: SearchOptions) -> Summary:
     """Create a study in an empty folder, and run it."""
     server = new_server(options.storage, folder.path.absolute().name) if options.storage else None
-    with folder.founding(), logged_to(folder.path), long_steps_reported("Searching"):
+    with folder.creating(), logged_to(folder.path), long_steps_reported("Searching"):
         warn_of_percentages(vars(options.goal))
         if server:
             check_server(server)
@@ -53,7 +53,7 @@ def resume_study(
     If `budget` sets any limit, it replaces the study's budget, and its time counts from now.
     """
     with (
-        folder.driving(),
+        folder.locked(),
         logged_to(folder.path),
         long_steps_reported("Opening the study and its boards"),
         open_store(folder, space := folder.read_space()) as store,
@@ -78,7 +78,7 @@ def update_settings(
 
     The service does this once for each request to resume, so that a restart needs no arguments.
     """
-    with folder.driving():
+    with folder.locked():
         settings = folder.read_settings()
         boards = replace(settings.where, **changes).with_build_timeout(build_timeout_s)
         with open_store(folder, folder.read_space()) as store:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from dlasplit_spaces.dla.rules import refusals
-from dlasplit_spaces.dla.targets import MOST_ABLE
+from dlasplit_spaces.dla.targets import MOST_CAPABLE
 from dlasplit_spaces.graph.fusion import SHUFFLES
 from dlasplit_spaces.graph.records import Graph, Node
 
@@ -37,7 +37,7 @@ def derived(graph: Graph, scales: Mapping[str, float]) -> dict[str, float]:
 
 def unified(graph: Graph, scales: Mapping[str, float]) -> dict[str, float]:
     """Return the scales, with tensors that must share a range on the DLA given their widest."""
-    refused = refusals(graph, MOST_ABLE)
+    refused = refusals(graph, MOST_CAPABLE)
     sharing = {name: {name} for name in scales}
     for tied in _ties(graph, [node for node in graph.nodes if node.name not in refused]):
         together = set[str]().union(*(sharing[name] for name in tied if name in scales))

@@ -26,5 +26,5 @@ class Target:
         return f"{self.chip.title()} with TensorRT {self.tensorrt[0]}.{self.tensorrt[1]}"
 
 
-MOST_ABLE = Target("orin", (10, 3))
+MOST_CAPABLE = Target("orin", (10, 3))
 """The most capable DLA that JetPack ships. It is assumed where the target is unknown."""

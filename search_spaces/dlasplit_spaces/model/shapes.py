@@ -10,7 +10,7 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.fit import check_sizes
 from dlasplit_spaces.model.fold import fold
 from dlasplit_spaces.model.operators import constant_of, fixed_shape, input_of
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 
 _log = logging.getLogger("dlasplit.shapes")
 
@@ -80,7 +80,7 @@ class InputShapes:
             _log.warning(
                 "%s covered a whole axis at the exported size, and will now cover only part of it. "
                 "Export the model again at the new size.",
-                some(partial),
+                first_few(partial),
             )
 
     def _is_now_partial(self, node: ir.Node) -> bool:
@@ -115,7 +115,7 @@ class InputShapes:
             _log.warning(
                 "%s will still resize to the size in the file. Export the model again if that "
                 "size should follow the input's.",
-                some(resizes),
+                first_few(resizes),
             )
 
 

@@ -22,7 +22,7 @@ from dlasplit_spaces.space.records import Pin
 _log = logging.getLogger("dlasplit.rewrites")
 
 
-class Applied(NamedTuple):
+class AppliedRewrite(NamedTuple):
     """The record of one rewrite that was applied at one place in a model."""
 
     rewrite: str
@@ -41,13 +41,13 @@ def rewrite_model(
     graph: Graph,
     rewrites: Sequence[Rewrite] = REWRITES,
     pins: dict[str, Pin] | None = None,
-) -> tuple[Graph, list[Applied]]:
+) -> tuple[Graph, list[AppliedRewrite]]:
     """Rewrite a prepared model's file in place, and return its new graph and what was applied.
 
     This takes several passes, since one rewrite may open the way for another. New nodes are added
     to `pins` with the pins of the nodes that they replace.
     """
-    applied: list[Applied] = []
+    applied: list[AppliedRewrite] = []
     draft = model.with_name(f"draft-{model.name}")
     rewriter = _Rewriter(rewrites, {} if pins is None else pins)
     while more := rewriter.run_pass(model, graph, draft):
@@ -66,7 +66,7 @@ class _Rewriter:
     refused: set[tuple[str, str]] = field(default_factory=set)
     """The rewrite and the first node of each match that is not to be tried again."""
 
-    def run_pass(self, model: Path, graph: Graph, draft: Path) -> list[Applied]:
+    def run_pass(self, model: Path, graph: Graph, draft: Path) -> list[AppliedRewrite]:
         """Write `draft` with the patches that are exact and do not overlap, if any."""
         proto = onnx.load(model)
         original = {node.name: node for node in proto.graph.node}
@@ -87,7 +87,7 @@ class _Rewriter:
             taken.update(names)
             patches.append(patch)
             made = tuple(node.name for node in patch.nodes)
-            applied.append(Applied(rewrite.name, names, error, made))
+            applied.append(AppliedRewrite(rewrite.name, names, error, made))
         if patches:
             _splice(proto.graph, patches)
             onnx.save(proto, draft)

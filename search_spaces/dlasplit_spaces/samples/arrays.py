@@ -17,7 +17,7 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph, Tensor
 from dlasplit_spaces.samples.records import Arrays, Sample, Samples
 from dlasplit_spaces.steps import step
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 
 _Stored = dict[str, Path]
 """The .npy file of each input."""
@@ -68,7 +68,7 @@ def _unpacked(graph: Graph, path: Path, scratch: Path) -> _Stored:
     if missing := [name for name in graph.inputs if name not in arrays]:
         _mapped(path, next(iter(arrays.values()), path))
         raise InputError(
-            f"{path} has no array for the input {some(missing)}. "
+            f"{path} has no array for the input {first_few(missing)}. "
             "Save one under each input's name, as with numpy.savez(file, **inputs)."
         )
     return {name: arrays[name] for name in graph.inputs}

@@ -13,7 +13,7 @@ from dlasplit_spaces.samples.kinds import ARRAY_ENDINGS, IMAGE_ENDINGS
 from dlasplit_spaces.samples.paths import sample_groups
 from dlasplit_spaces.samples.records import Samples
 from dlasplit_spaces.space.definition import ImageSection
-from dlasplit_spaces.text import count, some
+from dlasplit_spaces.text import count, first_few
 
 MOST_SAMPLES = 512
 MOST_CHECKED = 64
@@ -33,7 +33,9 @@ def find_samples(
     random.Random(0).shuffle(files)
     if pictures := [pair for pair in files if pair[1].suffix.lower() in IMAGE_ENDINGS]:
         if others := [name for name, file in files if file.suffix.lower() in ARRAY_ENDINGS]:
-            _log.warning("Using the images, and not %s: the two cannot be mixed.", some(others))
+            _log.warning(
+                "Using the images, and not %s: the two cannot be mixed.", first_few(others)
+            )
         reader = images.ImageReader(graph, how)
         found = Samples(reader.samples(pictures, MOST_SAMPLES), reader.rows)
     elif not files:
@@ -45,7 +47,7 @@ def find_samples(
         )
     if len(found) < 2:
         raise InputError(
-            f"{some([str(path) for path in paths])} has {count(len(found), 'usable sample')}, "
+            f"{first_few([str(path) for path in paths])} has {count(len(found), 'usable sample')}, "
             "and it takes one to calibrate and another to check. "
             "Give a few dozen or more."
         )

@@ -12,7 +12,7 @@ from dlasplit_spaces.calibration_cache import resembles_cache
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.samples.kinds import FOREIGN_ENDINGS, is_sample
 from dlasplit_spaces.samples.lists import is_list, names_samples, read_list
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 
 _log = logging.getLogger("dlasplit.samples")
 
@@ -107,9 +107,9 @@ def _readable(files: Sequence[Path]) -> list[Path]:
 
 def _warn_of_skipped(files: Sequence[Path]) -> None:
     if foreign := [file.name for file in files if file.suffix.lower() in FOREIGN_ENDINGS]:
-        _log.warning("Skipping %s. Convert such images to JPEG or PNG.", some(foreign))
+        _log.warning("Skipping %s. Convert such images to JPEG or PNG.", first_few(foreign))
     if others := [file.name for file in files if file.suffix.lower() not in FOREIGN_ENDINGS]:
-        _log.warning("Skipping %s: samples are images, .npy or .npz files.", some(others))
+        _log.warning("Skipping %s: samples are images, .npy or .npz files.", first_few(others))
 
 
 def _in_folder(folder: Path) -> list[NamedFile]:

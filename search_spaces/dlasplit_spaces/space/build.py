@@ -62,7 +62,7 @@ def build_space(
     )
 
 
-def unranged(graph: Graph, node: Node, ranged: Container[str]) -> list[str]:
+def tensors_without_range(graph: Graph, node: Node, ranged: Container[str]) -> list[str]:
     """Return the tensors that keep a node out of INT8: those without a range, or not of floats."""
     touched = (*graph.activations(node), *node.outputs)
     return [name for name in touched if name not in ranged or not graph.tensors[name].is_float]
@@ -78,7 +78,9 @@ def _open_precisions(
             f"The space asks for {', '.join(definition.precisions)}, but the board offers only "
             f"{', '.join(restrictions.precisions)}. Choose another --space."
         )
-    if "int8" in usable and all(unranged(graph, node, restrictions.ranged) for node in graph.nodes):
+    if "int8" in usable and all(
+        tensors_without_range(graph, node, restrictions.ranged) for node in graph.nodes
+    ):
         usable.remove("int8")
     if not usable:
         raise InputError(f"The space allows INT8 alone, and {_NO_INT8}.")
@@ -92,7 +94,9 @@ def _choices(
     precisions = [p for p in pin.precisions or default if p in restrictions.precisions]
     if not precisions:
         raise _unsatisfiable(node, "the board offers only " + ", ".join(restrictions.precisions))
-    if "int8" in precisions and (missing := unranged(graph, node, restrictions.ranged)):
+    if "int8" in precisions and (
+        missing := tensors_without_range(graph, node, restrictions.ranged)
+    ):
         precisions.remove("int8")
         if not precisions and pin.precisions:
             raise _unsatisfiable(node, f"{missing[0]!r} has no INT8 range. {_NO_INT8}")

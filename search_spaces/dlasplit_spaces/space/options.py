@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.plan import BuildOptions, IoFormat, IoType, Offers
-from dlasplit_spaces.runtimes import REACH, IoSupport, Runtime
+from dlasplit_spaces.runtimes import IO_SUPPORT, IoSupport, Runtime
 from dlasplit_spaces.space.definition import BuildSection
 from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS, PLAIN
 from dlasplit_spaces.space.records import SearchSpace
@@ -50,9 +50,9 @@ def io_support(asked: BuildSection, runtime: Runtime | None) -> IoSupport:
     """Return the I/O formats and types to search: none, unless the user names some or a runtime."""
     is_asked = asked.io_formats or asked.io_types
     if runtime:
-        supported = REACH[runtime]
+        supported = IO_SUPPORT[runtime]
     elif is_asked:
-        supported = REACH["python"]
+        supported = IO_SUPPORT["python"]
     else:
         supported = IoSupport()
     return IoSupport(

@@ -9,7 +9,7 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.space.definition import LayerRule
 from dlasplit_spaces.space.records import Pin
-from dlasplit_spaces.text import some, suggestion
+from dlasplit_spaces.text import first_few, suggestion
 
 _T = TypeVar("_T")
 
@@ -119,6 +119,6 @@ def _selected(names: Sequence[str], patterns: Sequence[str], noun: str, title: s
         if any(pattern.strip("*") in name for name in names):
             hint = f" A pattern must match a whole name: try '*{pattern.strip('*')}*'."
         else:
-            hint = suggestion(pattern, names) or f" The {noun}s are {some(names)}."
+            hint = suggestion(pattern, names) or f" The {noun}s are {first_few(names)}."
         raise InputError(f"{title}: {pattern!r} matches no {noun}.{hint}")
     return selected

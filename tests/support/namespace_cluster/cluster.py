@@ -157,7 +157,9 @@ class BoardCluster:
 
 
 @contextmanager
-def running_shelf(logs: Path, serve_flags: str = "", build_s: float = 1) -> Iterator[BoardCluster]:
+def running_cluster(
+    logs: Path, serve_flags: str = "", build_s: float = 1
+) -> Iterator[BoardCluster]:
     """Start a cluster with no board yet, and yield it once the service answers."""
     with ExitStack() as stack:
         cluster = BoardCluster(stack, logs, serve_flags, build_s)

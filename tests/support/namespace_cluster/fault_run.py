@@ -16,7 +16,7 @@ import psycopg
 
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
-from tests.support.namespace_cluster.cluster import BoardCluster, running_shelf
+from tests.support.namespace_cluster.cluster import BoardCluster, running_cluster
 from tests.support.namespace_cluster.faults import FaultInjector
 from tests.support.namespace_cluster.postgres import Postgres
 
@@ -51,7 +51,7 @@ class Audit:
     is_export_valid: bool = False
 
 
-def ordeal(
+def run_with_faults(
     folder: Path,
     seed: int,
     choose: Callable[[Sequence[str], random.Random], Sequence[str]],
@@ -66,7 +66,7 @@ def ordeal(
     audit, rng, seen = Audit(), random.Random(seed), Finished()
     with (
         closing(Postgres()) as database,
-        running_shelf(folder, f"--storage {database.url}") as cluster,
+        running_cluster(folder, f"--storage {database.url}") as cluster,
     ):
 
         def finished() -> int:

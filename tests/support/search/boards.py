@@ -13,7 +13,7 @@ from dlasplit_spaces.space.file import load_definition
 from dlasplit_workers.board import Measurement, Workload
 from dlasplit_workers.simulator.board import simulated_board
 from dlasplit_workers.simulator.costs import Totals
-from dlasplit_workers.simulator.engine import Engine, Step
+from dlasplit_workers.simulator.engine import SimulatedEngine, SimulatedStep
 from dlasplit_workers.simulator.roofline import Free, Speeds
 from dlasplit_workers.simulator.timing import time_engine
 
@@ -57,7 +57,7 @@ class Plain:
         """Return a plan's times without noise."""
         return Totals.of(self._engine(plan), self.costs.speeds)
 
-    def _engine(self, plan: Plan) -> Engine:
+    def _engine(self, plan: Plan) -> SimulatedEngine:
         engine = self.costs.engine(plan)
         times = self._distort(engine.steps, [step.ms(self.costs.speeds) for step in engine.steps])
         steps = zip(engine.steps, times, strict=True)
@@ -67,7 +67,7 @@ class Plain:
         """Return how much longer a kind of row takes than on the plain board."""
         return 1
 
-    def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
+    def _distort(self, steps: Sequence[SimulatedStep], times: list[float]) -> list[float]:
         """Return the steps' true times, given those on the plain board."""
         named = self.space.graph.named
         return [
@@ -83,7 +83,7 @@ class NonAdditive(Plain):
     for a few layers after each subgraph.
     """
 
-    def _distort(self, steps: Sequence[Step], times: list[float]) -> list[float]:
+    def _distort(self, steps: Sequence[SimulatedStep], times: list[float]) -> list[float]:
         distorted, gpu_slowdown = [], 0.0
         for step, ms in zip(steps, times, strict=True):
             if step.kind == "dla":

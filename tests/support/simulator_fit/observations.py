@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Choice
-from dlasplit_workers.simulator.engine import Builder, Step
+from dlasplit_workers.simulator.engine import Builder, SimulatedStep
 from dlasplit_workers.simulator.placement import Placer
 from dlasplit_workers.simulator.roofline import Speeds, Work
 from tests.support.simulator_fit import detectors, setups
@@ -84,7 +84,9 @@ def _observe(figure: PublishedFigure) -> Observation | str:
     return Observation(figure, network.family, setups.clocks_of(figure), works, macs)
 
 
-def _timed_steps(figure: PublishedFigure, graph: Graph, steps: list[Step]) -> list[Step]:
+def _timed_steps(
+    figure: PublishedFigure, graph: Graph, steps: list[SimulatedStep]
+) -> list[SimulatedStep]:
     """Return the steps of the simulated engine that a figure covers, or none if none match."""
     metric, notes = figure.metric, figure.notes
     if figure.device_or_split == "DLA only":

@@ -16,7 +16,7 @@ is that of the conversions between devices.
 from typing import NamedTuple
 
 from dlasplit_spaces.plan import Choice, Plan
-from dlasplit_workers.simulator.engine import OUTSIDE, Builder, Engine
+from dlasplit_workers.simulator.engine import OUTSIDE, Builder, SimulatedEngine
 from dlasplit_workers.simulator.placement import Placer
 from dlasplit_workers.simulator.roofline import Speeds
 from dlasplit_workers.simulator.work import Run
@@ -32,7 +32,7 @@ class Totals(NamedTuple):
     transfer_ms: float
 
     @classmethod
-    def of(cls, engine: Engine, speeds: Speeds) -> "Totals":
+    def of(cls, engine: SimulatedEngine, speeds: Speeds) -> "Totals":
         times = [(step.kind, step.ms(speeds)) for step in engine.steps]
         return cls(
             latency_ms=sum(ms for _, ms in times),
@@ -63,7 +63,7 @@ class Costs:
     def conversion_ms(self, tensor: str, written: Choice, read: Choice) -> float:
         return self._builder.conversion_work(tensor, written, read).ms(self.speeds)
 
-    def engine(self, plan: Plan) -> Engine:
+    def engine(self, plan: Plan) -> SimulatedEngine:
         return self._builder.build(plan)
 
     def totals(self, plan: Plan) -> Totals:

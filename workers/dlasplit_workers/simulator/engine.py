@@ -15,7 +15,7 @@ OUTSIDE = Choice("gpu", "fp32")
 """Where the network's inputs come from, and where its outputs go."""
 
 
-class Step(NamedTuple):
+class SimulatedStep(NamedTuple):
     """One step of an inference, which a profile shows as one row."""
 
     name: str
@@ -29,12 +29,12 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Engine:
+class SimulatedEngine:
     """A plan as the simulated builder realises it."""
 
     placement: Mapping[str, Choice]
     subgraphs: Subgraphs
-    steps: tuple[Step, ...]
+    steps: tuple[SimulatedStep, ...]
     """The steps in the order of execution. No two overlap."""
 
 
@@ -60,11 +60,11 @@ class Builder:
             self._conversions[key] = conversion_work(self._graph, self.placer.target, *key)
         return self._conversions[key]
 
-    def build(self, plan: Plan) -> Engine:
+    def build(self, plan: Plan) -> SimulatedEngine:
         placement, subgraphs = self.placer.place(plan)
         layers = self._layers(placement, subgraphs, plan.options.sparse_weights)
         port_choices = {port.tensor: self._port_choice(port, placement) for port in plan.options.io}
-        return Engine(
+        return SimulatedEngine(
             placement, subgraphs, tuple(self._with_conversions(layers, placement, port_choices))
         )
 
@@ -77,11 +77,11 @@ class Builder:
 
     def _layers(
         self, placement: Mapping[str, Choice], subgraphs: Subgraphs, is_sparse: bool
-    ) -> Iterator[Step]:
+    ) -> Iterator[SimulatedStep]:
         """Yield the engine's layers in order: each subgraph, then the GPU layers that need it."""
         stage = {name: index for index, names in enumerate(subgraphs, 1) for name in names}
         inside: list[list[Work]] = [[Launch()] for _ in subgraphs]
-        after: list[list[Step]] = [[] for _ in range(len(subgraphs) + 1)]
+        after: list[list[SimulatedStep]] = [[] for _ in range(len(subgraphs) + 1)]
         for run, choice in self._pieces(placement):
             work, names = self.run_work(run, choice), tuple(node.name for node in run)
             if is_sparse and names[0] in self._graph.sparse:
@@ -94,10 +94,10 @@ class Builder:
             )
             ready = max((stage.get(node.name, 0) for node in read if node), default=0)
             stage.update(dict.fromkeys(names, ready))
-            after[ready].append(Step(_kernel_name(run), "gpu", (work,), names))
+            after[ready].append(SimulatedStep(_kernel_name(run), "gpu", (work,), names))
         yield from after[0]
         for names, works, waiting in zip(subgraphs, inside, after[1:], strict=True):
-            yield Step(_subgraph_name(names), "dla", tuple(works), names)
+            yield SimulatedStep(_subgraph_name(names), "dla", tuple(works), names)
             yield from waiting
 
     def _pieces(self, placement: Mapping[str, Choice]) -> Iterator[tuple[Run, Choice]]:
@@ -108,10 +108,10 @@ class Builder:
 
     def _with_conversions(
         self,
-        layers: Iterator[Step],
+        layers: Iterator[SimulatedStep],
         placement: Mapping[str, Choice],
         port_choices: Mapping[str, Choice],
-    ) -> Iterator[Step]:
+    ) -> Iterator[SimulatedStep]:
         """Yield the layers, with one conversion of a tensor for each choice that reads it.
 
         A conversion comes just before its first reader.
@@ -121,14 +121,16 @@ class Builder:
         written.update((tensor, port_choices.get(tensor, OUTSIDE)) for tensor in graph.inputs)
         available = set(written.items())
 
-        def convert(wanted: list[tuple[str, Choice]], side: str, layer: str) -> Iterator[Step]:
+        def convert(
+            wanted: list[tuple[str, Choice]], side: str, layer: str
+        ) -> Iterator[SimulatedStep]:
             missing = [pair for pair in dict.fromkeys(wanted) if pair not in available]
             available.update(missing)
             for index, (tensor, new) in enumerate(missing):
                 old = written[tensor]
                 if not isinstance(work := self.conversion_work(tensor, old, new), Free):
                     name = f"Reformatting CopyNode for {side} Tensor {index} to {layer}"
-                    yield Step(name, _conversion_kind(old, new), (work,), tensor=tensor)
+                    yield SimulatedStep(name, _conversion_kind(old, new), (work,), tensor=tensor)
 
         for layer in layers:
             inputs = [

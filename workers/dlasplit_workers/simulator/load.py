@@ -6,7 +6,7 @@ The two constants come from one published measurement of ResNet-50 on an AGX Ori
 from itertools import groupby
 
 from dlasplit_workers.board import Load, UnderLoad
-from dlasplit_workers.simulator.engine import Engine
+from dlasplit_workers.simulator.engine import SimulatedEngine
 from dlasplit_workers.simulator.roofline import Speeds
 
 _TIME_SLICE_MS = 1.15
@@ -16,7 +16,7 @@ _KEPT_ON_TWO_CORES = 0.87
 """The share of its speed that a DLA core keeps while the other one runs too."""
 
 
-def under_load(engine: Engine, speeds: Speeds, load: Load) -> UnderLoad:
+def under_load(engine: SimulatedEngine, speeds: Speeds, load: Load) -> UnderLoad:
     """Return an engine's figures under a load.
 
     A stretch of GPU work waits one time slice for each that it needs, and the slowest inference

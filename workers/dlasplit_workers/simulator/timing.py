@@ -4,7 +4,7 @@ import math
 import random
 
 from dlasplit_workers.board import Row, Timing
-from dlasplit_workers.simulator.engine import Engine
+from dlasplit_workers.simulator.engine import SimulatedEngine
 from dlasplit_workers.simulator.roofline import Speeds
 
 _RUNS = 100
@@ -16,7 +16,7 @@ _LEAST_OVERSTATEMENT = 1.03
 
 
 def time_engine(
-    engine: Engine, speeds: Speeds, noise: float, seed: int
+    engine: SimulatedEngine, speeds: Speeds, noise: float, seed: int
 ) -> tuple[Timing, tuple[Row, ...]]:
     """Return an unprofiled timing, and the rows of a profiled run, which add up to more."""
     draw = random.Random(seed).lognormvariate

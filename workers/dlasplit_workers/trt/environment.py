@@ -11,7 +11,7 @@ from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.plan import Precision
 from dlasplit_workers.board import Identity
 from dlasplit_workers.trt import machine
-from dlasplit_workers.trt.failures import last_words
+from dlasplit_workers.trt.failures import describe_ending
 from dlasplit_workers.trt.libraries import remedy_for
 from dlasplit_workers.trt.subprocesses import ChildRunner
 
@@ -70,9 +70,9 @@ def describe(runner: ChildRunner, python: str) -> Environment:
         result = runner.run(python, "describe", {}, log, START_TIMEOUT_S)
         if (reply := result.reply) is None:
             raise RunError(
-                f"TensorRT did not start under {python}: {last_words(result, log)} Check it with "
-                f"`{python} -c 'import tensorrt as t; t.Builder(t.Logger())'`, or set "
-                f"{PYTHON_VARIABLE} to another Python."
+                f"TensorRT did not start under {python}: {describe_ending(result, log)} "
+                f"Check it with `{python} -c 'import tensorrt as t; t.Builder(t.Logger())'`, "
+                f"or set {PYTHON_VARIABLE} to another Python."
             )
     if "module" in reply:
         raise _import_error(python, reply["module"], reply["error"], is_missing=reply["missing"])

@@ -56,7 +56,7 @@ def classify_failure(
         message = f"The {step} was killed, as Linux does when memory runs out. {_FREE_MEMORY}"
         return Failure("out-of-memory", message)
     errors = read_log(_output(result, log)).errors
-    last_error = result.reply["error"] if result.reply else last_words(result, log)
+    last_error = result.reply["error"] if result.reply else describe_ending(result, log)
     # The builder also logs such errors for single tactics that it then skips: take the last few.
     if memory_error := next(filter(_OUT_OF_MEMORY.search, [*errors[-3:], last_error]), None):
         cause = memory_error[:_LONGEST_LINE].rstrip(".")
@@ -89,7 +89,7 @@ def _why_stopped(step: str, result: ChildResult, timeout_s: float, max_s: float 
     return stopped
 
 
-def last_words(result: ChildResult, log: Path) -> str:
+def describe_ending(result: ChildResult, log: Path) -> str:
     """Describe how a child that gave no reply ended, with the last lines of its output."""
     tail = " ".join(deque(filter(None, map(str.strip, _output(result, log))), maxlen=2))
     after_output = f', after "{tail[-_LONGEST_LINE:]}"' if tail else ""

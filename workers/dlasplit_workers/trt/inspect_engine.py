@@ -10,7 +10,7 @@ from dlasplit_workers.board import LOG_FILE, Identity
 from dlasplit_workers.locks import board_lock, timing_lock
 from dlasplit_workers.trt.board import RUN_TIMEOUT_S
 from dlasplit_workers.trt.environment import find_environment
-from dlasplit_workers.trt.failures import last_words
+from dlasplit_workers.trt.failures import describe_ending
 from dlasplit_workers.trt.subprocesses import ChildRunner
 
 
@@ -30,7 +30,7 @@ def load_and_time(engine: Path) -> tuple[Identity, dict[str, Any]]:
         with timing_lock():
             result = runner.run(environment.python, "inspect-engine", request, log, RUN_TIMEOUT_S)
         if result.reply is None:
-            raise RunError(f"TensorRT failed on it: {last_words(result, log)}")
+            raise RunError(f"TensorRT failed on it: {describe_ending(result, log)}")
     if "error" in result.reply:
         error_type = RunError if result.reply["blame"] == "board" else InputError
         raise error_type(result.reply["error"])

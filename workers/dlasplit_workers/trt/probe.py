@@ -8,7 +8,7 @@ from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import LOG_FILE, Workload
 from dlasplit_workers.trt.environment import START_TIMEOUT_S, Environment
-from dlasplit_workers.trt.failures import last_words, raise_unless_caused_by_plan
+from dlasplit_workers.trt.failures import describe_ending, raise_unless_caused_by_plan
 from dlasplit_workers.trt.plan_json import node_entry
 from dlasplit_workers.trt.subprocesses import ChildRunner
 
@@ -30,7 +30,7 @@ def probe_model(
         result = runner.run(environment.python, "probe", request, log, START_TIMEOUT_S)
         raise_unless_caused_by_plan(result, log.parent)
         if result.reply is None or "error" in result.reply:
-            cause = result.reply["error"] if result.reply else last_words(result, log)
+            cause = result.reply["error"] if result.reply else describe_ending(result, log)
             raise RunError(
                 f"TensorRT failed while reading the model: {cause} "
                 "See whether `trtexec --onnx=MODEL` can read it."

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dlasplit_spaces.text import some
+from dlasplit_spaces.text import first_few
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Instructions:
 
 def quoted(names: Sequence[str]) -> str:
     """List the first few names, quoted so that they stay on one line whatever they hold."""
-    return some([repr(name) for name in names])
+    return first_few([repr(name) for name in names])
 
 
 def _shell_block(commands: Sequence[str]) -> str:

@@ -16,7 +16,7 @@ from dlasplit_spaces.dla.table import DIV_AND_POW
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.model.lowering.parsers import ADDED_OPERATORS
-from dlasplit_spaces.text import count, some
+from dlasplit_spaces.text import count, first_few
 
 
 def cautions_of(graph: Graph, support: DlaSupport) -> tuple[Caution, ...]:
@@ -70,7 +70,7 @@ def for_older_parsers(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
     newer = [node for node in graph.nodes if node.op in ADDED_OPERATORS]
     if newer and support.by_rules:
         yield Caution(
-            f"TensorRT 8.5, which JetPack 5 has, lacks {some(sorted({n.op for n in newer}))}. "
+            f"TensorRT 8.5, which JetPack 5 has, lacks {first_few(sorted({n.op for n in newer}))}. "
             "A search lowers the model for its own board. To check or rewrite it for JetPack 5, "
             "give --board sim:agx-orin@8.5 or sim:agx-xavier.",
             tuple(node.name for node in newer),

@@ -63,7 +63,7 @@ class DlaSupportChecker:
         """Return the board's release of TensorRT, for which a model is then lowered."""
         return parse_version(self._identified.identity.tensorrt)
 
-    def judge(self, workload: Workload) -> DlaSupport:
+    def support_for(self, workload: Workload) -> DlaSupport:
         """Ask the board which nodes of the workload its DLA refuses."""
 
         def probe(settings: BoardSettings, board_object: Board | None) -> Probe:

@@ -45,7 +45,7 @@ def write_rewritten(
                 f"{model} has Q/DQ nodes, whose scales a rewrite would lose. "
                 "Rewrite the model as it was before it was quantized."
             )
-        support = checker.judge(workload)
+        support = checker.support_for(workload)
         for note in preparation_notes(workload.graph):
             _log.info("%s", note)
         for caution in for_older_parsers(workload.graph, support):
@@ -55,7 +55,7 @@ def write_rewritten(
         expected = _outputs(model, workload.graph) or _outputs(workload.model, workload.graph)
         graph, applied = rewrite_model(workload.model, workload.graph, chosen)
         changed = Workload(graph=graph, model=workload.model, model_sha256=sha256(workload.model))
-        after = check_model(out.name, changed, checker.judge(changed))
+        after = check_model(out.name, changed, checker.support_for(changed))
         found = _outputs(changed.model, graph)
         out.parent.mkdir(parents=True, exist_ok=True)
         draft = shutil.copyfile(changed.model, out.with_name(f"{out.name}.part"))

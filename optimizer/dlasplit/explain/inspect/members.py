@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dlasplit.explain.inspect.classify import ClassifiedRun
 from dlasplit_spaces.dla.rules import refusals
-from dlasplit_spaces.dla.targets import MOST_ABLE
+from dlasplit_spaces.dla.targets import MOST_CAPABLE
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Precision
@@ -148,7 +148,7 @@ def _without_doubtful(
     A subgraph loses the nodes before its first layer or after its last, and the nodes that the
     rules refuse.
     """
-    refused = refusals(graph, MOST_ABLE).keys()
+    refused = refusals(graph, MOST_CAPABLE).keys()
     kept = []
     for label, nodes in zip(labels, subgraphs, strict=True):
         first, last = names.nodes_in(label.split("...")[0]), names.nodes_in(label.split("...")[-1])
