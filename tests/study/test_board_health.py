@@ -100,7 +100,9 @@ def test_a_board_that_fails_every_plan_is_set_aside_and_no_plan_is_blamed(search
     assert search(source, 12).trials == dlasplit.Counts(
         complete=12, failed=0, running=0, interrupted=0
     )
-    assert source.backoffs == [("bad", pool.FIRST_REST_S)] and len(source.boards["bad"].built) == 3
+    assert (
+        source.backoffs == [("bad", pool.FIRST_BACKOFF_S)] and len(source.boards["bad"].built) == 3
+    )
 
 
 def test_a_plan_that_fails_on_two_boards_is_the_one_at_fault(search):
@@ -150,8 +152,11 @@ def test_a_throttled_timing_that_cannot_be_repeated_is_not_kept(search):
     jobs = iter(range(1000))
 
     def hot_and_then_broken(job, measured):
-        twists = {0: replace(at_latency(measured, 50), throttled=True), 1: Failure("crashed", "")}
-        return twists.get(next(jobs))
+        overrides = {
+            0: replace(at_latency(measured, 50), throttled=True),
+            1: Failure("crashed", ""),
+        }
+        return overrides.get(next(jobs))
 
     assert (
         search(ElasticBoards(a=Scripted(hot_and_then_broken)), 2).baselines["gpu-int8"].latency_ms

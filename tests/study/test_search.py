@@ -206,7 +206,7 @@ def test_when_every_build_fails_it_gives_up_and_a_resume_begins_again(search, st
 
 
 @pytest.mark.parametrize(
-    ("twist", "message"),
+    ("override", "message"),
     [
         (lambda *_: "fast", "answered with str"),
         (lambda _, m: replace(m, placement={"/stem/Conv": ("gpu", "fp16")}), "leaves out"),

@@ -112,13 +112,13 @@ import dlasplit, dlasplit.tuner.session
 from tests.support.boards import Scripted, number_of
 
 for number in map(int, sys.argv[2:]):
-    def twist(job, _):
+    def override(job, _):
         if number_of(job) == 1:
             os.kill(os.getpid(), number)
             time.sleep(60)
 
     if not (pid := os.fork()):
-        dlasplit.resume(sys.argv[1], board=Scripted(twist), trials=3)
+        dlasplit.resume(sys.argv[1], board=Scripted(override), trials=3)
         os._exit(0)
     print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
 """

@@ -8,7 +8,7 @@ from dlasplit_workers.simulator.board import simulated_board
 class Scripted:
     """A simulated AGX Orin that records its jobs, and leaves an engine file for each.
 
-    `twist(job, measurement)` may return another outcome, or raise. Further keyword arguments
+    `override(job, measurement)` may return another outcome, or raise. Further keyword arguments
     replace fields of the probe.
     """
 

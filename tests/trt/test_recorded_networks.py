@@ -13,7 +13,7 @@ from tests.support.models import shared
 TRACE = """
 import json, sys
 from types import SimpleNamespace as Named
-from build_engine import Layer, _trace
+from build_engine import Layer, _assign_nodes
 recorded, inputs, nodes = json.load(sys.stdin)
 def tensors(entries):
     return [Named(name=entry["name"]) for entry in entries if entry]
@@ -21,7 +21,7 @@ layers = [
     Layer(Named(name=x["name"]), x["type"], tensors(x["inputs"]), tensors(x["outputs"]))
     for x in recorded
 ]
-_trace(layers, tensors(inputs), nodes)
+_assign_nodes(layers, tensors(inputs), nodes)
 json.dump({x.handle.name: x.node for x in layers if x.works}, sys.stdout)
 """
 
