@@ -14,18 +14,23 @@ import dlasplit
 from tests.support.commands import call
 
 ROOT = Path(__file__).parents[1]
+GOAL = Path(dlasplit.__file__).with_name("goal.py")
+
+
+def with_row(source, row):
+    method = "    def __post_init__"
+    return source.replace(method, f"{textwrap.indent(row, '    ')}\n{method}")
 
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
     """Runs Python beside a copy of the package whose `Goal` has that row."""
     folder = tmp_path_factory.mktemp("copy")
-    goal = shutil.copytree(Path(dlasplit.__file__).parent, folder / "dlasplit") / "goal.py"
+    goal = shutil.copytree(GOAL.parent, folder / "dlasplit") / "goal.py"
     row = re.search("```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[
         1
     ]
-    method = "    def __post_init__"
-    goal.write_text(goal.read_text().replace(method, f"{textwrap.indent(row, '    ')}\n{method}"))
+    goal.write_text(with_row(goal.read_text(), row))
 
     def run(*arguments):
         command = [sys.executable, *map(str, arguments)]
@@ -52,6 +57,19 @@ def test_a_search_keeps_it_and_an_export_can_tighten_it(python, model, tmp_path,
     tight = ["--min-dla-share=0.5", "--max-transfer=1us"]
     ran = python("-m", "dlasplit", "export", study, "--out", tmp_path / "out", *tight)
     assert ran.returncode == 3 and "transfer time at most 0.001 ms" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "figure", "error"),
+    [
+        ("max_wait_ms", "latency_ms", "only one limit"),
+        ("min_ms", "transfer_ms", "only have a max_"),
+    ],
+)
+def test_a_row_that_would_not_work_is_refused(name, figure, error):
+    source = with_row(GOAL.read_text(), f"{name}: float = _limit({figure!r}, '--x', '', '')\n")
+    with pytest.raises(TypeError, match=error):
+        exec(source, {"__name__": "dlasplit.goal"})
 
 
 def test_the_service_takes_it(python):

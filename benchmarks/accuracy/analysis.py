@@ -53,7 +53,7 @@ class StudyAnalysis:
 
     def summed_drift(self, placement: Mapping[str, Choice]) -> float:
         """Return a placement's drift as the groups' sensitivities estimate it."""
-        sensitivities = self.snapshot.space.harms.items()
+        sensitivities = self.snapshot.space.sensitivities.items()
         return math.hypot(
             *(getattr(drifts, placement[name].precision, 0) for name, drifts in sensitivities)
         )
@@ -72,7 +72,9 @@ class StudyAnalysis:
 
     def true_ms(self, plan: Plan) -> float:
         """Return a plan's noise-free latency on the study's simulated board."""
-        board = simulated_board((self.snapshot.settings.where.board or "").removeprefix("sim:"))
+        board = simulated_board(
+            (self.snapshot.settings.board_settings.board or "").removeprefix("sim:")
+        )
         return board.costs(self._workload).totals(plan).latency_ms
 
     def simple_plans(self, devices: Sequence[Device]) -> Iterator[tuple[str, Plan]]:

@@ -89,6 +89,8 @@ class Goal:
 LIMITS: tuple[Limit, ...] = tuple(
     Limit(name=row.name, **row.metadata) for row in fields(Goal) if row.metadata
 )
+if len({limit.figure for limit in LIMITS}) < len(LIMITS):
+    raise TypeError("A figure can have only one limit, whose constraint is named after it.")
 
 
 def bounds_of(goal: Goal) -> Iterator[tuple[Limit, float]]:

@@ -26,6 +26,11 @@ class Limit:
     when_broken: str
     """The words with which the log marks a trial that breaks the limit."""
 
+    def __post_init__(self) -> None:
+        prefix = "min_" if self.figure.unit is Unit.SHARE else "max_"
+        if not self.name.startswith(prefix):
+            raise TypeError(f"{self.name}: {self.figure.label} can only have a {prefix} limit.")
+
     def check(self, bound: float) -> None:
         """Raise `InputError` for a bound that makes no sense in the figure's unit."""
         match self.figure.unit:

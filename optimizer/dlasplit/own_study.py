@@ -108,7 +108,7 @@ class Problem:
         record = record or BuildRecord(outcome=validate_outcome(outcome, job))
         store = self._sampler.store_of(trial.study)
         goal = resolve_defaults(self._settings.goal, self._space, store.trials())
-        value = store.record(trial, goal, record)
+        value = store.write_record(trial, goal, record)
         return math.nan if value is None else value
 
     def stop_when_done(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:

@@ -32,7 +32,7 @@ def orin(*version):
 ORIN, XAVIER = orin(10, 3), Target("xavier", (8, 5))
 
 
-class Limit(NamedTuple):
+class Boundary(NamedTuple):
     reason: str
     taken: Graph
     refused: Graph
@@ -95,48 +95,50 @@ def big_add(height):
 
 
 TENSORS = [
-    Limit("unknown until run time", relu(*IMAGE), layer("Relu", Tensor(None))),
-    Limit("of int64", layer("Abs", Tensor(IMAGE, "int8")), layer("Abs", Tensor(IMAGE, "int64"))),
-    Limit("batch 4097, the limit is 4096", relu(4096, 1, 1, 1), relu(4097, 1, 1, 1)),
-    Limit("batch 4160", layer("Abs", (64, 64, 1, 1, 1)), layer("Abs", (65, 64, 1, 1, 1))),
-    Limit("dimension 8193, the limit is 8192", relu(1, 8192, 1, 1), relu(1, 8193, 1, 1)),
-    Limit("dimension 8400", relu(1, 4, 8192), relu(1, 4, 8400)),
-    Limit("dimension 0, the least is 1", relu(1, 1, 4, 4), relu(1, 0, 4, 4)),
-    Limit("rank 5, the limit is 4", relu(1, 2, 2, 2), relu(1, 2, 2, 2, 2)),
+    Boundary("unknown until run time", relu(*IMAGE), layer("Relu", Tensor(None))),
+    Boundary("of int64", layer("Abs", Tensor(IMAGE, "int8")), layer("Abs", Tensor(IMAGE, "int64"))),
+    Boundary("batch 4097, the limit is 4096", relu(4096, 1, 1, 1), relu(4097, 1, 1, 1)),
+    Boundary("batch 4160", layer("Abs", (64, 64, 1, 1, 1)), layer("Abs", (65, 64, 1, 1, 1))),
+    Boundary("dimension 8193, the limit is 8192", relu(1, 8192, 1, 1), relu(1, 8193, 1, 1)),
+    Boundary("dimension 8400", relu(1, 4, 8192), relu(1, 4, 8400)),
+    Boundary("dimension 0, the least is 1", relu(1, 1, 4, 4), relu(1, 0, 4, 4)),
+    Boundary("rank 5, the limit is 4", relu(1, 2, 2, 2), relu(1, 2, 2, 2, 2)),
 ]
 
 MEMORY = [
-    Limit("512 MiB of weights", heavy(8191), heavy(8192)),
-    Limit("512 MiB of weights", heavy(4095), heavy(4096), precision="fp16"),
-    Limit("1024 MiB of tensors", big_add(127), big_add(128)),
-    Limit("1024 MiB of tensors", big_add(63), big_add(64), precision="fp16"),
-    Limit("17 banks", wide(640), wide(641), precision="int8"),
-    Limit("17 banks", wide(320), wide(321), precision="fp16"),
+    Boundary("512 MiB of weights", heavy(8191), heavy(8192)),
+    Boundary("512 MiB of weights", heavy(4095), heavy(4096), precision="fp16"),
+    Boundary("1024 MiB of tensors", big_add(127), big_add(128)),
+    Boundary("1024 MiB of tensors", big_add(63), big_add(64), precision="fp16"),
+    Boundary("17 banks", wide(640), wide(641), precision="int8"),
+    Boundary("17 banks", wide(320), wide(321), precision="fp16"),
 ]
 
 WINDOWS = [
-    Limit("a 1-D window", conv(), conv((3,), (1, 8, 64))),
-    Limit("kernel 33, the limit is 32", conv((32, 1)), conv((1, 33))),
-    Limit("stride 9, the limit is 8", conv(strides=(8, 8)), conv(strides=(1, 9))),
-    Limit("dilation 33, the limit is 32", conv(dilations=(32, 32)), conv(dilations=(1, 33))),
-    Limit("padding 32, the limit is 31", *(conv((32, 1), pads=pads(n)) for n in (31, 32))),
-    Limit("padding 3, the limit is 2", conv(pads=pads(2)), conv(pads=pads(3))),
-    Limit("padding 3,", *(conv(dilations=(n, n), auto_pad="SAME_UPPER") for n in (2, 3))),
-    Limit("needs every input but the first", conv(), layer("Conv", IMAGE, (8, 8, 3, 3))),
-    Limit("kernel 33x2, the limit is 32", deconv((32, 2)), deconv((33, 2))),
-    Limit("kernel 2x128", deconv((1, 128)), deconv((2, 128))),
-    Limit("kernel 23x23, the limit is 22", deconv((22, 22)), deconv((23, 23))),
-    Limit("stride 65x1", deconv(strides=(64, 1)), deconv(strides=(65, 1))),
-    Limit("padding 1, the limit is 0", deconv(pads=pads(0)), deconv(pads=pads(1))),
-    Limit("groups 2, the limit is 1", deconv(group=1), deconv(group=2)),
-    Limit("dilation 2, the limit is 1", deconv(dilations=(1, 1)), deconv(dilations=(2, 1))),
-    Limit("kernel 9, the limit is 8", pool(kernel=8), pool(kernel=9)),
-    Limit("kernel 9, the limit is 8", pool("AveragePool", 8), pool("AveragePool", 9), XAVIER),
-    Limit("stride 17, the limit is 16", pool(strides=(16, 16)), pool(strides=(17, 1))),
-    Limit("padding 8, the limit is 7", pool(kernel=8, pads=pads(7)), pool(kernel=8, pads=pads(8))),
-    Limit("dilation 2, the limit is 1", pool(dilations=(1, 1)), pool(dilations=(2, 2))),
-    Limit("no indices", pool(), pool(outputs=2)),
-    Limit(
+    Boundary("a 1-D window", conv(), conv((3,), (1, 8, 64))),
+    Boundary("kernel 33, the limit is 32", conv((32, 1)), conv((1, 33))),
+    Boundary("stride 9, the limit is 8", conv(strides=(8, 8)), conv(strides=(1, 9))),
+    Boundary("dilation 33, the limit is 32", conv(dilations=(32, 32)), conv(dilations=(1, 33))),
+    Boundary("padding 32, the limit is 31", *(conv((32, 1), pads=pads(n)) for n in (31, 32))),
+    Boundary("padding 3, the limit is 2", conv(pads=pads(2)), conv(pads=pads(3))),
+    Boundary("padding 3,", *(conv(dilations=(n, n), auto_pad="SAME_UPPER") for n in (2, 3))),
+    Boundary("needs every input but the first", conv(), layer("Conv", IMAGE, (8, 8, 3, 3))),
+    Boundary("kernel 33x2, the limit is 32", deconv((32, 2)), deconv((33, 2))),
+    Boundary("kernel 2x128", deconv((1, 128)), deconv((2, 128))),
+    Boundary("kernel 23x23, the limit is 22", deconv((22, 22)), deconv((23, 23))),
+    Boundary("stride 65x1", deconv(strides=(64, 1)), deconv(strides=(65, 1))),
+    Boundary("padding 1, the limit is 0", deconv(pads=pads(0)), deconv(pads=pads(1))),
+    Boundary("groups 2, the limit is 1", deconv(group=1), deconv(group=2)),
+    Boundary("dilation 2, the limit is 1", deconv(dilations=(1, 1)), deconv(dilations=(2, 1))),
+    Boundary("kernel 9, the limit is 8", pool(kernel=8), pool(kernel=9)),
+    Boundary("kernel 9, the limit is 8", pool("AveragePool", 8), pool("AveragePool", 9), XAVIER),
+    Boundary("stride 17, the limit is 16", pool(strides=(16, 16)), pool(strides=(17, 1))),
+    Boundary(
+        "padding 8, the limit is 7", pool(kernel=8, pads=pads(7)), pool(kernel=8, pads=pads(8))
+    ),
+    Boundary("dilation 2, the limit is 1", pool(dilations=(1, 1)), pool(dilations=(2, 2))),
+    Boundary("no indices", pool(), pool(outputs=2)),
+    Boundary(
         "padding counted",
         *(pool("AveragePool", pads=pads(1), count_include_pad=n) for n in (1, 0)),
         XAVIER,
@@ -144,58 +146,62 @@ WINDOWS = [
 ]
 
 ARITHMETIC = [
-    Limit("one constant matrix", product(8, 8), layer("MatMul", (1, 8), (8, 8))),
-    Limit("one constant matrix", product(1, 8, 8), product(2, 8, 8)),
-    Limit("lower bound -1", clip(0, 6), clip(-1, 6)),
-    Limit("upper bound 128", clip(0, 127), clip(0, 128)),
-    Limit("upper bound 0.5", clip(0, 1), clip(0, 0.5)),
-    Limit("upper bound 200", *(layer("Clip", min=0.0, max=n, opset=9) for n in (3.4e38, 200.0))),
-    Limit("but the first", layer("PRelu", IMAGE, constant(8, 1, 1)), layer("PRelu", IMAGE, IMAGE)),
-    Limit("1x1x16x16 is broadcast", add(1, 8, 1, 1), add(1, 1, 16, 16)),
-    Limit("1x1x1x16 is broadcast", add(1, 1, 1, 1), add(16)),
-    Limit("one constant number", *(layer(op, IMAGE, IMAGE) for op in ("Mul", "Div"))),
-    Limit("one constant number", *(layer(op, IMAGE, constant(8, 1, 1)) for op in ("Mul", "Pow"))),
-    Limit("fall back", *(layer(op, IMAGE, numbers(2)) for op in ("Mul", "Div")), ORIN, "fp16"),
-    Limit("INT8 is unknown", *(layer(op, IMAGE, numbers(2)) for op in ("Mul", "Pow"))),
-    Limit("TensorRT 8", *(layer(op, IMAGE, numbers(2)) for op in ("Mul", "Div")), orin(8, 6)),
-    Limit("needs a Cast", comparison("Equal", cast_to=10), comparison("Equal", cast_to=6)),
-    Limit("only a comparison's result", comparison("Less"), layer("Cast", to=10)),
-    Limit("the batch axis", softmax(2, 8, axis=-1), softmax(2, 8, axis=0)),
-    Limit("1025 values, the limit is 1024", softmax(1, 1024, 2, 1), softmax(1, 1025, 2, 1)),
-    Limit("dimension 8193", softmax(1, 8192, 1, 1), softmax(1, 8193, 1, 1)),
-    Limit("8194 values", softmax(1, 2, 4096, opset=12), softmax(1, 2, 4097, opset=12)),
-    Limit("window 11", layer("LRN", size=9), layer("LRN", size=11)),
-    Limit("window 4", layer("LRN", size=3), layer("LRN", size=4)),
+    Boundary("one constant matrix", product(8, 8), layer("MatMul", (1, 8), (8, 8))),
+    Boundary("one constant matrix", product(1, 8, 8), product(2, 8, 8)),
+    Boundary("lower bound -1", clip(0, 6), clip(-1, 6)),
+    Boundary("upper bound 128", clip(0, 127), clip(0, 128)),
+    Boundary("upper bound 0.5", clip(0, 1), clip(0, 0.5)),
+    Boundary("upper bound 200", *(layer("Clip", min=0.0, max=n, opset=9) for n in (3.4e38, 200.0))),
+    Boundary(
+        "but the first", layer("PRelu", IMAGE, constant(8, 1, 1)), layer("PRelu", IMAGE, IMAGE)
+    ),
+    Boundary("1x1x16x16 is broadcast", add(1, 8, 1, 1), add(1, 1, 16, 16)),
+    Boundary("1x1x1x16 is broadcast", add(1, 1, 1, 1), add(16)),
+    Boundary("one constant number", *(layer(op, IMAGE, IMAGE) for op in ("Mul", "Div"))),
+    Boundary(
+        "one constant number", *(layer(op, IMAGE, constant(8, 1, 1)) for op in ("Mul", "Pow"))
+    ),
+    Boundary("fall back", *(layer(op, IMAGE, numbers(2)) for op in ("Mul", "Div")), ORIN, "fp16"),
+    Boundary("INT8 is unknown", *(layer(op, IMAGE, numbers(2)) for op in ("Mul", "Pow"))),
+    Boundary("TensorRT 8", *(layer(op, IMAGE, numbers(2)) for op in ("Mul", "Div")), orin(8, 6)),
+    Boundary("needs a Cast", comparison("Equal", cast_to=10), comparison("Equal", cast_to=6)),
+    Boundary("only a comparison's result", comparison("Less"), layer("Cast", to=10)),
+    Boundary("the batch axis", softmax(2, 8, axis=-1), softmax(2, 8, axis=0)),
+    Boundary("1025 values, the limit is 1024", softmax(1, 1024, 2, 1), softmax(1, 1025, 2, 1)),
+    Boundary("dimension 8193", softmax(1, 8192, 1, 1), softmax(1, 8193, 1, 1)),
+    Boundary("8194 values", softmax(1, 2, 4096, opset=12), softmax(1, 2, 4097, opset=12)),
+    Boundary("window 11", layer("LRN", size=9), layer("LRN", size=11)),
+    Boundary("window 4", layer("LRN", size=3), layer("LRN", size=4)),
 ]
 
 MOVES = [
-    Limit("axis 2 of 4", concat(IMAGE, IMAGE, axis=-3), concat(IMAGE, IMAGE, axis=2)),
-    Limit("axis 1 of 3", concat(IMAGE, IMAGE), concat((1, 8, 8), (1, 8, 8))),
-    Limit("two inputs or more", concat(IMAGE, IMAGE), concat(IMAGE)),
-    Limit("nearest factor 33, the limit is 32", resize(16 * 32), resize(16 * 33)),
-    Limit(
+    Boundary("axis 2 of 4", concat(IMAGE, IMAGE, axis=-3), concat(IMAGE, IMAGE, axis=2)),
+    Boundary("axis 1 of 3", concat(IMAGE, IMAGE), concat((1, 8, 8), (1, 8, 8))),
+    Boundary("two inputs or more", concat(IMAGE, IMAGE), concat(IMAGE)),
+    Boundary("nearest factor 33, the limit is 32", resize(16 * 32), resize(16 * 33)),
+    Boundary(
         "linear factor 5, the limit is 4", *(resize(n, "linear", "half_pixel") for n in (64, 80))
     ),
-    Limit("factor 1.5", resize(32), resize(24)),
-    Limit("factor 0.5", resize(16), resize(8)),
-    Limit("only H and W", resize(32), resize(32, channels=16)),
-    Limit(
+    Boundary("factor 1.5", resize(32), resize(24)),
+    Boundary("factor 0.5", resize(16), resize(8)),
+    Boundary("only H and W", resize(32), resize(32, channels=16)),
+    Boundary(
         "linear align_corners",
         *(resize(32, "linear", grid) for grid in ("pytorch_half_pixel", "align_corners")),
     ),
-    Limit(
+    Boundary(
         "nearest half_pixel floor",
         *(resize(32, "nearest", "half_pixel", way) for way in ("round_prefer_ceil", "floor")),
     ),
-    Limit("step 2, the limit is 1", cut(1), cut(2)),
-    Limit("3 dimensions", reshape(1, 8, 4, 64), reshape(1, 8, 256)),
-    Limit("batch 1 becomes 2", reshape(1, 4, 32, 16), reshape(2, 4, 16, 16)),
-    Limit(
+    Boundary("step 2, the limit is 1", cut(1), cut(2)),
+    Boundary("3 dimensions", reshape(1, 8, 4, 64), reshape(1, 8, 256)),
+    Boundary("batch 1 becomes 2", reshape(1, 4, 32, 16), reshape(2, 4, 16, 16)),
+    Boundary(
         "the batch axis moves",
         *(layer("Transpose", (2, 2, 2, 2), perm=order) for order in ((0, 2, 3, 1), (1, 0, 2, 3))),
     ),
-    Limit("zeros or wraps", pad(), pad(value=1), orin(10, 7)),
-    Limit("zeros or wraps", pad("wrap"), pad("reflect"), orin(10, 7)),
+    Boundary("zeros or wraps", pad(), pad(value=1), orin(10, 7)),
+    Boundary("zeros or wraps", pad("wrap"), pad("reflect"), orin(10, 7)),
 ]
 
 LIMITS = [*TENSORS, *MEMORY, *WINDOWS, *ARITHMETIC, *MOVES]

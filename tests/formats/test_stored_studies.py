@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import dlasplit
+from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import FORMAT
 from tests.support.boards import Scripted
 
@@ -34,6 +35,15 @@ def shaped_like(then, now):
 
 def test_it_opens_whole(then, study):
     assert shaped_like(then, asdict(dlasplit.status(study))) == then
+
+
+def test_its_settings_and_its_space_are_written_again_under_the_same_keys(then, study):
+    folder, names = StudyFolder(study), ("study.json", "space.json")
+    before = [json.loads((study / name).read_text()) for name in names]
+    folder.write_settings(folder.read_settings())
+    folder.write_space(folder.read_space())
+    for name, stored in zip(names, before, strict=True):
+        assert shaped_like(stored, json.loads((study / name).read_text())) == stored
 
 
 def test_it_exports_its_best_engine(then, study, tmp_path):

@@ -81,7 +81,7 @@ def test_a_board_that_comes_back_slower_is_checked_again(search, caplog):
     assert "Lost the board a. It runs the reference engine" in caplog.text
 
 
-def test_a_plan_on_which_three_boards_are_lost_is_set_aside(search):
+def test_a_plan_on_which_three_boards_are_lost_is_abandoned(search):
     losses = []
 
     def third_fells_it(job, _):

@@ -62,7 +62,7 @@ def test_a_baseline_that_timed_out_is_built_again_once_for_each_longer_timeout(m
 
 
 @pytest.mark.parametrize(("baseline", "trial"), [("gpu:int8", 0), ("dla:int8", 1)])
-def test_the_third_loss_of_the_only_board_sets_its_plan_aside(model, study, baseline, trial):
+def test_the_third_loss_of_the_only_board_abandons_its_plan(model, study, baseline, trial):
     board = raising(SystemExit(1), lambda job: is_baseline(job, baseline))
     with pytest.raises(RunError, match=r"Lost the board.*sys\.exit\(1\)"):
         dlasplit.search(model, study, board=board, trials=3, **OPTIONS)
@@ -125,7 +125,7 @@ for number in map(int, sys.argv[2:]):
 
 
 @pytest.mark.slow
-def test_a_plan_that_kills_the_driver_three_times_is_set_aside(model, study):
+def test_a_plan_that_kills_the_driver_three_times_is_abandoned(model, study):
     dlasplit.search(model, study, board=Scripted(), trials=1, **OPTIONS)
     blows = [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL, signal.SIGKILL]
     ran = subprocess.run(

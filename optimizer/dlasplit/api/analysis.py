@@ -78,7 +78,7 @@ def inspect(
 ) -> Inspection:
     """Read TensorRT's logs, profiles and layer lists or, on a board, an engine."""
     from dlasplit.explain.inspect.classify import ClassifiedRun
-    from dlasplit.explain.inspect.members import is_of, members_of
+    from dlasplit.explain.inspect.members import members_of, run_matches_model
     from dlasplit.explain.inspect.runs import run_of
     from dlasplit.explain.inspect.sources import read_sources
 
@@ -98,7 +98,7 @@ def inspect(
                 graph = workload.graph
         runs = []
         for classified in classified_runs:
-            fits = graph and is_of(graph, classified)
+            fits = graph and run_matches_model(graph, classified)
             if graph and not fits:
                 file = classified.source.files[0]
                 _log.warning("%s names layers that %s lacks. Is it of that model?", file, model)

@@ -93,7 +93,7 @@ def resume(
 
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):
-        board_settings, own_board = folder.read_settings().where, None
+        board_settings, own_board = folder.read_settings().board_settings, None
         if board is not None:
             spec, own_board = spec_or_object(board, boards, cluster)
             board_settings = replace(board_settings, board=spec)

@@ -42,13 +42,14 @@ def labelled(label: str, style: str, message: str) -> Text:
 
 
 @contextmanager
-def messages_on(screen: Console, held: list[str]) -> Iterator[None]:
+def messages_on(screen: Console, deferred_warnings: list[str]) -> Iterator[None]:
     """Show dlasplit's log records. A terminal also gets the current step in its bottom line.
 
-    The warnings in `held` are taken out and shown before the first record, or at the end. An error
-    that comes before any record leaves them there, so that bad input gets a single message.
+    The deferred warnings are printed before the first record, or at the end, and removed from the
+    list. After an error that comes before any record they stay in it, so that bad input gets a
+    single message.
     """
-    logger, display = logging.getLogger("dlasplit"), _Display(screen, held)
+    logger, display = logging.getLogger("dlasplit"), _Display(screen, deferred_warnings)
     logger.addHandler(display)
     logger.setLevel(logging.DEBUG)
     logger.propagate = False
@@ -74,9 +75,9 @@ class _Display(logging.Handler):
     A debug record is not printed: it only names the current step.
     """
 
-    def __init__(self, screen: Console, held: list[str]) -> None:
+    def __init__(self, screen: Console, deferred_warnings: list[str]) -> None:
         super().__init__()
-        self._screen, self._held = screen, held
+        self._screen, self._deferred_warnings = screen, deferred_warnings
         self._spinner = Spinner("line")
         self._progress: Progress | None = None
         self._since = time.monotonic()
@@ -97,8 +98,8 @@ class _Display(logging.Handler):
         self._screen.print(line)
 
     def print_held(self) -> None:
-        while self._held:
-            self._screen.print(labelled("Warning: ", "yellow", self._held.pop(0)))
+        while self._deferred_warnings:
+            self._screen.print(labelled("Warning: ", "yellow", self._deferred_warnings.pop(0)))
 
     def __rich__(self) -> RenderableType:
         if not (current := current_step()):

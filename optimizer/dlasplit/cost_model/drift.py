@@ -36,7 +36,7 @@ class _SensitivityPrior:
 
     def __init__(self, index: SharedIndex) -> None:
         sensitivities = {
-            number: cost_graph.space.harms[group.name]
+            number: cost_graph.space.sensitivities[group.name]
             for cost_graph, numbers in index.groups.items()
             for number, group in zip(numbers, cost_graph.space.groups, strict=True)
         }

@@ -43,7 +43,7 @@ class Surrogate:
 
         self.drift: DriftModel | None = None
         """The drift model. Without sample inputs there are no sensitivities, and so no model."""
-        if index.space.harms:
+        if index.space.sensitivities:
             self.drift = DriftModel(index, trials, rng, N_POSTERIOR_SAMPLES)
 
         self.failures = FailureModel(index, trials, self.drift.wrong_outputs if self.drift else ())

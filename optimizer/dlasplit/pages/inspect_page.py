@@ -12,7 +12,7 @@ from dlasplit.pages.picture import NodePlacement, PlacedGraph
 from dlasplit_spaces.graph.partition import crossings
 from dlasplit_spaces.graph.records import Graph, Node, Tensor
 from dlasplit_spaces.plan import Precision
-from dlasplit_workers.parsers.names import Names, copy_named
+from dlasplit_workers.parsers.names import Names, parse_copy_name
 from dlasplit_workers.parsers.placement import ERASABLE
 
 _MOST_SHOWN = 8
@@ -74,7 +74,7 @@ def _candidate_tensors(border: Border, graph: Graph, members: Members, names: Na
     A border that is named after a copy may be any input, or any output, of the copy's layer. One
     that is named after a tensor may also be the output of a reader that TensorRT removed.
     """
-    if copy := copy_named(border.name):
+    if copy := parse_copy_name(border.name):
         layer_nodes = members.subgraphs.get(copy.layer) or names.nodes_in(copy.layer)
         nodes = [graph.named[name] for name in layer_nodes]
         if copy.side == "input":

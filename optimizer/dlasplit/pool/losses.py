@@ -125,9 +125,9 @@ def build_control_plan(board: Board, job: Job, references: Sequence[Reference]) 
 
 
 def failure_by_losses(last_cause: str) -> Failure:
-    """Return the failure of a plan that is set aside for the boards that it has cost."""
+    """Return the failure of a plan that is abandoned for the boards that it has cost."""
     return Failure(
         "crashed",
         f"A board was lost {MOST_LOSSES} times on this plan, though it could build another, "
-        f"so the plan is set aside. The last time: {last_cause}",
+        f"so the plan is abandoned. The last time: {last_cause}",
     )

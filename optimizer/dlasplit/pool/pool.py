@@ -84,7 +84,9 @@ class BoardPool:
                 self._admit_or_release(name)
             if alike:
                 self.report_waiting(False)
-                self._status.post(identity=str(self._identity))
+                self._status.post(
+                    identity=str(alike[0].identity), simulated=alike[0].identity.simulated
+                )
                 return alike[0]
 
     def probe(self, workload: Workload) -> Probe:

@@ -52,7 +52,7 @@ class JobResult(NamedTuple):
     outcome: Outcome
     seconds: float
 
-    is_set_aside: bool = False
+    is_abandoned: bool = False
     """Whether the job was given up because too many boards were lost on it."""
 
 
@@ -113,7 +113,7 @@ class Scheduler:
             else:
                 task.job.folder.mkdir(parents=True, exist_ok=True)
                 failure = failure_by_losses(_DRIVER_DIED)
-                self._finish(task, JobResult("", failure, 0, is_set_aside=True))
+                self._finish(task, JobResult("", failure, 0, is_abandoned=True))
         while True:
             with between_timings():
                 self._refill(more)
@@ -175,7 +175,9 @@ class Scheduler:
             self.guard.admit(name, board, job)
             if task is self._on_last_try:
                 _log.info(
-                    "Two boards were lost on one plan. %s builds another before the last try.", name
+                    "%d boards were lost on one plan. %s builds another before the last try.",
+                    MOST_LOSSES - 1,
+                    name,
                 )
                 build_control_plan(board, job, self.guard.speed.references)
             began = time.monotonic()
@@ -260,7 +262,7 @@ class Scheduler:
             self._idle.extend(task.lost_boards)
             for lost in task.lost_boards:
                 self.guard.forget(lost)
-        return JobResult(name, failure_by_losses(why), 0, is_set_aside=True)
+        return JobResult(name, failure_by_losses(why), 0, is_abandoned=True)
 
     def _remove_board(self, name: str, why: str, is_plan_kept: bool = True) -> None:
         """Give a board back to the pool. Raise `RunError` if it was the last and none can join."""

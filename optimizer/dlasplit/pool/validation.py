@@ -1,4 +1,4 @@
-"""Checking a board's answers before they are stored for good. A board may be a user's own.
+"""Checking a board's answers before they are stored. A board may be a user's own.
 
 An answer of the wrong form is the board's fault, and raises. A latency that cannot be true makes
 the plan a failure. Any other figure that cannot be true is left out, with a warning.
@@ -88,7 +88,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def well_formed(answer: object, kind: type[_Record]) -> _Record:
-    """Check an answer's class and fields, and return it as it will read once it is stored."""
+    """Check an answer's class and fields, and return it after a round trip through JSON."""
     if not isinstance(answer, kind):
         raise RunError(f"It answered with {type(answer).__name__}, not {kind.__name__}.")
     try:

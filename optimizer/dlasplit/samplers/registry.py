@@ -8,7 +8,7 @@ from dlasplit_spaces.space.records import SearchSpace
 
 
 def sampler_for(settings: Settings, space: SearchSpace) -> PlanSampler:
-    chosen = settings.strategy
+    chosen = settings.sampler_settings
     if chosen.sampler == "guided":
         return GuidedSampler(space, settings.goal, chosen.seed, front=chosen.front)
     return BlackBoxSampler(chosen.sampler, space, chosen.seed)

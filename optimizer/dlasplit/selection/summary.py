@@ -20,6 +20,9 @@ from dlasplit.study.trials import TrialView
 from dlasplit_spaces.space.records import SearchSpace
 
 _DRIFT_OF_WRONG_OUTPUTS = 0.2
+
+# A split is not worth having if it frees less than this share of the GPU time, or if each
+# millisecond that it frees costs more than this many milliseconds of latency.
 _LEAST_FREED = 0.1
 _MOST_PAID_PER_MS_FREED = 5
 
@@ -110,7 +113,7 @@ def result_of(trial: TrialView, settings: Settings) -> Result:
 
 
 def no_plan_error(summary: Summary, trials: Sequence[TrialView]) -> NoPlanError:
-    """Return the error for a study whose every plan breaks a limit. It names limits that hold."""
+    """Return the error for a study whose every plan breaks a limit. It suggests looser ones."""
     closest = closest_under_load(trials, summary.goal)
     if closest and closest.figures:
         flags = " ".join(_looser_flags(summary.goal, closest))
@@ -147,7 +150,7 @@ def _looser_flags(goal: Goal, trial: TrialView) -> list[str]:
 def _trade(best: Result, gpu_only: Mapping[str, Result], goal: Goal) -> Trade:
     """Compare the best plan with the fastest GPU-only engine.
 
-    An engine that is too inaccurate is no alternative, as long as there is another.
+    Among those, an engine within the limits on accuracy is preferred.
     """
 
     def order(result: Result) -> tuple[bool, float]:

@@ -19,7 +19,7 @@ from dlasplit.service.auth import COOKIE, AuthMiddleware, cookie_for, is_token
 from dlasplit.service.boards import ClusterMonitor
 from dlasplit.service.config import Config
 from dlasplit.service.form import form_fields
-from dlasplit.service.routes import REFUSALS, api
+from dlasplit.service.routes import ERROR_RESPONSES, api
 from dlasplit.service.schemas import Health, SignIn
 from dlasplit.service.studies import StudyService
 from dlasplit.statuses import http_status_of
@@ -56,7 +56,7 @@ def make_app(config: Config) -> FastAPI:
     def health() -> Health:
         return Health(**versions())
 
-    @app.post("/sign-in", status_code=204, responses=REFUSALS)
+    @app.post("/sign-in", status_code=204, responses=ERROR_RESPONSES)
     def sign_in(given: SignIn, response: Response) -> None:
         """Give a browser a cookie that stands in for the token."""
         if not is_token(given.token.strip(), config.token):

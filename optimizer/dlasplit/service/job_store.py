@@ -180,6 +180,7 @@ class JobFolder:
             message=message or self._last_log_message() or before_any_log,
             exit_status=job_exit.exit_status if job_exit and not is_running else None,
             board=live.identity,
+            simulated=live.simulated,
             finished=live.finished,
             total=live.total,
             best_latency_ms=live.best_latency_ms,

@@ -28,7 +28,7 @@ from dlasplit.service.schemas import (
 )
 from dlasplit.service.studies import StudyService
 
-REFUSALS: dict[int | str, dict[str, Any]] = {
+ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"model": Refusal, "description": meaning}
     for status, meaning in {
         400: "Bad input",
@@ -43,7 +43,7 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
 
 api = APIRouter(
-    prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=REFUSALS
+    prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=ERROR_RESPONSES
 )
 
 

@@ -146,6 +146,7 @@ class Study(BaseModel):
     message: str
     exit_status: int | None = Field(description="The exit status of the same search, run locally.")
     board: str | None
+    simulated: bool = False
     finished: int
     total: int | None
     best_latency_ms: float | None

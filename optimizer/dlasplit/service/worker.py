@@ -49,7 +49,7 @@ def _search(job: JobFolder) -> Summary:
     """Start the job's search, or resume it if its study exists."""
     cluster, study = os.environ.get(CLUSTER_VARIABLE) or None, job.study
     if study.is_created():
-        stored = study.read_settings().where
+        stored = study.read_settings().board_settings
         return studies.resume(study.path, board=stored.board, boards=stored.boards, cluster=cluster)
     request = job.read_spec().request
     options = replace(

@@ -40,7 +40,7 @@ def identify(
             return probe
 
 
-class TensorRTVersion:
+class LazyTensorRTProbe:
     """The release of TensorRT on a search's boards, which are asked only if a model needs it."""
 
     def __init__(
@@ -52,9 +52,10 @@ class TensorRTVersion:
 
     @contextmanager
     def between_timings(self) -> Iterator[None]:
-        """Hold the lock of that name, except while `get` waits for a board.
+        """Hold the lock that keeps heavy work on this machine apart from any board's timings.
 
-        Another search may hold that board until it can have the lock for itself.
+        `get` releases it while it waits for a board. Otherwise two searches could deadlock, each
+        holding what the other waits for.
         """
         with self._lock:
             self._lock.enter_context(between_timings())

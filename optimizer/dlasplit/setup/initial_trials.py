@@ -23,7 +23,7 @@ def nearest_initial_trials(
         layers = dict.fromkeys(variant.graph.named, Choice("gpu", "fp16")) | dict(trial.plan.layers)
         settings = {
             name: trial.params[name]
-            for name, choices in space.switches.items()
+            for name, choices in space.engine_parameters.items()
             if trial.params.get(name) in choices
         }
         initial_trial = InitialTrial(variant.params(layers) | settings)
@@ -41,7 +41,7 @@ def missing_initial_trials(
     usual = (baseline_trial(space, choice) for choice in baselines(space, settings.probe))
     return [
         initial_trial
-        for initial_trial in (*settings.starts, *usual)
+        for initial_trial in (*settings.initial_trials, *usual)
         if not any(
             trial.baseline == CHOICE_NAMED.get(initial_trial.baseline or "")
             and trial.params == initial_trial.params

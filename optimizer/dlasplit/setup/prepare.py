@@ -13,7 +13,7 @@ from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
 from dlasplit.options import SearchOptions
 from dlasplit.pool.pool import BoardPool, open_pool
 from dlasplit.selection.snapshot import Snapshot
-from dlasplit.setup.identify import TensorRTVersion
+from dlasplit.setup.identify import LazyTensorRTProbe
 from dlasplit.setup.models import CalibratedModel, prepare_background_model, prepare_models
 from dlasplit.setup.preflight import check_reachable, log_preflight
 from dlasplit.setup.spaces import probe_variants, with_sensitivities
@@ -48,7 +48,7 @@ class SearchContext(NamedTuple):
 
     @property
     def space(self) -> SearchSpace:
-        """The whole search space, which is that of the user's model and holds the others."""
+        """The original model's search space, which contains that of each other variant."""
         return self.variants[0].space
 
     def workload_of(self, plan: Plan) -> Workload:
@@ -72,7 +72,7 @@ def prepare_search(
     goal = _with_implied_limits(options, has_samples=any(map(holds_samples, calib)))
     earlier = Snapshot.of(StudyFolder(options.start_from)) if options.start_from else None
 
-    tensorrt = TensorRTVersion(boards, options.own_board, status)
+    tensorrt = LazyTensorRTProbe(boards, options.own_board, status)
     with tensorrt.between_timings():
         other = Path(options.beside).expanduser() if options.beside else None
         background = prepare_background_model(other, folder, tensorrt.get) if other else None
@@ -92,16 +92,16 @@ def prepare_search(
             model_name=path.name,
             model_sha256=workload.model_sha256,
             goal=goal,
-            where=boards,
+            board_settings=boards,
             budget=options.budget,
-            strategy=options.sampler_settings,
+            sampler_settings=options.sampler_settings,
             timing_only=workload.timing_only,
             probe=probe,
             scales=workload.scales,
             samples=tuple(sample.name for sample in samples.filled()) if samples else (),
-            insists_on_accuracy=bool(options.goal.max_drift or options.goal.metric),
+            has_explicit_accuracy_limit=bool(options.goal.max_drift or options.goal.metric),
             images=definition.images.model_dump(mode="json") if definition.images else None,
-            starts=warm_start_trials(earlier, leaders, space) if earlier else (),
+            initial_trials=warm_start_trials(earlier, leaders, space) if earlier else (),
             rewritten=tuple(variant.stored() for variant in rewritten),
             runtime=options.runtime,
             beside=background,

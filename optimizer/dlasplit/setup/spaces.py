@@ -101,6 +101,6 @@ def with_sensitivities(variants: Sequence[Variant]) -> SearchSpace:
                 estimates = estimate_sensitivity(typed, space.graph, new, batches)
             known |= {group.nodes: estimates[group.name] for group in new}
         by_group = {group.name: known[group.nodes] for group in space.groups}
-        spaces.append(replace(space, harms=by_group))
+        spaces.append(replace(space, sensitivities=by_group))
     _log.debug("Setting up the search")
     return replace(spaces[0], rewritten=tuple(spaces[1:]))

@@ -37,5 +37,5 @@ def solver_goal(goal: Goal, space: SearchSpace, *, is_profiled: bool = True) -> 
         max_ms=max_ms,
         min_share=goal.min_dla_share or 0,
         max_subgraphs=min(cap for cap in caps if cap is not None),
-        max_drift=goal.max_drift if space.harms else None,
+        max_drift=goal.max_drift if space.sensitivities else None,
     )

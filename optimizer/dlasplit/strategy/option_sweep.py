@@ -56,19 +56,23 @@ def _sweep(
     """Yield native I/O formats, then each untried setting, and then the winners combined."""
     assert leader.measurement
     start = space.params(leader.measurement.placement) if leader.baseline else leader.params
-    native_io = {name: space.switches[name][1] for name in _IO_PARAMETERS if name in space.switches}
+    native_io = {
+        name: space.engine_parameters[name][1]
+        for name in _IO_PARAMETERS
+        if name in space.engine_parameters
+    }
     with_native_io = [trial for trial in trials if trial.plan.options.io]
     if native_io and not with_native_io and (placement := best_with_free_io()):
         yield {**placement, **native_io}
     if not leader.plan.options.io:
         yield {**start, **native_io}
     for name in (*OPTIONS, *_IO_PARAMETERS):
-        if name not in space.switches:
+        if name not in space.engine_parameters:
             continue
         # Inputs and outputs went native together, so a plain one beside a native one is untried.
         relevant = trials if name in OPTIONS else with_native_io
         tried = [_effect(space, name, trial.params) for trial in relevant]
-        for setting in space.switches[name]:
+        for setting in space.engine_parameters[name]:
             params = {**start, name: setting}
             if _effect(space, name, params) not in tried and _applies(name, space.plan(params)):
                 yield params
@@ -97,7 +101,7 @@ def _winning_settings(space: SearchSpace, ranking: Sequence[TrialView]) -> Param
     for trial in ranking:
         if not changes_options(space, trial):
             break
-        for name in OPTIONS.keys() & space.switches.keys():
-            if trial.params[name] != space.switches[name][0]:
+        for name in OPTIONS.keys() & space.engine_parameters.keys():
+            if trial.params[name] != space.engine_parameters[name][0]:
                 settings.setdefault(name, trial.params[name])
     return settings

@@ -189,7 +189,7 @@ def _best_with_free_io(predictors: Sequence[Predictor], target: SolverGoal) -> P
 
     There is none if the space offers no native format for the inputs.
     """
-    input_formats = predictors[0].cost_graph.space.switches.get(INPUTS, ())
+    input_formats = predictors[0].cost_graph.space.engine_parameters.get(INPUTS, ())
     if set(input_formats) <= {PLAIN, "linear"}:
         return None
     solutions = [
@@ -236,5 +236,5 @@ def _proposal(
 ) -> Proposal:
     # For a normal distribution, these quantiles are one standard deviation from the median.
     low, median, high = np.quantile(plan.ms["latency"], [0.16, 0.5, 0.84]).tolist()
-    prediction = Prediction(latency_ms=median, doubt_ms=(high - low) / 2)
+    prediction = Prediction(latency_ms=median, stddev_ms=(high - low) / 2)
     return Proposal(_params_for(plan, predictors), prediction, ending)

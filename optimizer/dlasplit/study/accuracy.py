@@ -58,7 +58,7 @@ class AccuracyChecker:
     """Works out the drift and the user's metric from the outputs that a board returns."""
 
     def __init__(self, folder: Path, settings: Settings, graph: Graph) -> None:
-        self._sections, self._insists = sections(graph), settings.insists_on_accuracy
+        self._sections, self._needs_outputs = sections(graph), settings.has_explicit_accuracy_limit
         self._folder, self._names, self._metric = folder, settings.samples, settings.goal.metric
 
     def check(self) -> None:
@@ -81,7 +81,7 @@ class AccuracyChecker:
         if not self._names or not isinstance(record.outcome, Measurement):
             return record
         if not file.exists():
-            if self._insists:
+            if self._needs_outputs:
                 raise RunError(
                     f"The board left no {OUTPUTS_FILE}, so the accuracy cannot be checked. "
                     "Make it run the workload's samples, then run `dlasplit resume`."

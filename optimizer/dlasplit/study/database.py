@@ -47,7 +47,7 @@ class Database:
 
 
 @contextmanager
-def in_file(path: Path, *, create: bool) -> Iterator[Database]:
+def sqlite_database(path: Path, *, create: bool) -> Iterator[Database]:
     """Describe an SQLite file, and turn its errors in the block into `OSError` or `InputError`."""
     if not create and not (path.is_file() and path.stat().st_size):
         raise damaged(path)
@@ -61,12 +61,14 @@ def in_file(path: Path, *, create: bool) -> Iterator[Database]:
 
 
 @contextmanager
-def on_server(server: DatabaseServer) -> Iterator[Database]:
+def postgres_database(server: DatabaseServer) -> Iterator[Database]:
     """Describe a server, and turn its errors in the block into `Outage` or `InputError`."""
     try:
         create_engine(server.url)  # this only parses the URL
     except (ArgumentError, ValueError):
-        raise InputError(f"{server} is no URL. Write postgresql://USER@HOST/DATABASE.") from None
+        raise InputError(
+            f"{server} is not a valid URL. Write postgresql://USER@HOST/DATABASE."
+        ) from None
     try:
         yield Database(
             url=server.url, options=_SERVER_OPTIONS, study_name=server.study, label=str(server)

@@ -88,7 +88,9 @@ class StudyFolder:
         """Describe the background model for a board."""
         assert settings.beside
         graph = read_record_file(self._beside_graph, Graph)
-        return self.workload(self.beside_model, settings.beside.model_sha256, graph, settings.where)
+        return self.workload(
+            self.beside_model, settings.beside.model_sha256, graph, settings.board_settings
+        )
 
     def write_beside_graph(self, graph: Graph) -> None:
         write_record_file(self._beside_graph, graph, indent=None)

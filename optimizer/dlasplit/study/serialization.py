@@ -14,7 +14,8 @@ from dlasplit_spaces.errors import InputError
 FORMAT = 1
 """The version of the study format: the folder, its JSON files and our attributes in the database.
 
-A record may gain a field with a default. Any other change needs a new number and a migration.
+A record may gain a field with a default, and a field may be renamed if it keeps its old name as the
+`alias` in its metadata. Any other change needs a new number and a migration.
 """
 
 _NOT_FINITE = ("Infinity", "-Infinity", "NaN")
@@ -25,7 +26,7 @@ _adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 def dump(record: object) -> Any:
     """Convert a record to plain lists, dicts and scalars. An infinity or a NaN becomes a string."""
-    plain = _adapter(type(record)).dump_python(record, warnings=False)
+    plain = _adapter(type(record)).dump_python(record, by_alias=True, warnings=False)
     return json.loads(json.dumps(plain, default=lambda number: number.item()), parse_constant=str)
 
 

@@ -1,4 +1,4 @@
-"""The settings of a study. The fields of these records are the keys of `study.json`."""
+"""The settings of a study. A field's key in `study.json` is its name or its `alias`."""
 
 import math
 from collections.abc import Mapping
@@ -119,9 +119,9 @@ class Settings:
     """The hash of the prepared model that the study holds."""
 
     goal: Goal
-    where: BoardSettings
+    board_settings: BoardSettings = field(metadata={"alias": "where"})
     budget: Budget
-    strategy: SamplerSettings
+    sampler_settings: SamplerSettings = field(metadata={"alias": "strategy"})
     timing_only: bool
 
     probe: Probe
@@ -132,13 +132,15 @@ class Settings:
     samples: tuple[str, ...] = ()
     """The names of the samples on which accuracy is checked."""
 
-    insists_on_accuracy: bool = False
+    has_explicit_accuracy_limit: bool = field(
+        default=False, metadata={"alias": "insists_on_accuracy"}
+    )
     """Whether the user set a limit on accuracy. A board that returns no outputs is then refused."""
 
     images: Mapping[str, Any] | None = None
     """How the images were preprocessed, in the keys of a space file."""
 
-    starts: tuple[InitialTrial, ...] = ()
+    initial_trials: tuple[InitialTrial, ...] = field(default=(), metadata={"alias": "starts"})
     """The best plans of the study that this one started from."""
 
     rewritten: tuple[StoredVariant, ...] = ()

@@ -32,6 +32,7 @@ class LiveStatus:
     waiting: str | None = None
     boards: Mapping[str, BoardStatus] = field(default_factory=dict)
     identity: str | None = None
+    simulated: bool = False
     finished: int = 0
     total: int | None = None
     best_latency_ms: float | None = None

@@ -15,7 +15,7 @@ from sqlalchemy import event
 
 from dlasplit.figures import figures_of
 from dlasplit.goal import Goal, constraint_violations, objective_ms
-from dlasplit.study.database import Database, in_file, on_server
+from dlasplit.study.database import Database, postgres_database, sqlite_database
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.plausibility import LATENCY_MS, plausible, plausible_load
 from dlasplit.study.serialization import check_format, damaged, dump, load
@@ -93,12 +93,13 @@ class StudyStore:
     def tell(self, number: int, goal: Goal, record: BuildRecord) -> None:
         """Finish a trial that came from `ask` or `unfinished`."""
         trial = self._running.pop(number)
-        value = self.record(trial, goal, record)
+        value = self.write_record(trial, goal, record)
         if value is None:
             self.study.tell(trial, state=TrialState.FAIL)
             return
         if violations := self._violations(self._view(trial, record), goal).values():
             # optuna-dashboard does not read named constraints, only this older list of them.
+            # Optuna reads both, which doubles every trial's violation and so keeps their order.
             total = sum(violation for violation in violations if violation > 0)
             trial.storage.set_trial_system_attr(trial._trial_id, _DASHBOARD_CONSTRAINTS, [total])
         self.study.tell(trial, value)
@@ -107,13 +108,13 @@ class StudyStore:
         """Have Optuna suggest the engine parameters, and then a choice for each group."""
         settings = {
             name: trial.suggest_categorical(name, choices)
-            for name, choices in self._space.switches.items()
+            for name, choices in self._space.engine_parameters.items()
         }
         for name, choices in self._space.variant(settings).parameters.items():
             trial.suggest_categorical(name, choices)
         return self._view(trial, _record_of(trial))
 
-    def record(self, trial: optuna.Trial, goal: Goal, record: BuildRecord) -> float | None:
+    def write_record(self, trial: optuna.Trial, goal: Goal, record: BuildRecord) -> float | None:
         """Store a trial's record and constraints. Return its objective, or `None` if it failed.
 
         The record is written first, since everything else can be worked out from it again.
@@ -224,7 +225,7 @@ def _prediction_of(trial: optuna.Trial | FrozenTrial) -> Prediction | None:
     if not (plain := trial.user_attrs.get(_PREDICTION)):
         return None
     prediction = load(Prediction, plain)
-    return prediction if math.isfinite(prediction.latency_ms + prediction.doubt_ms) else None
+    return prediction if math.isfinite(prediction.latency_ms + prediction.stddev_ms) else None
 
 
 def _record_of(trial: optuna.Trial | FrozenTrial) -> BuildRecord | None:
@@ -244,7 +245,9 @@ def open_store(
     """Open the study of a folder for the length of a block, in SQLite or on its server."""
     server = folder.read_storage()
     with (
-        on_server(server) if server else in_file(folder.database, create=create) as database,
+        postgres_database(server)
+        if server
+        else sqlite_database(folder.database, create=create) as database,
         _connected(database, create=create) as storage,
     ):
         if create:
@@ -258,7 +261,7 @@ def open_store(
 
 def check_server(server: DatabaseServer) -> None:
     """Connect to a PostgreSQL server, and create Optuna's tables if they are not there."""
-    with on_server(server) as database, _connected(database, create=True):
+    with postgres_database(server) as database, _connected(database, create=True):
         pass
 
 

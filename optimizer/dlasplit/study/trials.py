@@ -1,6 +1,7 @@
 """The records that describe a study's trials. `StudyStore` reads and writes them.
 
-The fields of `BuildRecord`, `Prediction` and `StudyState` are keys in the database.
+The fields of `BuildRecord`, `Prediction` and `StudyState` are keys in the database, under their
+names or their aliases.
 """
 
 import statistics
@@ -38,8 +39,7 @@ class Prediction:
     """The latency that the guided sampler predicted for a plan before it was built."""
 
     latency_ms: float
-    doubt_ms: float
-    """The standard deviation of the prediction."""
+    stddev_ms: float = field(metadata={"alias": "doubt_ms"})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,7 @@ def load_variants(folder: StudyFolder, settings: Settings, space: SearchSpace) -
                 folder.path / stored.file,
                 stored.model_sha256,
                 own_space.graph,
-                settings.where,
+                settings.board_settings,
                 scales=stored.scales,
                 timing_only=settings.timing_only,
                 has_samples=bool(settings.samples),

@@ -49,7 +49,9 @@ class Tuner:
         self._goal = settings.goal
 
         earlier = store.trials()
-        timed_out = [trial for trial in earlier if deserves_more_time(trial, settings.where)]
+        timed_out = [
+            trial for trial in earlier if deserves_more_time(trial, settings.board_settings)
+        ]
         self._timed_out_baselines = {str(trial.baseline) for trial in timed_out}
         self._disregarded = {trial.number for trial in timed_out}
         """The earlier trials whose failure no longer counts, so that they are built again."""
@@ -136,18 +138,18 @@ class Tuner:
             workload=self._context.workload_of(trial.plan),
             plan=trial.plan,
             folder=self._folder.trial(trial.number),
-            seed=job_seed(self._settings.strategy.seed, trial.number, 0),
+            seed=job_seed(self._settings.sampler_settings.seed, trial.number, 0),
         )
-        return Task(job, lambda result: self._record(trial.number, result), str(trial.number))
+        return Task(job, lambda result: self._finish_trial(trial.number, result), str(trial.number))
 
-    def _record(self, number: int, result: JobResult) -> None:
+    def _finish_trial(self, number: int, result: JobResult) -> None:
         """Check an engine's accuracy, store its trial, and report it."""
         folder = self._folder.trial(number)
         record = BuildRecord(
             outcome=result.outcome,
             board=result.board,
             seconds=result.seconds,
-            build_timeout_s=self._settings.where.build_timeout_s,
+            build_timeout_s=self._settings.board_settings.build_timeout_s,
         )
         record = self._checker.with_accuracy(record, folder)
         record = replace(record, engine_sha256=flush_files(folder))

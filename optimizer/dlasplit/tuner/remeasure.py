@@ -82,7 +82,7 @@ class Remeasurer:
             again = result.outcome
             latency_ms = again.timing.median_ms if isinstance(again, Measurement) else None
             timings = (*trial.retimings, latency_ms)
-            if result.is_set_aside:  # so that no more boards are lost on its other timings
+            if result.is_abandoned:  # so that no more boards are lost on its other timings
                 timings += (None,) * (RETIMINGS - len(timings))
             retimings = {**self._keeper.state.retimings, trial.number: timings}
             self._keeper.update(retimings=retimings)
@@ -113,7 +113,9 @@ class Remeasurer:
             workload=self._context.workload_of(trial.plan),
             plan=trial.plan,
             folder=engine.with_name("again"),
-            seed=job_seed(self._settings.strategy.seed, trial.number, len(trial.retimings) + 1),
+            seed=job_seed(
+                self._settings.sampler_settings.seed, trial.number, len(trial.retimings) + 1
+            ),
             engine=engine.absolute() if engine.exists() else None,
             load=load,
         )

@@ -58,7 +58,9 @@ def resume_study(
         long_steps_reported("Opening the study and its boards"),
         open_store(folder, space := folder.read_space()) as store,
     ):
-        settings = _with_budget(replace(folder.read_settings(), where=boards), store, budget)
+        settings = _with_budget(
+            replace(folder.read_settings(), board_settings=boards), store, budget
+        )
         variants = load_variants(folder, settings, space)
         for variant in variants:
             _check_model_file(variant.workload)
@@ -80,9 +82,11 @@ def update_settings(
     """
     with folder.locked():
         settings = folder.read_settings()
-        boards = replace(settings.where, **changes).with_build_timeout(build_timeout_s)
+        boards = replace(settings.board_settings, **changes).with_build_timeout(build_timeout_s)
         with open_store(folder, folder.read_space()) as store:
-            folder.write_settings(_with_budget(replace(settings, where=boards), store, budget))
+            folder.write_settings(
+                _with_budget(replace(settings, board_settings=boards), store, budget)
+            )
 
 
 def _with_budget(settings: Settings, store: StudyStore, budget: Budget) -> Settings:

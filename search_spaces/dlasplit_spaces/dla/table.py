@@ -5,9 +5,9 @@ To add a rule:
 1. Add a `Rule` to the tuple below that fits its subject, such as `_WINDOWS`. It takes the
    operators, a check and, if there is one, the fix to suggest. `never`, `require` and `within` from
    `dla/checks.py` make most checks. `chip`, `since`, `before` and `precision` narrow it.
-2. In `tests/dla/test_rules.py`, add a `Limit` with the last layer that the DLA takes and the first
-   that it refuses. A rule for one chip or release goes in `DIFFERENCES`, and an operator that no
-   DLA runs in `NEVER`.
+2. In `tests/dla/test_rules.py`, add a `Boundary` with the last layer that the DLA takes and the
+   first that it refuses. A rule for one chip or release goes in `DIFFERENCES`, and an operator
+   that no DLA runs in `NEVER`.
 3. Add a model that breaks the rule to the cases of `dlasplit doctor`, in
    `dlasplit/doctor/cases.py`, so that a real board can confirm it. `tests/trt/test_doctor_rules.py`
    fails for a rule that has none.

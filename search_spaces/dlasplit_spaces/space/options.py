@@ -43,7 +43,7 @@ def with_options(
         workspace_mib=asked.workspace_mib,
         **{field: values[0] for field, values in given.items()},
     )
-    return replace(space, options=options, switches=parameters, io_types=types)
+    return replace(space, options=options, engine_parameters=parameters, io_types=types)
 
 
 def io_support(asked: BuildSection, runtime: Runtime | None) -> IoSupport:

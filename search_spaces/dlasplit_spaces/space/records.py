@@ -113,13 +113,17 @@ class SearchSpace:
     options: BuildOptions = field(default_factory=BuildOptions)
     """The build options of the baselines, which the engine parameters then vary."""
 
-    harms: Mapping[str, Sensitivity] = field(default_factory=dict)
+    sensitivities: Mapping[str, Sensitivity] = field(
+        default_factory=dict, metadata={"alias": "harms"}
+    )
     """The sensitivity of each group, by the group's name. Empty without samples."""
 
     overflowing: tuple[str, ...] = ()
     """The nodes whose values are too large for FP16. They choose FP32 instead."""
 
-    switches: EngineParameters = field(default_factory=dict)
+    engine_parameters: EngineParameters = field(
+        default_factory=dict, metadata={"alias": "switches"}
+    )
     """The engine parameters with their possible values. All variants have the same."""
 
     io_types: tuple[IoType, ...] = ()
@@ -147,18 +151,18 @@ class SearchSpace:
         if not others:
             return self
         labels = tuple(variant._label for variant in (self, *others))
-        parameters = {REWRITES: labels, **self.switches}
+        parameters = {REWRITES: labels, **self.engine_parameters}
         rewritten = (
             replace(
                 variant,
                 number=number,
-                switches=parameters,
+                engine_parameters=parameters,
                 options=self.options,
                 io_types=self.io_types,
             )
             for number, variant in enumerate(others, start=1)
         )
-        return replace(self, switches=parameters, rewritten=tuple(rewritten))
+        return replace(self, engine_parameters=parameters, rewritten=tuple(rewritten))
 
     def variant(self, params: Params) -> "SearchSpace":
         """Return the space of the variant that a point selects."""
@@ -174,7 +178,7 @@ class SearchSpace:
     def parameters(self) -> Mapping[str, tuple[str, ...]]:
         """This variant's parameters with their values: the engine's, then the free groups'."""
         groups = {name: tuple(map(str, group.choices)) for name, group in self._free.items()}
-        return {**self.switches, **groups}
+        return {**self.engine_parameters, **groups}
 
     def is_whole(self, params: Params) -> bool:
         """Return whether a point has a value for every parameter of its variant."""
@@ -207,7 +211,7 @@ class SearchSpace:
         }
         formats = {side: self._formats(side, params) for side in (INPUTS, OUTPUTS)}
         io = tuple(ports(variant.graph, layers, formats, self.io_types))
-        options = replace(with_settings(self.options, self.switches, params), io=io)
+        options = replace(with_settings(self.options, self.engine_parameters, params), io=io)
         return Plan(layers, options, rewrites=variant.rewrites)
 
     def automatic_plan(self, choice: Choice) -> Plan:
@@ -219,7 +223,7 @@ class SearchSpace:
         """Return this variant's point nearest to `layers`, with the baselines' build options."""
         settings = {
             name: self._label if name == REWRITES else values[0]
-            for name, values in self.switches.items()
+            for name, values in self.engine_parameters.items()
         }
         return settings | {name: str(g.nearest(layers[g.name])) for name, g in self._free.items()}
 
@@ -243,6 +247,6 @@ class SearchSpace:
 
     def _formats(self, side: str, params: Params) -> Sequence[str]:
         """Return the selected I/O format, then the later ones for tensors that it does not fit."""
-        if side not in self.switches or params[side] == PLAIN:
+        if side not in self.engine_parameters or params[side] == PLAIN:
             return ()
-        return self.switches[side][self.switches[side].index(params[side]) :]
+        return self.engine_parameters[side][self.engine_parameters[side].index(params[side]) :]

@@ -142,6 +142,7 @@ def _as_own_error(error: RayError) -> DlasplitError:
         return cause
     if isinstance(cause, OSError) and cause.errno == errno.ENOSPC:
         return Outage("Its disk is full. Free some space there.")
+    # When an actor cannot be created, Ray passes on only the text of Python's traceback.
     if "No module named 'dlasplit" in str(error):
         return RunError("Its Python lacks dlasplit. Install it there.")
     if cause is None or isinstance(cause, RayError):

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from dlasplit_workers.parsers.layers import EngineLayer, LayerPort
-from dlasplit_workers.parsers.names import copy_named, is_old_transfer
+from dlasplit_workers.parsers.names import is_old_transfer, parse_copy_name
 
 Direction = Literal["in", "out"]
 """Whether a tensor goes into the DLA or out of it."""
@@ -56,7 +56,7 @@ def borders_by_order(
     """
     guesses = {}
     for index, (name, _) in enumerate(rows):
-        if (copy := copy_named(name)) and copy.layer in on_dla:
+        if (copy := parse_copy_name(name)) and copy.layer in on_dla:
             guesses[index] = Guess("in" if copy.side == "input" else "out", True)
         elif is_old_transfer(name):
             enters = name.endswith(" to nvm") or " reformatted input " in name
@@ -77,7 +77,7 @@ def _copies_next_to_dla(
         name, ms = rows[index]
         if name in on_dla:
             is_next_to_dla = True
-        elif copy := copy_named(name):
+        elif copy := parse_copy_name(name):
             if is_next_to_dla and copy.side == side:
                 yield index
         elif ms != 0 and not is_old_transfer(name) and not _PLAIN_COPY.search(name):

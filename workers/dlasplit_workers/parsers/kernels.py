@@ -11,7 +11,7 @@ from itertools import groupby
 
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, Precision
 from dlasplit_workers.parsers.layers import EngineLayer, LayerPort
-from dlasplit_workers.parsers.names import copy_named, kernel_group
+from dlasplit_workers.parsers.names import kernel_group, parse_copy_name
 from dlasplit_workers.parsers.wiring import Wiring
 
 # Weights, and a matrix product's two factors, as in `__mye116_dconst` and `__mye34matMul1_alpha`.
@@ -41,7 +41,7 @@ def fused_groups(wiring: Wiring) -> Iterator[FusedGroup]:
     copied_for = {
         port.tensor: copy.layer
         for layer in wiring.layers
-        if (copy := copy_named(layer.name))
+        if (copy := parse_copy_name(layer.name))
         for port in (layer.outputs if copy.side == "input" else layer.inputs)
         if port.tensor not in wiring.graph.tensors
     }

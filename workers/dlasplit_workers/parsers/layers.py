@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dlasplit_spaces.plan import Precision
-from dlasplit_workers.parsers.names import copy_named, is_foreign, is_kernel, old_members
+from dlasplit_workers.parsers.names import (
+    is_foreign,
+    is_kernel,
+    members_in_legacy_name,
+    parse_copy_name,
+)
 
 _PRECISIONS: dict[Precision, re.Pattern[str]] = {
     "int8": re.compile(r"\bint8\b", re.IGNORECASE),
@@ -52,11 +57,11 @@ class EngineLayer:
 
     @property
     def on_dla(self) -> bool:
-        return self.kind in ("DLA", "DLANative") or bool(old_members(self.name))
+        return self.kind in ("DLA", "DLANative") or bool(members_in_legacy_name(self.name))
 
     @property
     def is_foreign(self) -> bool:
-        """Whether it is a whole subgraph, on the DLA or the GPU, named after its two ends."""
+        """Whether it is a ForeignNode: a whole subgraph, named after its first and last nodes."""
         return is_foreign(self.name)
 
     @property
@@ -67,7 +72,7 @@ class EngineLayer:
     @property
     def is_reformat(self) -> bool:
         """Whether the builder added it to convert a tensor. Some of these are of kind `NoOp`."""
-        return copy_named(self.name) is not None
+        return parse_copy_name(self.name) is not None
 
 
 def precision_in(words: str) -> Precision | None:

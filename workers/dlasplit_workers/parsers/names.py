@@ -28,7 +28,7 @@ class Copy(NamedTuple):
     layer: str
 
 
-def copy_named(name: str) -> Copy | None:
+def parse_copy_name(name: str) -> Copy | None:
     """Parse a reformat's name as TensorRT 7 to 10 write it. Other names give `None`."""
     if match := _REFORMAT.match(name):
         return Copy("input" if match[1] == "Input" else "output", int(match[2] or 0), match[3])
@@ -76,7 +76,7 @@ def by_kernel_spelling(names: Iterable[str]) -> dict[str, str]:
     return {spelling: found[0] for spelling, found in alike.items() if len(found) == 1}
 
 
-def old_members(name: str) -> list[str]:
+def members_in_legacy_name(name: str) -> list[str]:
     """Return the layers in a subgraph's name of TensorRT 7, `{a,b,c}`. Other names have none."""
     is_old = name.startswith("{") and name.endswith("}") and not is_foreign(name)
     return listed(name[1:-1]) if is_old else []

@@ -12,7 +12,7 @@ from dlasplit_workers.parsers.log import BuildLog
 from dlasplit_workers.parsers.wiring import Wiring
 
 ERASABLE = SHUFFLES | {"Concat", "Split", "Slice", "Dropout", "Cast"}
-"""Operators that the builder can do away with, so that no list has them."""
+"""Operators that the builder can remove, so that they appear in no list of layers."""
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ def _infer_dla(
             subgraph_of.update(dict.fromkeys(enclosed, layer))
             taken |= enclosed
             subgraph_reading = dict.fromkeys(wiring.tensors(layer.inputs), layer) | subgraph_reading
-    # The trail breaks where an output has lost its name, as when it is written into a Concat's.
+    # Tracing fails where TensorRT renamed an output, as when it is written into a Concat's.
     for node in graph.nodes:
         if node.name not in taken and node.op not in ERASABLE:
             near = [
@@ -187,7 +187,8 @@ def _infer_dla(
     for name in subgraph_of.keys() & asked.keys():
         requests.setdefault(subgraph_of[name].name, set()).add(asked[name].precision)
     for name, layer in subgraph_of.items():
-        # Only the borders can be seen. Where they or the requests differ, take the request.
+        # Only a subgraph's I/O precisions are reported. If they or the requests differ among
+        # themselves, the request is taken.
         borders = {port.precision for port in layer.inputs + layer.outputs}
         if len(borders) == 1 and len(requests.get(layer.name, ())) <= 1:
             locations[name] = _Location(layer, borders.pop())

@@ -10,7 +10,7 @@ from dlasplit_spaces.dla.known_build_failures import odd_group_width
 from dlasplit_spaces.plan import Plan
 from dlasplit_spaces.text import count
 from dlasplit_workers.board import Row
-from dlasplit_workers.parsers.names import copy_named, parts
+from dlasplit_workers.parsers.names import parse_copy_name, parts
 
 _Pair = tuple[list[Row], list[Row]]
 """The rows of the first engine and of the second that do the same work."""
@@ -76,7 +76,7 @@ def _matched_copies(a: Sequence[Row], b: Sequence[Row], by_tensor: bool) -> list
     def key(row: Row) -> Hashable:
         if by_tensor and row.tensor:
             return row.tensor
-        copy = copy_named(row.name)
+        copy = parse_copy_name(row.name)
         return (copy.side, copy.number, *parts(copy.layer)[:1]) if copy else row.name
 
     pairs: dict[Hashable, _Pair] = {}

@@ -16,7 +16,7 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.matching import Counterparts
 from dlasplit_spaces.plan import BuildOptions, Plan
 from dlasplit_workers.board import Row
-from dlasplit_workers.parsers.names import old_members, parts
+from dlasplit_workers.parsers.names import members_in_legacy_name, parts
 
 _FACT_LABELS = {
     "tensorrt": "TensorRT",
@@ -93,7 +93,7 @@ def _from_study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
         "TensorRT": probe.identity.tensorrt,
         "power mode": probe.identity.power_mode,
         "clocks": {True: "locked", False: "not locked", None: "unknown"}[probe.clocks_locked],
-        "DLA core": str(settings.where.dla_core),
+        "DLA core": str(settings.board_settings.dla_core),
         "model": settings.model_name,
         "model hash": settings.model_sha256[:12],
         "goal": str(settings.goal),
@@ -146,4 +146,4 @@ def _with_nodes(row: Row) -> Row:
     dropped.
     """
     name = re.sub(r"_myl\d+_\d+$", "", row.name)
-    return replace(row, nodes=tuple(old_members(name) or parts(name)))
+    return replace(row, nodes=tuple(members_in_legacy_name(name) or parts(name)))

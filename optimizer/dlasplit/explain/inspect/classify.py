@@ -12,10 +12,10 @@ from dlasplit_workers.parsers.borders import Borders, Guess, borders_by_order
 from dlasplit_workers.parsers.layers import EngineLayer
 from dlasplit_workers.parsers.log import BuildLog, with_dla_marked
 from dlasplit_workers.parsers.names import (
-    copy_named,
     is_foreign,
     is_old_transfer,
-    old_members,
+    members_in_legacy_name,
+    parse_copy_name,
     parts,
 )
 from dlasplit_workers.parsers.profile import reattribute_dla_time
@@ -32,10 +32,10 @@ class FoundSubgraphs(NamedTuple):
     """The names of a run's DLA subgraphs, and how sure the list is."""
 
     names: list[str]
-    how: Literal["told", "guessed", "unknown"]
+    how: Literal["reported", "guessed", "unknown"]
     """Whether the files state the names, suggest them, or leave them open."""
 
-    is_all: bool = True
+    is_complete: bool = True
     """False if the engine may have further subgraphs."""
 
 
@@ -82,17 +82,17 @@ class ClassifiedRun:
         """The DLA subgraphs, according to the most reliable evidence in the files."""
         log, listing = self.log, self.source.layers
         if listing and listing.is_whole and self.layers:
-            return FoundSubgraphs([layer.name for layer in self.layers if layer.on_dla], "told")
+            return FoundSubgraphs([layer.name for layer in self.layers if layer.on_dla], "reported")
         if log.is_offloaded:
-            return FoundSubgraphs(log.offloaded, "told")
+            return FoundSubgraphs(log.offloaded, "reported")
         if self.has_list("dla") and all(name.startswith("{") for name in log.dla_layers):
-            return FoundSubgraphs(log.dla_layers, "told")
+            return FoundSubgraphs(log.dla_layers, "reported")
         if self.asks_for_dla is False and not log.errors:
-            return FoundSubgraphs([], "told")
+            return FoundSubgraphs([], "reported")
         if self.source.names:
             return self._by_names()
         listed = [name for name in (*log.dla_layers, *log.offloaded) if name.startswith("{")]
-        return FoundSubgraphs(listed, "told" if listed else "unknown", is_all=False)
+        return FoundSubgraphs(listed, "reported" if listed else "unknown", is_complete=False)
 
     @cached_property
     def asks_for_dla(self) -> bool | None:
@@ -117,11 +117,11 @@ class ClassifiedRun:
 
         The GPU's fused groups have the same kind of name, but never begin with a convolution.
         """
-        names, is_all = self.source.names, self.has_all_names
-        old = [name for name in names if old_members(name)]
+        names, is_complete = self.source.names, self.has_all_names
+        old = [name for name in names if members_in_legacy_name(name)]
         foreign = [name for name in names if is_foreign(name)]
         if old or not foreign:
-            return FoundSubgraphs(old, "told", is_all)
+            return FoundSubgraphs(old, "reported", is_complete)
         moved = set(self.log.moved) - constants_among(self.log.fallbacks)
         candidates = [
             name
@@ -135,8 +135,8 @@ class ClassifiedRun:
             or any(map(_CONVOLUTION.match, starts))
         )
         if candidates and (not has_dla or len(candidates) > _MOST_SUBGRAPHS):
-            return FoundSubgraphs([], "unknown", is_all=False)
-        return FoundSubgraphs(candidates, "guessed", is_all)
+            return FoundSubgraphs([], "unknown", is_complete=False)
+        return FoundSubgraphs(candidates, "guessed", is_complete)
 
     @cached_property
     def is_out_of_order(self) -> bool:
@@ -148,7 +148,7 @@ class ClassifiedRun:
         return bool(profile and profile.is_sorted and self.subgraphs.names)
 
     def is_copy(self, name: str) -> bool:
-        return bool(copy_named(name) or (self.subgraphs.names and is_old_transfer(name)))
+        return bool(parse_copy_name(name) or (self.subgraphs.names and is_old_transfer(name)))
 
     @cached_property
     def crossing(self) -> dict[int, Guess]:

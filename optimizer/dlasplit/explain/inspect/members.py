@@ -12,11 +12,11 @@ from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Precision
 from dlasplit_workers.parsers.names import (
     Names,
-    copy_named,
     is_foreign,
     is_unnamed_kernel,
     kernel_spelling,
-    old_members,
+    members_in_legacy_name,
+    parse_copy_name,
     parts,
 )
 from dlasplit_workers.parsers.placement import ERASABLE, read_placement
@@ -46,7 +46,7 @@ def names_of(graph: Graph) -> Names:
     return Names(owners | {name: name for name in graph.named})
 
 
-def is_of(graph: Graph, classified: ClassifiedRun) -> bool:
+def run_matches_model(graph: Graph, classified: ClassifiedRun) -> bool:
     """Whether the run seems to be of this model.
 
     At most a tenth of the names that always survive a build may be missing from the model, and at
@@ -70,7 +70,7 @@ def is_of(graph: Graph, classified: ClassifiedRun) -> bool:
 def members_of(graph: Graph, classified: ClassifiedRun) -> Members | None:
     """Return the nodes of each subgraph, or `None` if the run says too little about placement."""
     log, names, found = classified.log, names_of(graph), classified.subgraphs
-    if classified.layers and found.is_all and found.how == "told":
+    if classified.layers and found.is_complete and found.how == "reported":
         placement = read_placement(Wiring(graph, names, classified.layers), log)
         precisions = {
             name: choice.precision
@@ -79,9 +79,9 @@ def members_of(graph: Graph, classified: ClassifiedRun) -> Members | None:
         }
         subgraphs = dict(zip(found.names, placement.subgraphs, strict=False))
         return Members(subgraphs, placement.dla_inferred, precisions)
-    if found.is_all and all(map(old_members, found.names)):
+    if found.is_complete and all(map(members_in_legacy_name, found.names)):
         return Members(
-            {name: names.nodes_in(", ".join(old_members(name))) for name in found.names},
+            {name: names.nodes_in(", ".join(members_in_legacy_name(name))) for name in found.names},
             inferred=False,
         )
     elsewhere = [*log.gpu_layers, *log.moved]
@@ -89,15 +89,16 @@ def members_of(graph: Graph, classified: ClassifiedRun) -> Members | None:
         n for n in classified.source.names if not classified.is_copy(n) and n not in found.names
     ]
     on_gpu = {node for name in elsewhere for node in names.nodes_in(name)}
-    if found.is_all:
+    if found.is_complete:
         on_gpu |= _in_fused_groups(graph, names, classified)
         ends = [names.nodes_in(name) for name in found.names]
         subgraphs_found = _assign_to_subgraphs(graph, ends, on_gpu)
         if not classified.is_out_of_order:
-            subgraphs_found = _before_their_readers(graph, ends, subgraphs_found)
+            subgraphs_found = _move_to_first_reader(graph, ends, subgraphs_found)
         if any(map(is_unnamed_kernel, classified.source.names)):
-            subgraphs_found = _without_doubtful(graph, names, found.names, subgraphs_found)
+            subgraphs_found = _drop_possible_gpu_nodes(graph, names, found.names, subgraphs_found)
         return Members(dict(zip(found.names, subgraphs_found, strict=True)), inferred=True)
+    # The fallback warnings name all GPU layers only if the log reaches the end of the build.
     if not log.fallbacks or log.errors_survived is None:
         return None
     pieces = dla_subgraphs(graph, graph.named.keys() - on_gpu)
@@ -114,7 +115,9 @@ def _in_fused_groups(graph: Graph, names: Names, classified: ClassifiedRun) -> s
 
     On TensorRT 10 a group has no row of its own, and only the copies around it bear its name.
     """
-    layers = {copy.layer if (copy := copy_named(row)) else row for row in classified.source.names}
+    layers = {
+        copy.layer if (copy := parse_copy_name(row)) else row for row in classified.source.names
+    }
     found: set[str] = set()
     for group in filter(is_foreign, layers - set(classified.subgraphs.names)):
         ends = names.nodes_in(group)
@@ -122,7 +125,7 @@ def _in_fused_groups(graph: Graph, names: Names, classified: ClassifiedRun) -> s
     return found
 
 
-def _before_their_readers(
+def _move_to_first_reader(
     graph: Graph, ends: Sequence[Sequence[str]], subgraphs: Sequence[Sequence[str]]
 ) -> list[tuple[str, ...]]:
     """Move each node up to the first subgraph that needs its result.
@@ -140,7 +143,7 @@ def _before_their_readers(
     ]
 
 
-def _without_doubtful(
+def _drop_possible_gpu_nodes(
     graph: Graph, names: Names, labels: Sequence[str], subgraphs: Sequence[Sequence[str]]
 ) -> list[tuple[str, ...]]:
     """Remove the nodes that may have run in GPU kernels whose names mention no node.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dlasplit_workers.parsers.exports import LayerList
 from dlasplit_workers.parsers.log import BuildLog
-from dlasplit_workers.parsers.names import old_members
+from dlasplit_workers.parsers.names import members_in_legacy_name
 from dlasplit_workers.parsers.trtexec import Profile
 
 _MOST_CANDIDATES = 50
@@ -91,7 +91,9 @@ def _contradicts(a: Source, b: Source) -> bool:
 
     A profile may add up to somewhat more than the latency, since profiling slows a run down.
     """
-    if not a.facts.get("tensorrt", "7").startswith("7") and any(map(old_members, b.names)):
+    if not a.facts.get("tensorrt", "7").startswith("7") and any(
+        map(members_in_legacy_name, b.names)
+    ):
         return True
     is_times_file = bool(b.figures) and not (b.log or b.profile or b.layers)
     if not (latency_ms := a.figures.get("latency_ms")):

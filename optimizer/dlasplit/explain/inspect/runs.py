@@ -12,7 +12,7 @@ from dlasplit.explain.records import Border, Run, Subgraph
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT
 from dlasplit_workers.parsers.borders import Borders
 from dlasplit_workers.parsers.layers import LayerPort
-from dlasplit_workers.parsers.names import old_members
+from dlasplit_workers.parsers.names import members_in_legacy_name
 
 _FACTS = ("tensorrt", "device", "power_mode", "model", "precision", "dla_core")
 
@@ -40,7 +40,7 @@ def run_of(classified: ClassifiedRun, members: Members | None) -> Run:
         status="failed" if fatal else _status(classified),
         fatal=fatal,
         facts={key: source.facts[key] for key in _FACTS if source.facts.get(key)},
-        dla_subgraphs=len(found.names) if found.is_all else None,
+        dla_subgraphs=len(found.names) if found.is_complete else None,
         dla_layers=_dla_layers(classified),
         gpu_layers=None if on_gpu is None else len(on_gpu),
         latency_ms=source.figures.get("latency_ms"),
@@ -79,7 +79,7 @@ def _on_gpu(classified: ClassifiedRun) -> list[str] | None:
     log, found = classified.log, classified.subgraphs
     if classified.has_list("gpu") and not log.moved_after_list:
         return log.gpu_layers
-    if classified.has_all_names and found.is_all:
+    if classified.has_all_names and found.is_complete:
         names, on_dla = classified.source.names, set(found.names)
         return [name for name in names if name not in on_dla and not classified.is_copy(name)]
     if classified.has_list("gpu") and log.is_offloaded:
@@ -96,8 +96,8 @@ def _idle(classified: ClassifiedRun) -> set[str]:
 def _dla_layers(classified: ClassifiedRun) -> int | None:
     """Return the number of layers inside the DLA subgraphs, if the files list them all."""
     log, found = classified.log, classified.subgraphs
-    inside = [log.dla_blocks.get(name) or old_members(name) for name in found.names]
-    if found.is_all and all(inside):
+    inside = [log.dla_blocks.get(name) or members_in_legacy_name(name) for name in found.names]
+    if found.is_complete and all(inside):
         return sum(map(len, inside))
     if classified.has_list("dla") and not any(name.startswith("{") for name in log.dla_layers):
         return len(set(log.dla_layers) - set(log.moved))
@@ -111,7 +111,7 @@ def _subgraphs(classified: ClassifiedRun, members: Members | None) -> Iterator[S
             yield Subgraph(name=name, ms=times.get(name), nodes=nodes, inferred=members.inferred)
         return
     for name in classified.subgraphs.names:
-        named = tuple(classified.log.dla_blocks.get(name) or old_members(name))
+        named = tuple(classified.log.dla_blocks.get(name) or members_in_legacy_name(name))
         yield Subgraph(name=name, ms=times.get(name), nodes=named or None, inferred=False)
 
 
@@ -174,7 +174,7 @@ def _notes(classified: ClassifiedRun, idle: int, *, failed: bool) -> Iterator[st
             "A ForeignNode may be a DLA subgraph or a fused group on the GPU, and these do not "
             "show which. Add the verbose build log, or a detailed layer file."
         )
-    elif not found.is_all and not log.lists and log.errors_survived is not None:
+    elif not found.is_complete and not log.lists and log.errors_survived is not None:
         yield "This log has no placement list. TensorRT 10 prints one only with --verbose."
     if found.names and log.gpu_layers and not log.warnings and not classified.is_excerpt:
         yield "The log has no warnings, so no reasons. Save it with `> build.log 2>&1`."

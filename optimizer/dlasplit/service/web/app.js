@@ -39,7 +39,7 @@ function boardRow(board) {
 function studyRow(study) {
   const path = `/studies/${study.name}`;
   const link = (what) => study.finished > 0 && make("a", { href: `/api${path}/${what}` }, what);
-  const simulated = study.board?.startsWith("simulated") ? " (simulated)" : "";
+  const simulated = study.simulated ? " (simulated)" : "";
   const isActive = ACTIVE.includes(study.state);
   const erase = async () => confirm(`Delete ${study.name} and its engines?`) && ask("DELETE", path);
   async function resume() {
