@@ -21,6 +21,7 @@ def remote(capfd, service):
     return lambda *words: call(capfd, *words, "--server", service.url)
 
 
+@pytest.mark.slow
 def test_a_search_gives_what_it_gives_at_home(remote, capfd, service, tmp_path):
     (tmp_path / "samples/ä b").mkdir(parents=True)
     for number, sample in enumerate(np.random.default_rng(0).random((4, 1, 3, 64, 64), np.float32)):

@@ -51,6 +51,7 @@ class PowerCut(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_a_power_cut_before_any_write_to_the_database_costs_one_build_at_most(
     model, tmp_path, monkeypatch
 ):

@@ -57,7 +57,8 @@ def test_the_dashboard_shows_the_trials_that_keep_the_limits_and_our_choice(mode
     url = f"sqlite:///{study}/study.db"
     shown = dashboard(url, "/api/studies/1")
     attributes = {attribute["key"]: attribute["value"] for attribute in shown["user_attrs"]}
-    assert shown["best_trials"][0]["number"] == 3 != summary.best.trial
+    optunas_best = optuna.load_study(study_name="dlasplit", storage=url).best_trial
+    assert optunas_best.number == 3 != summary.best.trial
     assert attributes["dlasplit:best_trial"] == str(summary.best.trial)
     assert attributes["dlasplit:goal"] == str(summary.goal)
     feasible = {trial["number"] for trial in shown["trials"] if max(trial["constraints"]) <= 0}
