@@ -25,6 +25,7 @@ def test_a_job_of_format_1_gives_its_options_and_its_exit(root):
     assert (options.space, options.trials, options.shapes) == ("default", 7, {"x": [1, 3, 8, 8]})
     assert options.goal == Goal(max_latency_ms=4.5)
     assert (job.describe().state, job.describe().exit_status) == ("stopped", 130)
+    assert job.describe().simulated
 
 
 def test_an_outage_of_format_1_shows_as_waiting(root):

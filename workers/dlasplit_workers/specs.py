@@ -44,9 +44,14 @@ def board_spec(text: str) -> str:
     return f"sim:{module}{at_sign}{version.strip()}"
 
 
+def is_simulated(spec: str) -> bool:
+    """Tell whether a spec names one of the built-in simulated boards."""
+    return spec.startswith("sim:")
+
+
 def check_spec(spec: str) -> None:
     """Raise `InputError` for a spec that can be seen to be wrong without reaching a board."""
-    if spec.startswith("sim:"):
+    if is_simulated(spec):
         make_board(spec)
     elif spec != LOCAL and not re.fullmatch(r"[\w.]+:[\w.]+", spec):
         raise InputError(
@@ -61,7 +66,7 @@ def make_board(spec: str) -> Board:
         from dlasplit_workers.trt.board import TensorRTBoard
 
         return TensorRTBoard()
-    if spec.startswith("sim:"):
+    if is_simulated(spec):
         from dlasplit_workers.simulator.board import simulated_board
 
         return simulated_board(spec.removeprefix("sim:"))

@@ -18,6 +18,7 @@ from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import read_record_file, write_record_file
 from dlasplit.study.status import StatusFile
 from dlasplit_spaces.errors import InputError
+from dlasplit_workers.specs import is_simulated
 
 _STATE_AFTER_EXIT: dict[int, State] = {
     EXIT_DONE: "finished",
@@ -159,7 +160,7 @@ class JobFolder:
     def describe(self) -> Study:
         """Return the job's state and progress, as the API shows them."""
         is_running, job_exit = self.is_running(), self.read_exit()
-        live = StatusFile(self.study.path).read()
+        live, request = StatusFile(self.study.path).read(), self.read_spec().request
         state: State
         message = job_exit.message if job_exit else None
         if job_exit and is_running:
@@ -175,12 +176,13 @@ class JobFolder:
         before_any_log = "It is starting." if is_running else "Waiting for its turn."
         return Study(
             name=self.name,
-            model=Path(self.read_spec().request.model).name,
+            model=Path(request.model).name,
             state=state,
             message=message or self._last_log_message() or before_any_log,
             exit_status=job_exit.exit_status if job_exit and not is_running else None,
             board=live.identity,
-            simulated=live.simulated,
+            # The status file of an earlier release does not say whether its board was simulated.
+            simulated=live.simulated or is_simulated(request.board),
             finished=live.finished,
             total=live.total,
             best_latency_ms=live.best_latency_ms,

@@ -27,6 +27,7 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.read import external_files
 from dlasplit_spaces.samples.lists import is_list
 from dlasplit_workers.board import Identity
+from dlasplit_workers.specs import is_simulated
 
 _STOP_WAIT_S = 30
 
@@ -156,11 +157,11 @@ class StudyService:
 
 def _empty_summary(request: SearchRequest, study: Study) -> Summary:
     """Return the summary of a study that no board has answered yet, which has only a goal."""
-    is_simulated, is_finished = request.board.startswith("sim:"), study.state == "finished"
+    simulated, is_finished = is_simulated(request.board), study.state == "finished"
     waiting = "It is starting." if study.state == "running" else study.message
     return Summary(
-        simulated=is_simulated,
-        board=Identity(module=UNKNOWN, tensorrt=UNKNOWN, simulated=is_simulated),
+        simulated=simulated,
+        board=Identity(module=UNKNOWN, tensorrt=UNKNOWN, simulated=simulated),
         goal=request.goal.goal(),
         trials=Counts(complete=0, failed=0, running=0, interrupted=0),
         best=None,
