@@ -39,6 +39,7 @@ def python(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_a_search_keeps_it_and_an_export_can_tighten_it(python, model, tmp_path, capfd):
     flags = ["--board", "sim:agx-orin", "--timing-only", "--space", "placement"]
     flags += ["--minimize", "gpu-time", "--json"]

@@ -26,6 +26,7 @@ def machine(tmp_path, monkeypatch):
     return become
 
 
+@pytest.mark.slow
 def test_the_bundle_rebuilds_the_engine_without_dlasplit(machine, capfd, model, study, tmp_path):
     machine()
     out = tmp_path / "bundle"

@@ -127,6 +127,7 @@ def test_without_samples_no_given_range_is_widened(search, tmp_path):
     assert {choice.precision for name, choice in layers if "/AveragePool" in name} == {"fp16"}
 
 
+@pytest.mark.slow
 def test_new_tensors_are_calibrated_and_the_drift_is_against_the_users_model(
     search, study, tmp_path
 ):

@@ -127,6 +127,7 @@ def test_what_a_users_board_prints_stays_out_of_the_json(model, study, tmp_path)
     assert ran.json["trials"]["complete"] == 2 and "warming up" in ran.err
 
 
+@pytest.mark.slow
 def test_start_up_and_a_board_import_nothing_heavy():
     def loaded(module):
         code = f"import sys, {module}; print(*sys.modules)"

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from dlasplit_spaces.space.file import load_definition
@@ -31,6 +32,7 @@ def test_the_study_of_ones_own(model, tmp_path, monkeypatch):
     assert 4 < len(names["study"].trials) < 20
 
 
+@pytest.mark.slow
 def test_the_board_of_ones_own(model, study, tmp_path):
     (tmp_path / "abacus.py").write_text(example("boards.md", "python"))
     flags = ("--board", "abacus:Abacus", "--trials", 4, "--json")

@@ -57,6 +57,7 @@ def test_where_costs_add_up_it_comes_near_the_optimum_and_stops_by_itself(board,
     assert not lab.is_spent
 
 
+@pytest.mark.slow
 def test_where_costs_do_not_add_up_it_comes_near_the_best_of_an_enumeration(graph):
     """The reference owes nothing to the cost model or the solver.
 
@@ -80,6 +81,7 @@ def test_where_costs_do_not_add_up_it_comes_near_the_best_of_an_enumeration(grap
     assert board.truth(lab.pick(12)).latency_ms < 1.03 * reference_ms
 
 
+@pytest.mark.slow
 def test_it_says_why_it_stopped_and_what_it_had_predicted(search, study, caplog):
     caplog.set_level("INFO")
     summary = search()
@@ -89,6 +91,7 @@ def test_it_says_why_it_stopped_and_what_it_had_predicted(search, study, caplog)
     assert dlasplit.resume(study, board=Scripted()) == summary
 
 
+@pytest.mark.slow
 def test_a_resume_needs_nothing_but_the_trials(model, tmp_path):
     def unplug(job, _):
         if number_of(job) == 5:
@@ -127,6 +130,7 @@ def test_a_limit_that_no_plan_can_keep_is_not_chased_for_long(search):
     assert "resume" not in str(raised.value)
 
 
+@pytest.mark.slow
 def test_a_refused_layer_is_not_asked_for_again(search, graph):
     late = convolutions(graph)[2:4]
     board = Scripted(refuse_late=late)
@@ -150,6 +154,7 @@ def test_a_layer_that_breaks_the_build_is_narrowed_down(search, graph, blames, m
     assert summary.ended.reason == "converged"
 
 
+@pytest.mark.slow
 def test_a_layer_that_fails_in_int8_on_both_devices_is_found_too(search, graph):
     culprit = convolutions(graph)[3]
     board = Scripted(

@@ -18,6 +18,7 @@ def problem(tmp_path):
         yield opened
 
 
+@pytest.mark.slow
 def test_a_study_of_ones_own_with_parameters_of_ones_own(problem):
     def objective(trial):
         trial.suggest_int("mine", 0, 9)

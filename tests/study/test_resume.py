@@ -132,6 +132,7 @@ def test_a_database_that_cannot_grow_is_said_and_stays_whole(model, study):
     "change",
     [{"module": "Orin NX"}, {"tensorrt": "8.6.2"}, {"power_mode": "30W"}, {"simulated": False}],
 )
+@pytest.mark.slow
 def test_another_boards_timings_are_not_mixed_in(model, study, change):
     identity = dlasplit.search(model, study, board=Scripted(), trials=2, **OPTIONS).board
     other = Scripted(identity=replace(identity, **change))

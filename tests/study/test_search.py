@@ -47,6 +47,7 @@ def test_a_study_begins_with_the_baselines_and_optuna_can_open_it(search, study)
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "nsga2", "random"])
+@pytest.mark.slow
 def test_no_plan_is_built_twice_and_a_small_space_is_searched_to_its_end(search, tmp_path, sampler):
     board = Scripted()
     small = save(classifier(blocks=1), tmp_path)

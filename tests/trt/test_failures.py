@@ -42,6 +42,7 @@ def alive(pid):
         ("run-error", "run-failed", "launch failure"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_ending_is_a_named_failure_with_its_log(bench, fault, kind, words):
     bench.use(fault=fault)
     failure = bench.measure()

@@ -88,6 +88,7 @@ def test_the_options_reach_the_builder(bench, version):
 @pytest.mark.parametrize(
     "port", ["int8:dla_hwc4", "fp16:dla_hwc4", "int8:chw32", "fp16:chw16", "fp16:dla_linear"]
 )
+@pytest.mark.slow
 def test_a_native_input_needs_no_transfer_and_is_packed_as_its_format_says(bench, port):
     kind, form = port.split(":")
     bench.load(classifier(blocks=1, size=21, batch=2))
