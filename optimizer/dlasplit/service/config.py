@@ -8,7 +8,7 @@ from pathlib import Path
 from dlasplit.protocol import TOKEN_VARIABLE, checked_token
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.text import read_text
-from dlasplit_workers.specs import LOCAL
+from dlasplit_workers.specs import LOCAL, is_simulated
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8750
@@ -33,7 +33,7 @@ class Config:
     def check_allowed(self, board: str, metric: str | None) -> None:
         """Raise `InputError` if a request names code that the operator has not allowed."""
         code = []
-        if board != LOCAL and not board.startswith("sim:"):
+        if board != LOCAL and not is_simulated(board):
             code.append(board)
         if metric is not None and metric != "top1":
             code.append(metric)
