@@ -50,6 +50,26 @@ def keeps(solver, assignment, goal):
     )
 
 
+@given(st.integers(0, 10**6))
+def test_stretches_and_copies_of_many_plans_are_those_of_a_walk_through_each(seed):
+    rng = np.random.default_rng(seed)
+    cost_graph = random_cost_graph(rng, 12)
+    plans = rng.integers(len(CHOICES), size=(4, 12))
+    all_stretches = dataflow_counter(cost_graph).stretches(plans)
+    for plan, stretches in zip(plans.tolist(), all_stretches, strict=True):
+        choices = [*plan, CHOICES.index(("gpu", "fp32"))]
+        numbers, copies = [int(ON_DLA[choice]) for choice in plan], set()
+        for index, (_, writer, readers) in enumerate(cost_graph.edges):
+            for reader in readers:
+                if choices[writer] != choices[reader]:
+                    copies.add((index, choices[writer], choices[reader]))
+                if cost_graph.caller not in (writer, reader):
+                    is_border = ON_DLA[plan[writer]] != ON_DLA[plan[reader]]
+                    numbers[reader] = max(numbers[reader], numbers[writer] + is_border)
+        assert stretches.tolist() == numbers
+        assert cost_graph.conversions(tuple(plan)) == sorted(copies)
+
+
 @given(st.integers(0, 10**6), st.sampled_from(["latency", "gpu-time", "transfer"]))
 def test_it_finds_what_trying_every_plan_finds(seed, minimize):
     rng = np.random.default_rng(seed)

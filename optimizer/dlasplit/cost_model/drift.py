@@ -99,11 +99,7 @@ class DriftModel:
             nonzero_probability=np.ones(n_terms),
             term_sd=_BETWEEN_DEVICES_SD,
         )
-        posterior = Posterior(prior, observations)
-
-        log_deviations, _ = posterior.sample(rng, n_samples)
-        factors = np.column_stack([np.ones(n_terms), log_deviations])
-        self._squared_drifts = (posterior.medians[:, None] * factors).astype(np.float32)
+        self._squared_drifts, _ = Posterior(prior, observations).table(rng, n_samples)
 
     def squared_drifts(self, cost_graph: CostGraph) -> Floats:
         """Return each layer term's median, and then each posterior sample's deviation from it."""

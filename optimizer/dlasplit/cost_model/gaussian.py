@@ -6,11 +6,16 @@ Conditioning on single terms keeps that structure. Conditioning on sums of terms
 sums are few, so they are solved for together with dense algebra.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dlasplit.cost_model.graph import Floats, Indices
+
+Draw = Callable[[int], Floats]
+"""Returns standard normal values, with the given number of rows and a column for each case."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +25,7 @@ class StructuredGaussian:
     With `w`, `u` and `e` standard normal, and `s` the signature of term `i`:
 
         latent  = latent_mean + latent_root @ w
-        shared  = loadings @ latent_root @ w + signature_sd * u
+        shared  = signature_coupling * (loadings @ latent_root @ w) + signature_sd * u
         term[i] = mean[i] + coupling[i] * shared[s] + term_sd[i] * e[i]
     """
 
@@ -32,6 +37,9 @@ class StructuredGaussian:
     term_sd: Floats
     signature_of: Indices
     signature_sd: Floats
+
+    signature_coupling: Floats
+    """How far each signature follows the latent factors, as `coupling` is for a term."""
 
     loadings: Floats
     """The effect of each latent factor (a column) on each signature (a row)."""
@@ -72,15 +80,10 @@ class StructuredGaussian:
             coupling=coupling,
             term_sd=self.term_sd * np.sqrt(coupling),
             signature_sd=self.signature_sd * np.sqrt(shrinkage),
-            loadings=self.loadings * shrinkage[:, None],
+            signature_coupling=shrinkage,
             latent_mean=latent_mean,
             latent_root=root,
         )
-
-    def deviations(self, w: Floats, u: Floats, e: Floats) -> Floats:
-        """Return the terms' deviations from their means, with a column for each of `w, u, e`'s."""
-        shared = self.loadings @ (self.latent_root @ w) + self.signature_sd[:, None] * u
-        return self.coupling[:, None] * shared[self.signature_of] + self.term_sd[:, None] * e
 
 
 class LinearObservations:
@@ -94,30 +97,52 @@ class LinearObservations:
         self._signatures, signature_of = np.unique(
             gaussian.signature_of[terms], return_inverse=True
         )
-        by_signature = np.zeros((len(self._signatures), len(weights)))
-        np.add.at(by_signature, signature_of, (weights * gaussian.coupling[terms]).T)
-        self._on_w = by_signature.T @ gaussian.loadings[self._signatures] @ gaussian.latent_root
-        self._on_u = by_signature.T * gaussian.signature_sd[self._signatures]
+        rows, columns = np.nonzero(weights)
+        shape = len(weights), len(self._signatures)
+        by_signature = np.bincount(
+            np.ravel_multi_index((rows, signature_of[columns]), shape),
+            weights[rows, columns] * gaussian.coupling[terms[columns]],
+            math.prod(shape),
+        ).reshape(shape)
+        coupled = by_signature * gaussian.signature_coupling[self._signatures]
+        self._on_w = coupled @ gaussian.loadings[self._signatures] @ gaussian.latent_root
+        self._on_u = by_signature * gaussian.signature_sd[self._signatures]
         self._on_e = weights * gaussian.term_sd[terms]
-        on_all = np.hstack([self._on_w, self._on_u, self._on_e])
 
-        self.covariance: Floats = on_all @ on_all.T
+        self.covariance: Floats = np.sum(
+            [root @ root.T for root in (self._on_w, self._on_u, self._on_e)], axis=0
+        )
         """The covariance of the combinations, without the noise of observing them."""
 
     def apply(self, values: Floats) -> Floats:
         """Return the combinations of `values`, which has a row for every term."""
         return self._weights @ values[self._terms]
 
-    def mean_shift(self, dual: Floats) -> tuple[Floats, Floats]:
-        """Return how conditioning shifts the means of the terms and of the latent factors.
+    def normals(self, draw: Draw) -> tuple[Floats, Floats, Floats]:
+        """Return the Gaussian's `w`, `u` and `e`."""
+        gaussian = self._gaussian
+        w, u, e = (len(of) for of in (gaussian.latent_mean, gaussian.signature_sd, gaussian.mean))
+        return draw(w), draw(u), draw(e)
 
-        `dual` is the inverse covariance of the observed combinations, noise included, times their
-        differences from their means. It has a column for each case.
+    def observe(self, w: Floats, u: Floats, e: Floats) -> Floats:
+        """Return the combinations' deviations from their means."""
+        return self._on_w @ w + self._on_u @ u[self._signatures] + self._on_e @ e[self._terms]
+
+    def conditioned(self, w: Floats, u: Floats, e: Floats, dual: Floats) -> tuple[Floats, Floats]:
+        """Return the terms' and the latent factors' deviations from their means after conditioning.
+
+        `dual` is the inverse covariance of the combinations, noise included, times how far their
+        observed values are from those of `w`, `u` and `e`. Those three arrays are overwritten.
         """
         gaussian = self._gaussian
-        u = np.zeros((len(gaussian.signature_sd), dual.shape[1]))
-        e = np.zeros((len(gaussian.mean), dual.shape[1]))
-        w = self._on_w.T @ dual
-        u[self._signatures] = self._on_u.T @ dual
-        e[self._terms] = self._on_e.T @ dual
-        return gaussian.deviations(w, u, e), gaussian.latent_root @ w
+        w += self._on_w.T @ dual
+        u[self._signatures] += self._on_u.T @ dual
+        e[self._terms] += self._on_e.T @ dual
+        latent = gaussian.latent_root @ w
+        u *= gaussian.signature_sd[:, None]
+        u += gaussian.signature_coupling[:, None] * (gaussian.loadings @ latent)
+        shared = u[gaussian.signature_of]
+        shared *= gaussian.coupling[:, None]
+        e *= gaussian.term_sd[:, None]
+        e += shared
+        return e, latent

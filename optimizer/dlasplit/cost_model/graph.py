@@ -10,6 +10,7 @@ Terms are numbered in that order, and costs are arrays with an entry for each te
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ Floats = NDArray[np.floating[Any]]
 """An array of floats. The large tables of posterior samples are in single precision."""
 
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool]
 
 Assignment = tuple[int, ...]
 """The choice under which each group really runs, as an index into `CHOICES`."""
@@ -45,6 +47,38 @@ class Edge(NamedTuple):
     readers: tuple[int, ...]
 
 
+class EdgeEnds(NamedTuple):
+    """The writers and readers of all edges, as arrays of groups."""
+
+    writers: Indices
+
+    readers: Indices
+    """The readers of the first edge, then those of the second, and so on."""
+
+    edge_of_reader: Indices
+
+    first_readers: Indices
+    """Where each edge's readers begin."""
+
+    @classmethod
+    def of(cls, edges: Sequence[Edge]) -> "EdgeEnds":
+        counts = np.array([len(edge.readers) for edge in edges], np.intp)
+        return cls(
+            writers=np.array([edge.writer for edge in edges], np.intp),
+            readers=np.array([reader for edge in edges for reader in edge.readers], np.intp),
+            edge_of_reader=np.arange(len(edges)).repeat(counts),
+            first_readers=counts.cumsum() - counts,
+        )
+
+
+def as_mask(domains: Domains) -> Mask:
+    """Return whether each group, in the rows, may take each of `CHOICES`."""
+    groups = np.arange(len(domains)).repeat(list(map(len, domains)))
+    allowed = np.zeros((len(domains), _N_CHOICES), bool)
+    allowed[groups, list(chain.from_iterable(domains))] = True
+    return allowed
+
+
 class CostGraph:
     """The groups and edges of one model variant, and the numbering of its cost terms."""
 
@@ -64,18 +98,19 @@ class CostGraph:
         """A pseudo-group after the last, which writes the model's inputs and reads its outputs."""
 
         self.edges = self._find_edges()
+        self.edge_ends = EdgeEnds.of(self.edges)
         self.n_layer_terms = self.n_groups * _N_CHOICES
         self.launch_term = self.n_layer_terms + len(self.edges) * _N_CHOICES**2
         self.n_terms = self.launch_term + 1
 
+        self.conversion_terms = np.arange(self.n_layer_terms, self.launch_term).reshape(
+            -1, _N_CHOICES, _N_CHOICES
+        )
+        """Every `conversion_term`, with the edge and the two choices as the axes."""
+
         self.masks = self._objective_masks()
         """For each objective, 1 for the terms that count toward it and 0 for the others."""
 
-        self._writers = np.array([edge.writer for edge in self.edges], np.intp)
-        self._readers = np.array(
-            [reader for edge in self.edges for reader in edge.readers], np.intp
-        )
-        self._first_readers = np.cumsum([0, *(len(edge.readers) for edge in self.edges)])[:-1]
         self._main_nodes = [
             max(nodes, key=lambda node: node.macs).name for nodes in self.group_nodes
         ]
@@ -112,7 +147,7 @@ class CostGraph:
         """
         layers = np.arange(self.n_groups) * _N_CHOICES + assignments
         rows, edges, written, read = self._conversions(assignments)
-        copies = self.n_layer_terms + (edges * _N_CHOICES + written) * _N_CHOICES + read
+        copies = self.conversion_terms[edges, written, read]
         layer_rows = np.repeat(np.arange(len(assignments)), self.n_groups)
         return np.concatenate([layer_rows, rows]), np.concatenate([layers.ravel(), copies])
 
@@ -138,23 +173,24 @@ class CostGraph:
     def dla_share(self, assignment: Assignment) -> float:
         return float(self.shares @ np.take(ON_DLA, assignment))
 
-    def with_caller(self, domains: Domains) -> Domains:
-        """Return the domains followed by the caller's, which is always FP32 on the GPU."""
-        return [*domains, [_CALLER_CHOICE]]
+    def with_caller(self, allowed: Mask) -> Mask:
+        """Return the groups' allowed choices and then the caller's, which is FP32 on the GPU."""
+        return np.vstack([allowed, as_mask([[_CALLER_CHOICE]])])
 
     def _conversions(self, assignments: Indices) -> tuple[Indices, Indices, Indices, Indices]:
         """Return the row, edge, written choice and read choice of every copy in many assignments.
 
         A copy is made once, however many groups read it.
         """
-        choices = np.column_stack([assignments, np.full(len(assignments), _CALLER_CHOICE)])
-        bits = 1 << choices.astype(np.uint8)
-        wanted = np.bitwise_or.reduceat(bits[:, self._readers], self._first_readers, axis=1)
-        wanted &= ~bits[:, self._writers]
-        rows, edges = np.nonzero(wanted)
-        copies, read = np.nonzero(wanted[rows, edges, None] >> np.arange(_N_CHOICES) & 1)
-        rows, edges = rows[copies], edges[copies]
-        return rows, edges, choices[rows, self._writers[edges]], read
+        ends, of_caller = self.edge_ends, np.full(len(assignments), _CALLER_CHOICE, np.uint8)
+        choices = np.vstack([assignments.T.astype(np.uint8, order="C"), of_caller])
+        written, read = choices[ends.writers[ends.edge_of_reader]], choices[ends.readers]
+        readers, rows = np.divmod(np.flatnonzero(written != read), len(assignments))
+        shape = len(assignments), len(self.edges), _N_CHOICES
+        wanted = rows, ends.edge_of_reader[readers], read[readers, rows]
+        copies = np.sort(np.ravel_multi_index(wanted, shape))
+        rows, edges, read = np.unravel_index(copies[np.diff(copies, prepend=-1) > 0], shape)
+        return rows, edges, choices[ends.writers[edges], rows].astype(np.intp), read
 
     def _find_edges(self) -> list[Edge]:
         graph, edges = self.space.graph, []
@@ -169,7 +205,7 @@ class CostGraph:
         return edges
 
     def _objective_masks(self) -> Mapping[Objective, Floats]:
-        def mask(layers: NDArray[np.bool], conversions: NDArray[np.bool]) -> Floats:
+        def mask(layers: Mask, conversions: Mask) -> Floats:
             """Repeat a mask of choices for each group, and one of their pairs for each edge."""
             of_layers = np.tile(layers, self.n_groups)
             of_conversions = np.tile(conversions.ravel(), len(self.edges))

@@ -98,7 +98,8 @@ class PlanCosts:
         stretches = self.counter.stretches(assignments)
         subgraphs = count_subgraphs(stretches) if subgraphs is None else subgraphs
         terms, counts = self._counts(assignments, stretches, subgraphs)
-        counts[:, np.isin(terms, free_terms)] = 0
+        if free_terms:
+            counts[:, np.isin(terms, free_terms)] = 0
 
         def total(table: Floats, *, is_sampled: bool) -> Floats:
             return _samples(counts @ table[terms] if is_sampled else counts @ table[terms, :1])
@@ -119,7 +120,7 @@ class PlanCosts:
         else:
             ratios = latencies[:, :1] / total(self._profiled, is_sampled=False)
         if self._squared_drifts is None:
-            drift: Floats = np.zeros((len(assignments), 1))
+            drift: Floats = np.zeros((len(assignments), 1), np.float32)
         else:
             layers = terms[terms < self._cost_graph.n_layer_terms]
             drift = np.sqrt(_samples(counts[:, : len(layers)] @ self._squared_drifts[layers]))

@@ -13,7 +13,7 @@ import numpy as np
 from dlasplit.cost_model.gaussian import LinearObservations, StructuredGaussian
 from dlasplit.cost_model.graph import Floats, Indices
 from dlasplit.cost_model.observations import Observations, SumObservation
-from dlasplit.cost_model.residual_blocks import ResidualBlock
+from dlasplit.cost_model.residual_blocks import ObservedResidual, ResidualBlock
 
 _STUDENT_T_DEGREES = 4
 _OUTLIER_SDS = 3
@@ -42,7 +42,6 @@ class LogNormalPrior(Protocol):
 class Residual(Protocol):
     """What inference needs of the residual's prior. `ResidualPrior` explains it."""
 
-    size: int
     blocks: list[ResidualBlock]
 
     def terms_of(self, observed: SumObservation) -> tuple[Indices, Floats]: ...
@@ -73,10 +72,9 @@ class _Estimate(NamedTuple):
 class _LinearModel(NamedTuple):
     """The linear Gaussian model that a step has solved. It observes the sums' logarithms."""
 
-    gaussian: StructuredGaussian
-    """The prior, conditioned on the terms that were observed by themselves."""
-
     sums: LinearObservations
+    """The sums, under the prior as conditioned on the terms that were observed by themselves."""
+
     predicted: Floats
     """The sums' values at the point of linearization."""
 
@@ -104,7 +102,6 @@ class Posterior:
     ) -> None:
         self._prior, self._observations, sums = prior, observations, observations.sums
         self._blocks = residual.blocks if residual else []
-        self._n_residual_terms = residual.size if residual else 0
         self._terms, self._weights = _as_matrix([(total.terms, total.weights) for total in sums])
         self._residual_terms, self._residual_weights = _as_matrix(
             [residual.terms_of(total) for total in sums] if residual else []
@@ -141,38 +138,33 @@ class Posterior:
         self.build_sd = float(_BUILD_SD * self._linear.sizes[-1])
         """The relative standard deviation of what one engine's latency shares with no other's."""
 
-        self.residual_means = np.zeros((self._n_residual_terms, 1), np.float32)
-        """Each residual term's posterior mean, as a column."""
-        self._add_residual_shift(self.residual_means, self._linear.dual[:, None])
+    def table(self, rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+        """Return a table for the terms, and one for the residual terms, with a row for each.
 
-    def sample(self, rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
-        """Return posterior samples of the terms and of the residual terms, one in each column.
-
-        The first are deviations from the log medians, and the second from the means. Each is drawn
-        without regard to the observed sums, and then corrected by Matheron's rule.
+        The first column is the median. Each of `count` more is a posterior sample's deviation from
+        it, to first order. A sample is drawn without regard to the observed sums, and then
+        corrected by Matheron's rule. The median is the correction of a draw of zeros.
         """
-        gaussian, sums, predicted, sizes, variances, precision, _ = self._linear
-        w = rng.standard_normal((len(gaussian.latent_mean), count))
-        u = rng.standard_normal((len(gaussian.signature_sd), count))
-        e = rng.standard_normal((len(gaussian.mean), count))
-        deviations = gaussian.deviations(w, u, e)
-        observed = sums.apply(deviations)
-        observed += np.sqrt(variances)[:, None] * rng.standard_normal(observed.shape)
-        residuals = np.zeros((self._n_residual_terms, count), np.float32)
-        for block, size in zip(self._blocks, sizes, strict=False):
-            block.add_draws(residuals, size, rng)
-        if self._blocks:
-            observed += (
-                self._residual_weights @ residuals[self._residual_terms] / predicted[:, None]
-            )
-        dual = -precision @ observed
-        self._add_residual_shift(residuals, dual)
-        return deviations + sums.mean_shift(dual)[0], residuals
 
-    def _add_residual_shift(self, values: Floats, dual: Floats) -> None:
-        for block, size in zip(self._blocks, self._linear.sizes, strict=False):
-            weights = self._residual_weights.T @ (dual / self._linear.predicted[:, None])
-            block.add_shift(values, size, self._residual_terms, weights)
+        def draw(n_rows: int) -> Floats:
+            values = rng.standard_normal((n_rows, 1 + count), np.float32)
+            values[:, 0] = 0
+            return values
+
+        sums, predicted, sizes, variances, precision, dual_of_mode = self._linear
+        of_terms = sums.normals(draw)
+        observed = sums.observe(*of_terms) + np.sqrt(variances)[:, None] * draw(len(variances))
+        if self._blocks:
+            weights = self._residual_weights / predicted[:, None]
+            residual = ObservedResidual(self._blocks, sizes, self._residual_terms, weights)
+            of_residual = residual.normals(draw)
+            observed += residual.observe(*of_residual)
+        dual = -precision @ observed
+        dual[:, 0] = dual_of_mode
+        terms, _ = sums.conditioned(*of_terms, dual)
+        terms[:, 0] = 1
+        terms *= self.medians[:, None]
+        return terms, residual.conditioned(*of_residual, dual) if self._blocks else draw(0)
 
     def _gauss_newton_step(self, estimate: _Estimate) -> tuple[_Estimate, _LinearModel]:
         """Linearize at an estimate, and condition on the single terms and then on the sums."""
@@ -185,6 +177,7 @@ class Posterior:
             term_sd=np.full(len(signature_of), observations.term_sd),
             signature_of=signature_of,
             signature_sd=estimate.signature_sd,
+            signature_coupling=np.ones(len(base)),
             loadings=loadings,
             latent_mean=np.zeros(prior.n_latent),
             latent_root=np.eye(prior.n_latent),
@@ -209,7 +202,8 @@ class Posterior:
         noise_variances = noise_variances + estimate.outlier_variances
         precision = np.linalg.inv(sums.covariance + sum(parts) + np.diag(noise_variances))
         dual = precision @ differences
-        term_shift, latent_shift = (shift[:, 0] for shift in sums.mean_shift(dual[:, None]))
+        zeros = sums.normals(lambda n_rows: np.zeros((n_rows, 1)))
+        term_shift, latent_shift = map(np.ravel, sums.conditioned(*zeros, dual[:, None]))
         log_values = gaussian.mean + term_shift
         latent_step = gaussian.latent_mean + latent_shift - estimate.latent
         latent = estimate.latent + np.clip(latent_step, -_MAX_LATENT_STEP, _MAX_LATENT_STEP)
@@ -232,7 +226,7 @@ class Posterior:
         )
         independent = noise_variances + sum(part.diagonal() for part in parts[-2:])
         return new_estimate, _LinearModel(
-            gaussian, sums, predicted, estimate.sizes, independent, precision, dual
+            sums, predicted, estimate.sizes, independent, precision, dual
         )
 
 

@@ -97,14 +97,16 @@ class RooflinePrior:
         self.kind_of = np.array([numbers[kind] for kind in kinds])[self.signature_of]
         """For each term, a number for its kind of work under its choice."""
 
-        self._component_ms, rates = _matrix([_component_ms(sig) for sig in signatures.values()])
+        component_ms, rates = _matrix([_component_ms(sig) for sig in signatures.values()])
         slowdown, slowdown_sd = _DLA_FP16_SLOWDOWNS.get(chip, _DLA_FP16_SLOWDOWNS[None])
-        self._component_ms *= [slowdown if _is_dla_fp16_arithmetic(*rate) else 1 for rate in rates]
+        component_ms *= [slowdown if _is_dla_fp16_arithmetic(*rate) else 1 for rate in rates]
         rate_effects, _ = _matrix([_rate_effects(rate, slowdown_sd) for rate in rates])
         self._rate_root = np.linalg.cholesky(rate_effects @ rate_effects.T)
-        self._effects, _ = _matrix([sig.effects for sig in signatures.values()])
+        effects, _ = _matrix([sig.effects for sig in signatures.values()])
+        # These have a column for each signature, which is the faster layout to join them in.
+        self._component_ms, self._effects = component_ms.T.copy(), effects.T.copy()
 
-        self.n_latent = len(rates) + self._effects.shape[1]
+        self.n_latent = len(rates) + len(self._effects)
         """The number of latent factors: one for each rate, and then one for each shared effect."""
 
     def linearize(self, latent: Floats) -> tuple[Floats, Floats]:
@@ -113,10 +115,10 @@ class RooflinePrior:
         That is exact for `z = latent`, and holds to first order around it.
         """
         of_rates = latent[: len(self._rate_root)]
-        component_ms = self._component_ms * np.exp(self._rate_root @ of_rates)
-        total_ms = component_ms.sum(axis=1)
-        loadings = (component_ms / total_ms[:, None]) @ self._rate_root
-        return np.log(total_ms) - loadings @ of_rates, np.hstack([loadings, self._effects])
+        factors = np.exp(self._rate_root @ of_rates)
+        total_ms = factors @ self._component_ms
+        loadings = (self._rate_root.T * factors) @ self._component_ms / total_ms
+        return np.log(total_ms) - of_rates @ loadings, np.vstack([loadings, self._effects]).T
 
 
 def _signature_keys(

@@ -13,9 +13,7 @@ A plan pays for residual terms as it does for cost terms. Each cost term has thr
 the GPU's rows, one in the DLA's rows, and one in no row. The stretches' basis functions come last.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -142,17 +140,21 @@ class ResidualPrior:
     def _basis(self, stretch_ms: Floats) -> Floats:
         return np.asarray(-self._scales_ms * np.expm1(-stretch_ms[..., None] / self._scales_ms))
 
+    def _no_loadings(self, n_factors: int) -> Floats:
+        return np.zeros((self.size, n_factors), np.float32, order="F")
+
     def _context_blocks(self, index: SharedIndex, on_dla: bool) -> list[ResidualBlock]:
         """Return what one device's borders and stretches share, and what each border has alone."""
-        loadings, own_sd = np.zeros((self.size, N_BASIS + 5), np.float32), np.zeros(self.size)
+        loadings, own_sd = self._no_loadings(N_BASIS + 5), np.zeros(self.size)
         parts = self.parts(loadings)
         stretches = parts.dla_stretches if on_dla else parts.gpu_stretches
         stretches[:, :N_BASIS] = np.diag(_STRETCH_SDS)
         for cost_graph, shared in index.terms.items():
             for transfers, layers_ms in _borders(cost_graph, self.reference_ms[shared], on_dla):
                 terms = self._n_terms * on_dla + shared[transfers]
-                loadings[terms, N_BASIS:] = _BORDER_LAYER_SD * np.array([*layers_ms, self._row_ms])
-                own_sd[terms] = _OWN_BORDER_SD * (max(layers_ms) + 2 * self._row_ms)
+                features = np.column_stack([layers_ms, np.full(len(terms), self._row_ms)])
+                loadings[terms, N_BASIS:] = _BORDER_LAYER_SD * features[:, None]
+                own_sd[terms] = _OWN_BORDER_SD * (layers_ms.max(axis=1)[:, None] + 2 * self._row_ms)
         return [Factors(loadings), Independent(own_sd)]
 
     def _unprofiled_blocks(self, index: SharedIndex) -> list[ResidualBlock]:
@@ -179,7 +181,7 @@ class ResidualPrior:
             0.5 * row_ms * is_transfer,
             2 * row_ms * is_launch,
         ]
-        loadings = np.zeros((self.size, len(features) + 3 * N_BASIS), np.float32)
+        loadings = self._no_loadings(len(features) + 3 * N_BASIS)
         parts, own_sd = self.parts(loadings), np.zeros(self.size)
         parts.unprofiled[:, : len(features)] = np.transpose(features)
         of_stretches = np.diag(np.tile(_STRETCH_SDS / 2, 3))
@@ -198,7 +200,7 @@ class ResidualPrior:
         ratio = sorted([0, 0, *map(_unprofiled_ratio, engines)])[-2]
         on_gpu = min((_unprofiled_ratio(each) for each in engines if not each.subgraphs), default=0)
         of_overlaps = _OVERLAP_SD * np.minimum(1, on_gpu / _OVERLAP_RATIOS)
-        loadings = np.zeros((self.size, 4 * N_BASIS), np.float32)
+        loadings = self._no_loadings(4 * N_BASIS)
         sds = [*[_UNATTRIBUTED_SD * ratio] * (3 * N_BASIS), *of_overlaps]
         self.parts(loadings).unprofiled_stretches[:] = np.diag(sds)
         return Factors(loadings)
@@ -216,27 +218,28 @@ def _unprofiled_ratio(engine: MeasuredEngine) -> float:
 
 def _borders(
     cost_graph: CostGraph, term_ms: Floats, on_dla: bool
-) -> Iterator[tuple[list[int], tuple[float, float, float, float]]]:
-    """Yield the terms of each tensor's transfers from one device, and then of those to it.
+) -> Iterator[tuple[Indices, Floats]]:
+    """Yield the terms of the transfers from one device, and then of those to it, by tensor.
 
     They come with the times of the layers beside them on that device, in the fastest precision: of
     the writer, the first reader, all readers, and all readers shared out over their inputs.
     """
-    own = [choice for choice, is_dla in enumerate(ON_DLA) if is_dla == on_dla]
-    other = [choice for choice, is_dla in enumerate(ON_DLA) if is_dla != on_dla]
-    fastest_ms = term_ms[: cost_graph.n_layer_terms].reshape(-1, len(CHOICES))[:, own].min(axis=1)
-    layer_ms = {
-        number: float(fastest_ms[number])
-        for number, group in enumerate(cost_graph.space.groups)
-        if not on_dla or group.name in cost_graph.space.dla_nodes
-    }
-    n_inputs = Counter(reader for edge in cost_graph.edges for reader in edge.readers)
-    for index, edge in enumerate(cost_graph.edges):
-        if edge.writer in layer_ms:
-            transfers = [cost_graph.conversion_term(index, *pair) for pair in product(own, other)]
-            yield transfers, (layer_ms[edge.writer], 0, 0, 0)
-        if readers := [reader for reader in edge.readers if reader in layer_ms]:
-            transfers = [cost_graph.conversion_term(index, *pair) for pair in product(other, own)]
-            all_ms = sum(layer_ms[reader] for reader in readers)
-            shared_ms = sum(layer_ms[reader] / n_inputs[reader] for reader in readers)
-            yield transfers, (0, 0.6 * layer_ms[readers[0]], 0.6 * all_ms, 0.6 * shared_ms)
+    space, ends, is_own = cost_graph.space, cost_graph.edge_ends, np.equal(ON_DLA, on_dla)
+    # The caller is a last group that runs on neither device.
+    may_run = np.array([*(not on_dla or g.name in space.dla_nodes for g in space.groups), False])
+    of_layers = term_ms[: cost_graph.n_layer_terms].reshape(-1, len(CHOICES))
+    layer_ms = np.append(of_layers[:, is_own].min(axis=1), 0)
+    is_outward = np.outer(is_own, ~is_own)
+
+    edges = np.flatnonzero(may_run[ends.writers])
+    transfers = cost_graph.conversion_terms[edges][:, is_outward]
+    yield transfers, np.outer(layer_ms[ends.writers[edges]], [1, 0, 0, 0])
+
+    readers = ends.readers[may_run[ends.readers]]
+    edges, first, edge_of = np.unique(
+        ends.edge_of_reader[may_run[ends.readers]], return_index=True, return_inverse=True
+    )
+    ms, n_inputs = layer_ms[readers], np.bincount(ends.readers)[readers]
+    sums = np.bincount(edge_of, ms), np.bincount(edge_of, ms / n_inputs)
+    transfers = cost_graph.conversion_terms[edges][:, is_outward.T]
+    yield transfers, 0.6 * np.column_stack([np.zeros(len(edges)), ms[first], *sums])

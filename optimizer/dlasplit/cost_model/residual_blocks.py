@@ -1,13 +1,14 @@
-"""The two kinds of Gaussian prior of which the residual's prior is a sum.
+"""The two kinds of Gaussian prior of which the residual's prior is a sum, and that sum.
 
 Each has mean 0, and is known up to a factor on its standard deviations, which is called its size.
-Arrays of `values` have a row for each residual term, and are changed in place since they are large.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from dlasplit.cost_model.gaussian import Draw
 from dlasplit.cost_model.graph import Floats, Indices
 
 
@@ -22,18 +23,9 @@ class Factors(NamedTuple):
         root = weights @ self.loadings[terms]
         return root @ root.T
 
-    def add_shift(self, values: Floats, size: float, terms: Indices, weights: Floats) -> None:
-        """Add each term's covariance with weighted sums, with a column of `weights` for each."""
-        values += self.loadings @ (size**2 * self.loadings[terms].T @ weights).astype(np.float32)
-
-    def add_draws(self, values: Floats, size: float, rng: np.random.Generator) -> None:
-        """Add a draw from the prior to each column."""
-        factors = rng.standard_normal((self.loadings.shape[1], values.shape[1]), np.float32)
-        values += self.loadings @ (np.float32(size) * factors)
-
 
 class Independent(NamedTuple):
-    """A prior in which the terms are independent. Its methods are those of `Factors`."""
+    """A prior in which the terms are independent."""
 
     sd: Floats
 
@@ -41,13 +33,43 @@ class Independent(NamedTuple):
         root = weights * self.sd[terms]
         return root @ root.T
 
-    def add_shift(self, values: Floats, size: float, terms: Indices, weights: Floats) -> None:
-        values[terms] += (size * self.sd[terms, None]) ** 2 * weights
-
-    def add_draws(self, values: Floats, size: float, rng: np.random.Generator) -> None:
-        terms = np.flatnonzero(self.sd)
-        draws = rng.standard_normal((len(terms), values.shape[1]), np.float32)
-        values[terms] += (size * self.sd[terms, None]).astype(np.float32) * draws
-
 
 ResidualBlock = Factors | Independent
+
+
+class ObservedResidual:
+    """The sum of some blocks at known sizes, of which weighted sums of `terms` are observed.
+
+    The residual terms are a linear function of standard normal values: one for each factor, and one
+    for each term. Those are large arrays with a column for each case, and are changed in place.
+    """
+
+    def __init__(
+        self, blocks: Sequence[ResidualBlock], sizes: Floats, terms: Indices, weights: Floats
+    ) -> None:
+        sized = list(zip(blocks, sizes.tolist(), strict=False))
+        self._loadings = np.hstack(
+            [size * block.loadings for block, size in sized if isinstance(block, Factors)]
+        )
+        variances = [
+            (size * block.sd) ** 2 for block, size in sized if isinstance(block, Independent)
+        ]
+        self._sd = np.sqrt(np.sum(variances, axis=0), dtype=np.float32)
+        self._terms = terms
+        self._on_factors, self._on_own = weights @ self._loadings[terms], weights * self._sd[terms]
+
+    def normals(self, draw: Draw) -> tuple[Floats, Floats]:
+        """Return the factors' and the terms' standard normal values."""
+        return draw(self._loadings.shape[1]), draw(len(self._sd))
+
+    def observe(self, factors: Floats, own: Floats) -> Floats:
+        """Return the observed sums."""
+        return np.asarray(self._on_factors @ factors + self._on_own @ own[self._terms])
+
+    def conditioned(self, factors: Floats, own: Floats, dual: Floats) -> Floats:
+        """Return the residual terms after conditioning. See `LinearObservations.conditioned`."""
+        factors += self._on_factors.T @ dual
+        own[self._terms] += self._on_own.T @ dual
+        own *= self._sd[:, None]
+        own += self._loadings @ factors
+        return own

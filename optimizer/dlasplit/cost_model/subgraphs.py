@@ -1,7 +1,6 @@
 """Predicting the number of DLA subgraphs that the builder will make of an assignment."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -10,33 +9,61 @@ from dlasplit.cost_model.shared_index import SharedIndex
 from dlasplit.study.trials import TrialView
 
 
-@dataclass(frozen=True)
 class SubgraphCounter:
-    """Counts DLA subgraphs, given which groups must run before which.
+    """Counts DLA subgraphs, given the earlier groups that each group waits for.
 
     A subgraph runs as one unit, so the count is the largest number of times that any path through
     the groups enters the DLA.
     """
 
-    predecessors: tuple[tuple[int, ...], ...]
-    """For each group, the groups that it waits for."""
+    def __init__(self, predecessors: Sequence[Collection[int]]) -> None:
+        direct = _without_implied(predecessors)
+        pairs = [(earlier, later) for later, groups in enumerate(direct) for earlier in groups]
+
+        self.links: Indices = np.array(pairs, np.intp).reshape(-1, 2).T
+        """The groups that are waited for, and in the second row the groups that wait for them."""
+
+        # In a chain, each group but the first waits only for the one before it.
+        is_start = np.array([groups != [group - 1] for group, groups in enumerate(direct)])
+        self._chain_of = is_start.cumsum() - 1
+        self._chain_starts = np.flatnonzero(is_start)
+        self._links_of_chains = self.links[:, is_start[self.links[1]]]
 
     def stretches(self, assignments: Indices) -> Indices:
         """Return the number of each group's stretch, with a row for each assignment.
 
         The stretches run in the order of their numbers. The odd ones are the DLA's subgraphs, and
-        the even ones are the GPU's layers before, between and after them.
+        the even ones are the GPU's layers before, between and after them. So a group's number is
+        the most changes of device on any path up to it, starting from the GPU.
         """
         on_dla = np.take(ON_DLA, assignments.T)
-        numbers = np.zeros(on_dla.shape, np.intp)
-        for number, is_dla, predecessors in zip(numbers, on_dla, self.predecessors, strict=True):
-            for earlier in predecessors:
-                np.maximum(number, numbers[earlier], out=number)
-            number += (number ^ is_dla) & 1
-        return numbers.T
+        # Within a chain that is a running count, to which only an offset must be added.
+        counts = np.diff(on_dla, axis=0, prepend=False).cumsum(axis=0, dtype=np.int32)
+        offsets = on_dla[self._chain_starts] - counts[self._chain_starts]
+        earlier, later = self._links_of_chains
+        steps = counts[earlier] - counts[later] + (on_dla[earlier] != on_dla[later])
+        chains = self._chain_of[self._links_of_chains].tolist()
+        for source, target, step in zip(*chains, steps, strict=True):
+            np.maximum(offsets[target], offsets[source] + step, out=offsets[target])
+        return np.asarray(counts + offsets[self._chain_of], np.intp).T
 
     def count(self, assignment: Assignment) -> int:
         return int(count_subgraphs(self.stretches(np.array([assignment])))[0])
+
+
+def _without_implied(predecessors: Sequence[Collection[int]]) -> list[list[int]]:
+    """Return the transitive reduction: the predecessors for which no other of them waits."""
+    direct: list[list[int]] = []
+    ancestors: list[int] = []  # for each group, a set of bits
+    for groups in predecessors:
+        kept, reached = [], 0
+        for earlier in sorted(groups, reverse=True):
+            if not reached >> earlier & 1:
+                kept.append(earlier)
+                reached |= ancestors[earlier] | 1 << earlier
+        direct.append(kept)
+        ancestors.append(reached)
+    return direct
 
 
 def count_subgraphs(stretches: Indices) -> Indices:
@@ -78,7 +105,7 @@ def dataflow_counter(cost_graph: CostGraph) -> SubgraphCounter:
         for reader in edge.readers:
             if cost_graph.caller not in (edge.writer, reader):
                 writers[reader].add(edge.writer)
-    return SubgraphCounter(tuple(tuple(sorted(groups)) for groups in writers))
+    return SubgraphCounter(writers)
 
 
 def _sequential_counter(cost_graph: CostGraph) -> SubgraphCounter:

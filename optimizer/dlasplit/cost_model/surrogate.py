@@ -19,8 +19,7 @@ from dlasplit.selection.noise import shrunk_noise
 from dlasplit.selection.prediction_errors import widening
 from dlasplit.study.trials import TrialView
 
-_N_BATCHES, _BATCH_SIZE = 5, 32  # drawn all at once, a large graph's samples would fill the memory
-N_POSTERIOR_SAMPLES = _N_BATCHES * _BATCH_SIZE
+N_POSTERIOR_SAMPLES = 160
 
 _LEAST_BUILD_SD = 0.015  # real builds of one plan differ by that, and a few may agree by chance
 _MOST_REDUCTION = 0.6  # of a cost term in a sample, as a share of its median
@@ -84,17 +83,12 @@ class Surrogate:
         Without it, the search would find the plans that a negative residual makes nearly free.
         """
 
-        median_ms = posterior.medians[:, None].astype(np.float32)
-        term_ms, residual_ms = [median_ms], [posterior.residual_means]
-        for _ in range(_N_BATCHES):
-            log_deviations, residual_deviations = posterior.sample(rng, _BATCH_SIZE)
-            term_ms.append(median_ms * log_deviations.astype(np.float32))
-            residual_ms.append(residual_deviations)
+        term_ms, residual_ms = posterior.table(rng, N_POSTERIOR_SAMPLES)
 
-        self.term_ms: Floats = np.hstack(term_ms)
+        self.term_ms: Floats = term_ms
         """For each cost term its median, and then each sample's deviation, to first order."""
 
-        self.residual_ms: Floats = np.hstack(residual_ms)
+        self.residual_ms: Floats = residual_ms
         """The same for each residual term."""
 
         self._widen([observed for observed in observations.sums if observed.is_latency])

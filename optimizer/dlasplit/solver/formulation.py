@@ -1,15 +1,16 @@
 """The choice of a plan under known costs, written as a MILP. docs/guided.md has the equations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Domains, Edge, Floats
+from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Floats, Indices, Mask
 from dlasplit.cost_model.subgraphs import SubgraphCounter
 from dlasplit.figures import Objective
 from dlasplit.solver.goal import SolverGoal
-from dlasplit.solver.milp import LinearExpression, Milp
+from dlasplit.solver.milp import ABSENT, Milp, Summands
 
 SoftLimits = Literal["none", "time", "all"]
 """Which limits may be broken at a penalty. The cap on subgraphs never may."""
@@ -24,53 +25,46 @@ _PENALTY = 1000 * _SCALE  # for breaking a soft limit by its own size
 
 
 class Formulation:
-    """A MILP with a binary variable for each group's choice and a continuous one for each copy."""
+    """A MILP with a binary variable for each group's choice and a continuous one for each copy.
+
+    `allowed` says which choices, in the columns, each group may take.
+    """
 
     def __init__(
         self,
         cost_graph: CostGraph,
         counter: SubgraphCounter,
         term_ms: Mapping[Objective, Floats],
-        domains: Domains,
+        allowed: Mask,
     ) -> None:
-        latency_ms = term_ms["latency"]
         self.milp = Milp()
         self._cost_graph, self._counter = cost_graph, counter
-        fastest_ms = sum(
-            min(latency_ms[cost_graph.layer_term(group, choice)] for choice in domain)
-            for group, domain in enumerate(domains)
-        )
+        latency_ms = term_ms["latency"]
+        layer_ms = latency_ms[: cost_graph.n_layer_terms].reshape(allowed.shape)
+        fastest_ms = layer_ms.min(axis=1, where=allowed, initial=np.inf).sum()
         self._units_per_ms = _SCALE / max(fastest_ms, np.abs(latency_ms).max() / _SCALE)
-        self._costs = {time: ms * self._units_per_ms for time, ms in term_ms.items()}
-        self._penalties: list[tuple[int, float]] = []
+        self._term_ms = term_ms
+        self._penalties: list[Summands] = []
 
-        self._choice_variables = [
-            self._add_choice_variables(domain) for domain in cost_graph.with_caller(domains)
-        ]
-        """For each group and then the caller, the variable of each of its choices."""
+        # Exactly one of each group's variables is 1, and so is the caller's only one.
+        choices = self.milp.add_variables(cost_graph.with_caller(allowed), integer=True)
+        self.milp.add_constraints(Summands(choices), lower=1, upper=1)
 
-        self._term_variables = [
-            (variable, cost_graph.layer_term(group, choice))
-            for group, variables in enumerate(self._choice_variables[:-1])
-            for choice, variable in variables.items()
-        ]
-        """Pairs of a variable and a cost term. The variable counts how often the term is paid."""
+        self._choices = choices[:-1]
+        """The variable of each group's choices, with a row for each group."""
 
-        for index, edge in enumerate(cost_graph.edges):
-            self._add_conversions(index, edge)
+        self._paid = np.concatenate([self._choices, self._add_copies(choices), [ABSENT]], axis=None)
+        """For each cost term, the variable that counts how often it is paid."""
 
-    def add_goal(self, goal: SolverGoal, soft: SoftLimits) -> LinearExpression:
+    def add_goal(self, goal: SolverGoal, soft: SoftLimits) -> list[Summands]:
         """Add the goal's limits on subgraphs, DLA share and time, and return its objective."""
         subgraphs = self._add_subgraph_count(goal.max_subgraphs)
         if goal.min_share:
-            negated_share = [
-                summand
-                for group, share in enumerate(self._cost_graph.shares)
-                for summand in self.on_dla(group, -share * _SCALE)
-            ]
+            shares = np.outer(self._cost_graph.shares, ON_DLA) * _SCALE
+            negated_share = Summands(self._choices.ravel(), -shares.ravel())
             self._add_limit(negated_share, -goal.min_share * _SCALE, is_soft=soft == "all")
             if soft != "all":  # implied, but the relaxation would pay for half a launch
-                self.milp.add_constraint([(subgraphs, 1)], lower=1)
+                self.milp.add_constraints(Summands(subgraphs), lower=1)
         for time, limit_ms in goal.max_ms.items():
             limit = limit_ms * self._units_per_ms
             self._add_limit(self._time({time: 1}), limit, is_soft=soft != "none")
@@ -79,102 +73,86 @@ class Formulation:
     def add_drift_limit(self, squared_drifts: Floats, limit: float, *, is_soft: bool) -> None:
         """Limit the drift, given what each layer term adds to its square."""
         scaled = np.minimum(squared_drifts / limit**2, _SCALE) * _SCALE
-        expression = [
-            (variable, scaled[term])
-            for variable, term in self._term_variables
-            if self._cost_graph.is_layer_term(term)
-        ]
-        self._add_limit(expression, _SCALE, is_soft=is_soft)
+        self._add_limit(Summands(self._choices.ravel(), scaled), _SCALE, is_soft=is_soft)
 
-    def objective(self, weights: Mapping[Objective, float]) -> LinearExpression:
+    def objective(self, weights: Mapping[Objective, float]) -> list[Summands]:
         """Return a weighted sum of times, plus the soft limits' penalties."""
-        return [*self._time(weights), *self._penalties]
+        return [self._time(weights), *self._penalties]
 
-    def on_dla(self, group: int, coefficient: float = 1) -> list[tuple[int, float]]:
-        """Return an expression that is `coefficient` if a group is on the DLA, and else 0."""
-        variables = self._choice_variables[group]
-        return [(variable, coefficient) for choice, variable in variables.items() if ON_DLA[choice]]
+    def on_dla(self, groups: Indices, coefficient: float = 1) -> Summands:
+        """Return a row for each of the groups that is `coefficient` on the DLA, and else 0."""
+        return Summands(self._choices[groups], np.multiply(ON_DLA, coefficient))
 
     def choice_weights(self, solution: Floats) -> Floats:
         """Return how much of each group, in the rows, a solution gives to each choice."""
-        weights = np.zeros((self._cost_graph.n_groups, len(ON_DLA)))
-        for of_group, variables in zip(weights, self._choice_variables, strict=False):
-            of_group[list(variables)] = solution[list(variables.values())]
-        return weights
+        return np.where(self._choices == ABSENT, 0, solution[self._choices])
 
     def assignment(self, solution: Floats) -> Assignment:
         return tuple(self.choice_weights(solution).argmax(axis=1).tolist())
 
-    def _time(self, weights: Mapping[Objective, float]) -> LinearExpression:
-        variables, terms = np.array(self._term_variables).T
-        costs = np.sum([weight * self._costs[time][terms] for time, weight in weights.items()], 0)
-        return list(zip(variables.tolist(), costs.tolist(), strict=True))
+    def _time(self, weights: Mapping[Objective, float]) -> Summands:
+        term_ms = np.sum([weight * self._term_ms[time] for time, weight in weights.items()], axis=0)
+        return Summands(self._paid, term_ms * self._units_per_ms)
 
-    def _add_choice_variables(self, domain: Sequence[int]) -> dict[int, int]:
-        """Add a binary variable for each choice of a group, of which exactly one is 1."""
-        variables = {choice: self.milp.add_variable(integer=True) for choice in domain}
-        total = [(variable, 1) for variable in variables.values()]
-        self.milp.add_constraint(total, lower=1, upper=1)
-        return variables
+    def _add_copies(self, choices: Indices) -> Indices:
+        """Add a variable for each copy that an edge may need. All its readers share each copy.
 
-    def _add_conversions(self, index: int, edge: Edge) -> None:
-        """Add a variable for each copy that an edge may need. All its readers share each copy."""
-        milp, writer = self.milp, self._choice_variables[edge.writer]
-        readers = [self._choice_variables[reader] for reader in edge.readers]
-        wanted = sorted({choice for reader in readers for choice in reader})
-        copies = {
-            (written, read): milp.add_variable()
-            for written in writer
-            for read in wanted
-            if written != read
-        }
-        for pair, copy in copies.items():
-            self._term_variables.append((copy, self._cost_graph.conversion_term(index, *pair)))
+        The axes of the result are the edge, the choice that is written and the one that is read.
+        """
+        milp, ends = self.milp, self._cost_graph.edge_ends
+        writers, readers = choices[ends.writers], choices[ends.readers]
+        is_wanted = np.logical_or.reduceat(readers != ABSENT, ends.first_readers)
+        is_same = np.eye(len(ON_DLA), dtype=bool)
+        copies = milp.add_variables((writers != ABSENT)[..., None] & is_wanted[:, None] & ~is_same)
 
         # A reader's choice is either the writer's too, or that of a copy.
-        for reader in readers:
-            for read, variable in reader.items():
-                sources = [
-                    (writer[read] if written == read else copies[written, read], 1)
-                    for written in writer
-                ]
-                milp.add_constraint([*sources, (variable, -1)], lower=0)
+        sources = np.where(is_same, writers[..., None], copies)
+        reader, read = np.nonzero(readers != ABSENT)
+        milp.add_constraints(
+            Summands(sources[ends.edge_of_reader[reader], :, read]),
+            _each(readers[reader, read], -1),
+            lower=0,
+        )
 
         # Copies are made only from the writer's choice. A single reader needs at most one of them,
         # which gives a tighter relaxation.
-        for written, variable in writer.items():
-            made = [(copies[written, read], 1) for read in wanted if read != written]
-            if len(readers) == 1:
-                milp.add_constraint([*made, (variable, -1)], upper=0)
-            else:
-                for summand in made:
-                    milp.add_constraint([summand, (variable, -1)], upper=0)
+        has_one_reader = np.bincount(ends.edge_of_reader) == 1
+        is_made = copies != ABSENT
+        edge, written = np.nonzero(is_made.any(axis=2) & has_one_reader[:, None])
+        milp.add_constraints(
+            Summands(copies[edge, written]), _each(writers[edge, written], -1), upper=0
+        )
+        edge, written, read = np.nonzero(is_made & ~has_one_reader[:, None, None])
+        milp.add_constraints(
+            _each(copies[edge, written, read]), _each(writers[edge, written], -1), upper=0
+        )
+        return copies
 
-    def _add_subgraph_count(self, cap: int) -> int:
+    def _add_subgraph_count(self, cap: int) -> Indices:
         """Add the variable that counts DLA subgraphs as `SubgraphCounter` does, and return it.
 
         Each group has a level, which is at least the entries into the DLA on any path up to it.
         """
-        milp, all_predecessors = self.milp, self._counter.predecessors
-        levels = [milp.add_variable(cap) for _ in all_predecessors]
-        for group, predecessors in enumerate(all_predecessors):
-            level_less_dla = [(levels[group], 1), *self.on_dla(group, -1)]
-            if not predecessors:
-                milp.add_constraint(level_less_dla, lower=0)
-            for earlier in predecessors:
-                milp.add_constraint([(levels[group], 1), (levels[earlier], -1)], lower=0)
-                milp.add_constraint(
-                    [*level_less_dla, (levels[earlier], -1), *self.on_dla(earlier)], lower=0
-                )
-        subgraphs = milp.add_variable(cap, integer=True)
-        for last in sorted(set(range(len(levels))).difference(*all_predecessors)):
-            milp.add_constraint([(subgraphs, 1), (levels[last], -1)], lower=0)
-        self._term_variables.append((subgraphs, self._cost_graph.launch_term))
+        milp, groups = self.milp, np.arange(self._cost_graph.n_groups)
+        earlier, later = self._counter.links
+        levels = milp.add_variables(groups >= 0, cap)
+        first, last = np.setdiff1d(groups, later), np.setdiff1d(groups, earlier)
+        milp.add_constraints(_each(levels[first]), self.on_dla(first, -1), lower=0)
+        rise = _each(levels[later]), _each(levels[earlier], -1)
+        milp.add_constraints(*rise, lower=0)
+        milp.add_constraints(*rise, self.on_dla(later, -1), self.on_dla(earlier), lower=0)
+
+        subgraphs = milp.add_variables([True], cap, integer=True)
+        milp.add_constraints(_each(subgraphs.repeat(len(last))), _each(levels[last], -1), lower=0)
+        (self._paid[self._cost_graph.launch_term],) = subgraphs
         return subgraphs
 
-    def _add_limit(self, expression: LinearExpression, upper: float, *, is_soft: bool) -> None:
-        if is_soft:
-            excess = self.milp.add_variable(np.inf)
-            self._penalties.append((excess, _PENALTY / abs(upper)))
-            expression = [*expression, (excess, -1)]
-        self.milp.add_constraint(expression, upper=upper)
+    def _add_limit(self, expression: Summands, upper: float, *, is_soft: bool) -> None:
+        excess = self.milp.add_variables([is_soft], np.inf)
+        self._penalties += [Summands(excess, _PENALTY / abs(upper))] if is_soft else []
+        self.milp.add_constraints(expression, Summands(excess, -1), upper=upper)
+
+
+def _each(variables: Indices, coefficient: ArrayLike = 1) -> Summands:
+    """Return summands with a row for each of the variables."""
+    return Summands(variables[:, None], coefficient)

@@ -1,15 +1,17 @@
 """A small interface for writing a mixed-integer linear program and solving it with HiGHS."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import copy
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dlasplit.cost_model.graph import Floats
+from dlasplit.cost_model.graph import Floats, Indices
 
-LinearExpression = Iterable[tuple[int, float]]
-"""Pairs of a variable and its coefficient. A variable may occur more than once."""
+ABSENT = -1
+"""Stands in an array of variables for one that does not exist. It counts as the constant 0."""
 
 # There is no time limit, so that a seed gives the same plans on a fast machine and a slow one.
 # HiGHS's general cuts, heuristics and strong branching cost these programs more than they save.
@@ -30,50 +32,72 @@ _OPTIONS: Mapping[str, Any] = {
     "mip_heuristic_run_root_reduced_cost": False,
 }
 
+# The programs are written well scaled, and a relaxation takes too few steps to repay exact pricing.
+_RELAXATION_OPTIONS: Mapping[str, Any] = {
+    "simplex_scale_strategy": 0,
+    "simplex_dual_edge_weight_strategy": 1,
+}
+_PRESOLVE_ABOVE = 3000  # variables of a relaxation, since a smaller one is solved sooner without
+
+
+class Summands(NamedTuple):
+    """Variables and their coefficients. The last axis is summed over, and the other is of rows."""
+
+    variables: Indices
+    coefficients: ArrayLike = 1
+
+
+class _Rows(NamedTuple):
+    """Some rows of the constraint matrix with their bounds, in compressed sparse form."""
+
+    lengths: Indices
+    columns: Indices
+    coefficients: Floats
+    lowers: Floats
+    uppers: Floats
+
 
 class Milp:
-    """A MILP under construction, in which every variable lies between 0 and an upper bound."""
+    """A MILP under construction, in which every variable lies between 0 and an upper bound.
+
+    Variables and constraints are added as whole arrays, since a large model has many thousands.
+    """
 
     def __init__(self) -> None:
-        self._variable_uppers: list[float] = []
-        self._is_integer: list[bool] = []
-        self._row_lowers: list[float] = []
-        self._row_uppers: list[float] = []
-        # The constraint matrix, in compressed sparse rows.
-        self._row_starts = [0]
-        self._columns: list[int] = []
-        self._coefficients: list[float] = []
+        self._uppers: Floats = np.empty(0)
+        self._is_integer = np.empty(0, bool)
+        self._rows: tuple[_Rows, ...] = ()
 
-    def add_variable(self, upper: float = 1, *, integer: bool = False) -> int:
-        """Add a variable and return its index."""
-        self._variable_uppers.append(upper)
-        self._is_integer.append(integer)
-        return len(self._variable_uppers) - 1
+    def add_variables(
+        self, where: ArrayLike, upper: float = 1, *, integer: bool = False
+    ) -> Indices:
+        """Add a variable for each true entry of `where`, and return their numbers in its shape."""
+        variables, count = np.full(np.shape(where), ABSENT), np.count_nonzero(where)
+        variables[np.asarray(where)] = len(self._uppers) + np.arange(count)
+        self._uppers = np.append(self._uppers, np.full(count, upper))
+        self._is_integer = np.append(self._is_integer, np.full(count, integer))
+        return variables
 
-    def add_constraint(
-        self, expression: LinearExpression, lower: float = -np.inf, upper: float = np.inf
+    def add_constraints(
+        self, *parts: Summands, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf
     ) -> None:
-        """Require that `lower <= expression <= upper`."""
-        row: dict[int, float] = {}
-        for variable, coefficient in expression:
-            row[variable] = row.get(variable, 0) + coefficient
-        for variable, coefficient in row.items():
-            if coefficient:
-                self._columns.append(variable)
-                self._coefficients.append(coefficient)
-        self._row_starts.append(len(self._columns))
-        self._row_lowers.append(lower)
-        self._row_uppers.append(upper)
+        """Require that the sum of the parts lies between the bounds, in each of their rows.
 
-    def with_equalities(self, expressions: Iterable[LinearExpression]) -> "Milp":
-        """Return a copy of this MILP in which each of the expressions must be 0."""
-        narrower = Milp()
-        vars(narrower).update({name: values.copy() for name, values in vars(self).items()})
-        for expression in expressions:
-            narrower.add_constraint(expression, lower=0, upper=0)
+        A variable may occur only once in a row.
+        """
+        variables, coefficients = _joined(parts)
+        is_entry = (variables != ABSENT) & (coefficients != 0)
+        bounds = (np.broadcast_to(bound, len(variables)) for bound in (lower, upper))
+        rows = _Rows(is_entry.sum(axis=1), variables[is_entry], coefficients[is_entry], *bounds)
+        self._rows += (rows,)
+
+    def with_equalities(self, *parts: Summands) -> "Milp":
+        """Return a copy of this MILP in which the sum of the parts must be 0 in each row."""
+        narrower = copy.copy(self)
+        narrower.add_constraints(*parts, lower=0, upper=0)
         return narrower
 
-    def minimize(self, objective: LinearExpression, *, gap: float, max_nodes: int) -> Floats | None:
+    def minimize(self, *objective: Summands, gap: float, max_nodes: int) -> Floats | None:
         """Return the variables' best values, or `None` if no feasible ones were found.
 
         Branch and bound stops at the relative optimality `gap`, or after `max_nodes` nodes.
@@ -81,39 +105,41 @@ class Milp:
         options = {"mip_rel_gap": gap, "mip_max_nodes": max_nodes}
         return self._run(objective, self._is_integer, options)
 
-    def minimize_relaxation(self, objective: LinearExpression) -> Floats | None:
+    def minimize_relaxation(self, *objective: Summands) -> Floats | None:
         """Solve the linear relaxation, in which no variable has to be an integer."""
-        return self._run(objective, [False] * len(self._is_integer), {})
+        presolve = "on" if len(self._uppers) > _PRESOLVE_ABOVE else "off"
+        options = {**_RELAXATION_OPTIONS, "presolve": presolve}
+        return self._run(objective, np.zeros_like(self._is_integer), options)
 
     def _run(
-        self, objective: LinearExpression, is_integer: list[bool], options: Mapping[str, Any]
+        self, objective: tuple[Summands, ...], is_integer: ArrayLike, options: Mapping[str, Any]
     ) -> Floats | None:
-        costs = np.zeros(len(self._variable_uppers))
-        for variable, coefficient in objective:
-            costs[variable] += coefficient
-        if not np.isfinite([*costs, *self._coefficients]).all():
+        variables, coefficients = _joined(objective)
+        exists = variables != ABSENT
+        costs = np.bincount(variables[exists], coefficients[exists], len(self._uppers))
+        rows = _Rows(*map(np.concatenate, zip(*self._rows, strict=True)))
+        if not (np.isfinite(costs).all() and np.isfinite(rows.coefficients).all()):
             return None  # HiGHS would never return
-        program = highspy.HighsLp()
-        program.num_col_, program.num_row_ = len(costs), len(self._row_lowers)
-        program.col_cost_ = costs
-        program.col_lower_, program.col_upper_ = [0.0] * len(costs), self._variable_uppers
-        program.row_lower_, program.row_upper_ = self._row_lowers, self._row_uppers
-        if any(is_integer):
-            types = highspy.HighsVarType
-            program.integrality_ = [
-                types.kInteger if integer else types.kContinuous for integer in is_integer
-            ]
-        matrix = program.a_matrix_
-        matrix.format_ = highspy.MatrixFormat.kRowwise
-        matrix.start_ = self._row_starts
-        matrix.index_ = self._columns
-        matrix.value_ = self._coefficients
 
         highs = highspy.Highs()
         for name, value in {**_OPTIONS, **options}.items():
             highs.setOptionValue(name, value)
-        highs.passModel(program)
+        sizes = len(costs), len(rows.lengths), len(rows.columns)
+        form = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize), 0.0
+        bounds = np.zeros(len(costs)), self._uppers, rows.lowers, rows.uppers
+        matrix = np.cumsum(rows.lengths) - rows.lengths, rows.columns, rows.coefficients
+        arrays: list[Any] = [costs, *bounds, *matrix, is_integer]
+        highs.passModel(*sizes, *form, *arrays)
         highs.run()
         if highs.getInfo().primal_solution_status != highspy.kSolutionStatusFeasible:
             return None
         return np.array(highs.getSolution().col_value)
+
+
+def _joined(parts: tuple[Summands, ...]) -> tuple[Indices, Floats]:
+    """Return the variables and the coefficients of the parts side by side, as two matrices."""
+    pairs = [
+        np.broadcast_arrays(np.atleast_2d(part.variables), part.coefficients) for part in parts
+    ]
+    variables, coefficients = map(np.hstack, zip(*pairs, strict=True))
+    return variables, coefficients.astype(float)

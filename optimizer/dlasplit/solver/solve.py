@@ -5,19 +5,19 @@ variables, since the time goes with the MILP's size rather than its difficulty.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
 
 import numpy as np
 
-from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Domains, Floats
+from dlasplit.cost_model.graph import ON_DLA, Assignment, CostGraph, Domains, Floats, as_mask
 from dlasplit.cost_model.subgraphs import SubgraphCounter
 from dlasplit.figures import Objective
 from dlasplit.solver.formulation import Formulation, SoftLimits
 from dlasplit.solver.goal import SolverGoal
-from dlasplit.solver.milp import LinearExpression
+from dlasplit.solver.milp import Summands
 
 _SHORTLIST_ABOVE = 40
 """With more groups than this, precisions are shortlisted before the devices are chosen."""
@@ -95,12 +95,12 @@ class Solver:
             formulation = self._formulate(domains, goal.max_drift, is_soft=soft == "all")
             milp, objective = formulation.milp, formulation.add_goal(goal, soft)
             if n_free and sum(map(_has_both_devices, domains)) > 2 * n_free:
-                coarse = milp.with_equalities(_shared_devices(formulation, domains, n_blocks))
-                if (relaxed := coarse.minimize_relaxation(objective)) is None:
+                coarse = milp.with_equalities(*_shared_devices(formulation, domains, n_blocks))
+                if (relaxed := coarse.minimize_relaxation(*objective)) is None:
                     continue
                 dla_fractions = formulation.choice_weights(relaxed) @ ON_DLA
                 _fix_most_devices(formulation, domains, dla_fractions, n_free)
-            if (solution := milp.minimize(objective, gap=gap, max_nodes=max_nodes)) is not None:
+            if (solution := milp.minimize(*objective, gap=gap, max_nodes=max_nodes)) is not None:
                 return formulation.assignment(solution)
         return None
 
@@ -120,7 +120,7 @@ class Solver:
             on_one_device = _on_devices(domains, [on_dla] * len(domains))
             formulation = self._formulate(on_one_device, goal.max_drift, is_soft=True)
             solution = formulation.milp.minimize_relaxation(
-                formulation.objective(objective.weights)
+                *formulation.objective(objective.weights)
             )
             assert solution is not None
             weights += formulation.choice_weights(solution)
@@ -134,7 +134,7 @@ class Solver:
         """Return the weight of each group's choices in the linear relaxation of `solve_milp`."""
         for soft in get_args(SoftLimits):
             formulation = self._formulate(domains, goal.max_drift, is_soft=soft == "all")
-            solution = formulation.milp.minimize_relaxation(formulation.add_goal(goal, soft))
+            solution = formulation.milp.minimize_relaxation(*formulation.add_goal(goal, soft))
             if solution is not None:
                 return formulation.choice_weights(solution)
         return None
@@ -142,7 +142,7 @@ class Solver:
     def _formulate(
         self, domains: Domains, drift_limit: float | None, *, is_soft: bool
     ) -> Formulation:
-        formulation = Formulation(self.cost_graph, self.counter, self.term_ms, domains)
+        formulation = Formulation(self.cost_graph, self.counter, self.term_ms, as_mask(domains))
         if drift_limit and self.squared_drifts is not None:
             formulation.add_drift_limit(self.squared_drifts, drift_limit, is_soft=is_soft)
         return formulation
@@ -150,13 +150,13 @@ class Solver:
 
 def _shared_devices(
     formulation: Formulation, domains: Domains, n_blocks: int | None
-) -> Iterator[LinearExpression]:
-    """Yield expressions that are 0 if the neighbours in each block of groups are on one device."""
-    is_movable = list(map(_has_both_devices, domains))
-    block_size = math.ceil(sum(is_movable) / n_blocks) if n_blocks else 1
-    for group in range(len(domains)):
-        if group % block_size and is_movable[group] and is_movable[group - 1]:
-            yield [*formulation.on_dla(group), *formulation.on_dla(group - 1, -1)]
+) -> tuple[Summands, Summands]:
+    """Return rows that are 0 if the neighbours in each block of groups are on one device."""
+    is_movable = np.array(list(map(_has_both_devices, domains)))
+    block_size = math.ceil(is_movable.sum() / n_blocks) if n_blocks else 1
+    follows = np.arange(len(domains)) % block_size > 0
+    groups = np.flatnonzero(follows & is_movable & np.roll(is_movable, 1))
+    return formulation.on_dla(groups), formulation.on_dla(groups - 1, -1)
 
 
 def _fix_most_devices(
@@ -167,23 +167,23 @@ def _fix_most_devices(
     The groups nearest to a change of device stay free. Of the others, those that the relaxation put
     wholly on one device stay there, and those that it left fractional move together in blocks.
     """
-    groups = [group for group, domain in enumerate(domains) if _has_both_devices(domain)]
+    groups = np.flatnonzero(list(map(_has_both_devices, domains)))
     fractions = dla_fractions[groups].round(3)
     is_fractional = fractions % 1 > 0
     borders = np.flatnonzero(np.diff(fractions, prepend=0, append=0)) - 0.5
     distances = np.abs(np.arange(len(groups))[:, None] - borders).min(axis=1, initial=len(groups))
     is_free = np.zeros(len(groups), bool)
     is_free[np.argsort(distances, kind="stable")[:n_free]] = True
+    is_fixed = ~is_free & ~is_fractional
+    formulation.milp.add_constraints(
+        formulation.on_dla(groups[is_fixed]), lower=fractions[is_fixed], upper=fractions[is_fixed]
+    )
     block_size = 1 + int(is_fractional.sum()) // n_free
-    for index, group in enumerate(groups):
-        if is_free[index]:
-            continue
-        on_dla = formulation.on_dla(group)
-        if not is_fractional[index]:
-            formulation.milp.add_constraint(on_dla, lower=fractions[index], upper=fractions[index])
-        elif index % block_size and is_fractional[index - 1]:
-            less_previous = [*on_dla, *formulation.on_dla(groups[index - 1], -1)]
-            formulation.milp.add_constraint(less_previous, lower=0, upper=0)
+    follows = np.arange(len(groups)) % block_size > 0
+    tied = np.flatnonzero(follows & ~is_free & is_fractional & np.roll(is_fractional, 1))
+    formulation.milp.add_constraints(
+        formulation.on_dla(groups[tied]), formulation.on_dla(groups[tied - 1], -1), lower=0, upper=0
+    )
 
 
 def _on_devices(domains: Domains, on_dla: Sequence[bool]) -> Domains:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dlasplit.cost_model.graph import ON_DLA, Domains, Floats, Indices
+from dlasplit.cost_model.graph import ON_DLA, Domains, Floats, Indices, as_mask
 from dlasplit.cost_model.plan_costs import FigureSamples
 from dlasplit.solver.goal import SolverGoal
 from dlasplit.strategy.predictor import Predictor
@@ -43,7 +43,7 @@ _DISTANCES = np.array(
         for choice in CHOICES
     ]
 )
-_ON_OTHER_DEVICE = np.argmin(np.where(_DISTANCES < 10, np.inf, _DISTANCES), axis=1)
+_ON_OTHER_DEVICE = np.argmin(np.where(_DISTANCES < 10, np.inf, _DISTANCES), axis=1).astype(np.int8)
 
 
 class Population(NamedTuple):
@@ -68,11 +68,13 @@ def evolve(
     domains = predictor.domains(bisect_failures=predictor.failures.has_unexplained_failures)
     nearest, groups = _nearest_choices(domains), np.arange(len(domains))
     size = max(min(_GENERATION_SIZE, _MOST_CHOICES // len(domains)), _N_PROMISING)
-    penalties = np.geomspace(*_PENALTY_RANGE, len(incumbent))
+    # The smallest types that will do, since the time goes with the size of the arrays.
+    penalties = np.geomspace(*_PENALTY_RANGE, len(incumbent), dtype=np.float32)
+    starts, incumbent = starts.astype(np.int8), incumbent.astype(np.float32)
 
     def predicted(assignments: Indices) -> Population:
-        allowed = nearest[groups, assignments]
-        distinct = np.array(list({row.tobytes(): row for row in allowed}.values()))
+        allowed = np.take(nearest, groups * len(CHOICES) + assignments)
+        distinct = allowed[_distinct(allowed)]
         return Population(distinct, predictor.costs.figures(distinct, times))
 
     def survivors(population: Population) -> Population:
@@ -84,8 +86,8 @@ def evolve(
         promising = np.lexsort((penalized.mean(axis=1), -expected))[: 4 * _N_PROMISING]
         feasible = feasible_objective(figures, goal, time_margin=predictor.noise)
         best = feasible.argmin(axis=0), penalized.argmin(axis=0)
-        order = np.concatenate([promising, *best]).tolist()
-        rows = list({population.assignments[row].tobytes(): row for row in order}.values())
+        order = np.concatenate([promising, *best])
+        rows = order[_distinct(population.assignments[order])]
         return Population(population.assignments[rows], figures.map(lambda array: array[rows]))
 
     population = survivors(predicted(starts))
@@ -104,12 +106,15 @@ def evolve(
     return population
 
 
+def _distinct(assignments: Indices) -> list[int]:
+    """Return the number of one row for each different assignment, in the order of first sight."""
+    return list({row.tobytes(): number for number, row in enumerate(assignments)}.values())
+
+
 def _nearest_choices(domains: Domains) -> Indices:
     """Return, for each group and each choice, the nearest choice in that group's domain."""
-    is_allowed = np.zeros((len(domains), 1, len(CHOICES)), bool)
-    for allowed, domain in zip(is_allowed, domains, strict=True):
-        allowed[0, list(domain)] = True
-    return np.asarray(np.where(is_allowed, _DISTANCES, np.inf).argmin(axis=2))
+    distances = np.where(as_mask(domains)[:, None], _DISTANCES, np.inf)
+    return np.asarray(distances.argmin(axis=2), np.int8)
 
 
 def _mutated(parents: Indices, rng: np.random.Generator) -> Indices:
@@ -128,7 +133,7 @@ def _moved(plans: Indices, others: Indices, rng: np.random.Generator) -> Indices
     the choice from across that border, any one choice, the other device, or another plan's choices.
     """
     n_plans, n_groups = plans.shape
-    rows, positions = np.arange(n_plans), np.arange(n_groups + 1)
+    rows, positions = np.arange(n_plans), np.arange(n_groups + 1, dtype=np.int32)
 
     def either(probability: float, first: Indices, second: Indices) -> Indices:
         is_first = rng.random((n_plans, *[1] * (second.ndim - 1))) < probability
@@ -136,9 +141,11 @@ def _moved(plans: Indices, others: Indices, rng: np.random.Generator) -> Indices
 
     # A border mostly means a change of device, and else one of precision too.
     kinds = either(0.75, np.take(ON_DLA, plans), plans)
-    is_border = np.diff(kinds, axis=1, prepend=-1, append=-1) != 0
-    n_borders = is_border.sum(axis=1)
-    borders, first_border = np.nonzero(is_border)[1], np.cumsum(n_borders) - n_borders
+    is_border = np.ones((n_plans, n_groups + 1), bool)
+    is_border[:, 1:-1] = kinds[:, 1:] != kinds[:, :-1]
+    row_of_border, borders = np.divmod(np.flatnonzero(is_border), n_groups + 1)
+    n_borders = np.bincount(row_of_border, minlength=n_plans)
+    first_border = np.cumsum(n_borders) - n_borders
     number, direction = rng.integers(n_borders), rng.choice((-1, 1), n_plans)
     start = either(0.7, borders[first_border + number], rng.choice(positions, n_plans))
     end_number = np.clip(number + direction * rng.geometric(0.6, n_plans), 0, n_borders - 1)
@@ -147,7 +154,8 @@ def _moved(plans: Indices, others: Indices, rng: np.random.Generator) -> Indices
 
     across = plans[rows, np.clip(np.where(end > start, start - 1, start), 0, n_groups - 1)]
     in_use = others[rows, rng.integers(n_groups, size=n_plans)]
-    single = either(0.5, across, either(0.5, in_use, rng.integers([len(CHOICES)] * n_plans)))
-    choices = either(0.7, single[:, None], either(0.5, _ON_OTHER_DEVICE[plans], others))
-    low, high = np.minimum(start, end)[:, None], np.maximum(start, end)[:, None]
+    any_choice = rng.integers([len(CHOICES)] * n_plans).astype(plans.dtype)
+    single = either(0.5, across, either(0.5, in_use, any_choice))
+    choices = either(0.7, single[:, None], either(0.5, np.take(_ON_OTHER_DEVICE, plans), others))
+    low, high = np.sort([start, end], axis=0).astype(np.int32)[..., None]
     return np.where((low <= positions[:-1]) & (positions[:-1] < high), choices, plans)

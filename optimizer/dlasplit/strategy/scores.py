@@ -11,6 +11,7 @@ from dlasplit.strategy.predictor import PosteriorPrediction
 
 _MEDIAN_WEIGHT = 2
 _ROUNDING = 1e-9
+_LARGEST = 1e30  # stands for infinity as a divisor
 
 
 class Candidate(NamedTuple):
@@ -50,6 +51,7 @@ def excess(figures: FigureSamples, goal: SolverGoal, time_margin: float = 0) -> 
     worst = np.maximum(figures.subgraphs / max(goal.max_subgraphs, 0.5) - 1, 0)
     if goal.min_share:
         worst = np.maximum(worst, 1 - (figures.dla_share + _ROUNDING) / goal.min_share)
+    worst = worst.astype(figures.drift.dtype)
     if goal.max_drift:
         worst = np.maximum(worst, figures.drift / goal.max_drift - 1)
     for time, limit_ms in goal.max_ms.items():
@@ -72,5 +74,5 @@ def improvements(
     improvement is nearly 1 for the only plan that keeps the limits.
     """
     objective = feasible_objective(figures, goal, time_margin=noise / 2)
-    ratios = np.divide(objective, incumbent, out=np.ones(objective.shape), where=objective < np.inf)
+    ratios = objective / np.minimum(incumbent, _LARGEST)
     return np.asarray(np.maximum(1 - noise - ratios, 0))
