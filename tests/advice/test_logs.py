@@ -160,6 +160,10 @@ NO_LIBRARY = "dlerror: libnvinfer.so.7: cannot open shared object file"
         ([STALE, f"{NVINFER}serialize cuda engine to file: a.engine successfully"], "passed"),
         (["ERROR: Could not find a version that satisfies the requirement", EXPORTED], "passed"),
         ([EXPORTED, f"2024-01-01 10:00:00.1: W loader.cc:64] {NO_LIBRARY}"], "passed"),
+        (
+            ["[E] a", "[E] b", "[W] Skipping tactic 3", REBUILD, "[E] 4: Internal Error (c)"],
+            "failed",
+        ),
         ([EXPORTED, "NvMapMemAllocInternalTagged: 1075072515 error 12"], "passed"),
         ([EXPORTED, "[TRT] [E] 1: Cuda Runtime (invalid argument)"], "passed"),
         (["ERROR: Deserialize engine failed because file path: a.engine open error"], None),

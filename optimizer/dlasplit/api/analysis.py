@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dlasplit.disk import AnyPath, disk_errors
-from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
+from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting, Run
 from dlasplit.names import rewrite_name
 from dlasplit.pages.destination import page_path
 from dlasplit.results import Summary
@@ -77,42 +77,12 @@ def inspect(
     html: AnyPath | None = None,
 ) -> Inspection:
     """Read TensorRT's logs, profiles and layer lists or, on a board, an engine."""
-    from dlasplit.explain.inspect.classify import ClassifiedRun
-    from dlasplit.explain.inspect.members import members_of, run_matches_model
-    from dlasplit.explain.inspect.model_borders import with_model_borders
-    from dlasplit.explain.inspect.runs import run_of
-    from dlasplit.explain.inspect.sources import read_sources
-
     paths = [files] if isinstance(files, str | os.PathLike) else files
     if not paths:
         raise InputError("There is nothing to inspect. Name a file.")
-    with (
-        disk_errors(Path(html or paths[0]), then=lambda: "try again"),
-        _garbage_collection_paused(),
-    ):
-        page = page_path(html) if html else None
-        classified_runs, graph = [ClassifiedRun(source) for source in read_sources(paths)], None
-        if model:
-            from dlasplit.explain.models import prepared
-
-            with prepared(model, shapes) as workload:
-                graph = workload.graph
-        runs = []
-        for classified in classified_runs:
-            fits = graph and run_matches_model(graph, classified)
-            if graph and not fits:
-                file = classified.source.files[0]
-                _log.warning("%s names layers that %s lacks. Is it of that model?", file, model)
-            members = members_of(graph, classified) if graph and fits else None
-            known = (
-                with_model_borders(classified, graph, members) if graph and members else classified
-            )
-            runs.append((run_of(known, members), known, members))
-        if page:
-            from dlasplit.pages.inspect_page import write_runs
-
-            write_runs(page, runs, graph)
-    return Inspection(**vars(runs[-1][0]), runs=tuple(run for run, _, _ in runs))
+    with disk_errors(Path(html or paths[0]), then=lambda: "try again"):
+        runs = _inspected_runs(paths, model, shapes, page_path(html) if html else None)
+    return Inspection(**vars(runs[-1]), runs=runs)
 
 
 def report(study: AnyPath, out: AnyPath) -> Summary:
@@ -149,3 +119,38 @@ def _garbage_collection_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@_garbage_collection_paused()
+def _inspected_runs(
+    paths: Sequence[AnyPath],
+    model: AnyPath | None,
+    shapes: Mapping[str, Sequence[int]] | None,
+    page: Path | None,
+) -> tuple[Run, ...]:
+    from dlasplit.explain.inspect.classify import ClassifiedRun
+    from dlasplit.explain.inspect.members import members_of, run_matches_model
+    from dlasplit.explain.inspect.model_borders import with_model_borders
+    from dlasplit.explain.inspect.runs import run_of
+    from dlasplit.explain.inspect.sources import read_sources
+
+    classified_runs, graph = [ClassifiedRun(source) for source in read_sources(paths)], None
+    if model:
+        from dlasplit.explain.models import prepared
+
+        with prepared(model, shapes) as workload:
+            graph = workload.graph
+    runs = []
+    for classified in classified_runs:
+        fits = graph and run_matches_model(graph, classified)
+        if graph and not fits:
+            file = classified.source.files[0]
+            _log.warning("%s names layers that %s lacks. Is it of that model?", file, model)
+        members = members_of(graph, classified) if graph and fits else None
+        known = with_model_borders(classified, graph, members) if graph and members else classified
+        runs.append((run_of(known, members), known, members))
+    if page:
+        from dlasplit.pages.inspect_page import write_runs
+
+        write_runs(page, runs, graph)
+    return tuple(run for run, _, _ in runs)

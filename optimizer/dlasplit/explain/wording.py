@@ -2,6 +2,7 @@
 
 import functools
 import re
+from functools import lru_cache
 
 from dlasplit.explain.records import Border, Cause, Check, Run, Subgraph
 from dlasplit.figures import FIGURES
@@ -15,6 +16,7 @@ _MILLISECONDS = "{:.3f} ms"
 
 
 @functools.lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)
 def rule_of(reason: str) -> str:
     """Return a reason with its numbers masked, so that reasons from one rule compare equal."""
     return re.sub(r"\b\d[\dx.]*", "#", reason)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dlasplit.explain import wording
 from dlasplit.explain.inspect.classify import ClassifiedRun
 from dlasplit.explain.inspect.members import Members, names_of
+from dlasplit.explain.inspect.model_borders import copied_tensors
 from dlasplit.explain.records import Border, Run
 from dlasplit.pages.placed import Copy, NodePlacement, PlacedGraph, Reason
 from dlasplit_spaces.graph.partition import Crossing, crossings
@@ -46,10 +47,9 @@ def placed_model(
 
     def tensors_of(border: Border) -> tuple[str, ...]:
         if copy := parse_copy_name(border.name):
-            nodes = [graph.named[name] for name in nodes_of(copy.layer)]
-            is_one_node = len(nodes) == 1 and copy.layer not in members.subgraphs
-            ends = [t for n in nodes for t in (n.inputs if copy.side == "input" else n.outputs)]
-            numbered = ends[copy.number : copy.number + 1] if is_one_node else ()
+            nodes, is_on_gpu = nodes_of(copy.layer), copy.layer not in members.subgraphs
+            numbered = copied_tensors(copy, nodes, graph, is_numbered=is_on_gpu)
+            ends = copied_tensors(copy, nodes, graph, is_numbered=False)
             return _crossing(numbered, border, crossed) or _crossing(ends, border, crossed)
         # The engine may name a tensor whose reader TensorRT removed, in place of that one's output.
         erased = (node for node in graph.readers.get(border.name, ()) if node.op in ERASABLE)

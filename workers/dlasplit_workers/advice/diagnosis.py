@@ -44,7 +44,6 @@ _CONSEQUENCE = re.compile(
     r"|\(DLA validation failed\)|^Aborted|^Segmentation fault|terminate called|'NoneType'"
     r"|AttributeError: __enter__"
 )
-"""Matches the errors that mostly follow from an earlier one."""
 
 _LONGEST_LINE = 600
 _MOST_ERRORS = 50
@@ -67,9 +66,11 @@ def diagnose(
 
     `other_lines` were not marked as errors, so they count only if they hold a known one.
     """
+    if not (errors or other_lines):
+        return None
     errors = [line[:_LONGEST_LINE] for line in errors[-_MOST_ERRORS:]]
     others = [line[:_LONGEST_LINE] for line in other_lines]
-    causes = [line for line in errors if not _CONSEQUENCE.search(line)]
+    causes = [line for line in errors if not is_consequence(line)]
     last_lines = [*others[-1:], *causes[-_ERRORS_AFTER_MEMORY:], *errors[-1:]]
     for known in _CAUSES:
         if not known.fits(setup):
@@ -84,6 +85,11 @@ def diagnose(
         if line := next(filter(known.matches, errors), None):
             return Diagnosis(line, known, known.advice(setup))
     return Diagnosis(errors[0]) if errors else None
+
+
+def is_consequence(error: str) -> bool:
+    """Return whether an error is of a kind that mostly follows from an earlier one."""
+    return bool(_CONSEQUENCE.search(error))
 
 
 def is_survivable(error: str) -> bool:

@@ -1,16 +1,13 @@
 """Telling the copies that cross a border of the DLA from those between two GPU layers."""
 
-import re
 from collections.abc import Container, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from dlasplit_workers.parsers.layers import EngineLayer, LayerPort
-from dlasplit_workers.parsers.names import is_old_transfer, parse_copy_name
+from dlasplit_workers.parsers.names import is_old_transfer, is_plain_copy, parse_copy_name
 
 Direction = Literal["in", "out"]
 """Whether a tensor goes into the DLA or out of it."""
-
-_PLAIN_COPY = re.compile(r"( copy|_copy_output|_copy_input)$")
 
 
 class Borders:
@@ -80,5 +77,5 @@ def _copies_next_to_dla(
         elif copy := parse_copy_name(name):
             if is_next_to_dla and copy.side == side:
                 yield index
-        elif ms != 0 and not is_old_transfer(name) and not _PLAIN_COPY.search(name):
+        elif ms != 0 and not is_old_transfer(name) and not is_plain_copy(name):
             is_next_to_dla = False

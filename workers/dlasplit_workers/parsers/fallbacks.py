@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 Stage = Literal["layer", "validation", "cap"]
 
+_GROUPS = "layer", "kind", "why"
 _WARNINGS: tuple[tuple[Stage, str], ...] = (
     ("layer", r"Layer '(?P<layer>.+)'(?: \((?P<kind>\w+)\))?: Unsupported on DLA\. Switching this"),
     ("layer", r"Default DLA is enabled but layer (?P<layer>.+) is not \w+ on DLA, falling back"),
@@ -18,10 +19,18 @@ _WARNINGS: tuple[tuple[Stage, str], ...] = (
         r"Switching to GPU for layer (?P<layer>.+)",
     ),
 )
-_PATTERNS = [(stage, re.compile(pattern)) for stage, pattern in _WARNINGS]
 
-FALLBACK = "|".join(re.sub(r"\?P<\w+>", "?:", pattern) for _, pattern in _WARNINGS)
-"""Matches the start of any such warning."""
+FALLBACKS = {
+    f"fallback{number}": re.sub(r"\?P<\w+", rf"\g<0>{number}", pattern)
+    for number, (_, pattern) in enumerate(_WARNINGS)
+}
+"""The warnings' patterns by name. Their groups are numbered, so that one pattern can hold all."""
+
+_FORMS = {
+    name: (stage, [f"{group}{number}" if f"<{group}>" in pattern else name for group in _GROUPS])
+    for number, (name, (stage, pattern)) in enumerate(zip(FALLBACKS, _WARNINGS, strict=True))
+}
+"""Each warning's stage and groups. Its own group, which is empty, stands in for any it lacks."""
 
 
 class Fallback(NamedTuple):
@@ -37,21 +46,21 @@ class Fallback(NamedTuple):
     reason: str | None = None
 
 
-def read_fallback(text: str, warning_before: str) -> Fallback:
-    """Parse a line that `FALLBACK` matches. The reason is often in the warning before it."""
-    for stage, pattern in _PATTERNS:
-        if match := pattern.match(text):
-            fields = match.groupdict()
-            layer, kind = fields["layer"], fields.get("kind")
-            reason = fields.get("why") or _reason(layer, stage, warning_before)
-            return Fallback(layer, stage, kind and sys.intern(kind), reason and sys.intern(reason))
-    raise ValueError(text)
+def read_fallback(match: re.Match[str], warning_before: str) -> Fallback:
+    """Read a match that ends in an empty group with the name of one of the `FALLBACKS`.
+
+    The reason is often in the warning before it.
+    """
+    stage, groups = _FORMS[match.lastgroup or ""]
+    layer, kind, reason = match.group(*groups)
+    if not reason and "DLA" in warning_before:
+        reason = _reason(layer, stage, warning_before)
+    kind, reason = sys.intern(kind) if kind else None, sys.intern(reason) if reason else None
+    return Fallback(layer, stage, kind, reason)
 
 
 def _reason(layer: str, stage: Stage, warning: str) -> str | None:
     """Return the preceding warning as a fallback's reason, if it is about this layer."""
-    if "DLA" not in warning:
-        return None
     if stage == "validation" or warning.startswith(f"{layer}: ") or f" {layer} " in warning:
         return warning.removeprefix(f"{layer}: ").replace(f" {layer} ", " ... ").rstrip(".")
     return None

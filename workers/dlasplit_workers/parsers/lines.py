@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 _LONGEST_LINE = 2**20
 
@@ -22,6 +23,8 @@ _OTHER_PREFIX = re.compile(
     r"|\b([IWE])\d{4} [\d:.]+ \d+ logging\.cc:\d+\]"
     r"|(?=&&&& ))"
 )
+_PREFIX_WORDS = ("]", "VERBOSE:", "INFO:", "WARNING:", "ERROR:", "&&&& ")
+"""Every other prefix has one of these, and to look for them is far quicker than to match it."""
 
 
 def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
@@ -64,8 +67,7 @@ def text_lines(file: io.BufferedReader) -> Iterator[str]:
         text = io.TextIOWrapper(file, f"utf-16-{order}", "replace")
     else:
         text = io.TextIOWrapper(file, "utf-8-sig", "dlasplit-cp1252")
-    while line := text.readline(_LONGEST_LINE):
-        yield line
+    yield from iter(partial(text.readline, _LONGEST_LINE), "")
     text.detach()
 
 
@@ -78,7 +80,7 @@ def message(line: str) -> tuple[str, str]:
         if text[3:4] == "/" and (prefix := _PREFIX.match(text)):  # trtexec's streams interleave
             level, text = prefix.groups()
         return level, text.rstrip()
-    if prefix := _OTHER_PREFIX.match(line):
+    if prefix := _other_prefix(line):
         level = next(filter(None, prefix.groups()), "")
         return level[:1], line[prefix.end() :].strip()
     return "", line.strip().lstrip("># \t")
@@ -86,7 +88,11 @@ def message(line: str) -> tuple[str, str]:
 
 def has_prefix(line: str) -> bool:
     """Return whether a line begins as a logger's message does."""
-    return bool(_PREFIX.match(line) or _OTHER_PREFIX.match(line))
+    return bool(_PREFIX.match(line) or _other_prefix(line))
+
+
+def _other_prefix(line: str) -> re.Match[str] | None:
+    return _OTHER_PREFIX.match(line) if any(map(line.__contains__, _PREFIX_WORDS)) else None
 
 
 def plain(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from dlasplit_spaces.plan import Precision
 from dlasplit_workers.parsers import error_lines
-from dlasplit_workers.parsers.fallbacks import FALLBACK, Fallback, read_fallback
+from dlasplit_workers.parsers.fallbacks import FALLBACKS, Fallback, read_fallback
 from dlasplit_workers.parsers.layers import (
     LOGGED_LAYER,
     EngineLayer,
@@ -17,13 +17,13 @@ from dlasplit_workers.parsers.layers import (
 )
 from dlasplit_workers.parsers.lines import message
 from dlasplit_workers.parsers.names import listed
-from dlasplit_workers.parsers.trtexec import TRACE, Trace, TraceReader
+from dlasplit_workers.parsers.trtexec import BUILT, TRACE, Trace, TraceReader
 from dlasplit_workers.parsers.wrapping import unwrapped
 
 _MOST_OTHER_LINES = 20
 _LEFT_OUT = re.compile(r"[(\[<]?(\. ?){3,99}.{0,40}")
 _PATTERNS = {
-    "fallback": FALLBACK,
+    **FALLBACKS,
     "heading": r"(?:-+ ?)?Layers [Rr]unning on (?P<device>DLA|GPU)\b",
     "listed": r"\[(?P<list>Dla|Gpu)Layer\] (?:(?P<kind>[A-Z_\d]+): )?(?P<name>.+)",
     "block": r"(?P<subgraph>\{.*): DLA Network Layer Information:",
@@ -133,7 +133,7 @@ def read_logs(lines: Iterable[str]) -> Iterator[BuildLog]:
             if reader.finish().is_from_tensorrt:
                 yield reader.log
             reader = _LogReader(reader.previous)
-        reader.read(level, text, known, is_finished=line.endswith("\n"))
+        reader.read(level, text, known, line.endswith("\n"))
     if (log := reader.finish()).is_from_tensorrt or log.errors or log.other_lines:
         yield log
 
@@ -196,21 +196,19 @@ class _LogReader:
 
     def starts_next_run(self, known: re.Match[str]) -> bool:
         """Return whether a recognised line belongs to a later run than the one read so far."""
-        log, text = self.log, known.string
-        if known.lastgroup == "trace" and self._trace.repeats(text):
-            return True
-        if log.trace.verdict:
+        log, text, line_kind = self.log, known.string, known.lastgroup
+        if log.trace.verdict or (line_kind == "trace" and self._trace.repeats(text)):
             return True
         if log.trace.command is not None:
             return False
-        if text.startswith("Input filename:"):
+        if line_kind == "trace" and text.startswith("Input filename:"):
             return "model" in log.trace.facts or bool(log.lists)
         # A calibrator has an engine built for itself first, with lists of its own.
         if "gpu" not in log.lists or self._is_calibrated:
             return False
-        if known.lastgroup == "fallback":
-            return read_fallback(text, "").stage == "layer"
-        return known["device"] == "DLA"
+        if line_kind in FALLBACKS:
+            return read_fallback(known, "").stage == "layer"
+        return line_kind == "heading" and known["device"] == "DLA"
 
     def read(
         self, level: str, text: str, known: re.Match[str] | None, is_finished: bool = True
@@ -223,14 +221,18 @@ class _LogReader:
             return
         if self._trace.in_table and self._trace.read_row(text):
             return
-        if not level and not line_kind and error_lines.BARE_ERROR.match(text):
-            level = "E"
-        if level in ("E", "F") or (not level and not line_kind and self._is_crash(text)):
-            self._has_severities |= bool(level)
+        if not (level or line_kind):
+            if error_lines.BARE_ERROR.match(text):
+                level = "E"
+            elif self._is_crash(text):
+                self._add_error(text)
+                return
+            else:
+                log.other_lines.append(text)
+        if level in ("E", "F"):
+            self._has_severities = True
             self._add_error(text)
             return
-        if not line_kind and not level:
-            log.other_lines.append(text)
         if level == "W":
             log.warnings += 1
             log.last_warning = text
@@ -254,9 +256,9 @@ class _LogReader:
         elif errors and "Serialization" in errors[-1]:  # that was about the cache too
             errors.pop()
 
-    def _add_fallback(self, text: str) -> None:
+    def _add_fallback(self, known: re.Match[str]) -> None:
         log = self.log
-        log.fallbacks.append(fallback := read_fallback(text, self.previous))
+        log.fallbacks.append(fallback := read_fallback(known, self.previous))
         if fallback.reason and log.errors and log.errors[-1] is self.previous:
             log.errors.pop()  # TensorRT 7 logs some of its reasons as errors
         if "gpu" in log.lists:
@@ -272,16 +274,16 @@ class _LogReader:
     def _record(self, known: re.Match[str]) -> None:
         """Add what a recognised line says to the log."""
         log, text = self.log, known.string
-        if not text.startswith("&&&& FAILED"):
+        if log.other_lines and not text.startswith("&&&& FAILED"):
             log.other_lines.clear()
         match known.lastgroup:
-            case "fallback":
-                self._add_fallback(text)
+            case line_kind if line_kind in FALLBACKS:
+                self._add_fallback(known)
+            case "listed":
+                self._add_listed(known["list"].lower(), known["name"], known["kind"])
             case "heading":
                 self._begin_list(known["device"].lower())
                 self._is_one_line = "Layers running" in text  # as up to TensorRT 7
-            case "listed":
-                self._add_listed(known["list"].lower(), known["name"], known["kind"])
             case "block":
                 self._block = log.dla_blocks[known["subgraph"]] = {}
             case "offloaded":
@@ -301,14 +303,15 @@ class _LogReader:
             case "succeeded":
                 self._mark_success()
             case "rebuilding":  # DeepStream could not load the old engine, and goes on without it
-                log.errors, log.errors_survived, log.has_succeeded = [], None, False
+                log.errors, log.errors_survived, log.errors_skipped = [], None, 0
+                log.has_succeeded = False
             case "skipped":
                 log.errors_skipped = len(log.errors)
             case "calibrated":
                 self._is_calibrated = True
             case "trace":
                 self._trace.read(text)
-                if text.startswith(("Engine built in", "TensorRT: export success")):
+                if BUILT.match(text):
                     self._mark_success()
 
     def _mark_success(self) -> None:

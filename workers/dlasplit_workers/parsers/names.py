@@ -44,6 +44,11 @@ def copied_into_concat(name: str) -> str | None:
     return match[1] if match else None
 
 
+def is_plain_copy(name: str) -> bool:
+    """Return whether a row only copies values into a Concat's output, or out of a larger tensor."""
+    return bool(copied_into_concat(name)) or name.endswith("_copy_input")
+
+
 def is_old_transfer(name: str) -> bool:
     """Return whether a row is one with which older releases pass a tensor to or from the DLA."""
     return bool(_OLD_TRANSFER.search(name))

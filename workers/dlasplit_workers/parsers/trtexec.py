@@ -22,7 +22,7 @@ _FACT = re.compile(f"({'|'.join(_FACTS)}):(.*)")
 _BANNER = re.compile(r"&&&& (RUNNING|PASSED|FAILED) \S+(?: \[TensorRT v(\d{4,6})\])?(?:.*?# (.*))?")
 _FLAG = re.compile(r"--\w+")
 _EXPORTER = re.compile(r"TensorRT: starting export with TensorRT (\d+\.\d+\.\d+)")
-_BUILT = re.compile(rf"(?:Engine built in|TensorRT: export success\D{{1,9}}) ?{_NUMBER} ?s")
+BUILT = re.compile(rf"(?:Engine built in|TensorRT: export success\D{{1,9}}) ?{_NUMBER} ?s")
 _THROUGHPUT = re.compile(rf"[Tt]hroughput: {_NUMBER} qps")
 _SPREAD = re.compile(r"(GPU Compute Time|Latency): (min = .*)")
 _HEADING = re.compile(r"(GPU Compute|Host Latency|Enqueue Time)$", re.IGNORECASE)
@@ -38,9 +38,10 @@ _FIGURES = {
 
 TRACE = "|".join(
     f"(?:{pattern.pattern})"
-    for pattern in (_FACT, _BANNER, _EXPORTER, _BUILT, _THROUGHPUT, _SPREAD, _STATISTIC, _TABLE)
+    for pattern in (_FACT, _BANNER, _EXPORTER, BUILT, _THROUGHPUT, _SPREAD, _STATISTIC, _TABLE)
 )
 TRACE += f"|(?i:{_HEADING.pattern})"
+TRACE = re.sub(r"(?<!\\)\((?!\?)", "(?:", TRACE)  # every group slows each match down
 """Matches the start of any line that `TraceReader` reads, but for a table's rows."""
 
 
@@ -111,7 +112,7 @@ class TraceReader:
             trace.facts[_FACTS[match[1]]] = match[2].strip()
         elif match := _EXPORTER.match(text):
             trace.facts["tensorrt"] = match[1]
-        elif match := _BUILT.match(text):
+        elif match := BUILT.match(text):
             trace.figures["build_s"] = float(match[1])
         elif match := _THROUGHPUT.match(text):
             trace.figures["throughput_qps"] = float(match[1])

@@ -40,13 +40,14 @@ def _wrapping_of(sample: Sequence[str], begins: _Test) -> _Wrapping | None:
 
     One such line may be chance, so it counts only if the message is clearly unfinished.
     """
-    width = max(map(_length, filter(begins, sample)), default=0)
+    is_start = list(map(begins, sample))
+    width = max(map(_length, itertools.compress(sample, is_start)), default=0)
     if width not in _WIDTHS:
         return None
     pairs = [
         (line, following)
-        for line, following in itertools.pairwise(sample)
-        if line.strip() and begins(line) and not begins(following)
+        for number, (line, following) in enumerate(itertools.pairwise(sample))
+        if line.strip() and is_start[number] and not is_start[number + 1]
     ]
     cut = [line for line, following in pairs if _is_full(line, following, width)]
     if 2 * len(cut) < len(pairs) or not (cut[1:] or any(map(_is_unfinished, cut))):

@@ -11,7 +11,7 @@ from typing import Literal
 from dlasplit_spaces.errors import InputError, Outage, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.advice.build_errors import OUT_OF_MEMORY
-from dlasplit_workers.advice.diagnosis import diagnose
+from dlasplit_workers.advice.diagnosis import diagnose, is_consequence
 from dlasplit_workers.advice.setup import trial_setup
 from dlasplit_workers.board import Failure
 from dlasplit_workers.parsers.log import read_log
@@ -63,8 +63,7 @@ def classify_failure(
         return Failure("out-of-memory", f"The {step} failed: {_sentence(found.line)}{advice}")
     if result.reply is None:
         return Failure("crashed", f"The {step} crashed: {last_error}{advice}")
-    # The last error only says that there is no engine.
-    causes = [error for error in errors if "engine != nullptr" not in error] or [last_error]
+    causes = [error for error in errors if not is_consequence(error)] or [last_error]
     line = found.line if found.known else causes[-1]
     return Failure(
         "build-failed" if step == "build" else "run-failed",

@@ -86,8 +86,10 @@ def constants_among(fallbacks: Sequence[Fallback]) -> set[str]:
 
 
 def _reason(fallback: Fallback) -> str:
+    if fallback.reason:
+        return fallback.reason
     kind = f"{fallback.kind.lower().replace('_', ' ')} " if fallback.kind else ""
-    return fallback.reason or f"TensorRT refuses these {kind}layers, and gives no reason"
+    return f"TensorRT refuses these {kind}layers, and gives no reason"
 
 
 def _cause(group: Sequence[Fallback], setup: Setup) -> Cause:

@@ -11,13 +11,14 @@ from dlasplit.disk import AnyPath
 from dlasplit.explain.inspect.fatal import failure_without_verdict
 from dlasplit.explain.inspect.pairing import Source, add_runs
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.steps import step
+from dlasplit_spaces.steps import StepProgress, step
 from dlasplit_workers.advice.setup import Setup
 from dlasplit_workers.parsers.exports import KEYS, LayerList, Times, read_exports
 from dlasplit_workers.parsers.lines import message, text_lines, unpacked
 from dlasplit_workers.parsers.log import BuildLog, read_logs
 from dlasplit_workers.parsers.trtexec import Profile
 
+_BATCH_LINES = 100
 _HEAD_CHARACTERS = 1_000_000
 _MOST_JSON_CHARACTERS = 200_000_000
 _ENGINE_ENDINGS = (".engine", ".plan", ".trt")
@@ -53,7 +54,7 @@ def _read(path: Path) -> list[Source]:
                 return [Source([str(path)], None, profile, layers, trace.figures, trace.facts)]
             progress = nullcontext() if file.isatty() else step(f"Reading {path.name}", "line")
             with progress as reading:
-                lines = reading.counting(text_lines(file)) if reading else text_lines(file)
+                lines = _counted(text_lines(file), reading) if reading else text_lines(file)
                 sources = list(_read_text(str(path), lines))
     except OSError as error:
         cause = error.strerror or error
@@ -69,6 +70,17 @@ def _read(path: Path) -> list[Source]:
         f"{path} tells of no TensorRT build or run. Give a build log, trtexec's profile, "
         "layer or times JSON, or an engine."
     )
+
+
+def _counted(lines: Iterator[str], progress: StepProgress) -> Iterator[str]:
+    """Return the lines, counting them a batch at a time, since a log may have millions."""
+
+    def next_batch() -> list[str]:
+        batch = list(itertools.islice(lines, _BATCH_LINES))
+        progress.done += len(batch)
+        return batch
+
+    return itertools.chain.from_iterable(iter(next_batch, []))
 
 
 @contextmanager
