@@ -160,8 +160,18 @@ def configure(network: Network, plan: dict[str, Any], dla_core: int) -> dict[str
             # A constant is never the DLA's, yet is folded into its reader there if left alone.
             if with_dla and (layer.works or device == "gpu"):
                 config.set_device_type(layer.handle, getattr(trt.DeviceType, device.upper()))
+    if any(layer.kind in ("NMS", "NON_ZERO") for layer in network.layers):
+        _add_profile(network)
     _set_options(network, plan["options"])  # last, since it changes the types of the I/O
     return ranges
+
+
+def _add_profile(network: Network) -> None:
+    """Give the fixed inputs a profile. TensorRT 8.5 needs one if a shape depends on the data."""
+    profile = network.builder.create_optimization_profile()
+    for tensor in network.inputs:
+        profile.set_shape(tensor.name, tensor.shape, tensor.shape, tensor.shape)
+    network.config.add_optimization_profile(profile)
 
 
 def _set_options(network: Network, options: dict[str, Any]) -> None:
