@@ -10,7 +10,9 @@ import pytest
 
 import dlasplit
 from dlasplit import Goal, InputError, NoPlanError, RunError
+from dlasplit.selection.snapshot import Snapshot
 from dlasplit.study import validation_set
+from dlasplit.study.folder import StudyFolder
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
 from dlasplit_spaces.samples.finding import find_all_samples
 from dlasplit_spaces.samples.images import ImageReader
@@ -76,11 +78,12 @@ def test_the_finalists_run_every_sample_and_the_manifest_records_it(search, stud
     assert manifest["result"]["validation"]["drop"] == found.drop
 
 
-def test_a_finalist_that_breaks_the_limit_gives_way_to_a_plan_with_less_int8(search):
+def test_a_finalist_that_breaks_the_limit_gives_way_to_a_plan_with_less_int8(search, study):
     board = wrong_on_the_set(lambda plan: int8_share(plan) > 0.9)
     summary = search(board, goal=Goal(metric="top1", max_metric_drop=0.1), trials=10)
     assert summary.goal.max_drift is None
-    assert summary.baselines["fallback-int8"].metric_drop >= 0.2
+    validated = [trial for trial in Snapshot.of(StudyFolder(study)).trials if trial.validation]
+    assert max(trial.validation.drop for trial in validated) >= 0.2
     assert summary.best.validation.drop == summary.best.metric_drop <= 0.1
     assert summary.best.latency_ms < summary.baselines["fallback-fp16"].latency_ms
 

@@ -105,6 +105,14 @@ class FailureModel:
         }
         return [self._index.group_names[group] for group in sorted(groups)]
 
+    def unexplained_suspects(self, cost_graph: CostGraph) -> list[int]:
+        """Return the groups of a cost graph that may have caused a failure which is unexplained."""
+        open_ones = (each for each in self._hypotheses if not each.is_identified)
+        suspects = {group for hypothesis in open_ones for group in hypothesis.groups}
+        return [
+            own for own, shared in enumerate(self._index.groups[cost_graph]) if shared in suspects
+        ]
+
     def success_probability(self, assignment: SharedAssignment) -> float:
         return math.prod(
             1 - hypothesis.failure_probability(assignment) for hypothesis in self._hypotheses

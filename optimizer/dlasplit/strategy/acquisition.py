@@ -132,6 +132,10 @@ def _other_shapes(
         is_rough=len(start) > MOST_BLOCKS_IF_ROUGH,
     )
     yield solve(goal, _THOMPSON_SCALE)
+    # Avoiding half of a failure's suspects may leave too little on the DLA. A quarter may not.
+    suspects = predictor.failures.unexplained_suspects(predictor.cost_graph)
+    for quarter in filter(len, np.array_split(suspects, 4)):
+        yield solve(goal, 0, bisect_failures=False, on_gpu=set(quarter.tolist()))
     (stretches,) = predictor.costs.counter.stretches(np.array([start]))
     shares = np.bincount(stretches, predictor.cost_graph.shares)[1::2]
     if len(shares) > 1:
