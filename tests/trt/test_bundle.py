@@ -107,6 +107,7 @@ def test_the_loader_refuses_clearly(bench):
 
 
 def test_the_loader_takes_an_output_whose_shape_depends_on_the_data(bench):
+    bench.use(version="8.5")  # whose builder then needs an optimization profile
     net = OnnxBuilder()
     model = net.model(net.op("NonZero", net.op("Relu", net.input("x", 1, 4))))
     model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.INT64

@@ -25,13 +25,22 @@ class ITimingCache(Listed):
         return memoryview(_CACHE_MAGIC + b"%d" % self._builds)
 
 
+class IOptimizationProfile(Listed):
+    def set_shape(self, name, least, usual, most):
+        assert tuple(least) == tuple(usual) == tuple(most)
+
+
 class IBuilderConfig(Listed):
     def __init__(self, logger):
         self._logger, self._flags, self._devices, self._cache = logger, set(), {}, None
-        self._settings = {}
+        self._settings, self._profiles = {}, []
         self.DLA_core = -1
         self.default_device_type = enum("DeviceType").GPU
         self.profiling_verbosity = enum("ProfilingVerbosity").LAYER_NAMES_ONLY
+
+    def add_optimization_profile(self, profile):
+        self._profiles.append(profile)
+        return len(self._profiles) - 1
 
     def set_flag(self, flag):
         self._flags.add(flag.name)
@@ -95,6 +104,9 @@ class Builder(Listed):
     def create_builder_config(self):
         return IBuilderConfig(self._logger)
 
+    def create_optimization_profile(self):
+        return IOptimizationProfile()
+
     def build_serialized_network(self, network, config):
         self._note_request(network, config)
         say(self._logger, "VERBOSE", "Tactic: 0x00000000000003e8 Time: 0.0286126")
@@ -145,6 +157,9 @@ class Builder(Listed):
             os.abort()  # the weights went with it
         if _api.FAULT == "oom":
             return "2: [virtualMemoryBuffer.cpp::resizePhysical::145] Error Code 2: OutOfMemory"
+        depends_on_data = any(layer._kind == "NON_ZERO" for layer in network._layers)
+        if _api.MAJOR < 10 and depends_on_data and not config._profiles:
+            return "4: Error Code 4: Internal Error (Assertion profile != nullptr failed.)"
         if _api.FAULT == "build-error":
             last = next(x for x in reversed(network._layers) if x._kind == "CONVOLUTION")
             cause = f"Could not find any implementation for node {last.name}."
