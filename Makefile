@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := build/demo
+ROBOT := build/robot
 
-.PHONY: demo test test-all test-hardware lint lock
+.PHONY: demo demo-robot bytecode test test-all test-hardware lint lock
 
 demo: .venv/runtime.stamp
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
@@ -13,14 +14,26 @@ demo: .venv/runtime.stamp
 		--board sim:agx-orin --boards 2 --calib $(DEMO)/images --space yolo --trials 7
 	$(BIN)/dlasplit export $(DEMO)/study --out $(DEMO)/bundle
 
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+# Three models at their own rates, over the GPU and both DLA cores.
+demo-robot: .venv/runtime.stamp
+	rm -rf $(ROBOT) && mkdir -p $(ROBOT)
+	$(BIN)/python -m dlasplit_spaces.zoo.robot $(ROBOT)
+	$(BIN)/dlasplit search $(ROBOT)/robot.yaml --study $(ROBOT)/study --board sim:agx-orin --timing-only
+	$(BIN)/dlasplit export $(ROBOT)/study --out $(ROBOT)/bundle
+
+# Many tests wait for other processes, so there are more workers than a small machine has cores.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
+
+# The tests start hundreds of processes, and where Python may not write bytecode each would compile.
+bytecode: .venv/dev.stamp
+	$(BIN)/python -m compileall -q optimizer workers search_spaces tests/support tests/doubles
 
 # The quick tests, which cover the core of every area.
-test: .venv/dev.stamp
+test: bytecode
 	$(PYTEST) -m "not hardware and not slow"
 
 # Every test that needs no GPU: the quick ones, and those of clusters, faults, browsers and long searches.
-test-all: .venv/dev.stamp
+test-all: bytecode
 	$(PYTEST) -m "not hardware"
 
 # Builds real engines. Needs TensorRT and a GPU, and uses the DLA where there is one.

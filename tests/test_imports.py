@@ -10,8 +10,8 @@ ROOT = Path(__file__).parents[1]
 # Each part may import only the parts that are listed before it.
 ORDER = {
     "search_spaces/dlasplit_spaces": """
-        errors digest text steps telemetry onnx_runtime plan graph dla versions runtimes space
-        calibration_cache samples accuracy calibration model rewrites zoo __init__
+        errors digest text yaml_file steps telemetry onnx_runtime plan graph dla versions runtimes
+        space calibration_cache samples accuracy calibration model rewrites zoo __init__
     """,
     "workers/dlasplit_workers": """
         board deadline locks release guarded parsers advice simulator trt specs cluster sources
@@ -20,7 +20,7 @@ ORDER = {
     "optimizer/dlasplit": """
         disk strict_json long_steps quantities changes boards
         figures limits goal results metrics statuses study names options protocol
-        selection cost_model solver strategy samplers pool setup tuner own_study
+        selection cost_model solver strategy samplers pool setup tuner own_study deployment
         explain pages bundle api client doctor service cli __init__ __main__
     """,
 }
@@ -61,7 +61,7 @@ def test_only_the_store_and_the_samplers_know_optuna():
     """`database.py` takes only an exception from it, and `own_study.py` only annotations."""
     users = files_that_import("optimizer/dlasplit", "optuna")
     others = {file for file in users if not file.startswith("samplers/")}
-    assert others == {"study/store.py", "study/database.py", "own_study.py"}
+    assert others == {"study/store.py", "study/database.py", "study/joint_runs.py", "own_study.py"}
 
 
 def test_the_tests_import_no_benchmark():

@@ -9,7 +9,9 @@ from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.goal import Goal
 from dlasplit.results import (
     Counts,
+    Deployment,
     Ending,
+    EngineResult,
     FailedTrial,
     Layer,
     NoPlanError,
@@ -24,8 +26,10 @@ __all__ = [
     "Check",
     "Comparison",
     "Counts",
+    "Deployment",
     "DlasplitError",
     "Ending",
+    "EngineResult",
     "FailedTrial",
     "Goal",
     "InputError",

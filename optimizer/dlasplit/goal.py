@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from dlasplit.figures import BUILT_IN_METRICS, FIGURES, OBJECTIVES, Figures, Objective, Unit
 from dlasplit.limits import Limit
@@ -14,6 +14,9 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.text import known_name
 
 _log = logging.getLogger(__name__)
+
+Minimized = Literal[Objective, "energy"]
+Maximized = Literal["throughput"]
 
 DEFAULT_DLA_SHARE = 0.5
 DEFAULT_MAX_DRIFT = 0.05
@@ -29,7 +32,7 @@ def _limit(figure: str, flag: str, when_broken: str, help: str) -> Any:
 class Goal:
     """What a search minimizes, and the limits that a plan must keep."""
 
-    minimize: Objective = "latency"
+    minimize: Minimized = "latency"
 
     # This is the table of limits. The flags, the service's fields, Optuna's constraints and the
     # solver's limits on time all follow from it.
@@ -68,21 +71,44 @@ class Goal:
         "the most by which --metric may fall below FP32's",
     )
 
+    maximize: Maximized | None = None
+    """If set, this is the objective in place of `minimize`."""
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "minimize", objective_name(self.minimize))
         object.__setattr__(self, "metric", self.metric and metric_name(self.metric))
         if self.max_drift is not None and str(self.max_drift).lower() == NO_LIMIT:
             object.__setattr__(self, "max_drift", math.inf)
-        if self.minimize not in OBJECTIVES:
-            known = ", ".join(get_args(Objective))
+        if self.minimize not in get_args(Minimized):
+            known = ", ".join(get_args(Minimized))
             raise InputError(f"Cannot minimize {self.minimize!r}. Choose one of {known}.")
+        object.__setattr__(self, "maximize", self.maximize and objective_name(self.maximize))
+        if self.maximize not in (None, *get_args(Maximized)):
+            raise InputError(f"Cannot maximize {self.maximize!r}. Only throughput can be.")
+        if self.maximize and self.minimize != "latency":
+            raise InputError("A search has one objective. Give --minimize or --maximize.")
         for limit, bound in bounds_of(self):
             limit.check(bound)
         check_metric(self.metric)
 
     def __str__(self) -> str:
         limits = [limit.describe(bound, self.metric) for limit, bound in bounds_of(self)]
-        return ", ".join([f"least {OBJECTIVES[self.minimize].label}", *limits])
+        if self.maximize:
+            return ", ".join([f"most {self.maximize}", *limits])
+        least = "energy" if self.minimize == "energy" else OBJECTIVES[self.minimize].label
+        return ", ".join([f"least {least}", *limits])
+
+    @property
+    def needs_deployment(self) -> bool:
+        """Whether the objective is a figure of engines that run together, and not of one engine."""
+        return bool(self.maximize) or self.minimize == "energy"
+
+    @property
+    def time(self) -> Objective:
+        """The time of one engine that is minimized."""
+        if self.maximize or self.minimize == "energy":
+            raise InputError(f"This study cannot pick a plan for the {self}. Start a new search.")
+        return self.minimize
 
 
 LIMITS: tuple[Limit, ...] = tuple(
@@ -101,7 +127,7 @@ def bounds_of(goal: Goal) -> Iterator[tuple[Limit, float]]:
 
 def objective_ms(goal: Goal, figures: Figures) -> float:
     """Return the time that the goal minimizes."""
-    return figures.or_latency(figures.value_of(OBJECTIVES[goal.minimize]))
+    return figures.or_latency(figures.value_of(OBJECTIVES[goal.time]))
 
 
 def constraint_violations(goal: Goal, figures: Figures) -> dict[str, float]:
@@ -124,7 +150,7 @@ def broken_limits(goal: Goal, figures: Figures) -> list[Limit]:
 
 def objective_name(text: str) -> str:
     """Return the objective that `text` names in any letter case, or else `text`."""
-    return known_name(text, get_args(Objective))
+    return known_name(text, get_args(Minimized) + get_args(Maximized))
 
 
 def metric_name(text: str) -> str:

@@ -7,17 +7,18 @@ generated from the tables at the end of this module.
 # ruff: noqa: RUF009  (`_option` returns a `dataclasses.field`, not a shared default)
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any, Literal, get_args, get_origin
 
 from dlasplit import quantities
 from dlasplit.disk import AnyPath
-from dlasplit.figures import BUILT_IN_METRICS, Unit
-from dlasplit.goal import LIMITS, Goal, metric_name, objective_name
+from dlasplit.figures import BUILT_IN_METRICS, Objective, Unit
+from dlasplit.goal import LIMITS, Goal, Maximized, Minimized, metric_name, objective_name
 from dlasplit.limits import Limit
 from dlasplit.names import baselines_name, runtime_name, sampler_name
 from dlasplit.study.settings import (
+    DEFAULT_BUILDS_PER_MODEL,
     DEFAULT_TRIALS,
     Baselines,
     BoardSettings,
@@ -30,7 +31,7 @@ from dlasplit.study.settings import (
 )
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime, check_runtime
-from dlasplit_workers.board import Board
+from dlasplit_workers.board import Arrangement, Board
 from dlasplit_workers.specs import LOCAL, board_spec, spec_or_object
 
 
@@ -145,7 +146,7 @@ class SearchOptions:
         MISSING,
         "",
         None,
-        "an ONNX file",
+        "an ONNX file, or a scenario of several in a .yaml file",
         metavar="MODEL",
         file=FileKind.MODEL,
         label="ONNX model",
@@ -324,12 +325,20 @@ class SearchOptions:
         label="Frame rate",
         placeholder="flat out",
     )
+    arrangement: Arrangement | None = _option(
+        None,
+        "--arrangement",
+        HelpGroup.LOAD,
+        "whether a deployment's engines run as processes (default), or as threads of one",
+        in_service=False,
+    )
 
     trials: int | None = _option(
         None,
         "--trials",
         HelpGroup.HOW,
-        f"the most builds, baselines included (default {DEFAULT_TRIALS})",
+        f"the most builds, baselines included (default {DEFAULT_TRIALS}; for a deployment, "
+        f"{DEFAULT_BUILDS_PER_MODEL} for each model)",
         metavar="N",
         resume_help="the study's new total, baselines included",
         label="Trials",
@@ -399,7 +408,15 @@ class SearchOptions:
         check_fps(self.fps)
         if self.labels and not self.validate:
             raise InputError(LABELS_NEED_SET)
-        if bool(self.goal.metric) == (self.goal.max_metric_drop is None) and not self.validate:
+        if self.arrangement not in (None, *get_args(Arrangement)):
+            raise InputError(f"{self.arrangement!r} is no arrangement. Give processes or threads.")
+        if self.arrangement and not self.is_for_deployment:
+            raise InputError(
+                "--arrangement is for a scenario, --maximize throughput or --minimize energy. "
+                "Leave it out."
+            )
+        is_half_given = bool(self.goal.metric) == (self.goal.max_metric_drop is None)
+        if is_half_given and not (self.validate or self.has_scenario):
             raise InputError(
                 "--metric and --max-metric-drop go together. Give both or neither, or give "
                 "--validate, with which either is enough."
@@ -410,6 +427,15 @@ class SearchOptions:
         """Pick the options out of a function's arguments. `None` stands for the default."""
         names = [row.name for row in fields(cls) if arguments.get(row.name) is not None]
         return cls(**{name: arguments[name] for name in names})
+
+    @property
+    def has_scenario(self) -> bool:
+        return str(self.model).lower().endswith((".yaml", ".yml"))
+
+    @property
+    def is_for_deployment(self) -> bool:
+        """Whether the search is for engines that run together, and not for one engine."""
+        return self.has_scenario or self.goal.needs_deployment
 
     @property
     def board_settings(self) -> BoardSettings:
@@ -431,7 +457,9 @@ class SearchOptions:
     @property
     def budget(self) -> Budget:
         if self.trials is None and self.time_s is None:
-            return Budget(trials=DEFAULT_TRIALS)
+            return Budget(
+                trials=DEFAULT_BUILDS_PER_MODEL if self.is_for_deployment else DEFAULT_TRIALS
+            )
         return Budget(trials=self.trials, time_s=self.time_s)
 
     @property
@@ -466,6 +494,7 @@ _GOAL_DETAILS: Mapping[str, Mapping[str, Any]] = {
         "help": "the objective (default latency)",
         "read": objective_name,
         "label": "Minimize",
+        "annotation": Objective,
     },
     "metric": {
         "flag": "--metric",
@@ -480,7 +509,7 @@ _GOAL_DETAILS: Mapping[str, Mapping[str, Any]] = {
 
 
 def _option_of(row: Field[Any], **details: Any) -> Option:
-    return Option(name=row.name, annotation=row.type, default=row.default, **details)
+    return Option(name=row.name, default=row.default, **{"annotation": row.type, **details})
 
 
 OPTIONS: Mapping[str, Option] = {
@@ -491,8 +520,29 @@ OPTIONS: Mapping[str, Option] = {
 GOAL_OPTIONS: Mapping[str, Option] = {
     row.name: _option_of(row, group=HelpGroup.GOAL, **_GOAL_DETAILS[row.name])
     for row in fields(Goal)
+    if row.name in _GOAL_DETAILS
 }
-"""The objective, the metric and every limit, by name."""
+"""The objective, the metric and every limit by which one engine can be picked, by name."""
+
+SEARCH_GOAL_OPTIONS: Mapping[str, Option] = {
+    **GOAL_OPTIONS,
+    "minimize": replace(
+        GOAL_OPTIONS["minimize"],
+        annotation=Minimized,
+        help="the objective (default latency, and gpu-time for a scenario)",
+    ),
+    "maximize": Option(
+        name="maximize",
+        annotation=Maximized | None,
+        default=None,
+        flag="--maximize",
+        group=HelpGroup.GOAL,
+        help="search for the most images a second, from the GPU and both DLA cores together",
+        read=objective_name,
+        in_service=False,
+    ),
+}
+"""The same for a new search, which may also have the objective of a deployment."""
 
 RESUME_OPTIONS: Mapping[str, Option] = {
     name: option for name, option in OPTIONS.items() if option.resume_help

@@ -7,7 +7,7 @@ from typing import Literal
 from dlasplit.goal import Goal
 from dlasplit_spaces.errors import DlasplitError
 from dlasplit_spaces.plan import BuildOptions, Device, Precision
-from dlasplit_workers.board import FailureKind, Identity, UnderLoad
+from dlasplit_workers.board import Arrangement, FailureKind, Identity, UnderLoad
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,58 @@ def has_unchecked_int8(result: Result) -> bool:
     has_int8 = any(layer.precision == "int8" for layer in result.layers)
     is_checked = result.drift is not None or result.validation
     return has_int8 and not is_checked and not result.timing_only
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineResult:
+    """One engine of a deployment, with its figures while all the others ran too."""
+
+    model: str
+
+    trial: int | None
+    """Its trial in that model's own study, or `None` for a bundle that runs as it is."""
+
+    dla_core: int | None
+    """This is `None` for an engine that runs on the GPU alone."""
+
+    copies: int
+    """How many frames it has in flight, each with its own context and stream."""
+
+    dla_share: float
+
+    fps: float
+    """The frames a second of all its copies. A frame is one inference, of a whole batch."""
+
+    latency_p99_ms: float
+
+    meets_deadline: bool
+    """Whether its model kept both its rate and its deadline."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deployment:
+    """Engines that were measured together on one board. An unmeasured figure is `None`."""
+
+    trial: int
+    """The number of its joint run."""
+
+    simulated: bool
+    arrangement: Arrangement
+
+    throughput_fps: float
+    """The images a second of all models together."""
+
+    gpu_busy: float
+    """The share of the time that the GPU works, by the engines' rates and their own profiles."""
+
+    watts: float | None
+    watts_above_idle: float | None
+
+    joules_per_frame: float | None
+    joules_per_frame_above_idle: float | None
+    """Each power over the frames a second of all models together."""
+
+    engines: tuple[EngineResult, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,6 +263,28 @@ class Summary:
     beside: str | None = None
     fps: float | None = None
     """The load that the finalists run under: the other model's file, and the frame rate."""
+
+    deployment: Deployment | None = None
+    """The best deployment that keeps every limit, in a search for a scenario, throughput or energy.
+
+    Such a study has no `best`, `baselines` or `trade`, and its trials are joint runs.
+    """
+
+    deployment_baselines: Mapping[str, Deployment] = field(default_factory=dict)
+    """What a user would deploy without a search: `gpu`, `fallback` and `each-device`."""
+
+    closest_deployment: Deployment | None = None
+    """Where no deployment keeps the limits, the one that is least late."""
+
+    deployment_verdict: str | None = None
+    """How the best deployment compares with the GPU alone, for people to read."""
+
+    builds: Mapping[str, int] = field(default_factory=dict)
+    """In a search for a deployment, the number of builds of each model, by its name."""
+
+    @property
+    def is_of_deployments(self) -> bool:
+        return bool(self.builds)
 
 
 class NoPlanError(DlasplitError):

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from dlasplit.boards import Choice, Job, Measurement, Plan
+from dlasplit.boards import Choice, DeployedEngine, Job, Measurement, Plan
 from dlasplit.pool.answers import checked_outcome
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
 from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, OUTPUTS_FILE
@@ -54,6 +54,28 @@ def test_a_probe_names_the_board_and_what_its_dla_refuses(board, workload):
     assert probe == board.probe(workload)
     assert probe.identity.module and probe.identity.tensorrt and probe.dla_cores == 2
     assert probe.refusals[POOL] and "/stem/Conv" not in probe.refusals
+
+
+def test_built_engines_run_together_each_on_its_core(board, job, workload):
+    built = [job(lambda _: GPU), job(lambda name: DLA if name.startswith("/block") else GPU)]
+    files = [each.folder / ENGINE_FILE for each in built if board.measure(each)]
+    deployment = tuple(
+        DeployedEngine(
+            workload=workload,
+            plan=each.plan,
+            engine=file if file.exists() else None,
+            dla_core=core,
+            fps=fps,
+        )
+        for each, file, core, fps in zip(built, files, (None, 1), (80, 40), strict=True)
+    )
+    asked = replace(job(lambda _: GPU), engine=deployment[0].engine, deployment=deployment)
+    together = checked_outcome(board.measure(asked), asked).joint_run
+    assert board.probe(workload).runs_deployments
+    assert [engine.fps for engine in together.engines] == pytest.approx([80, 40], rel=0.1)
+    assert [one.frames[2][0] - one.frames[0][0] for one in together.engines] == pytest.approx(
+        [25, 50]
+    )
 
 
 def test_a_gpu_plan_has_no_dla_part(board, job):

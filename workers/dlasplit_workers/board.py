@@ -107,6 +107,12 @@ class Probe:
     runs_inputs: bool = False
     """Whether the board can run an engine on a job's `inputs`."""
 
+    runs_deployments: bool = False
+    """Whether the board can run a job's `deployment`, and fills in `Measurement.joint_run`."""
+
+    reads_power: bool = False
+    """Whether a joint run on this board has the module's power."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Load:
@@ -142,6 +148,55 @@ class UnderLoad:
     joules_per_frame: float | None = None
 
 
+Arrangement = Literal["processes", "threads"]
+"""Whether each engine of a deployment has a process of its own, or all are threads of one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeployedEngine:
+    """One engine of a deployment. Its workload's files may be missing from the board."""
+
+    workload: Workload
+    plan: Plan
+
+    engine: Path | None
+    """The engine on the board's own disk, if its build left one."""
+
+    dla_core: int | None
+    """The core to load it on, or `None` if it runs on the GPU alone."""
+
+    copies: int = 1
+    """How many frames it has in flight. Each copy has its own context, stream and thread."""
+
+    fps: float | None = None
+    """The rate at which its frames arrive, late or not. With `None`, it runs as fast as it can."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineRun:
+    """One engine's figures in a joint run. A latency counts from the frame's arrival."""
+
+    fps: float
+    """The inferences that all of its copies finished in a second."""
+
+    latency_ms: float
+    latency_p99_ms: float
+
+    frames: tuple[tuple[float, float], ...] = ()
+    """The arrival and the finish of its first few frames, in ms on a clock that all share."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointRun:
+    """The figures of a deployment's engines, in their order, when they all ran together."""
+
+    engines: tuple[EngineRun, ...]
+
+    watts: float | None = None
+    idle_watts: float | None = None
+    """The whole module's power during the run, and just before it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """A request to build and time one plan, or to time an existing engine again."""
@@ -169,6 +224,14 @@ class Job:
     The file is like that of the samples, except that an input may be 8-bit pixels. It then has the
     key `pixels/NAME` with a factor and an offset, and the engine takes `pixels * factor + offset`.
     """
+
+    deployment: tuple[DeployedEngine, ...] = ()
+    """If set, also load all these engines, run them together, and fill in `Measurement.joint_run`.
+
+    The job's own engine is one of them. If they cannot all be loaded, the failure is `load-failed`.
+    """
+
+    arrangement: Arrangement = "processes"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,10 +296,17 @@ class Measurement:
     """The host's time to convert the outputs in the plan's `io` back to FP32 arrays."""
 
     under_load: UnderLoad | None = None
+    joint_run: JointRun | None = None
 
 
 FailureKind = Literal[
-    "build-failed", "run-failed", "crashed", "timed-out", "out-of-memory", "not-finite"
+    "build-failed",
+    "run-failed",
+    "crashed",
+    "timed-out",
+    "out-of-memory",
+    "not-finite",
+    "load-failed",
 ]
 
 

@@ -49,7 +49,7 @@ class GuardedBoard:
 
     def measure(self, job: Job) -> Outcome:
         """Measure under a time limit, counting any change to the job's files as progress."""
-        limit_s = _allowed_s(job.workload) + (_LOAD_S if job.load else 0)
+        limit_s = _allowed_s(job.workload) + (_LOAD_S if job.load or job.deployment else 0)
         max_s = job.workload.max_build_s
         if max_s:
             max_s += limit_s

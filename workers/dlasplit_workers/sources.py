@@ -49,6 +49,32 @@ class FixedBoards:
         pass
 
 
+class HeldBoards:
+    """Keeps the boards that a source has granted, for one search after another to use."""
+
+    def __init__(self, source: BoardSource) -> None:
+        self._source = source
+        self._held: dict[str, Board] = {}
+        self._handed_out: set[str] = set()
+        self.is_elastic, self.is_expecting = source.is_elastic, source.is_expecting
+
+    def take_back(self) -> None:
+        """Note that the last search is done with its boards, so that the next acquires them."""
+        self._handed_out.clear()
+
+    def acquire(self) -> Mapping[str, Board]:
+        self._held |= self._source.acquire()
+        self.is_expecting = self._source.is_expecting
+        free = {name: board for name, board in self._held.items() if name not in self._handed_out}
+        self._handed_out.update(free)
+        return free
+
+    def release(self, name: str, backoff_s: float) -> None:
+        self._handed_out.discard(name)
+        del self._held[name]
+        self._source.release(name, backoff_s)
+
+
 @contextmanager
 def open_boards(
     spec: str, count: int | None = None, cluster: str | None = None

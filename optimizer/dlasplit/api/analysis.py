@@ -92,6 +92,10 @@ def report(study: AnyPath, out: AnyPath) -> Summary:
     from dlasplit.study.folder import StudyFolder
 
     with disk_errors(Path(out), then=lambda: "try again"):
+        if StudyFolder(study).holds_scenario():
+            from dlasplit.pages.deployment_page import write_scenario_study
+
+            return write_scenario_study(page_path(out), study)
         page, snapshot = page_path(out), Snapshot.of(StudyFolder(study))
         write_study(page, snapshot)
     return snapshot.summary()

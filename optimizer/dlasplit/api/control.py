@@ -30,7 +30,7 @@ def stop(study: AnyPath) -> bool:
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=lambda: "try again"):
         if not folder.is_running():
-            return bool(folder.read_settings())
+            return folder.holds_scenario() or bool(folder.read_settings())
         (folder.path / status.STOP_FILE).touch()
         deadline = time.monotonic() + STOP_TIMEOUT_S
         while folder.is_running():
@@ -47,7 +47,7 @@ def logs(study: AnyPath, trial: int | None = None, follow: bool = False) -> Iter
     """
     folder, start = StudyFolder(study), 0
     with disk_errors(folder.path, then=lambda: "try again"):
-        if not folder.is_running():
+        if not (folder.is_running() or folder.holds_scenario()):
             folder.read_settings()
         path = folder.path / status.SEARCH_LOG_FILE if trial is None else trial_log(folder, trial)
         while True:

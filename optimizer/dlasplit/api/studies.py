@@ -13,7 +13,7 @@ from dlasplit.disk import AnyPath, disk_errors
 from dlasplit.goal import Goal, check_metric, metric_name
 from dlasplit.names import baselines_name, runtime_name
 from dlasplit.options import LABELS_NEED_SET, SearchOptions
-from dlasplit.results import Result, Summary
+from dlasplit.results import Deployment, Result, Summary
 from dlasplit.study.settings import (
     Baselines,
     BoardSettings,
@@ -24,7 +24,7 @@ from dlasplit.study.settings import (
 )
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime, check_runtime
-from dlasplit_workers.board import Board
+from dlasplit_workers.board import Arrangement, Board
 from dlasplit_workers.specs import LOCAL, spec_or_object
 
 
@@ -50,6 +50,7 @@ def search(
     goal: Goal | None = None,
     beside: AnyPath | None = None,
     fps: float | None = None,
+    arrangement: Arrangement | None = None,
     trials: int | None = None,
     time_s: float | None = None,
     baselines: Baselines = "all",
@@ -66,6 +67,9 @@ def search(
     `build_timeout_s` limits each whole build. Without it, a build is stopped once it has shown no
     progress for 30 minutes.
 
+    If `model` is a scenario's YAML file, or the goal is throughput or energy, the search is for a
+    deployment, which the summary has under that name. `trials` is then the builds of each model.
+
     Raises `NoPlanError` if no plan keeps the goal's limits.
     """
     # The signature spells the fields of `SearchOptions` out for editors and type checkers.
@@ -79,6 +83,10 @@ def run_search(study: AnyPath, options: SearchOptions) -> Summary:
 
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):
+        if options.is_for_deployment:
+            from dlasplit.deployment.session import create_scenario_study
+
+            return create_scenario_study(folder.path, options)
         return create_study(folder, options)
 
 
@@ -101,16 +109,22 @@ def resume(
     any baselines that were skipped, as far as the budget allows.
     """
     from dlasplit.study.folder import StudyFolder
+    from dlasplit.study.scenario import ScenarioFolder
     from dlasplit.tuner.session import resume_study
 
     baselines = baselines and baselines_name(baselines)
     check_baselines(baselines)
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):
-        stored = folder.read_settings().board_settings
+        scenario = ScenarioFolder(study) if folder.holds_scenario() else None
+        stored = (scenario.read_scenario() if scenario else folder.read_settings()).board_settings
         board_settings, own_board = _other_boards(stored, board, boards, cluster)
         board_settings = board_settings.with_build_timeout(build_timeout_s)
         budget = Budget(trials=trials, time_s=time_s)
+        if scenario:
+            from dlasplit.deployment.session import resume_scenario_study
+
+            return resume_scenario_study(scenario, board_settings, budget, own_board, baselines)
         return resume_study(folder, board_settings, budget, own_board, baselines)
 
 
@@ -164,6 +178,10 @@ def status(study: AnyPath) -> Summary:
 
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=lambda: "try again"):
+        if folder.holds_scenario():
+            from dlasplit.deployment.snapshot import ScenarioSnapshot
+
+            return ScenarioSnapshot.of(folder.path).summary()
         return Snapshot.of(folder).summary()
 
 
@@ -174,11 +192,13 @@ def export(
     trial: int | None = None,
     goal: Goal | None = None,
     runtime: Runtime | None = None,
-) -> Result:
+) -> Result | Deployment:
     """Write a bundle to the folder `out`: of the best plan, the best under `goal`, or `trial`.
 
     `goal` replaces the study's whole goal. To change one limit, start from `status(study).goal`.
     `runtime` is the flag `--for`: by default, the one that was searched for.
+
+    For the study of a deployment, `trial` is a joint run, and the answer is a `Deployment`.
 
     Raises `NoPlanError` if no measured plan keeps the limits.
     """
@@ -190,4 +210,11 @@ def export(
     check_runtime(runtime)
     target = Path(out).expanduser()
     with disk_errors(target, then=lambda: "export again"):
+        if StudyFolder(study).holds_scenario():
+            from dlasplit.bundle.deployment import export_deployment
+            from dlasplit.deployment.snapshot import ScenarioSnapshot
+
+            if goal:
+                raise InputError("A deployment is measured for one goal. Leave the goal out.")
+            return export_deployment(ScenarioSnapshot.of(study), target, trial, runtime)
         return export_trial(Snapshot.of(StudyFolder(study)), target, trial, goal, runtime)

@@ -65,9 +65,9 @@ def write_bundle(
         cache = format_cache(workload.scales_for(trial.plan), settings.probe.identity.tensorrt)
         (out / CALIBRATION_FILE).write_text(cache, encoding="utf-8")
     if settings.images:
-        _write_json(out / "preprocessing.json", {"format": FORMAT, **settings.images})
+        write_json(out / "preprocessing.json", {"format": FORMAT, **settings.images})
     _add_sample(out, study, trial)
-    _write_json(out / "plan.json", _plan(workload, trial, result))
+    write_json(out / "plan.json", _plan(workload, trial, result))
     next_step = None
     if runtime:
         assert trial.measurement
@@ -98,7 +98,7 @@ def write_bundle(
         "trade": trade and asdict(trade) | {"better": list(map(_figures, trade.better))},
         "sha256": hashes_of(out),
     }
-    _write_json(out / MANIFEST, manifest)
+    write_json(out / MANIFEST, manifest)
     return next_step
 
 
@@ -187,5 +187,5 @@ def _copy_checked(source: Path, target: Path, expected_sha256: str) -> None:
         )
 
 
-def _write_json(path: Path, content: object) -> None:
+def write_json(path: Path, content: object) -> None:
     path.write_text(to_json(content, indent=2) + "\n", encoding="utf-8")

@@ -9,14 +9,15 @@ from dlasplit.disk import disk_errors
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.goal import Goal, warn_of_percentages
-from dlasplit.options import GOAL_OPTIONS, SearchOptions
-from dlasplit.results import Result, Summary
+from dlasplit.options import GOAL_OPTIONS, SEARCH_GOAL_OPTIONS, SearchOptions
+from dlasplit.results import Deployment, Result, Summary
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import Runtime
 
 Answer = (
     Summary
     | Result
+    | Deployment
     | Check
     | Rewriting
     | Inspection
@@ -60,7 +61,7 @@ def _perform_remotely(
 
 
 def _search_options(flags: Mapping[str, Any]) -> SearchOptions:
-    goal = Goal(**{name: flags[name] for name in GOAL_OPTIONS if name in flags})
+    goal = Goal(**{name: flags[name] for name in SEARCH_GOAL_OPTIONS if name in flags})
     return SearchOptions.from_arguments({**flags, "goal": goal})
 
 
@@ -70,13 +71,14 @@ def _search(study: str, **flags: Any) -> Summary:
 
 def _export(
     study: str, out: str, trial: int | None = None, runtime: Runtime | None = None, **changes: Any
-) -> Result:
+) -> Result | Deployment:
     """Export under the study's goal, with the fields that the goal flags change."""
     from dlasplit.study.folder import StudyFolder
 
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=lambda: "export again"):
-        goal = replace(folder.read_settings().goal, **changes) if changes else None
+        own = folder.read_settings().goal if changes and not folder.holds_scenario() else Goal()
+        goal = replace(own, **changes) if changes else None
     return studies.export(study, out, trial=trial, goal=goal, runtime=runtime)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from dlasplit.cli.arguments import take_warnings
 from dlasplit.cli.commands import Answer, perform
+from dlasplit.cli.deployments import print_deployments, print_exported_deployment
 from dlasplit.cli.findings import (
     print_check,
     print_comparison,
@@ -23,7 +24,7 @@ from dlasplit.cli.terminal import console, labelled, messages_on, plain
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.long_steps import long_steps_reported
-from dlasplit.results import NoPlanError, Result, Summary
+from dlasplit.results import Deployment, NoPlanError, Result, Summary
 from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_STOPPED, exit_status_of
 from dlasplit.strict_json import to_json
 from dlasplit_spaces.errors import DlasplitError
@@ -107,6 +108,11 @@ def _show(answer: Answer, flags: dict[str, Any], *, before_error: bool = False) 
             print_validated(screen, answer)
         case Result():
             print_exported(screen, answer, flags["out"])
+        case Deployment():
+            print_exported_deployment(screen, answer, flags["out"])
+        case Summary() if answer.is_of_deployments:
+            if flags["command"] != "report":
+                print_deployments(screen, answer, with_advice=not before_error)
         case Summary() if flags["command"] != "report":
             if answer.trials.complete or answer.failures or not answer.ended:
                 print_summary(screen, answer, with_advice=not before_error)

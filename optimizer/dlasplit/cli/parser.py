@@ -6,7 +6,15 @@ from typing import Any
 
 from dlasplit import names, quantities
 from dlasplit.cli.arguments import CommandParser, Parser, SeveralPaths
-from dlasplit.options import GOAL_OPTIONS, OPTIONS, RESUME_OPTIONS, FileKind, HelpGroup, Option
+from dlasplit.options import (
+    GOAL_OPTIONS,
+    OPTIONS,
+    RESUME_OPTIONS,
+    SEARCH_GOAL_OPTIONS,
+    FileKind,
+    HelpGroup,
+    Option,
+)
 from dlasplit.service.config import DEFAULT_HOST, DEFAULT_MAX_UPLOAD_MB, DEFAULT_PORT
 from dlasplit_spaces.errors import InputError
 
@@ -77,7 +85,7 @@ def _add_search_commands(command: _AddCommand) -> None:
     for group in HelpGroup:
         description = _LOAD_DESCRIPTION if group is HelpGroup.LOAD else None
         section = search.add_argument_group(group.value, description)
-        for option in (*OPTIONS.values(), *GOAL_OPTIONS.values()):
+        for option in (*OPTIONS.values(), *SEARCH_GOAL_OPTIONS.values()):
             if option.group is group:
                 _add_option(section, option)
 

@@ -6,14 +6,14 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dlasplit.client.http import Client
 from dlasplit.disk import disk_errors, write_whole
 from dlasplit.long_steps import long_steps_reported
-from dlasplit.options import OPTIONS, SearchOptions
+from dlasplit.options import GOAL_OPTIONS, OPTIONS, SearchOptions
 from dlasplit.pages.destination import page_path
 from dlasplit.protocol import (
     LOG_ENDING,
@@ -52,6 +52,11 @@ class RemoteStudy:
         """Upload a search's files and queue it. Unless `detach` is set, wait for its end."""
         from dlasplit.client.upload import send_files
 
+        if options.is_for_deployment:
+            raise InputError(
+                "The service searches one model for one engine. For a scenario, throughput or "
+                "energy, leave --server out, and reach the boards with --cluster."
+            )
         given = {
             name: getattr(options, name)
             for name, option in OPTIONS.items()
@@ -63,7 +68,8 @@ class RemoteStudy:
             long_steps_reported("Checking the files"),
         ):
             files = send_files(self.client, options)
-        request = {"name": self.name, "goal": _as_json(asdict(options.goal)), **given, **files}
+        goal = {name: getattr(options.goal, name) for name in GOAL_OPTIONS}
+        request = {"name": self.name, "goal": _as_json(goal), **given, **files}
         self.client.ask("POST", "/api/studies", json=request)
         return self._watch(detach, 0)
 

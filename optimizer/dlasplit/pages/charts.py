@@ -69,7 +69,7 @@ def progress(trials: Sequence[TrialView], goal: Goal) -> Chart:
     failed = [_failed(trial) for trial in trials if trial.failure]
     return Chart(
         x_label="trial",
-        y_label=f"{OBJECTIVES[goal.minimize].label} (ms)",
+        y_label=f"{OBJECTIVES[goal.time].label} (ms)",
         points=points + failed,
         ceiling=_ceiling(points),
         is_by_trial=True,

@@ -5,6 +5,7 @@ the plan a failure. Any other figure that cannot be true is left out, with a war
 """
 
 import logging
+import math
 from dataclasses import replace
 from typing import TypeVar
 
@@ -16,7 +17,16 @@ from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.text import first_few
-from dlasplit_workers.board import Failure, Job, Measurement, Outcome, Probe, Timing, Workload
+from dlasplit_workers.board import (
+    Failure,
+    Job,
+    JointRun,
+    Measurement,
+    Outcome,
+    Probe,
+    Timing,
+    Workload,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -45,6 +55,9 @@ def checked_outcome(outcome: object, job: Job) -> Outcome:
     reported = measurement.under_load if job.load else None
     if reported and (not checked.under_load or reported.latency_p99_ms < reported.latency_ms):
         message = f"The board reported {describe_load(reported)}, which cannot be true."
+        return Failure("run-failed", message)
+    if job.deployment and not _is_plausible_run(checked.joint_run, len(job.deployment)):
+        message = "The board's joint run lacks an engine, or has a figure that cannot be true."
         return Failure("run-failed", message)
     checked = replace(checked, timing=_with_percentiles_in_order(checked.timing, left_out))
     if left_out:
@@ -99,6 +112,15 @@ def well_formed(answer: object, kind: type[_Record]) -> _Record:
         raise RunError(f"Its {kind.__name__} has a wrong {where}: {problem['msg']}.") from error
     except (TypeError, ValueError, AttributeError) as error:
         raise RunError(f"Its {kind.__name__} holds what cannot be stored: {error}.") from error
+
+
+def _is_plausible_run(run: JointRun | None, n_engines: int) -> bool:
+    if not run or len(run.engines) != n_engines:
+        return False
+    figures = [watts for watts in (run.watts, run.idle_watts) if watts is not None]
+    for engine in run.engines:
+        figures += [engine.fps, engine.latency_ms, engine.latency_p99_ms]
+    return all(0 < figure < math.inf for figure in figures)
 
 
 def _matched_to_graph(measurement: Measurement, graph: Graph, left_out: list[str]) -> Measurement:

@@ -121,7 +121,8 @@ def build_control_plan(board: Board, job: Job, references: Sequence[Reference]) 
     layers = dict.fromkeys(job.plan.layers, Choice("gpu", "fp32" if is_all_fp16 else "fp16"))
     plan = Plan(layers, automatic=True, rewrites=job.plan.rewrites)
     folder = job.folder / "control"
-    measure_and_discard(board, replace(job, plan=plan, folder=folder, engine=None, load=None))
+    control = replace(job, plan=plan, folder=folder, engine=None, load=None, deployment=())
+    measure_and_discard(board, control)
 
 
 def failure_by_losses(last_cause: str) -> Failure:

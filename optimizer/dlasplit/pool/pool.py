@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from dlasplit.pool.answers import checked_probe, describe_error
 from dlasplit.study.settings import BoardSettings
@@ -19,7 +19,7 @@ from dlasplit.study.status import BoardStatus, StatusFile
 from dlasplit_spaces.errors import InputError, Outage, RunError
 from dlasplit_workers.board import Board, Failure, Identity, Probe, Workload
 from dlasplit_workers.guarded import guarded
-from dlasplit_workers.sources import BoardSource, FixedBoards, open_boards
+from dlasplit_workers.sources import BoardSource, FixedBoards, HeldBoards, open_boards
 from dlasplit_workers.specs import LOCAL
 
 _log = logging.getLogger(__name__)
@@ -216,27 +216,37 @@ class BoardPool:
             self._status.post_board(name, BoardStatus(state="working"))
 
 
+GivenBoards = Board | HeldBoards | None
+"""Boards to use in place of those that the settings name: a board object from the Python API, or
+the boards that a search of several models holds."""
+
+
 @contextmanager
 def open_pool(
     boards: BoardSettings,
-    own_board: Board | None,
+    own_board: GivenBoards,
     workload: Workload,
     status: StatusFile | None = None,
     identity: Identity | None = None,
 ) -> Iterator[tuple[BoardPool, Probe]]:
-    """Open a study's boards for the length of a block, and give the pool and its first probe.
-
-    `own_board` is a board object from the Python API. It is used in place of those in `boards`.
-    """
-    with ExitStack() as stack:
-        if own_board is not None:
-            source: BoardSource = FixedBoards({type(own_board).__name__: own_board})
-        elif boards.board is None:
-            raise InputError("This study ran on a board object. Name one with `board` or --board.")
-        else:
-            source = stack.enter_context(open_boards(boards.board, _count(boards), boards.cluster))
+    """Open a study's boards for the length of a block, and give the pool and its first probe."""
+    with open_source(boards, own_board) as source:
         pool = BoardPool(source, workload, identity, status or StatusFile(), boards.module)
         yield pool, pool.first_probe()
+
+
+def open_source(
+    boards: BoardSettings, own_board: GivenBoards
+) -> AbstractContextManager[BoardSource]:
+    """Open the source of a study's boards."""
+    if isinstance(own_board, HeldBoards):
+        own_board.take_back()
+        return nullcontext(own_board)
+    if own_board is not None:
+        return nullcontext(FixedBoards({type(own_board).__name__: own_board}))
+    if boards.board is None:
+        raise InputError("This study ran on a board object. Name one with `board` or --board.")
+    return open_boards(boards.board, _count(boards), boards.cluster)
 
 
 def _count(boards: BoardSettings) -> int | None:

@@ -82,4 +82,5 @@ def _timed_again(board: Board, job: Job, first: Measurement) -> Measurement:
         temperature_c=again.temperature_c,
         throttled=again.throttled,
         under_load=again.under_load,
+        joint_run=again.joint_run,
     )

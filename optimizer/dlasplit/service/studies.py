@@ -156,7 +156,8 @@ class StudyService:
     def check(self, request: SearchRequest) -> None:
         """Refuse all that can be seen to be wrong at once, while the user is still there."""
         self.config.check_allowed(request.board, request.goal.goal().metric)
-        request.options(Path())  # raises for a bad value
+        if request.options(Path()).has_scenario:  # the options raise for a bad value
+            raise InputError("The service takes no scenario. Upload one ONNX model.")
         if request.start_from:
             study_path(self.job(request.start_from))
         for _, name in request.files():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import onnx
 
-from dlasplit.pool.pool import open_pool
+from dlasplit.pool.pool import GivenBoards, open_pool
 from dlasplit.study.settings import BoardSettings
 from dlasplit.study.status import StatusFile
 from dlasplit_spaces.digest import sha256
@@ -18,14 +18,14 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.prepare import prepare
 from dlasplit_spaces.versions import parse_version
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
-from dlasplit_workers.board import Board, Identity, Probe, Workload
+from dlasplit_workers.board import Identity, Probe, Workload
 from dlasplit_workers.locks import between_timings
 
 _log = logging.getLogger(__name__)
 
 
 def identify(
-    boards: BoardSettings, own_board: Board | None, status: StatusFile | None = None
+    boards: BoardSettings, own_board: GivenBoards, status: StatusFile | None = None
 ) -> Probe:
     """Open the boards, probe them with one convolution that any TensorRT reads, and close them."""
     _log.debug("Asking which TensorRT will read the model")
@@ -44,7 +44,7 @@ class LazyTensorRTProbe:
     """The release of TensorRT on a search's boards, which are asked only if a model needs it."""
 
     def __init__(
-        self, boards: BoardSettings, own_board: Board | None, status: StatusFile | None
+        self, boards: BoardSettings, own_board: GivenBoards, status: StatusFile | None
     ) -> None:
         self._boards, self._own_board, self._status = boards, own_board, status
         self._identity: Identity | None = None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dlasplit.disk import as_paths, write_whole
 from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
 from dlasplit.options import SearchOptions
-from dlasplit.pool.pool import BoardPool, open_pool
+from dlasplit.pool.pool import BoardPool, GivenBoards, open_pool
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.setup.identify import LazyTensorRTProbe
 from dlasplit.setup.models import CalibratedModel, calibrate_models, prepare_background_model
@@ -38,6 +38,7 @@ from dlasplit_spaces.space.file import load_definition
 from dlasplit_spaces.space.options import io_support, with_options
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import CALIBRATION_FILE, Workload
+from dlasplit_workers.sources import HeldBoards
 
 _log = logging.getLogger(__name__)
 
@@ -62,15 +63,22 @@ class SearchContext(NamedTuple):
 
 @contextmanager
 def prepare_search(
-    options: SearchOptions, folder: StudyFolder, status: StatusFile | None = None
+    options: SearchOptions,
+    folder: StudyFolder,
+    status: StatusFile | None = None,
+    held: HeldBoards | None = None,
 ) -> Iterator[SearchContext]:
     """Prepare a new search in `folder`, and keep its boards open for the length of a block."""
     with ExitStack() as stack:
-        yield _prepared(options, folder, status or StatusFile(), stack)
+        yield _prepared(options, folder, status or StatusFile(), held or options.own_board, stack)
 
 
 def _prepared(
-    options: SearchOptions, folder: StudyFolder, status: StatusFile, stack: ExitStack
+    options: SearchOptions,
+    folder: StudyFolder,
+    status: StatusFile,
+    own_board: GivenBoards,
+    stack: ExitStack,
 ) -> SearchContext:
     """Check the user's files and then open the boards, which is slow. `stack` closes them."""
     boards = options.board_settings
@@ -82,7 +90,7 @@ def _prepared(
     goal = with_implied_limits(options, has_samples=any(map(holds_samples, calib)))
     earlier = Snapshot.of(StudyFolder(options.start_from)) if options.start_from else None
 
-    tensorrt = LazyTensorRTProbe(boards, options.own_board, status)
+    tensorrt = LazyTensorRTProbe(boards, own_board, status)
     paths = ValidationPaths.of(options.validate, options.labels) if options.validate else None
     validation_set = None
     with tensorrt.between_timings():
@@ -101,7 +109,7 @@ def _prepared(
     leaders = best_trials_of(earlier, workload.graph) if earlier else []
 
     _log.debug("Probing the boards")
-    pool, probe = stack.enter_context(open_pool(boards, options.own_board, workload, status))
+    pool, probe = stack.enter_context(open_pool(boards, own_board, workload, status))
     tensorrt.check(probe.identity)
     own, *rewritten = probe_variants(models, workload, probe, pool, definition)
     space = with_options(own.space, definition.build, probe.offers, options.runtime)

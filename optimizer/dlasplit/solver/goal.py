@@ -38,7 +38,7 @@ def solver_goal(goal: Goal, space: SearchSpace, *, is_profiled: bool = True) -> 
             max_ms[time] = min(bound, max_ms.get(time, math.inf))
     caps = (space.max_subgraphs, goal.max_subgraphs)
     return SolverGoal(
-        minimize=goal.minimize if is_profiled else "latency",
+        minimize=goal.time if is_profiled else "latency",
         max_ms=max_ms,
         min_share=goal.min_dla_share or 0,
         max_subgraphs=min(cap for cap in caps if cap is not None),

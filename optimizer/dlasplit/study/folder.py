@@ -44,6 +44,7 @@ class StudyFolder:
         self.beside_model = self.path / "model-beside.onnx"
         self.beside = self.path / "trials" / "beside"
         self.validation = self.path / "trials" / "validation"
+        self.models = self.path / "models"
         self._beside_graph = self.path / "beside.json"
         self._settings = self.path / "study.json"
         self._space = self.path / "space.json"
@@ -56,6 +57,10 @@ class StudyFolder:
 
     def is_created(self) -> bool:
         return os.access(self._settings, os.F_OK)
+
+    def holds_scenario(self) -> bool:
+        """Tell whether this is the study of a scenario, which has a study for each model."""
+        return self.is_created() and not self._space.exists() and self.models.is_dir()
 
     def next_step(self) -> str:
         """Return what the user should do after a run was cut short, for an error message."""
@@ -112,6 +117,11 @@ class StudyFolder:
                 f"{self.path} is no study: it has no {self._settings.name}. "
                 "Give the folder that `dlasplit search --study` made."
             )
+        if self.holds_scenario():
+            raise InputError(
+                f"{self.path} is the study of a scenario, and this takes that of one model. "
+                f"Give one of the folders in {self.models}."
+            )
         return read_record_file(self._settings, Settings)
 
     def write_settings(self, settings: Settings) -> None:
@@ -164,6 +174,7 @@ class StudyFolder:
                 raise InputError(f"Another search took {self.path}. Give --study a new folder.")
             try:
                 self._delete(self.database, self._storage)
+                shutil.rmtree(self.models, ignore_errors=True)
                 yield
             finally:
                 if not self._settings.exists():
@@ -171,6 +182,7 @@ class StudyFolder:
                     self._delete(self._storage, self._beside_graph)
                     self._delete(*self.path.glob("*model-*.onnx"))
                     self._delete(*(self.path / name for name in _OTHER_FILES))
+                    shutil.rmtree(self.models, ignore_errors=True)
                     self._lock.unlink()
                     if not existed:
                         shutil.rmtree(self.path, ignore_errors=True)

@@ -36,11 +36,11 @@ def load(kind: type[_Record], plain: Any) -> _Record:
     return record
 
 
-def check_format(found: int, what: object) -> None:
+def check_format(found: int, what: object, newest: int = FORMAT) -> None:
     """Refuse data that a later release wrote in a format that this one does not know."""
-    if found > FORMAT:
+    if found > newest:
         raise InputError(
-            f"{what} has format {found}, and this dlasplit reads up to {FORMAT}. Upgrade dlasplit."
+            f"{what} has format {found}, and this dlasplit reads up to {newest}. Upgrade dlasplit."
         )
 
 
@@ -51,14 +51,16 @@ def damaged(what: object) -> InputError:
     )
 
 
-def write_record_file(path: Path, record: object, indent: int | None = 2) -> None:
-    write_whole(path, json.dumps({"format": FORMAT, **dump(record)}, indent=indent) + "\n")
+def write_record_file(
+    path: Path, record: object, indent: int | None = 2, version: int = FORMAT
+) -> None:
+    write_whole(path, json.dumps({"format": version, **dump(record)}, indent=indent) + "\n")
 
 
-def read_record_file(path: Path, kind: type[_Record]) -> _Record:
+def read_record_file(path: Path, kind: type[_Record], newest: int = FORMAT) -> _Record:
     try:
         plain: Any = json.loads(path.read_bytes(), object_hook=_with_attributes_restored)
-        check_format(plain.pop("format"), path)
+        check_format(plain.pop("format"), path, newest)
         return load(kind, plain)
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise damaged(path) from error

@@ -15,6 +15,7 @@ SamplerName = Literal["guided", "tpe", "nsga2", "random"]
 Baselines = Literal["all", "needed"]
 
 DEFAULT_TRIALS = 40
+DEFAULT_BUILDS_PER_MODEL = 8
 
 MAX_BUILD_S = 8 * 3600
 """Under the default timeout, this ends a build that reports progress and yet never finishes."""

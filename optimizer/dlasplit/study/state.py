@@ -3,15 +3,23 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
-from dlasplit.study.store import StudyStore
+from dlasplit.study.trials import StudyState
+
+
+class StateStore(Protocol):
+    """A database that holds a study's state."""
+
+    def read_state(self) -> StudyState: ...
+
+    def write_state(self, state: StudyState) -> None: ...
 
 
 class StateKeeper:
     """Holds a study's `StudyState` in memory, and stores it at each change."""
 
-    def __init__(self, store: StudyStore, idle_s: Callable[[], float]) -> None:
+    def __init__(self, store: StateStore, idle_s: Callable[[], float]) -> None:
         """`idle_s` gives the seconds of this run that do not count against the time budget."""
         self._store, self._idle_s = store, idle_s
         self.state = store.read_state()

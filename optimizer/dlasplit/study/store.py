@@ -247,7 +247,14 @@ def _record_of(trial: FrozenTrial) -> BuildRecord | None:
 def open_store(
     folder: StudyFolder, space: SearchSpace, *, create: bool = False
 ) -> Iterator[StudyStore]:
-    """Open the study of a folder for the length of a block, in SQLite or on its server."""
+    """Open the store of a folder's study for the length of a block."""
+    with open_study(folder, create=create) as study:
+        yield StudyStore(study, space)
+
+
+@contextmanager
+def open_study(folder: StudyFolder, *, create: bool = False) -> Iterator[optuna.Study]:
+    """Open the Optuna study of a folder for the length of a block, in SQLite or on its server."""
     server = folder.read_storage()
     with (
         postgres_database(server)
@@ -261,7 +268,7 @@ def open_store(
             study = _SingleWriterStudy(database.study_name, storage)
         except KeyError:
             raise damaged(f"The study {database.study_name} in {database.label}") from None
-        yield StudyStore(study, space)
+        yield study
 
 
 def check_server(server: DatabaseServer) -> None:

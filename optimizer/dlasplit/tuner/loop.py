@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dlasplit.pool.losses import BoardLosses
@@ -34,6 +35,7 @@ from dlasplit.tuner.progress import Progress, estimate_progress, log_trial
 from dlasplit.tuner.remeasure import Remeasurer, job_seed
 from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.plan import Choice
+from dlasplit_spaces.space.records import Params
 from dlasplit_spaces.text import count
 from dlasplit_workers.board import LOG_FILE, Job
 
@@ -56,6 +58,7 @@ class Tuner:
         self._scheduler: Scheduler = Scheduler(context.pool, self._losses)
         self._remeasurer = Remeasurer(folder, context, self._keeper)
         self._goal = settings.goal
+        self._title: str | None = None
         self._skipped: set[Choice] = set()
         """The baselines that the log has called skipped."""
 
@@ -82,6 +85,27 @@ class Tuner:
                 self._keeper.update(ended=self._reason_to_stop())
             self._refresh()
             return self._conclude()
+
+    def build(self, plans: Sequence[Params], title: str) -> None:
+        """Build the unfinished trials, the baselines and these plans, and ask the sampler nothing.
+
+        The search of a scenario does this. The log has the model's `title` before each trial.
+        """
+        self._title = title
+        waiting = [InitialTrial(params) for params in plans]
+
+        def next_build() -> Task | None:
+            self._log_skipped_baselines()
+            initial = next(iter(self._missing_initial_trials()), None)
+            if initial or waiting:
+                return self._build(self._store.ask(initial or waiting.pop(0)))
+            return None
+
+        with self._losses.counting():
+            self._update_goal()
+            self._refresh()
+            self._scheduler.run_all(self._unfinished_builds(), next_build)
+            self._check_built(summarize(self._settings, self._space, self._store.trials()))
 
     def _begin(self) -> None:
         # Runs under load that failed are forgotten, so that this run tries them again.
@@ -191,7 +215,7 @@ class Tuner:
         trials = self._store.trials()
         trial = next(trial for trial in trials if trial.number == number)
         simulated = self._settings.probe.identity.simulated
-        log_trial(trial, trials, self._goal, self._space, simulated, self._progress())
+        log_trial(trial, trials, self._goal, self._space, simulated, self._progress(), self._title)
         prune_engines(self._folder, trials, self._goal)
         self._refresh()
 
@@ -218,13 +242,7 @@ class Tuner:
         """Return the summary, or raise the error for a study that has no plan to offer."""
         trials = self._store.trials()
         summary = summarize(self._settings, self._space, trials, ended=self._keeper.state.ended)
-        if summary.failures and not summary.trials.complete:
-            last = summary.failures[-1]
-            raise RunError(
-                f"Every build failed. The last: {last.kind}: {last.message} "
-                f"Read {self._folder.trial(last.trial) / LOG_FILE}, fix the cause, then run "
-                "`dlasplit resume`."
-            )
+        self._check_built(summary)
         if (loads := self._keeper.state.loads) and not any(loads.values()):
             raise RunError(
                 "No finalist could run under the load. Fix the cause above, then run "
@@ -233,6 +251,15 @@ class Tuner:
         if not summary.best:
             raise no_plan_error(summary)
         return summary
+
+    def _check_built(self, summary: Summary) -> None:
+        if summary.failures and not summary.trials.complete:
+            last = summary.failures[-1]
+            raise RunError(
+                f"Every build failed. The last: {last.kind}: {last.message} "
+                f"Read {self._folder.trial(last.trial) / LOG_FILE}, fix the cause, then run "
+                "`dlasplit resume`."
+            )
 
     def _update_goal(self) -> None:
         """Work out the default DLA share again, since a build may have shown it to be too high."""

@@ -61,9 +61,10 @@ def log_trial(
     space: SearchSpace,
     simulated: bool,
     progress: Progress,
+    model: str | None = None,
 ) -> None:
-    """Log one line about a trial that has just finished."""
-    title = f"Trial {trial.number}"
+    """Log one line about a trial that has just finished. In a scenario, it names its `model`."""
+    title = f"{model}, trial {trial.number}" if model else f"Trial {trial.number}"
     if trial.baseline:
         title += f" ({baseline_name(trial.baseline)})"
     elif changes := changes_in(trial.plan.rewrites, trial.plan.options, space.options):
@@ -73,10 +74,10 @@ def log_trial(
     else:
         label, parts = "simulated ", list(_describe(trial, goal))
         ranking = rank_under_load(trials, goal)
-        if ranking and ranking[0].number == trial.number:
+        if not model and ranking and ranking[0].number == trial.number:
             parts.append("best so far")
     text = (label if simulated else "") + ", ".join(parts)
-    _log.info("%s: %s", title, text, extra={"progress": progress})
+    _log.info("%s: %s", title, text, extra={} if model else {"progress": progress})
     record, is_plain_fp16 = trial.record, trial.baseline == Choice("gpu", "fp16")
     if is_plain_fp16 and record and (record.drift or 0) > (goal.max_drift or math.inf):
         _log.warning("%s", unsuitable_drift(record.drift_part))

@@ -1,15 +1,15 @@
 """Creating a study or opening one, and handing it to the tuner."""
 
 import logging
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 from dlasplit.goal import warn_of_percentages
 from dlasplit.long_steps import long_steps_reported
 from dlasplit.options import SearchOptions
-from dlasplit.pool.pool import open_pool
+from dlasplit.pool.pool import GivenBoards, open_pool
 from dlasplit.results import Summary, Validation
 from dlasplit.setup.prepare import SearchContext, prepare_search
 from dlasplit.study.accuracy import AccuracyChecker
@@ -25,7 +25,8 @@ from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.definition import ImageSection
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_workers.board import Board, Workload
+from dlasplit_workers.board import Workload
+from dlasplit_workers.sources import HeldBoards
 
 _log = logging.getLogger(__name__)
 
@@ -34,26 +35,38 @@ _LONGEST_PARAMETER = 512
 
 def create_study(folder: StudyFolder, options: SearchOptions) -> Summary:
     """Create a study in an empty folder, and run it."""
+    with (
+        long_steps_reported("Searching"),
+        new_tuner(folder, options, StatusFile(folder.path)) as tuner,
+    ):
+        return tuner.run()
+
+
+@contextmanager
+def new_tuner(
+    folder: StudyFolder, options: SearchOptions, status: StatusFile, held: HeldBoards | None = None
+) -> Iterator[Tuner]:
+    """Create a study in an empty folder, and keep it and its boards open for a block."""
     server = new_server(options.storage, folder.path.absolute().name) if options.storage else None
-    with folder.creating(), logged_to(folder.path), long_steps_reported("Searching"):
+    with folder.creating(), logged_to(folder.path):
         warn_of_percentages(vars(options.goal))
         if server:
             check_server(server)
             folder.write_storage(server)
-        with prepare_search(options, folder, StatusFile(folder.path)) as context:
+        with prepare_search(options, folder, status, held) as context:
             if server:
                 _check_parameter_names(context.space)
             with open_store(folder, context.space, create=True) as store:
                 folder.write_space(context.space)
                 folder.write_settings(context.settings)
-                return Tuner(folder, store, context).run()
+                yield Tuner(folder, store, context)
 
 
 def resume_study(
     folder: StudyFolder,
     boards: BoardSettings,
     budget: Budget,
-    own_board: Board | None,
+    own_board: GivenBoards,
     baselines: Baselines | None = None,
 ) -> Summary:
     """Go on with a study on these boards.
@@ -61,9 +74,25 @@ def resume_study(
     If `budget` sets any limit, it replaces the study's budget, and its time counts from now.
     """
     with (
+        long_steps_reported("Opening the study and its boards"),
+        reopened_tuner(folder, boards, budget, own_board, baselines) as tuner,
+    ):
+        return tuner.run()
+
+
+@contextmanager
+def reopened_tuner(
+    folder: StudyFolder,
+    boards: BoardSettings,
+    budget: Budget,
+    own_board: GivenBoards,
+    baselines: Baselines | None = None,
+    status: StatusFile | None = None,
+) -> Iterator[Tuner]:
+    """Keep a study and its boards open for a block. The arguments are those of `resume_study`."""
+    with (
         folder.locked(),
         logged_to(folder.path),
-        long_steps_reported("Opening the study and its boards"),
         open_store(folder, space := folder.read_space()) as store,
     ):
         settings = _with_budget(
@@ -74,7 +103,7 @@ def resume_study(
         if settings.beside:
             _check_model_file(folder.beside_workload(settings))
         AccuracyChecker(folder.path, settings, space.graph).check()
-        status, identity = StatusFile(folder.path), settings.probe.identity
+        status, identity = status or StatusFile(folder.path), settings.probe.identity
         paths, metric = settings.validation, settings.goal.metric
         with (
             open_set_for(folder, settings, space, paths, metric)
@@ -87,9 +116,7 @@ def resume_study(
                 state = store.read_state()
                 kept = forget_other_sets(state.validations, found.evaluation.set_sha256)
                 store.write_state(replace(state, validations=kept))
-            return Tuner(
-                folder, store, SearchContext(settings, variants, pool, status, found)
-            ).run()
+            yield Tuner(folder, store, SearchContext(settings, variants, pool, status, found))
 
 
 def update_settings(

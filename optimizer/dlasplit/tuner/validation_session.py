@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from dlasplit.long_steps import long_steps_reported
 from dlasplit.pool.losses import BoardLosses
-from dlasplit.pool.pool import open_pool
+from dlasplit.pool.pool import GivenBoards, open_pool
 from dlasplit.pool.scheduler import Scheduler
 from dlasplit.results import NoPlanError, Result, Validation
 from dlasplit.selection.accuracy_notes import validation_sentence
@@ -28,7 +28,6 @@ from dlasplit.study.trials import StudyState
 from dlasplit.tuner.session import checked_variants, forget_other_sets, open_set_for
 from dlasplit.tuner.validator import Validator
 from dlasplit_spaces.errors import InputError
-from dlasplit_workers.board import Board
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +38,8 @@ def validate_trial(
     metric: str | None,
     number: int | None,
     boards: BoardSettings,
-    own_board: Board | None,
+    own_board: GivenBoards,
+    status: StatusFile | None = None,
 ) -> Result:
     """Run one engine of a study on a validation set, by default the best on the study's own set.
 
@@ -52,7 +52,7 @@ def validate_trial(
         trial = study.measured_trial(number)
         settings = replace(stored, board_settings=boards)
         variants = checked_variants(folder, settings, space)
-        status, identity = StatusFile(folder.path), settings.probe.identity
+        status, identity = status or StatusFile(folder.path), settings.probe.identity
         with (
             open_set_for(folder, settings, space, paths, metric) as validation_set,
             open_store(folder, space) as store,

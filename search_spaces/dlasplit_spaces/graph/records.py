@@ -106,6 +106,12 @@ class Graph:
     def macs(self) -> int:
         return sum(node.macs for node in self.nodes)
 
+    @property
+    def batch(self) -> int:
+        """The images in one inference: the first size of the first input that has several."""
+        shapes = (self.tensors[name].shape or () for name in self.inputs)
+        return next((shape[0] for shape in shapes if len(shape) > 1), 1)
+
     def activations(self, node: Node) -> tuple[str, ...]:
         """Return the distinct inputs of a node that are not constants."""
         names = dict.fromkeys(node.inputs)

@@ -1,11 +1,8 @@
-"""Reading a space file, with errors that point to the line."""
+"""Finding the definition of a search space: a preset, or a space file."""
 
-import re
 from pathlib import Path
-from typing import Any
 
-import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.definition import (
@@ -15,22 +12,13 @@ from dlasplit_spaces.space.definition import (
     LayerRule,
     SpaceDefinition,
 )
-from dlasplit_spaces.text import known_name, read_text, suggestion
+from dlasplit_spaces.text import known_name, suggestion
+from dlasplit_spaces.yaml_file import read_yaml
 
-_Location = tuple[str | int, ...]
 _SECTIONS: dict[str, type[BaseModel]] = {
     "build": BuildSection,
     "images": ImageSection,
     "layers": LayerRule,
-}
-_EXPECTED = {
-    "model_type": "expected `key: value` lines",
-    "tuple_type": "expected a list, each item starting with `- `",
-    "too_short": "the list is empty",
-    "float_parsing": "expected a number",
-    "int_parsing": "expected a whole number",
-    "bool_parsing": "expected true or false",
-    "string_type": "expected a name",
 }
 
 
@@ -55,71 +43,6 @@ def load_definition(space: str | Path) -> SpaceDefinition:
             f"{str(space)!r} is neither a file nor a preset ({', '.join(PRESETS)})."
             + suggestion(str(space), PRESETS)
         )
-    lines: dict[_Location, int] = {}
-    root = _parse(path)
-    if root is None:
+    if not (definition := read_yaml(path, SpaceDefinition, _SECTIONS)):
         raise InputError(f"{path} has no settings. Check that it was saved, or leave --space out.")
-    try:
-        return SpaceDefinition.model_validate(_plain(path, root, (), lines))
-    except ValidationError as error:
-        # A misspelt key also makes its section incomplete. The spelling is the cause.
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        where = problem["loc"]
-        line = next(lines[where[:n]] for n in range(len(where), -1, -1) if where[:n] in lines)
-        raise InputError(f"{path}, line {line}: {_explain(problem)}") from None
-
-
-def _parse(path: Path) -> yaml.Node | None:
-    # Text pasted from a web page brings no-break spaces, curly quotes and code fences.
-    text = read_text(path).translate(str.maketrans("\xa0\u201c\u201d\u2018\u2019", " \"\"''"))
-    text = re.sub(r"(?m)^```\w* *$", "", text)
-    try:
-        root: yaml.Node | None = yaml.compose(text.expandtabs(2), yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        is_star = "alias" in f"{error.context} {error.problem}"
-        advice = "Put quotes around a pattern that starts with *" if is_star else "Check its YAML"
-        raise InputError(f"{path}, line {line}: {error.problem}. {advice}.") from None
-    except (yaml.YAMLError, RecursionError):
-        raise InputError(f"{path} is not a YAML text file. Check the path.") from None
-    return root
-
-
-def _plain(path: Path, node: yaml.Node, where: _Location, lines: dict[_Location, int]) -> Any:
-    """Convert a YAML tree to lists, dicts and strings, and note each part's line in `lines`.
-
-    Scalars stay text, so that a layer may be called `010` or `no`.
-    """
-    lines.setdefault(where, node.start_mark.line + 1)
-    if len(where) > 4:
-        raise InputError(f"{path}, line {lines[where]}: nested too deeply. Check the indentation.")
-    if isinstance(node, yaml.ScalarNode):
-        return node.value
-    if isinstance(node, yaml.SequenceNode):
-        return [_plain(path, item, (*where, i), lines) for i, item in enumerate(node.value)]
-    section = {}
-    for key, value in node.value:
-        name, line = str(key.value).lower(), key.start_mark.line + 1
-        if (*where, name) in lines:
-            raise InputError(f"{path}, line {line}: {name!r} is given twice. Keep one.")
-        lines[(*where, name)] = line
-        if not value.tag.endswith(":null"):
-            section[name] = _plain(path, value, (*where, name), lines)
-    return section
-
-
-def _explain(problem: Any) -> str:
-    """Word one of pydantic's validation errors for the author of a space file."""
-    where, kind = problem["loc"], problem["type"]
-    if kind == "extra_forbidden":
-        keys = (_SECTIONS[where[0]] if where[1:] else SpaceDefinition).model_fields
-        hint = suggestion(where[-1], keys) or f" The keys here are {', '.join(keys)}."
-        return f"unknown key {where[-1]!r}.{hint}"
-    key = next((part for part in reversed(where) if isinstance(part, str)), "the file")
-    if kind == "literal_error":
-        expected = problem["ctx"]["expected"]
-        hint = suggestion(str(problem["input"]), re.findall(r"'([\w-]+)'", expected))
-        return f"{key} cannot be {problem['input']!r}, only {expected}.{hint}"
-    if kind == "value_error":
-        return f"{problem['ctx']['error']}."
-    return f"in {key}, {_EXPECTED.get(kind, problem['msg'].lower())}."
+    return definition

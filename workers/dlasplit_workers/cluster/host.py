@@ -10,7 +10,17 @@ from pathlib import Path
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.plan import Plan
-from dlasplit_workers.board import JOB_FILES, Board, Job, Load, Outcome, Probe, Workload
+from dlasplit_workers.board import (
+    JOB_FILES,
+    Arrangement,
+    Board,
+    DeployedEngine,
+    Job,
+    Load,
+    Outcome,
+    Probe,
+    Workload,
+)
 from dlasplit_workers.cluster.store import Store
 from dlasplit_workers.release import release
 from dlasplit_workers.specs import close_board, make_board
@@ -79,12 +89,19 @@ class BoardHost:
         return self._board.probe(self._workload)
 
     def measure(
-        self, plan: Plan, seed: int, engine: str | None, load: Load | None, inputs: str | None
+        self,
+        plan: Plan,
+        seed: int,
+        engine: str | None,
+        load: Load | None,
+        inputs: str | None,
+        deployment: tuple[DeployedEngine, ...],
+        arrangement: Arrangement,
     ) -> tuple[Outcome, dict[str, tuple[int, str]]]:
         """Run a job, and return its outcome with the size and hash of each file that it left.
 
-        `engine`, `load.beside` and `inputs` are the hashes of files that have been sent. The job's
-        files can be read until the next job starts.
+        `engine`, `load.beside`, `inputs` and the deployment's engines are the hashes of files that
+        have been sent. The job's files can be read until the next job starts.
         """
         assert self._board is not None
         if self._job_folder:
@@ -102,10 +119,15 @@ class BoardHost:
             engine=engine_file,
             load=load,
             inputs=self._files.scratch / inputs if inputs else None,
+            deployment=tuple(
+                replace(each, engine=each.engine and self._files.scratch / each.engine)
+                for each in deployment
+            ),
+            arrangement=arrangement,
         )
         outcome = self._board.measure(job)
-        if engine_file:
-            engine_file.unlink(missing_ok=True)
+        for file in filter(None, (engine_file, *(each.engine for each in job.deployment))):
+            file.unlink(missing_ok=True)
         if inputs:
             self._files.keep_if_room(inputs)
         results = (path for name in JOB_FILES if (path := folder / name).is_file())

@@ -77,10 +77,16 @@ class RemoteBoard:
             load = job.load
             if load and load.beside:
                 load = replace(load, beside=Path(self._send(load.beside)))
+            deployment = tuple(
+                replace(each, engine=each.engine and Path(self._send(each.engine)))
+                for each in job.deployment
+            )
             self._get(self._actor.ping.remote())
         except BoardGone as error:
             raise Outage(str(error)) from None
-        call = self._actor.measure.remote(job.plan, job.seed, engine, load, inputs)
+        call = self._actor.measure.remote(
+            job.plan, job.seed, engine, load, inputs, deployment, job.arrangement
+        )
         reply: tuple[Outcome, dict[str, tuple[int, str]]] = self._get(call)
         outcome, files = reply
         for name, (size, digest) in files.items():

@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection
 from typing import get_args
 
@@ -15,6 +15,7 @@ from dlasplit_workers.board import (
     Failure,
     Identity,
     Job,
+    JointRun,
     Measurement,
     Outcome,
     Probe,
@@ -24,11 +25,12 @@ from dlasplit_workers.simulator.costs import Costs
 from dlasplit_workers.simulator.load import under_load
 from dlasplit_workers.simulator.modules import MODULES, RELEASES, Module
 from dlasplit_workers.simulator.placement import Placer
+from dlasplit_workers.simulator.queues import Source
 from dlasplit_workers.simulator.timing import time_engine
 
 BUILD_SECONDS_VARIABLE = "DLASPLIT_SIM_BUILD_SECONDS"
 
-_WORKLOADS_KEPT = 16
+_WORKLOADS_KEPT = 32
 
 
 class SimulatedBoard:
@@ -54,7 +56,7 @@ class SimulatedBoard:
             power_mode="MAXN",
             simulated=True,
         )
-        self._speeds = module.speeds
+        self._speeds, self.power = module.speeds, module.power
         self._noise = noise
         self._build_s = build_s
         self._refuse_late = refuse_late
@@ -73,10 +75,13 @@ class SimulatedBoard:
             offers=Offers(io_formats=get_args(IoFormat), sparse_weights=self.target.chip == "orin"),
             runs_loads=True,
             runs_inputs=True,
+            runs_deployments=True,
+            reads_power=True,
         )
 
     def measure(self, job: Job) -> Outcome:
-        build_s = 0 if job.engine or job.inputs else self._build_s
+        is_rerun = job.engine or job.deployment
+        build_s = 0 if is_rerun or job.inputs else self._build_s
         limit_s = job.workload.max_build_s or job.workload.build_timeout_s
         if self._closed.wait(min(build_s, limit_s)):
             raise RunError(f"The {self.identity} was closed before its build ended.")
@@ -86,10 +91,14 @@ class SimulatedBoard:
             return Failure("timed-out", message)
         engine = self.costs(job.workload).engine(job.plan)
         timing, profile = time_engine(engine, self._speeds, self._noise, job.seed)
-        if job.inputs or (job.workload.samples and not job.engine):
+        if job.inputs or (job.workload.samples and not is_rerun):
             from dlasplit_workers.simulator.outputs import write_outputs
 
             write_outputs(job, engine.placement)
+        joint_run = self._run_jointly(job) if job.deployment else None
+        if isinstance(joint_run, Failure):
+            self._log(job, joint_run.message)
+            return joint_run
         self._log(
             job,
             f"DLA subgraphs: {len(engine.subgraphs)}",
@@ -103,6 +112,7 @@ class SimulatedBoard:
             build_s=build_s,
             clocks_locked=True,
             under_load=under_load(engine, self._speeds, job.load) if job.load else None,
+            joint_run=joint_run,
         )
 
     def close(self) -> None:
@@ -119,6 +129,21 @@ class SimulatedBoard:
         costs = Costs(placer, self._speeds)
         self._recent.appendleft((workload, costs))
         return costs
+
+    def _run_jointly(self, job: Job) -> JointRun | Failure:
+        from dlasplit_workers.simulator.joint_run import run_jointly, stretches_of
+
+        sources, loadables = [], Counter[int]()
+        for each in job.deployment:
+            engine, core = self.costs(each.workload).engine(each.plan), each.dla_core or 0
+            sources.append(
+                Source(stretches_of(engine, self._speeds), 0, core, each.copies, each.fps)
+            )
+            loadables[core] += each.copies * len(engine.subgraphs)
+        core, most = loadables.most_common(1)[0]
+        if most > (limit := self.target.max_subgraphs):
+            return Failure("load-failed", f"DLA core {core} takes {limit} loadables, not {most}.")
+        return run_jointly(sources, job.arrangement, self.power, self._noise, job.seed)
 
     def _log(self, job: Job, *lines: str) -> None:
         heading = f"This is a {self.identity}. No engine was built, and nothing was timed."

@@ -23,6 +23,7 @@ from dlasplit_workers.board import (
     Failure,
     Identity,
     Job,
+    JointRun,
     Load,
     Measurement,
     Outcome,
@@ -34,11 +35,12 @@ from dlasplit_workers.board import (
 from dlasplit_workers.locks import board_lock, timing_lock
 from dlasplit_workers.parsers.engine import read_engine
 from dlasplit_workers.parsers.log import read_log
-from dlasplit_workers.trt import machine
+from dlasplit_workers.trt import machine, power
 from dlasplit_workers.trt.capabilities import offers_of
 from dlasplit_workers.trt.contention import under_load
 from dlasplit_workers.trt.environment import Environment, describe, find_environment
 from dlasplit_workers.trt.failures import classify_failure, raise_unless_caused_by_plan
+from dlasplit_workers.trt.joint_run import run_jointly
 from dlasplit_workers.trt.plan_json import io_scales, plan_json
 from dlasplit_workers.trt.probe import probe_model
 from dlasplit_workers.trt.subprocesses import ChildRunner
@@ -85,6 +87,8 @@ class TensorRTBoard:
             offers=offers_of(target, environment.capability, has_dla=environment.dla_cores > 0),
             runs_loads=True,
             runs_inputs=True,
+            runs_deployments=True,
+            reads_power=power.is_readable(),
         )
 
     def measure(self, job: Job) -> Outcome:
@@ -108,11 +112,15 @@ class TensorRTBoard:
             loaded = self._run_under_load(environment, job, job.load) if job.load else None
             if isinstance(loaded, Failure):
                 return loaded
+            joint_run = self._run_jointly(environment, job) if job.deployment else None
+            if isinstance(joint_run, Failure):
+                return joint_run
             return replace(
                 _read_back(job, owners, run, build_s),
                 temperature_c=thermal.peak_c,
                 throttled=thermal.throttled,
                 under_load=loaded,
+                joint_run=joint_run,
             )
 
     def close(self) -> None:
@@ -216,6 +224,13 @@ class TensorRTBoard:
         cores = environment.dla_cores if has_dla(job.plan.layers) else 0
         with timing_lock():
             return under_load(run, _engine_request(job), load, cores)
+
+    def _run_jointly(self, environment: Environment, job: Job) -> JointRun | Failure:
+        def run(request: Reply) -> Reply | Failure:
+            return self._run_task(environment, job, "play", request, RUN_TIMEOUT_S)
+
+        with timing_lock():
+            return run_jointly(run, job)
 
     def _run_task(
         self, environment: Environment, job: Job, task: str, request: Reply, limit_s: float

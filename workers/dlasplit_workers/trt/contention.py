@@ -4,26 +4,16 @@ Each engine runs in a child process of its own, as separate programs would. All 
 engines first, and then start at the same time.
 """
 
-import tempfile
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from pathlib import Path
-from typing import Any
 
 from dlasplit_workers.board import Failure, Load, UnderLoad
-from dlasplit_workers.trt import power
-
-Reply = dict[str, Any]
-Run = Callable[[Reply], Reply | Failure]
-"""A function that has a child perform the runner's `loop` task."""
+from dlasplit_workers.trt.together import Reply, Run, run_together
 
 SHORT_S = 3.0
 LONG_S = 8.0
 
 _FRAMES_FOR_P99 = 300
-_POLL_S = 0.02
 
 
 def under_load(run: Run, engine_request: Reply, load: Load, cores: int) -> UnderLoad | Failure:
@@ -68,35 +58,6 @@ def _on_both_cores(run: Run, engine_request: Reply) -> float | None:
 def _run_together(
     run: Run, requests: Sequence[Reply], metered_s: float = 0
 ) -> tuple[list[list[Reply]] | Failure, float | None]:
-    """Run the requests at once, each in its own child.
-
-    Return each child's figures for each of its spans, or the first failure, and also the mean power
-    during the first `metered_s`.
-    """
-    with (
-        tempfile.TemporaryDirectory(prefix="dlasplit-") as folder,
-        ThreadPoolExecutor(len(requests)) as pool,
-    ):
-        start_link = Path(folder, "start")
-        ready_files = [Path(folder, str(index)) for index in range(len(requests))]
-        children = [
-            pool.submit(run, {**request, "ready": str(ready), "start_link": str(start_link)})
-            for request, ready in zip(requests, ready_files, strict=True)
-        ]
-        start = "never"
-        try:
-            while not any(child.done() for child in children):
-                if all(ready.exists() for ready in ready_files):
-                    start = str(time.monotonic() + 2 * _POLL_S)
-                    break
-                time.sleep(_POLL_S)
-        finally:
-            start_link.symlink_to(start)  # unlike a file, it is whole as soon as it exists
-        watts = power.mean_watts(metered_s) if metered_s and start != "never" else None
-        replies = [child.result() for child in children]
-    spans = []
-    for reply in replies:
-        if isinstance(reply, Failure):
-            return reply, watts
-        spans.append(reply["spans"])
-    return spans, watts
+    """Return each child's figures for each of its spans, or the first failure, and the power."""
+    replies, _, watts = run_together(run, requests, metered_s)
+    return replies if isinstance(replies, Failure) else [reply["spans"] for reply in replies], watts

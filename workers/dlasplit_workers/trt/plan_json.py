@@ -13,6 +13,9 @@ RUNNER = Path(__file__).with_name("runner")
 BUNDLE_SCRIPTS = (RUNNER / "build_engine.py", RUNNER / "load_engine.py")
 """The files that go into a bundle as they are."""
 
+DEPLOYMENT_SCRIPTS = (RUNNER / "run_deployment.py", RUNNER / "load_engine.py")
+"""The same for the bundle of a whole deployment."""
+
 _PLACEHOLDER_SCALE = 4 / 127
 """The scale of an uncalibrated INT8 input or output, in a search for timing only.
 

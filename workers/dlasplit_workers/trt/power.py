@@ -22,6 +22,7 @@ UNREADABLE_REMEDY = (
 
 _SENSORS = "sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*"
 _EVERY_S = 0.05
+_TEGRASTATS_START_S = 0.5
 _WHOLE_MODULE = "VDD_IN"
 _NO_RAILS = re.compile(r"NC|sum of shunt.*|VDDQ_VDD2_1V8AO")  # the last is fed by VIN_SYS_5V0
 
@@ -31,6 +32,11 @@ def mean_watts(seconds: float, root: Path = machine.ROOT) -> float | None:
     samples = _from_sensors(seconds, root) if sensors(root) else _from_tegrastats(seconds)
     totals = [module_watts(rails) for rails in samples if rails]
     return statistics.fmean(totals) if totals else None
+
+
+def is_readable() -> bool:
+    """Tell whether this user can measure the module's power."""
+    return bool(sensors()) or mean_watts(_TEGRASTATS_START_S) is not None
 
 
 def module_watts(rails: Rails) -> float:

@@ -38,6 +38,12 @@ class ExportContext:
     images: Mapping[str, Any] | None
     """How images become inputs, as the `images` section of a space file gives it."""
 
+    copies: int = 1
+    """How many frames the engine has in flight, each in an instance of its own."""
+
+    number: int = 1
+    """A number that no other engine of the same deployment has."""
+
     @property
     def engine_file(self) -> str:
         """The bundle's engine, or else the one that build_engine.py will put there."""

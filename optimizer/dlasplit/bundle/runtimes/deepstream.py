@@ -12,7 +12,7 @@ from dlasplit_workers.board import CALIBRATION_FILE
 
 _NETWORK_MODES = {"int8": 1, "fp16": 2, "fp32": 0}
 
-_RAW_OUTPUTS: Keys = {"gie-unique-id": 1, "network-type": 100, "output-tensor-meta": 1}
+_RAW_OUTPUTS: Keys = {"network-type": 100, "output-tensor-meta": 1}
 
 
 def write(context: ExportContext, folder: Path) -> Instructions:
@@ -23,6 +23,11 @@ def write(context: ExportContext, folder: Path) -> Instructions:
         "The outputs arrive as raw tensor metadata. For boxes or classes, set `network-type` and "
         "your model's parser."
     ]
+    if context.copies > 1:
+        notes.append(
+            f"The deployment has {context.copies} copies of this engine. Use the config in as many "
+            "nvinfer elements, each for its own share of the sources."
+        )
     if obstacle := _obstacle(context):
         warnings.append(
             f"nvinfer cannot build this plan itself: {obstacle}. So its config has no onnx-file, "
@@ -40,7 +45,7 @@ def write(context: ExportContext, folder: Path) -> Instructions:
         f"The engine{caveat}": _engine_keys(context),
         "Used only if the engine does not load, and there is an onnx-file": building,
         "The input": inputs,
-        "The outputs, as raw tensors": _RAW_OUTPUTS,
+        "The outputs, as raw tensors": {"gie-unique-id": context.number, **_RAW_OUTPUTS},
     }
     name = "nvinfer-timing-only.txt" if context.timing_only else "nvinfer.txt"
     (folder / name).write_text(_key_file(sections), encoding="utf-8")

@@ -24,8 +24,11 @@ _TIMING_ONLY = "This is for timing only: the INT8 ranges are placeholders, and t
 _log = logging.getLogger(__name__)
 
 
-def add_files(runtime: Runtime, context: ExportContext) -> str:
-    """Write a runtime's files and README, and return the next step to tell the user."""
+def add_files(runtime: Runtime, context: ExportContext, *, is_quiet: bool = False) -> str:
+    """Write a runtime's files and README, and return the next step to tell the user.
+
+    If `is_quiet`, the warnings are only in that README, as the user did not ask for this runtime.
+    """
     if runtime == "python":
         return "The bundle's load_engine.py runs the engine from Python."
     check_takes_model(runtime, context.workload.graph)
@@ -36,7 +39,7 @@ def add_files(runtime: Runtime, context: ExportContext) -> str:
         preload = shlex.quote(":".join(context.workload.plugins))
         needs = f"The engine needs its plugins. Start {runtime} with LD_PRELOAD={preload}."
         instructions = replace(instructions, warnings=[*instructions.warnings, needs])
-    for warning in instructions.warnings:
+    for warning in [] if is_quiet else instructions.warnings:
         _log.warning("%s", warning)
     warnings = instructions.warnings
     if context.timing_only:

@@ -67,7 +67,7 @@ def _config(name: str, context: ExportContext) -> Iterator[str]:
             yield "}"
     yield "instance_group {"
     yield "  kind: KIND_GPU"
-    yield "  count: 1"
+    yield f"  count: {context.copies}"
     if context.dla_core is not None:
         yield f"  secondary_devices {{ kind: KIND_NVDLA device_id: {context.dla_core} }}"
     yield "}"

@@ -79,7 +79,7 @@ def findings_of(study: Snapshot, goal: Goal | None = None) -> Findings:
 
 def _columns(summary: Summary) -> list[Figure]:
     """Return the figure that the goal minimizes, and then each other one that was measured."""
-    objective, results = OBJECTIVES[summary.goal.minimize], summary_rows(summary).values()
+    objective, results = OBJECTIVES[summary.goal.time], summary_rows(summary).values()
     return [objective] + [
         figure
         for figure in FIGURES.values()
@@ -141,7 +141,7 @@ def _point(trial: TrialView, summary: Summary) -> Point:
 
 
 def _objective(trial: TrialView, goal: Goal) -> str:
-    figure = OBJECTIVES[goal.minimize]
+    figure = OBJECTIVES[goal.time]
     return f"{figure.label} {_shown(figure, getattr(trial.figures, figure.name))}"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import zipfile
 from collections.abc import Container, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Callable
 
@@ -15,6 +16,8 @@ from . import build_engine, doctor, pacing, timing
 from .build_engine import BuildError, Layer, Network, ParseError
 from .load_engine import Cuda, Engine, EngineError, load_plugins
 from .logger import Logger
+from .run_deployment import play as play_engines
+from .run_deployment import run_on_noise
 
 _LOGGER = Logger()
 _COMPUTE_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
@@ -141,11 +144,28 @@ def loop(
 ) -> dict[str, Any]:
     """Run an engine during each span, whose ends are in seconds after the common start."""
     with _load_engine(**engine) as loaded:
-        timing.run_on_noise(loaded)
+        run_on_noise(loaded)
         if (start := pacing.wait_for_start(Path(ready), Path(start_link))) is None:
             return {"spans": []}
         times = [(start + begin, start + end) for begin, end in spans]
         return {"spans": [pacing.run_frames(loaded, begin, end, fps) for begin, end in times]}
+
+
+def play(
+    ready: str, start_link: str, engines: list[dict[str, Any]], seconds: float
+) -> dict[str, Any]:
+    """Load the engines that one process of a deployment has, and run them from the common start."""
+    with ExitStack() as stack:
+        loaded = []
+        for entry in engines:
+            count, fps = entry.pop("copies"), entry.pop("fps")
+            copies = [stack.enter_context(_load_engine(**entry)) for _ in range(count)]
+            for copy in copies:
+                run_on_noise(copy)
+            loaded.append((copies, fps))
+        if (start := pacing.wait_for_start(Path(ready), Path(start_link))) is None:
+            return {"engines": []}
+        return {"engines": play_engines(loaded, start, seconds)}
 
 
 def inspect_engine(engine: str) -> dict[str, Any]:
@@ -161,7 +181,7 @@ def _load_engine(engine: str, dla_core: int = 0, scales: dict[str, float] | None
 
 
 def _time_and_inspect(engine: Engine, profile: bool) -> dict[str, Any]:
-    timing.run_on_noise(engine)
+    run_on_noise(engine)
     latency = timing.latency(engine)
     rows = timing.profile(engine) if profile else []
     return {"timing": latency, "profile": rows, "layers": _layers(engine)}
@@ -205,6 +225,7 @@ _TASKS: dict[str, Callable[..., dict[str, Any]]] = {
     "run": run,
     "infer": infer,
     "loop": loop,
+    "play": play,
     "inspect-engine": inspect_engine,
     "ask-dla": doctor.ask_dla,
     "try-formats": doctor.try_formats,

@@ -20,18 +20,6 @@ STEADY = 0.005
 PROFILED_RUNS = 20
 
 
-def run_on_noise(engine: Engine) -> None:
-    """Run once on random inputs. Zeros would draw less power, and so allow higher clocks."""
-    rng = np.random.RandomState(0)
-    inputs = {}
-    for name, tensor in engine.inputs.items():
-        if tensor.dtype.kind == "f" or tensor.scale:
-            inputs[name] = rng.random_sample(tensor.shape)
-        else:
-            inputs[name] = np.zeros(tensor.shape, tensor.dtype)
-    engine(inputs)
-
-
 def latency(engine: Engine) -> dict[str, Any]:
     """Return the device time of single inferences, between CUDA events on the engine's stream."""
     cuda = engine.cuda

@@ -1,0 +1,143 @@
+"""The command `export` for a deployment: a bundle for each engine, and what runs them together."""
+
+import json
+import logging
+import shutil
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from dlasplit.bundle.contents import MANIFEST, hashes_of, write_bundle, write_json
+from dlasplit.bundle.destination import drafted
+from dlasplit.bundle.runtimes.context import ExportContext
+from dlasplit.bundle.runtimes.registry import add_files
+from dlasplit.deployment.engines import Slot
+from dlasplit.deployment.members import FixedModel, Member
+from dlasplit.deployment.runs import lateness_of, result_of
+from dlasplit.deployment.snapshot import ScenarioSnapshot
+from dlasplit.results import Deployment, has_unchecked_int8
+from dlasplit.selection.result import result_of as result_of_trial
+from dlasplit.study.scenario import SCENARIO_FORMAT, Scenario
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.runtimes import IO_SUPPORT, Runtime, check_takes_model
+from dlasplit_workers.locks import between_timings
+from dlasplit_workers.trt.plan_json import DEPLOYMENT_SCRIPTS
+
+_log = logging.getLogger(__name__)
+
+_USUAL_RUNTIMES: tuple[Runtime, ...] = ("triton", "deepstream")
+
+
+def export_deployment(
+    study: ScenarioSnapshot, out: Path, number: int | None, runtime: Runtime | None
+) -> Deployment:
+    """Export the deployment of joint run `number`, or else the best."""
+    if study.folder.path.resolve() in (out.resolve(), *out.resolve().parents):
+        raise InputError(f"{out} is within the study itself. Give --out another folder.")
+    scenario, run = study.scenario, study.measured_run(number)
+    result, runtime = result_of(scenario, run), runtime or scenario.runtime
+    with between_timings(), drafted(out) as draft:
+        engines = [
+            _write_engine(draft, scenario, study.members[slot.engine.model], slot, index, runtime)
+            for index, slot in enumerate(run.slots, 1)
+        ]
+        for script in DEPLOYMENT_SCRIPTS:
+            shutil.copyfile(script, draft / script.name)
+        models = [
+            {
+                "name": one.name,
+                "fps": one.fps,
+                "deadline_ms": scenario.deadline_ms(one),
+                "batch": one.batch,
+            }
+            for one in scenario.models
+        ]
+        write_json(
+            draft / "deployment.json",
+            {
+                "format": SCENARIO_FORMAT,
+                "arrangement": scenario.arrangement,
+                "models": models,
+                "engines": engines,
+            },
+        )
+        manifest = {
+            "format": SCENARIO_FORMAT,
+            "dlasplit": version("dlasplit"),
+            "scenario": scenario.name,
+            "simulated": result.simulated,
+            "board": asdict(scenario.probe.identity),
+            "goal": asdict(scenario.goal),
+            "deployment": asdict(result),
+            "sha256": hashes_of(draft),
+        }
+        write_json(draft / MANIFEST, manifest)
+    if lateness_of(scenario, run) > 1:
+        _log.warning("Joint run %d is outside the scenario's limits.", run.number)
+    _log.info("Next, in the bundle's folder on the board: python3 run_deployment.py")
+    return result
+
+
+def _write_engine(
+    draft: Path,
+    scenario: Scenario,
+    member: Member,
+    slot: Slot,
+    number: int,
+    runtime: Runtime | None,
+) -> dict[str, Any]:
+    """Write an engine's bundle and runtime files, and return its entry in deployment.json."""
+    name, core = member.name, slot.dla_core
+    folder = draft / f"{name}-{'gpu' if core is None else f'dla{core}'}"
+    built = member.built(slot.engine.trial or 0)
+    if isinstance(member, FixedModel):
+        shutil.copytree(member.bundle, folder)
+    else:
+        folder.mkdir()
+        study, trial = member.study, member.study.measured_trial(slot.engine.trial)
+        boards = replace(study.settings.board_settings, dla_core=core or 0)
+        study = replace(study, settings=replace(study.settings, board_settings=boards))
+        result = result_of_trial(trial, study.settings)
+        write_bundle(folder, study, trial, result, None, study.settings.goal, None)
+        if has_unchecked_int8(result):
+            _log.warning("The accuracy of %s is unchecked. Compare its outputs with FP32's.", name)
+    manifest, images = json.loads((folder / MANIFEST).read_bytes()), folder / "preprocessing.json"
+    context = ExportContext(
+        bundle=folder,
+        model_name=folder.name,
+        engine=manifest["engine"],
+        workload=replace(built.workload, dla_core=core or 0),
+        probe=scenario.probe,
+        plan=built.plan,
+        placement=built.placement,
+        timing_only=manifest["result"]["timing_only"],
+        images=_without_format(images) if images.exists() else None,
+        copies=slot.copies,
+        number=number,
+    )
+    for wanted in [runtime] if runtime else _USUAL_RUNTIMES:
+        try:
+            check_takes_model(wanted, built.workload.graph)
+            if not IO_SUPPORT[wanted].takes(built.plan.options):
+                raise InputError(f"Its I/O formats are none that {wanted} can take.")
+        except InputError as error:
+            if runtime:
+                raise InputError(f"In {name}: {error}") from error
+            _log.warning("%s has no files for %s. %s", name, wanted, error)
+        else:
+            add_files(wanted, context, is_quiet=not runtime)
+    del manifest["sha256"]
+    (folder / MANIFEST).unlink()
+    write_json(folder / MANIFEST, {**manifest, "sha256": hashes_of(folder)})
+    return {
+        "model": name,
+        "file": f"{folder.name}/{context.engine_file}",
+        "dla_core": core,
+        "copies": slot.copies,
+        "fps": scenario.model(name).fps if scenario.is_paced else None,
+    }
+
+
+def _without_format(path: Path) -> dict[str, Any]:
+    return {key: value for key, value in json.loads(path.read_bytes()).items() if key != "format"}

@@ -1,0 +1,262 @@
+"""The loop of a search for a deployment: build what the planner wants, and run it together."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from dlasplit.deployment.engines import Engine, Slots
+from dlasplit.deployment.fronts import FrontFinder
+from dlasplit.deployment.members import SearchedModel, member_in
+from dlasplit.deployment.planner import due_runs, most_runs, propose, unconfirmed
+from dlasplit.deployment.runs import Run, cost_of, misses_of, result_of
+from dlasplit.deployment.snapshot import ScenarioSnapshot
+from dlasplit.pool.losses import BoardLosses
+from dlasplit.pool.pool import open_pool
+from dlasplit.pool.scheduler import JobResult, Scheduler, Task
+from dlasplit.results import Ending, NoPlanError, Summary
+from dlasplit.study.joint_runs import JointRunStore, RunRecord
+from dlasplit.study.settings import Baselines, Budget
+from dlasplit.study.state import StateKeeper
+from dlasplit.study.status import StatusFile
+from dlasplit.tuner.remeasure import job_seed
+from dlasplit.tuner.session import reopened_tuner
+from dlasplit.tuner.validation_session import validate_trial
+from dlasplit_spaces.errors import RunError
+from dlasplit_spaces.space.records import Params
+from dlasplit_spaces.text import count
+from dlasplit_workers.board import LOG_FILE, DeployedEngine, Failure, Job
+from dlasplit_workers.sources import HeldBoards
+
+_log = logging.getLogger(__name__)
+
+
+class DeploymentTuner:
+    """Runs a scenario's study until it ends or is interrupted. It is the study's only writer."""
+
+    def __init__(
+        self, study: ScenarioSnapshot, store: JointRunStore, boards: HeldBoards, status: StatusFile
+    ) -> None:
+        self._study, self._scenario, self._store = study, study.scenario, store
+        self._boards, self._status = boards, status
+        self._keeper = StateKeeper(store, idle_s=lambda: 0)
+        self._finders: dict[str, FrontFinder] = {}
+        # If every run has failed, the user has presumably fixed the cause before resuming.
+        self._n_disregarded = 0 if any(run.figures for run in study.runs) else len(study.runs)
+
+    def run(self, baselines: Baselines | None = None) -> Summary:
+        """Search until there is a reason to stop, and return what the study has found."""
+        self._keeper.update(ended=None)
+        _log.info(
+            "Searching for a deployment on %s. Goal: %s.",
+            self._scenario.probe.identity,
+            self._scenario.goal,
+        )
+        for model in self._scenario.models:
+            if not model.is_bundle:
+                self._build(model.name, (), baselines)
+        while not (ending := self._step()):
+            self._keeper.update()
+        self._keeper.update(ended=ending)
+        study = replace(self._study, ended=ending)
+        if study.runs and not any(run.figures for run in study.runs):
+            last = study.summary().failures[-1]
+            raise RunError(
+                f"Every joint run failed. The last: {last.kind}: {last.message} "
+                f"Read {study.folder.trial(last.trial) / LOG_FILE}, fix the cause, then run "
+                "`dlasplit resume`."
+            )
+        study.measured_run(None)
+        return study.summary()
+
+    def _step(self) -> Ending | None:
+        """Do the next thing that is due, or return the reason to stop."""
+        scenario, study = self._scenario, self._study
+        if due := due_runs(scenario, study.engines, self._counted_runs()):
+            self._run_jointly(due)
+            return None
+        ending, slots = self._spent_budget(), None
+        if not ending:
+            _log.debug("Choosing the next deployment")
+            slots = propose(scenario, self._all_engines(), self._counted_runs())
+        if slots:
+            self._try(slots)
+        elif not self._validate_best():
+            if not (slots := unconfirmed(scenario, study.runs)):
+                return ending or self._convergence()
+            self._run_jointly([slots])
+        return None
+
+    def _counted_runs(self) -> Sequence[Run]:
+        return self._study.runs[self._n_disregarded :]
+
+    def _spent_budget(self) -> Ending | None:
+        time_s, most = self._scenario.budget.time_s, most_runs(self._scenario)
+        if len(self._counted_runs()) + 1 >= most:  # the last is kept for running the best again
+            return Ending("trials", f"The budget of {most:.0f} joint runs is used up.")
+        if time_s and self._keeper.spent_s() >= time_s:
+            return Ending("time", "The time to search is used up.")
+        return None
+
+    def _convergence(self) -> Ending:
+        if spent := [name for name in self._searched() if not self._may_build(name)]:
+            return Ending(
+                "trials",
+                "No other deployment of these engines is worth a run, and the builds of "
+                f"{', '.join(spent)} are used up. With more --trials, `dlasplit resume` may gain "
+                "more.",
+            )
+        return Ending("converged", "No other deployment is worth a build or a run.")
+
+    def _searched(self) -> dict[str, SearchedModel]:
+        return {
+            name: one for name, one in self._study.members.items() if isinstance(one, SearchedModel)
+        }
+
+    def _may_build(self, name: str) -> bool:
+        return self._study.members[name].builds < (self._scenario.budget.trials or math.inf)
+
+    def _all_engines(self) -> dict[str, list[Engine]]:
+        """Return each model's built engines, and its predicted front if it has builds left."""
+        scenario = self._scenario
+        engines = {name: list(own) for name, own in self._study.engines.items()}
+        for name, member in self._searched().items():
+            if self._may_build(name):
+                study = member.study
+                if name not in self._finders:
+                    self._finders[name] = FrontFinder(
+                        name, study.space, study.settings.goal, scenario.probe.chip, scenario.seed
+                    )
+                most_ms = scenario.longest_latency_ms(scenario.model(name))
+                engines[name] += self._finders[name].front(study.trials, most_ms)
+        return engines
+
+    def _try(self, slots: Slots) -> None:
+        """Run a deployment or, if it has unbuilt engines, only build those."""
+        unbuilt = {engine.model: engine.params for engine, _, _ in slots if engine.params}
+        for name, params in unbuilt.items():
+            self._build(name, [params])
+        if not unbuilt:
+            self._run_jointly([slots])
+
+    def _build(
+        self, name: str, plans: Sequence[Params], baselines: Baselines | None = None
+    ) -> None:
+        """Build a model's unfinished trials, its baselines and these plans, in its own study."""
+        folder, boards = self._searched()[name].study.folder, self._scenario.board_settings
+        with reopened_tuner(
+            folder, boards, Budget(), self._boards, baselines, self._status
+        ) as tuner:
+            tuner.build(plans, title=name)
+        self._read_again(name)
+
+    def _validate_best(self) -> bool:
+        """Run one of the best deployment's engines on its validation set, if any is due."""
+        for engine, _, _ in self._study.best.slots if self._study.best else ():
+            member = self._searched().get(engine.model)
+            if (
+                member
+                and member.study.settings.validation
+                and not member.study.measured_trial(engine.trial).validation
+            ):
+                boards = self._scenario.board_settings
+                try:
+                    validate_trial(
+                        member.study.folder,
+                        None,
+                        None,
+                        engine.trial,
+                        boards,
+                        self._boards,
+                        self._status,
+                    )
+                except NoPlanError:
+                    _log.info("%s, trial %d, is too low on its metric.", engine.model, engine.trial)
+                self._read_again(engine.model)
+                return True
+        return False
+
+    def _read_again(self, name: str) -> None:
+        member = member_in(self._study.folder.of_model(name), name, is_bundle=False)
+        self._study = replace(self._study, members={**self._study.members, name: member})
+
+    def _run_jointly(self, deployments: Sequence[Slots]) -> None:
+        scenario, first = self._scenario, len(self._study.runs)
+        jobs = [self._job(slots, first + offset) for offset, slots in enumerate(deployments)]
+        losses = BoardLosses(self._study.folder.path, self._keeper)
+        # One at a time, so that each run's folder has the number that the study gives it.
+        with (
+            open_pool(
+                scenario.board_settings,
+                self._boards,
+                jobs[0].workload,
+                self._status,
+                scenario.probe.identity,
+            ) as (pool, _),
+            losses.counting(),
+        ):
+            scheduler = Scheduler(pool, losses)
+            for number, (slots, job) in enumerate(zip(deployments, jobs, strict=True), first):
+                _log.debug("Running the engines together")
+                scheduler.run_all([Task(job, partial(self._finish_run, slots), str(number))])
+
+    def _job(self, slots: Slots, number: int) -> Job:
+        scenario, deployed = self._scenario, []
+        for engine, core, copies in slots:
+            built = self._study.members[engine.model].built(engine.trial or 0)
+            deployed.append(
+                DeployedEngine(
+                    workload=built.workload,
+                    plan=built.plan,
+                    engine=built.file,
+                    dla_core=core,
+                    copies=copies,
+                    fps=scenario.model(engine.model).fps if scenario.is_paced else None,
+                )
+            )
+        plugins = tuple(dict.fromkeys(name for one in deployed for name in one.workload.plugins))
+        smallest = min(deployed, key=lambda one: len(one.workload.graph.nodes))
+        return Job(
+            workload=replace(smallest.workload, plugins=plugins),
+            plan=smallest.plan,
+            engine=smallest.engine,
+            folder=self._study.folder.trial(number).absolute(),
+            seed=job_seed(scenario.seed, number, -1),
+            deployment=tuple(deployed),
+            arrangement=scenario.arrangement,
+        )
+
+    def _finish_run(self, slots: Slots, result: JobResult) -> None:
+        """Store a joint run, and report it."""
+        outcome = (
+            result.outcome if isinstance(result.outcome, Failure) else result.outcome.joint_run
+        )
+        assert outcome
+        record = RunRecord(
+            slots=tuple(slot.stored() for slot in slots), outcome=outcome, board=result.board
+        )
+        study = replace(self._study, records=[*self._study.records, record])
+        run = study.runs[-1]
+        self._store.add(record, cost_of(self._scenario, run) if run.figures else None)
+        self._study = study
+        _log.info("Joint run %d: %s", run.number, _describe(study))
+
+
+def _describe(study: ScenarioSnapshot) -> str:
+    """Return a line about the study's last joint run."""
+    scenario, run = study.scenario, study.runs[-1]
+    parts = [f"baseline {name}" for name, baseline in study.baselines.items() if baseline is run]
+    parts += ["simulated"] if scenario.probe.identity.simulated else []
+    if isinstance(run.outcome, Failure):
+        return ", ".join([*parts, f"{run.outcome.kind}: {run.outcome.message}"])
+    result = result_of(scenario, run)
+    parts.append(f"{count(len(run.slots), 'engine')}, GPU {result.gpu_busy:.1%} busy")
+    if scenario.objective == "throughput":
+        parts.append(f"{result.throughput_fps:,.0f} images a second")
+    if scenario.objective == "energy" and result.watts:
+        parts.append(f"{result.watts:.2f} W")
+    parts += [
+        f"{miss.model.name} is late" for miss in misses_of(scenario, run) if miss.lateness > 1
+    ]
+    return ", ".join([*parts, *(["best so far"] if study.best is run else [])])

@@ -1,0 +1,102 @@
+"""Choosing the next deployment to try. It keeps no state but the engines and the joint runs."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from dlasplit.cost_model.graph import Floats
+from dlasplit.deployment.baselines import baseline_deployments
+from dlasplit.deployment.engines import Engine, Slot, Slots, key_of, undominated
+from dlasplit.deployment.paced import Candidates, PacedSolver
+from dlasplit.deployment.runs import Run, lateness_of, ranked
+from dlasplit.deployment.throughput import solve_throughput
+from dlasplit.study.scenario import Scenario
+from dlasplit.study.settings import DEFAULT_BUILDS_PER_MODEL
+
+_RUNS_PER_BUILD = 2.5
+
+_LEAST_IMPROVEMENT = 0.001
+"""The expected improvement, in the logarithm of the cost, that is worth a joint run."""
+
+_LEAST_GAIN_FOR_BUILD = 0.012
+"""What an unbuilt engine must promise, since a build costs minutes and a joint run seconds."""
+
+
+def most_runs(scenario: Scenario) -> float:
+    """Return the budget of joint runs, which grows with that of builds."""
+    builds = scenario.budget.trials or math.inf
+    return _RUNS_PER_BUILD * max(builds, DEFAULT_BUILDS_PER_MODEL)
+
+
+def due_runs(
+    scenario: Scenario, built: Mapping[str, Sequence[Engine]], runs: Sequence[Run]
+) -> list[Slots]:
+    """Return the baselines that have not been run."""
+    tried = {key_of(run.slots) for run in runs}
+    baselines = baseline_deployments(scenario, built).values()
+    return list({key: slots for slots in baselines if (key := key_of(slots)) not in tried}.values())
+
+
+def unconfirmed(scenario: Scenario, runs: Sequence[Run]) -> Slots | None:
+    """Return the best deployment if it has been run only once. A p99 may have been lucky."""
+    ranking = ranked(scenario, runs)
+    return ranking[0][1][0].slots if ranking and len(ranking[0][1]) == 1 else None
+
+
+def propose(
+    scenario: Scenario, engines: Mapping[str, Sequence[Engine]], runs: Sequence[Run]
+) -> Slots | None:
+    """Return the new deployment with the highest expected improvement, if it is worth trying.
+
+    `engines` are each model's built engines, and those that it could still build.
+    """
+    usable = usable_engines(engines)
+    if not all(usable.values()):
+        return None
+    ranking = ranked(scenario, runs)
+    incumbent = ranking[0][0] if ranking else math.inf
+    if scenario.is_paced:
+        candidates = PacedSolver(scenario, runs).solve(usable, incumbent)
+    else:
+        start = ranking[0][1][0].slots if ranking else _simplest(scenario, usable, runs)
+        candidates = solve_throughput(scenario, usable, runs, start)
+    priorities, tried = _priorities(candidates, incumbent), {key_of(run.slots) for run in runs}
+    for row in np.argsort(-priorities, kind="stable"):
+        if priorities[row] < _LEAST_IMPROVEMENT:
+            break
+        if key_of(slots := candidates.slots(row)) not in tried:
+            return slots
+    # Where there are no baselines, something must run before the search can say what is late.
+    return None if runs else _simplest(scenario, usable, runs)
+
+
+def usable_engines(engines: Mapping[str, Sequence[Engine]]) -> dict[str, list[Engine]]:
+    """Return the engines of each model that a deployment could want."""
+    return {
+        model: undominated([engine for engine in own if engine.is_usable])
+        for model, own in engines.items()
+    }
+
+
+def _priorities(candidates: Candidates, incumbent: float) -> Floats:
+    """Return each candidate's expected improvement, less what its builds cost.
+
+    A deployment that needs builds must be likelier to work, since a model has few of them.
+    """
+    is_unbuilt = np.array([*(slot.engine.trial is None for slot in candidates.options), False])
+    builds = is_unbuilt[candidates.choices].sum(axis=1)
+    # Until something keeps the limits, anything that does is a large improvement.
+    reference = incumbent if incumbent < math.inf else 3 * candidates.costs.max(initial=0)
+    gains = np.log(reference / np.maximum(candidates.costs, 1e-9)) - _LEAST_GAIN_FOR_BUILD * builds
+    return np.asarray(gains * candidates.probabilities ** np.where(builds, 2, 1))
+
+
+def _simplest(
+    scenario: Scenario, engines: Mapping[str, Sequence[Engine]], runs: Sequence[Run]
+) -> Slots:
+    """Return the run that was least late or, if none has run, each model's fastest engine."""
+    if finished := [run for run in runs if lateness_of(scenario, run) < math.inf]:
+        return min(finished, key=lambda run: lateness_of(scenario, run)).slots
+    fastest = (min(own, key=lambda engine: engine.latency_ms) for own in engines.values())
+    return tuple(Slot(engine, 0 if engine.subgraphs else None) for engine in fastest)

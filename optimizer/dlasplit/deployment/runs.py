@@ -1,0 +1,141 @@
+"""Judging joint runs: whether each model kept its rate and deadline, and which run is best."""
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import dropwhile
+from typing import NamedTuple
+
+from dlasplit.deployment.engines import Slot, Slots, key_of
+from dlasplit.results import Deployment, EngineResult
+from dlasplit.study.scenario import Scenario, ScenarioModel
+from dlasplit_workers.board import EngineRun, Failure, JointRun
+
+RATE_TOLERANCE = 0.01
+"""The share by which a measured rate may fall short. `run_deployment.py` allows the same."""
+
+NOISE = 0.02
+"""Throughputs or powers that differ by less than this share count as tied."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """A deployment that has been run, with what came of it."""
+
+    number: int
+    slots: Slots
+    outcome: JointRun | Failure
+
+    @property
+    def figures(self) -> JointRun | None:
+        return self.outcome if isinstance(self.outcome, JointRun) else None
+
+    def engines(self) -> Iterator[tuple[Slot, EngineRun]]:
+        """Yield each engine with its figures, or nothing if the run failed."""
+        return zip(self.slots, self.figures.engines if self.figures else (), strict=False)
+
+
+class Miss(NamedTuple):
+    """How a model fared against its rate and its deadline."""
+
+    model: ScenarioModel
+    fps: float
+    latency_p99_ms: float
+
+    lateness: float
+    """The larger of its p99 over its deadline, and its rate over the one kept. Over 1 is a miss."""
+
+
+def misses_of(scenario: Scenario, run: Run) -> list[Miss]:
+    """Return how each model fared in a run that did not fail."""
+    misses = []
+    for model in scenario.models:
+        own = [figures for slot, figures in run.engines() if slot.engine.model == model.name]
+        fps, p99_ms = sum(one.fps for one in own), max(one.latency_p99_ms for one in own)
+        by_rate = (1 - RATE_TOLERANCE) * (model.fps or 0) / fps
+        by_deadline = p99_ms / (scenario.deadline_ms(model) or math.inf)
+        misses.append(Miss(model, fps, p99_ms, max(by_rate, by_deadline)))
+    return misses
+
+
+def lateness_of(scenario: Scenario, run: Run) -> float:
+    """Return the lateness of the model that fared worst, or infinity if the run cannot be used."""
+    if not run.figures or not all(slot.engine.is_usable for slot in run.slots):
+        return math.inf
+    return max(miss.lateness for miss in misses_of(scenario, run))
+
+
+def cost_of(scenario: Scenario, run: Run) -> float:
+    """Return the objective of a run that did not fail, as a positive figure to minimize.
+
+    That is the GPU's load at the rates that were asked for, the seconds for an image, or the watts.
+    """
+    assert run.figures
+    if scenario.objective == "throughput":
+        return 1 / result_of(scenario, run).throughput_fps
+    if scenario.objective == "energy":
+        return run.figures.watts or math.inf
+    loads = ((scenario.model(one.model).fps or 0) * one.gpu_ms / 1000 for one, _, _ in run.slots)
+    return max(sum(loads), 1e-9)
+
+
+def repeats_of(runs: Sequence[Run]) -> list[list[Run]]:
+    """Group the runs by their deployment."""
+    groups: dict[object, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(key_of(run.slots), []).append(run)
+    return list(groups.values())
+
+
+def ranked(scenario: Scenario, runs: Sequence[Run]) -> list[tuple[float, list[Run]]]:
+    """Return each deployment that kept every limit in all of its runs, with its cost, best first.
+
+    The GPU alone wins a tie within the noise, since it is the simpler thing to deploy. Failures
+    before the first run that worked do not count, since the user has mended their cause.
+    """
+    kept = [
+        (statistics.fmean(cost_of(scenario, run) for run in repeats), repeats)
+        for repeats in repeats_of(list(dropwhile(lambda run: not run.figures, runs)))
+        if all(lateness_of(scenario, run) <= 1 for run in repeats)
+    ]
+
+    def order(pair: tuple[float, list[Run]]) -> float:
+        cost, (run, *_) = pair
+        uses_dla = any(slot.dla_core is not None for slot in run.slots)
+        return cost * (1 + NOISE * (uses_dla and scenario.objective != "gpu-time"))
+
+    return sorted(kept, key=order)
+
+
+def result_of(scenario: Scenario, run: Run) -> Deployment:
+    """Return the public record of a run that did not fail."""
+    assert run.figures
+    is_kept = {miss.model.name: miss.lateness <= 1 for miss in misses_of(scenario, run)}
+    engines = tuple(
+        EngineResult(
+            model=engine.model,
+            trial=None if scenario.model(engine.model).is_bundle else engine.trial,
+            dla_core=core,
+            copies=copies,
+            dla_share=engine.dla_share,
+            fps=figures.fps,
+            latency_p99_ms=figures.latency_p99_ms,
+            meets_deadline=is_kept[engine.model],
+        )
+        for (engine, core, copies), figures in run.engines()
+    )
+    frames, watts, idle = sum(one.fps for one in engines), run.figures.watts, run.figures.idle_watts
+    above_idle = max(watts - idle, 0) if watts and idle else None
+    return Deployment(
+        trial=run.number,
+        simulated=scenario.probe.identity.simulated,
+        arrangement=scenario.arrangement,
+        throughput_fps=sum(one.fps * scenario.model(one.model).batch for one in engines),
+        gpu_busy=min(sum(slot.engine.gpu_ms * one.fps for slot, one in run.engines()) / 1000, 1),
+        watts=watts,
+        watts_above_idle=above_idle,
+        joules_per_frame=watts and watts / frames,
+        joules_per_frame_above_idle=above_idle and above_idle / frames,
+        engines=engines,
+    )

@@ -1,0 +1,147 @@
+"""Reading a scenario's study as it stands, without disturbing a search that may be running."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from dlasplit.deployment.baselines import baseline_deployments
+from dlasplit.deployment.engines import Engine, Slot, key_of
+from dlasplit.deployment.members import Member, SearchedModel, member_in
+from dlasplit.deployment.runs import Run, lateness_of, ranked, result_of
+from dlasplit.deployment.verdict import advice_for, verdict_of
+from dlasplit.disk import AnyPath
+from dlasplit.results import Counts, Ending, FailedTrial, NoPlanError, Summary
+from dlasplit.selection.result import build_minutes
+from dlasplit.study.joint_runs import RunRecord, open_joint_runs
+from dlasplit.study.scenario import Scenario, ScenarioFolder
+from dlasplit.study.status import StatusFile
+from dlasplit_spaces.errors import InputError
+from dlasplit_workers.board import Failure
+
+
+@dataclass(frozen=True)
+class ScenarioSnapshot:
+    """The contents of a scenario's study at one moment."""
+
+    folder: ScenarioFolder
+    scenario: Scenario
+    members: Mapping[str, Member]
+    records: Sequence[RunRecord]
+    ended: Ending | None = None
+
+    @classmethod
+    def of(cls, path: AnyPath) -> "ScenarioSnapshot":
+        folder = ScenarioFolder(path)
+        scenario = folder.read_scenario()
+        # The runs are read first, so that every engine which they name is there afterwards.
+        with open_joint_runs(folder) as store:
+            records, ended = store.records(), store.read_state().ended
+        members = {
+            model.name: member_in(
+                folder.of_model(model.name), model.name, is_bundle=model.is_bundle
+            )
+            for model in scenario.models
+        }
+        return cls(folder, scenario, members, records, ended)
+
+    @cached_property
+    def engines(self) -> Mapping[str, Sequence[Engine]]:
+        """The engines that have been built, by their model's name."""
+        return {name: member.engines() for name, member in self.members.items()}
+
+    @cached_property
+    def runs(self) -> Sequence[Run]:
+        known = {(one.model, one.trial): one for own in self.engines.values() for one in own}
+        return [
+            Run(
+                number=number,
+                slots=tuple(
+                    Slot(known[model, trial], core, copies)
+                    for model, trial, core, copies in record.slots
+                ),
+                outcome=record.outcome,
+            )
+            for number, record in enumerate(self.records)
+        ]
+
+    @cached_property
+    def best(self) -> Run | None:
+        """The last run of the best deployment that keeps every limit."""
+        ranking = ranked(self.scenario, self.runs)
+        return ranking[0][1][-1] if ranking else None
+
+    @cached_property
+    def closest(self) -> Run | None:
+        """Of the runs that miss a limit, the one that is least late."""
+        late = [run for run in self.runs if 1 < lateness_of(self.scenario, run) < math.inf]
+        return min(late, key=lambda run: lateness_of(self.scenario, run), default=None)
+
+    @cached_property
+    def baselines(self) -> Mapping[str, Run]:
+        """The last run of each baseline that has been tried, by its name. It may have failed."""
+        last = {key_of(run.slots): run for run in self.runs}
+        wanted = baseline_deployments(self.scenario, self.engines)
+        return {name: last[key] for name, slots in wanted.items() if (key := key_of(slots)) in last}
+
+    def summary(self) -> Summary:
+        scenario, closest = self.scenario, None if self.best else self.closest
+        best = result_of(scenario, self.best) if self.best else None
+        baselines = {
+            name: result_of(scenario, run) for name, run in self.baselines.items() if run.figures
+        }
+        named = {run.number: f"The baseline {name}: " for name, run in self.baselines.items()}
+        failures = tuple(
+            FailedTrial(
+                trial=run.number,
+                kind=failure.kind,
+                message=named.get(run.number, "") + failure.message,
+            )
+            for run in self.runs
+            if isinstance(failure := run.outcome, Failure)
+        )
+        studies = [one.study for one in self.members.values() if isinstance(one, SearchedModel)]
+        is_hopeless = self.ended and not best
+        return Summary(
+            simulated=scenario.probe.identity.simulated,
+            board=scenario.probe.identity,
+            goal=scenario.goal,
+            trials=Counts(
+                complete=len(self.runs) - len(failures),
+                failed=len(failures),
+                running=0,
+                interrupted=0,
+            ),
+            build_minutes=sum(build_minutes(study.trials, study.settings) for study in studies),
+            best=None,
+            baselines={},
+            trade=None,
+            closest=None,
+            advice=advice_for(scenario, self.engines, self.runs, closest) if is_hopeless else None,
+            noise=None,
+            failures=failures,
+            ended=self.ended,
+            waiting=StatusFile(self.folder.path).read().waiting
+            if self.folder.is_running()
+            else None,
+            deployment=best,
+            deployment_baselines=baselines,
+            closest_deployment=result_of(scenario, closest) if closest else None,
+            deployment_verdict=verdict_of(scenario, best, baselines.get("gpu")) if best else None,
+            builds={name: member.builds for name, member in self.members.items()},
+        )
+
+    def measured_run(self, number: int | None) -> Run:
+        """Return the joint run that `--trial` names, or else the best. Raise if there is none."""
+        if number is None and self.best:
+            return self.best
+        if number is None:
+            summary = self.summary()
+            advice = summary.advice or "`dlasplit resume` goes on."
+            raise NoPlanError(f"No deployment keeps every rate and deadline. {advice}", summary)
+        if not 0 <= number < len(self.runs) or not self.runs[number].figures:
+            raise InputError(
+                f"Joint run {number} has failed or does not exist: the study has {len(self.runs)}, "
+                "counted from 0. Give another --trial, or none for the best."
+            )
+        return self.runs[number]
