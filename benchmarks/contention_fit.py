@@ -205,8 +205,8 @@ def _fit_power(table: _Table, source: str, contention: Contention) -> Power:
             seen[(alone,)] = [_fps(row, "solo")], float(row["solo_watts"])
         seen[tuple(run.engines)] = rates.tolist(), float(row["co_run_watts"])
     loads, watts = ([[1, 1, 0]], [_ORIN_NX_GPU_WATTS]) if source == "Hi5808" else ([], [])
-    for engines, (each_fps, total_watts) in seen.items():
-        pairs = zip(engines, each_fps, strict=True)
+    for running, (each_fps, total_watts) in seen.items():
+        pairs = zip(running, each_fps, strict=True)
         loads.append(
             [1, *np.sum([_source(table, one, 0).loads(fps) for one, fps in pairs], axis=0)]
         )

@@ -124,6 +124,11 @@ def _option(default: Any, flag: str, group: HelpGroup | None, help: str, **detai
     return field(default=default, metadata={"flag": flag, "group": group, "help": help, **details})
 
 
+def is_scenario(path: AnyPath) -> bool:
+    """Tell a scenario file from a model, by its name."""
+    return str(path).lower().endswith((".yaml", ".yml"))
+
+
 LABELS_NEED_SET = "--labels are those of a validation set. Name one with --validate."
 
 _BOARD_SPECS = (
@@ -150,7 +155,7 @@ class SearchOptions:
         metavar="MODEL",
         file=FileKind.MODEL,
         label="ONNX model",
-        hint="choose any weight files together with it",
+        hint="choose any weight files together with it, or a scenario with the files that it names",
     )
 
     board: str | Board = _option(
@@ -330,7 +335,8 @@ class SearchOptions:
         "--arrangement",
         HelpGroup.LOAD,
         "whether a deployment's engines run as processes (default), or as threads of one",
-        in_service=False,
+        label="Arrangement",
+        placeholder="default",
     )
 
     trials: int | None = _option(
@@ -430,7 +436,7 @@ class SearchOptions:
 
     @property
     def has_scenario(self) -> bool:
-        return str(self.model).lower().endswith((".yaml", ".yml"))
+        return is_scenario(self.model)
 
     @property
     def is_for_deployment(self) -> bool:
@@ -539,7 +545,8 @@ SEARCH_GOAL_OPTIONS: Mapping[str, Option] = {
         group=HelpGroup.GOAL,
         help="search for the most images a second, from the GPU and both DLA cores together",
         read=objective_name,
-        in_service=False,
+        label="Maximize",
+        placeholder="nothing",
     ),
 }
 """The same for a new search, which may also have the objective of a deployment."""

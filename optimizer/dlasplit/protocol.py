@@ -17,6 +17,11 @@ WARNINGS_HEADER = "Dlasplit-Warnings"
 LOG_ENDING = "End of the search."
 """The first words of the line in which a search's log says how it ended."""
 
+NO_BUNDLES = (
+    "The service takes no bundle, since an engine can run any code on a board. Give that model as "
+    "a `model`, or leave --server out and reach the boards with --cluster."
+)
+
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 """The names that a study may have in the service."""
 

@@ -124,10 +124,14 @@ class EngineResult:
     copies: int
     """How many frames it has in flight, each with its own context and stream."""
 
+    batch: int
     dla_share: float
 
     fps: float
-    """The frames a second of all its copies. A frame is one inference, of a whole batch."""
+    """The frames a second of all its copies.
+
+    A frame is one inference of a whole batch, or one image where the search chose the batch size.
+    """
 
     latency_p99_ms: float
 

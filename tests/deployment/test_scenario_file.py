@@ -3,7 +3,7 @@
 import pytest
 
 from dlasplit import Goal
-from dlasplit.deployment.scenario_file import scenario_request
+from dlasplit.deployment.request import scenario_request
 from dlasplit.options import SearchOptions
 from tests.support.commands import call
 
@@ -67,11 +67,9 @@ def test_a_bad_scenario_gets_one_message_and_leaves_nothing(scenario, study, cap
         (["--beside", "far.onnx"], "--beside does not go with a scenario"),
         (["--min-dla-share", "0.5"], "--min-dla-share does not go"),
         (["--maximize", "throughput", "--minimize", "energy"], "one objective"),
-        (["--server", "http://127.0.0.1:1"], "leave --server out"),
     ],
 )
 def test_a_flag_that_cannot_apply_is_refused(scenario, capfd, monkeypatch, flags, said):
-    monkeypatch.setenv("DLASPLIT_TOKEN", "a")
     monkeypatch.chdir(scenario().parent)
     ran = call(capfd, "search", "robot.yaml", "--study", "study", *flags)
     assert ran.status == 2 and said in " ".join(ran.err.split())

@@ -15,6 +15,7 @@ from tests.deployment.conftest import TWO
 from tests.support.boards import Scripted
 from tests.support.browser import chromium, visiting
 from tests.support.commands import call, finish, run, start, wait_for
+from tests.support.models import classifier, save
 
 QUICK = {"space": "placement", "timing_only": True}
 
@@ -226,3 +227,42 @@ def test_a_killed_search_resumes_on_ray_boards_and_loses_no_build(scenario, stud
     after = run("resume", study, "--boards", 2, "--json").json
     assert not before.ended and after["deployment"] and max(after["builds"].values()) <= 6
     assert dlasplit.status(study / "models/near").baselines == first
+
+
+def test_two_boards_studies_are_set_side_by_side(searched, models, study, capfd):
+    other = dlasplit.search(models / "two.yaml", study, board="sim:orin-nx", trials=4, **QUICK)
+    compared = dlasplit.compare(searched[0], study)
+    assert (compared.a.deployment, compared.b.deployment) == (
+        searched[2].deployment,
+        other.deployment,
+    )
+    assert list(compared.identity) == ["module"]
+    assert f"{other.deployment.watts:.2f}" in call(capfd, "compare", searched[0], study).out
+    assert "Give two of a kind" in " ".join(
+        call(capfd, "compare", study, study / "models/far").err.split()
+    )
+
+
+def test_a_free_batch_size_is_searched_within_the_limit_on_latency(study, tmp_path):
+    model = save(classifier(blocks=1, batch="n"), tmp_path)
+    options = {"board": "sim:agx-orin", "trials": 2, "space": "int8", "timing_only": True}
+    free = dlasplit.search(model, study, goal=Goal(maximize="throughput"), **options)
+    assert list(free.builds) == ["source@1", "source@4", "source@16"]
+    assert {one.batch for one in free.deployment.engines} == {16}
+    assert free.deployment.throughput_fps == pytest.approx(
+        sum(one.fps for one in free.deployment.engines)
+    )
+    limit_ms = 0.9 * dlasplit.status(study / "models/source@16").baselines["gpu-int8"].latency_ms
+    goal = Goal(maximize="throughput", max_latency_ms=limit_ms)
+    limited = dlasplit.search(model, f"{study}2", goal=goal, **options).deployment
+    assert all(one.batch < 16 and one.latency_p99_ms <= limit_ms for one in limited.engines)
+
+
+def test_a_loads_throughput_counts_images(models, study):
+    board = Scripted(
+        lambda job, found: (
+            job.load and replace(found, under_load=replace(found.under_load, both_cores_fps=100))
+        )
+    )
+    summary = dlasplit.search(models / "far.onnx", study, board=board, fps=30, trials=2, **QUICK)
+    assert (summary.best.under_load.fps, summary.best.under_load.both_cores_fps) == (30, 200)

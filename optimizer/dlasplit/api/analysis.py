@@ -102,11 +102,19 @@ def report(study: AnyPath, out: AnyPath) -> Summary:
 
 
 def compare(a: AnyPath, b: AnyPath) -> Comparison:
-    """Name what is behind the difference between two studies' best plans, or two profiles."""
+    """Name what is behind the difference between two studies' best plans, or two profiles.
+
+    For two studies of deployments, it sets the best of each side by side.
+    """
     from dlasplit.explain.compare.differences import compare_engines
     from dlasplit.explain.compare.inputs import engines_at
+    from dlasplit.study.folder import StudyFolder
 
     with disk_errors(Path(a), then=lambda: "try again"):
+        if StudyFolder(a).holds_scenario() or StudyFolder(b).holds_scenario():
+            from dlasplit.explain.compare.deployments import compare_deployments
+
+            return compare_deployments(Path(a).expanduser(), Path(b).expanduser())
         return compare_engines(*engines_at(Path(a).expanduser(), Path(b).expanduser()))
 
 

@@ -8,6 +8,7 @@ dlasplit` and `dlasplit --help` are quick.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dlasplit.disk import AnyPath, disk_errors
 from dlasplit.goal import Goal, check_metric, metric_name
@@ -109,22 +110,23 @@ def resume(
     any baselines that were skipped, as far as the budget allows.
     """
     from dlasplit.study.folder import StudyFolder
-    from dlasplit.study.scenario import ScenarioFolder
+    from dlasplit.study.scenario import ScenarioFolder, settings_in
     from dlasplit.tuner.session import resume_study
 
     baselines = baselines and baselines_name(baselines)
     check_baselines(baselines)
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):
-        scenario = ScenarioFolder(study) if folder.holds_scenario() else None
-        stored = (scenario.read_scenario() if scenario else folder.read_settings()).board_settings
+        stored = settings_in(study).board_settings
         board_settings, own_board = _other_boards(stored, board, boards, cluster)
         board_settings = board_settings.with_build_timeout(build_timeout_s)
         budget = Budget(trials=trials, time_s=time_s)
-        if scenario:
+        if folder.holds_scenario():
             from dlasplit.deployment.session import resume_scenario_study
 
-            return resume_scenario_study(scenario, board_settings, budget, own_board, baselines)
+            return resume_scenario_study(
+                ScenarioFolder(study), board_settings, budget, own_board, baselines
+            )
         return resume_study(folder, board_settings, budget, own_board, baselines)
 
 
@@ -183,6 +185,14 @@ def status(study: AnyPath) -> Summary:
 
             return ScenarioSnapshot.of(folder.path).summary()
         return Snapshot.of(folder).summary()
+
+
+def goal_with(study: AnyPath, changes: Mapping[str, Any]) -> Goal | None:
+    """Return a study's goal with some fields changed, or `None` if there are no changes."""
+    from dlasplit.study.scenario import settings_in
+
+    with disk_errors(Path(study), then=lambda: "export again"):
+        return replace(settings_in(study).goal, **changes) if changes else None
 
 
 def export(

@@ -39,7 +39,9 @@ def export_deployment(
     result, runtime = result_of(scenario, run), runtime or scenario.runtime
     with between_timings(), drafted(out) as draft:
         engines = [
-            _write_engine(draft, scenario, study.members[slot.engine.model], slot, index, runtime)
+            _write_engine(
+                draft, scenario, study.members[study.member_name(slot.engine)], slot, index, runtime
+            )
             for index, slot in enumerate(run.slots, 1)
         ]
         for script in DEPLOYMENT_SCRIPTS:
@@ -49,7 +51,7 @@ def export_deployment(
                 "name": one.name,
                 "fps": one.fps,
                 "deadline_ms": scenario.deadline_ms(one),
-                "batch": one.batch,
+                "images_per_frame": one.batches[0],
             }
             for one in scenario.models
         ]
@@ -135,6 +137,7 @@ def _write_engine(
         "file": f"{folder.name}/{context.engine_file}",
         "dla_core": core,
         "copies": slot.copies,
+        "batch": slot.engine.batch,
         "fps": scenario.model(name).fps if scenario.is_paced else None,
     }
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
 from dlasplit import quantities
+from dlasplit.options import is_scenario
 from dlasplit_spaces.errors import InputError
 
-_MODELS = (".onnx", ".yaml", ".yml")
 _REPEATED = "_repeated"
 _SEPARATOR = "\0"
 """Joins several paths into one word. No word of a command line can hold this character."""
@@ -103,7 +103,9 @@ def _join_unit(part: _FlagWords) -> None:
 def _take_model(parts: Sequence[_FlagWords]) -> list[str]:
     """Remove the model from among the paths: the ONNX file, or else the last of them."""
     paths = [(part, word) for part in parts for word in part.spare]
-    models = [(part, word) for part, word in paths if word.lower().endswith(_MODELS)]
+    models = [
+        (part, word) for part, word in paths if is_scenario(word) or word.lower().endswith(".onnx")
+    ]
     taken = models or paths[-1:]
     for part, word in taken:
         part.words.remove(word)

@@ -1,11 +1,9 @@
 """What each command does with its flags: a call of the Python API, or of the service."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from dlasplit.api import analysis, studies
-from dlasplit.disk import disk_errors
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.goal import Goal, warn_of_percentages
@@ -73,12 +71,7 @@ def _export(
     study: str, out: str, trial: int | None = None, runtime: Runtime | None = None, **changes: Any
 ) -> Result | Deployment:
     """Export under the study's goal, with the fields that the goal flags change."""
-    from dlasplit.study.folder import StudyFolder
-
-    folder = StudyFolder(study)
-    with disk_errors(folder.path, then=lambda: "export again"):
-        own = folder.read_settings().goal if changes and not folder.holds_scenario() else Goal()
-        goal = replace(own, **changes) if changes else None
+    goal = studies.goal_with(study, changes)
     return studies.export(study, out, trial=trial, goal=goal, runtime=runtime)
 
 

@@ -1,5 +1,7 @@
 """Printing the summary of a search for a deployment, and an exported deployment, for people."""
 
+from collections.abc import Mapping
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -38,6 +40,13 @@ def print_exported_deployment(screen: Console, deployment: Deployment, out: str)
     source = "simulated" if deployment.simulated else "measured"
     screen.print(plain(f"Exported joint run {deployment.trial} to {out}. Its {source} figures:"))
     _print_table(screen, engines_table(deployment))
+
+
+def print_side_by_side(screen: Console, deployments: Mapping[str, Deployment]) -> None:
+    _print_table(screen, totals_table(deployments))
+    for name, deployment in deployments.items():
+        screen.print(f"The engines of {name}:")
+        _print_table(screen, engines_table(deployment))
 
 
 def _print_table(screen: Console, text: TextTable) -> None:

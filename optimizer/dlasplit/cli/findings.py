@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
+from dlasplit.cli.deployments import print_side_by_side
 from dlasplit.cli.terminal import labelled, plain
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain import wording
@@ -166,6 +167,8 @@ def print_comparison(screen: Console, comparison: Comparison, every_layer: bool)
             (key, f"{in_a} -> {in_b}") for key, (in_a, in_b) in comparison.identity.items()
         ]
         _rows(screen, differences, "ll", None)
+    if a.deployment and b.deployment:
+        print_side_by_side(screen, {"A": a.deployment, "B": b.deployment})
     new = [change for change in comparison.reformats if change.a_ms is None]
     others = [change for change in comparison.reformats if change.a_ms is not None]
     for title, changes in (

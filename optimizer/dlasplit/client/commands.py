@@ -6,14 +6,14 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from dlasplit.client.http import Client
 from dlasplit.disk import disk_errors, write_whole
 from dlasplit.long_steps import long_steps_reported
-from dlasplit.options import GOAL_OPTIONS, OPTIONS, SearchOptions
+from dlasplit.options import OPTIONS, SearchOptions
 from dlasplit.pages.destination import page_path
 from dlasplit.protocol import (
     LOG_ENDING,
@@ -22,7 +22,7 @@ from dlasplit.protocol import (
     SERVICE_SEARCH_OPTIONS,
 )
 from dlasplit.quantities import NO_LIMIT
-from dlasplit.results import Result, Summary
+from dlasplit.results import Deployment, Result, Summary
 from dlasplit.statuses import error_of_exit_status
 from dlasplit.study.serialization import load
 from dlasplit_spaces.errors import InputError, Outage, RunError
@@ -52,11 +52,6 @@ class RemoteStudy:
         """Upload a search's files and queue it. Unless `detach` is set, wait for its end."""
         from dlasplit.client.upload import send_files
 
-        if options.is_for_deployment:
-            raise InputError(
-                "The service searches one model for one engine. For a scenario, throughput or "
-                "energy, leave --server out, and reach the boards with --cluster."
-            )
         given = {
             name: getattr(options, name)
             for name, option in OPTIONS.items()
@@ -68,7 +63,8 @@ class RemoteStudy:
             long_steps_reported("Checking the files"),
         ):
             files = send_files(self.client, options)
-        goal = {name: getattr(options.goal, name) for name in GOAL_OPTIONS}
+        # A service of an earlier release refuses a field that it does not know, even if empty.
+        goal = {name: value for name, value in asdict(options.goal).items() if value is not None}
         request = {"name": self.name, "goal": _as_json(goal), **given, **files}
         self.client.ask("POST", "/api/studies", json=request)
         return self._watch(detach, 0)
@@ -100,7 +96,7 @@ class RemoteStudy:
             write_whole(page, text)
         return self.status()
 
-    def export(self, out: str, **flags: Any) -> Result:
+    def export(self, out: str, **flags: Any) -> Result | Deployment:
         from dlasplit.client.download import fetch_bundle
 
         target = Path(out).expanduser()

@@ -15,14 +15,16 @@ from dlasplit.bundle.contents import MANIFEST, hashes_of, verdict_line
 from dlasplit.bundle.destination import drafted
 from dlasplit.client.http import Client
 from dlasplit.protocol import WARNINGS_HEADER
-from dlasplit.results import Result
+from dlasplit.results import Deployment, Result
 from dlasplit.study.serialization import load
 from dlasplit_spaces.errors import RunError
 
 _log = logging.getLogger(__name__)
 
 
-def fetch_bundle(client: Client, path: str, query: Mapping[str, Any], out: Path) -> Result:
+def fetch_bundle(
+    client: Client, path: str, query: Mapping[str, Any], out: Path
+) -> Result | Deployment:
     """Download a bundle to the folder `out`, which changes only if the download is whole."""
     answer = client.ask("GET", path, params=query, stream=True)
     with drafted(out) as draft, tempfile.TemporaryFile(dir=draft) as file:
@@ -33,10 +35,12 @@ def fetch_bundle(client: Client, path: str, query: Mapping[str, Any], out: Path)
         except (requests.RequestException, zipfile.BadZipFile) as error:
             raise RunError("The download broke off. Export again.") from error
         manifest = _checked_manifest(draft)
-        plan = json.loads((draft / "plan.json").read_bytes())
+        plan = {} if "deployment" in manifest else json.loads((draft / "plan.json").read_bytes())
     warnings = json.loads(answer.headers.get(WARNINGS_HEADER, "[]"))
     for warning in warnings:
         _log.warning("%s", warning)
+    if "deployment" in manifest:
+        return load(Deployment, manifest["deployment"])
     if trade := manifest.get("trade"):
         verdict = verdict_line(manifest["result"]["trial"], trade["message"])
         if verdict not in warnings:

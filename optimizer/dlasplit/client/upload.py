@@ -1,6 +1,9 @@
 """Uploading a search's files."""
 
+import json
 import logging
+import math
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +12,9 @@ from urllib.parse import quote
 from dlasplit.client.http import Client
 from dlasplit.disk import as_paths
 from dlasplit.options import OPTIONS, FileKind, SearchOptions
+from dlasplit.protocol import NO_BUNDLES
+from dlasplit.quantities import NO_LIMIT
+from dlasplit.scenario_file import read_scenario_file
 from dlasplit_spaces.calibration_cache import read_cache
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.read import external_files
@@ -22,17 +28,54 @@ _log = logging.getLogger(__name__)
 
 def send_files(client: Client, options: SearchOptions) -> dict[str, Any]:
     """Check and upload the files that the options name. Return the request's fields for them."""
+    given = {name: getattr(options, name) for name, option in OPTIONS.items() if option.file}
+    with tempfile.TemporaryDirectory(prefix="dlasplit-") as scratch:
+        files, fields = _named_files(given | ({"model": None} if options.has_scenario else {}))
+        if options.has_scenario:
+            path = Path(options.model).expanduser()
+            own, text = _scenario_files(path)
+            (rewritten := Path(scratch, "scenario")).write_text(text, encoding="utf-8")
+            fields["model"] = f"model/{path.name}"
+            files |= {f"model/{name}": file for name, file in own.items()}
+            files[fields["model"]] = rewritten
+        return {"upload": _upload(client, files), **fields}
+
+
+def _named_files(
+    given: Mapping[str, Any], prefix: str = ""
+) -> tuple[dict[str, Path], dict[str, Any]]:
+    """Return the files of some options by their names in the upload, and the options' values."""
     files: dict[str, Path] = {}
     fields: dict[str, Any] = {}
-    for name, option in OPTIONS.items():
-        value = getattr(options, name)
-        if option.file and value is not None:
-            if name == "labels" and as_paths(value) == as_paths(options.validate):
-                (fields[name],) = fields["validate"]  # class folders, which are sent once
-                continue
-            option_files, fields[name] = _files_of(name, option.file, value)
-            files |= option_files
-    return {"upload": _upload(client, files), **fields}
+    for name, value in given.items():
+        if value is None:
+            continue
+        if name == "labels" and as_paths(value) == as_paths(given.get("validate")):
+            (fields[name],) = fields["validate"]  # class folders, which are sent once
+            continue
+        kind = OPTIONS[name].file
+        assert kind
+        option_files, fields[name] = _files_of(prefix + name, kind, value)
+        files |= option_files
+    return files, fields
+
+
+def _scenario_files(path: Path) -> tuple[dict[str, Path], str]:
+    """Return the files that a scenario names, and its text with their names in the upload."""
+    scenario = read_scenario_file(path)
+    files: dict[str, Path] = {}
+    content = scenario.model_dump(by_alias=True, exclude_unset=True)
+    for entry, plain in zip(scenario.models, content["models"], strict=True):
+        if entry.bundle:
+            raise InputError(NO_BUNDLES)
+        given: dict[str, Any] = {}
+        for name, names in sorted(entry.files().items(), key=lambda pair: pair[0] == "labels"):
+            paths = [path.parent / Path(each).expanduser() for each in names]
+            given[name] = paths if OPTIONS[name].file is FileKind.SAMPLES else paths[0]
+        own, fields = _named_files(given, f"{entry.name}/")
+        files |= own
+        plain |= fields | ({"max_drift": NO_LIMIT} if entry.max_drift == math.inf else {})
+    return files, json.dumps(content, ensure_ascii=False, indent=2)
 
 
 def _files_of(folder: str, kind: FileKind, value: Any) -> tuple[dict[str, Path], str | list[str]]:

@@ -1,5 +1,6 @@
 """The deployments that a user would have without a search."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
@@ -16,8 +17,9 @@ def baseline_deployments(
     - `fallback` has TensorRT's own fallback, dealt over the cores in the order of the models.
     - `each-device`, for throughput, has a copy on the GPU and one on each core.
 
-    Each takes a model's fastest baseline engine of that kind that is accurate enough. A model that
-    has none for the DLA stays on the GPU, and a bundle is the same in all.
+    Each takes a model's baseline engine of that kind with the least time for an image, among those
+    that are accurate and quick enough. A model that has none for the DLA stays on the GPU, and a
+    bundle is the same in all.
     """
     cores = range(scenario.probe.dla_cores)
     streams = 1 if scenario.is_paced else 2
@@ -30,7 +32,8 @@ def baseline_deployments(
             for one in engines[model.name]
             if one.is_usable and (one.baseline or model.is_bundle)
         ]
-        own.sort(key=lambda engine: engine.latency_ms)
+        longest_ms = (model.deadline_ms or math.inf) / streams
+        own.sort(key=lambda one: (max(one.latency_ms, longest_ms), one.latency_ms / one.batch))
         on_gpu = next((one for one in own if not one.subgraphs), None)
         on_dla = next((one for one in own if one.subgraphs), None)
         if not on_gpu and not (on_dla and model.is_bundle):

@@ -35,6 +35,7 @@ class DelayModel:
         self._has_processes = scenario.arrangement == "processes"
         rates = {model.name: model.fps or 0 for model in scenario.models}
         n_pairs = len(self._numbers) ** 2
+        means = np.array([*_OWN_MEANS, *_WAIT_MEANS, *[0] * 3 * n_pairs])
         rows, delays_ms, noises_ms = [], [], []
         for run in runs:
             waits = self._waits(run.slots, rates)
@@ -47,15 +48,18 @@ class DelayModel:
                     continue  # it is too slow by itself
                 of_pairs = np.zeros((len(models), len(models), 3))
                 of_pairs[models[index], models] = waits[index]
-                rows.append([1, engine.latency_ms, *waits[index].sum(axis=0), *of_pairs.ravel()])
+                row = [1, engine.latency_ms, *waits[index].sum(axis=0), *of_pairs.ravel()]
                 p99_ms = min(figures.latency_p99_ms, longest_ms)
+                if is_cut_off and engine.latency_ms + means @ row > p99_ms:
+                    continue  # a lower bound says nothing where the prior expects more
+                rows.append(row)
                 delays_ms.append(p99_ms - engine.latency_ms)
                 noises_ms.append(p99_ms * _NOISE * (10 if is_cut_off else 1))
         weights = posterior_mean(
             np.array(rows),
             np.array(delays_ms),
             np.array(noises_ms),
-            np.array([*_OWN_MEANS, *_WAIT_MEANS, *[0] * 3 * n_pairs]),
+            means,
             np.array([*_OWN_SDS, *_WAIT_SDS, *_PAIR_SDS * n_pairs]),
         )
         self._own = np.maximum(weights[:2], 0)

@@ -21,6 +21,7 @@ class Engine:
     """One model's engine with its times alone, which are predicted if it has not been built."""
 
     model: str
+    batch: int = 1
 
     trial: int | None
     """Its trial in the model's study, 0 for a bundle, or `None` if it has not been built."""
@@ -59,8 +60,9 @@ class Slot(NamedTuple):
     copies: int = 1
 
     def stored(self) -> StoredSlot:
-        assert self.engine.trial is not None
-        return StoredSlot(self.engine.model, self.engine.trial, self.dla_core, self.copies)
+        engine = self.engine
+        assert engine.trial is not None
+        return StoredSlot(engine.model, engine.batch, engine.trial, self.dla_core, self.copies)
 
 
 Slots = tuple[Slot, ...]
@@ -76,7 +78,9 @@ def key_of(slots: Iterable[Slot]) -> frozenset[object]:
     return frozenset((engines, contents.count(engines)) for engines in contents)
 
 
-def engine_of(model: str, trial: TrialView, goal: Goal, *, has_file: bool = True) -> Engine:
+def engine_of(
+    model: str, trial: TrialView, goal: Goal, *, batch: int = 1, has_file: bool = True
+) -> Engine:
     """Return the engine of a trial that has been measured. `goal` is that of the model's study."""
     figures = trial.figures
     assert figures
@@ -84,6 +88,7 @@ def engine_of(model: str, trial: TrialView, goal: Goal, *, has_file: bool = True
     keeps_limits = max(constraint_violations(goal, figures).values(), default=0) <= 0
     return Engine(
         model=model,
+        batch=batch,
         trial=trial.number,
         **times_of(figures),
         baseline=trial.baseline,
@@ -103,13 +108,13 @@ def times_of(figures: Figures) -> dict[str, Any]:
 
 
 def undominated(engines: Sequence[Engine]) -> list[Engine]:
-    """Return the engines that no other equals or beats in GPU time, latency and subgraphs.
+    """Return the engines that no other of their batch beats in GPU time, latency and subgraphs.
 
     An unbuilt engine must be clearly better than the built ones, and displaces none of them.
     """
 
     def beats(one: Engine, other: Engine) -> bool:
-        if one.trial is None and other.trial is not None:
+        if one.batch != other.batch or (one.trial is None and other.trial is not None):
             return False
         margin = 1.02 if one.trial is not None and other.trial is None else 1
         return (

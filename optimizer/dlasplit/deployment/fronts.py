@@ -93,6 +93,7 @@ class FrontFinder:
         subgraphs = int(np.median(plan.figures.subgraphs))
         return Engine(
             model=self._model,
+            batch=self._index.space.graph.batch,
             trial=None,
             latency_ms=latency_ms,
             gpu_ms=min(gpu_ms, latency_ms) if subgraphs else latency_ms,

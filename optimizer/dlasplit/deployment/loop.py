@@ -53,12 +53,13 @@ class DeploymentTuner:
             self._scenario.probe.identity,
             self._scenario.goal,
         )
-        for model in self._scenario.models:
-            if not model.is_bundle:
-                self._build(model.name, (), baselines)
+        for name in self._searched():
+            self._build(name, (), baselines)
         while not (ending := self._step()):
             self._keeper.update()
+            self._post_status()
         self._keeper.update(ended=ending)
+        self._post_status()
         study = replace(self._study, ended=ending)
         if study.runs and not any(run.figures for run in study.runs):
             last = study.summary().failures[-1]
@@ -87,6 +88,12 @@ class DeploymentTuner:
                 return ending or self._convergence()
             self._run_jointly([slots])
         return None
+
+    def _post_status(self) -> None:
+        """Show the builds of all models in the status file, in place of the last model's."""
+        builds = sum(member.builds for member in self._study.members.values())
+        minutes = self._study.summary().build_minutes
+        self._status.post(finished=builds, total=None, build_minutes=minutes, best_latency_ms=None)
 
     def _counted_runs(self) -> Sequence[Run]:
         return self._study.runs[self._n_disregarded :]
@@ -126,15 +133,19 @@ class DeploymentTuner:
                 study = member.study
                 if name not in self._finders:
                     self._finders[name] = FrontFinder(
-                        name, study.space, study.settings.goal, scenario.probe.chip, scenario.seed
+                        member.name,
+                        study.space,
+                        study.settings.goal,
+                        scenario.probe.chip,
+                        scenario.seed,
                     )
-                most_ms = scenario.longest_latency_ms(scenario.model(name))
-                engines[name] += self._finders[name].front(study.trials, most_ms)
+                most_ms = scenario.longest_latency_ms(scenario.model(member.name))
+                engines[member.name] += self._finders[name].front(study.trials, most_ms)
         return engines
 
     def _try(self, slots: Slots) -> None:
         """Run a deployment or, if it has unbuilt engines, only build those."""
-        unbuilt = {engine.model: engine.params for engine, _, _ in slots if engine.params}
+        unbuilt = {self._study.member_name(one): one.params for one, _, _ in slots if one.params}
         for name, params in unbuilt.items():
             self._build(name, [params])
         if not unbuilt:
@@ -154,7 +165,7 @@ class DeploymentTuner:
     def _validate_best(self) -> bool:
         """Run one of the best deployment's engines on its validation set, if any is due."""
         for engine, _, _ in self._study.best.slots if self._study.best else ():
-            member = self._searched().get(engine.model)
+            member = self._searched().get(name := self._study.member_name(engine))
             if (
                 member
                 and member.study.settings.validation
@@ -172,13 +183,14 @@ class DeploymentTuner:
                         self._status,
                     )
                 except NoPlanError:
-                    _log.info("%s, trial %d, is too low on its metric.", engine.model, engine.trial)
-                self._read_again(engine.model)
+                    _log.info("%s, trial %d, is too low on its metric.", name, engine.trial)
+                self._read_again(name)
                 return True
         return False
 
     def _read_again(self, name: str) -> None:
-        member = member_in(self._study.folder.of_model(name), name, is_bundle=False)
+        model = self._study.members[name].name
+        member = member_in(self._study.folder.of_model(name), model, is_bundle=False)
         self._study = replace(self._study, members={**self._study.members, name: member})
 
     def _run_jointly(self, deployments: Sequence[Slots]) -> None:
@@ -204,7 +216,7 @@ class DeploymentTuner:
     def _job(self, slots: Slots, number: int) -> Job:
         scenario, deployed = self._scenario, []
         for engine, core, copies in slots:
-            built = self._study.members[engine.model].built(engine.trial or 0)
+            built = self._study.members[self._study.member_name(engine)].built(engine.trial or 0)
             deployed.append(
                 DeployedEngine(
                     workload=built.workload,

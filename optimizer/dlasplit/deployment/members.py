@@ -57,6 +57,7 @@ class SearchedModel:
                 self.name,
                 trial,
                 self.study.settings.goal,
+                batch=self.study.space.graph.batch,
                 has_file=not trial.record.engine_sha256 or self._file(trial.number).exists(),
             )
             for trial in self.study.trials
@@ -135,7 +136,14 @@ class FixedModel:
             raise InputError(f"The bundle {self.name} has no engine. Give it as a `model`.")
 
     def engines(self) -> list[Engine]:
-        return [Engine(model=self.name, trial=0, **times_of(self._facts.figures))]
+        return [
+            Engine(
+                model=self.name,
+                batch=self._facts.graph.batch,
+                trial=0,
+                **times_of(self._facts.figures),
+            )
+        ]
 
     @property
     def workload(self) -> Workload:

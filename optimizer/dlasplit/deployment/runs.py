@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from typing import NamedTuple
 
-from dlasplit.deployment.engines import Slot, Slots, key_of
+from dlasplit.deployment.engines import Engine, Slot, Slots, key_of
 from dlasplit.results import Deployment, EngineResult
 from dlasplit.study.scenario import Scenario, ScenarioModel
 from dlasplit_workers.board import EngineRun, Failure, JointRun
@@ -47,12 +47,18 @@ class Miss(NamedTuple):
     """The larger of its p99 over its deadline, and its rate over the one kept. Over 1 is a miss."""
 
 
+def frames_of(scenario: Scenario, engine: Engine) -> float:
+    """Return the frames in one inference of an engine, which is 1 unless the batch is searched."""
+    return engine.batch / scenario.model(engine.model).batches[0]
+
+
 def misses_of(scenario: Scenario, run: Run) -> list[Miss]:
     """Return how each model fared in a run that did not fail."""
     misses = []
     for model in scenario.models:
-        own = [figures for slot, figures in run.engines() if slot.engine.model == model.name]
-        fps, p99_ms = sum(one.fps for one in own), max(one.latency_p99_ms for one in own)
+        own = [(slot.engine, one) for slot, one in run.engines() if slot.engine.model == model.name]
+        fps = sum(frames_of(scenario, engine) * one.fps for engine, one in own)
+        p99_ms = max(one.latency_p99_ms for _, one in own)
         by_rate = (1 - RATE_TOLERANCE) * (model.fps or 0) / fps
         by_deadline = p99_ms / (scenario.deadline_ms(model) or math.inf)
         misses.append(Miss(model, fps, p99_ms, max(by_rate, by_deadline)))
@@ -118,8 +124,9 @@ def result_of(scenario: Scenario, run: Run) -> Deployment:
             trial=None if scenario.model(engine.model).is_bundle else engine.trial,
             dla_core=core,
             copies=copies,
+            batch=engine.batch,
             dla_share=engine.dla_share,
-            fps=figures.fps,
+            fps=figures.fps * frames_of(scenario, engine),
             latency_p99_ms=figures.latency_p99_ms,
             meets_deadline=is_kept[engine.model],
         )
@@ -131,7 +138,7 @@ def result_of(scenario: Scenario, run: Run) -> Deployment:
         trial=run.number,
         simulated=scenario.probe.identity.simulated,
         arrangement=scenario.arrangement,
-        throughput_fps=sum(one.fps * scenario.model(one.model).batch for one in engines),
+        throughput_fps=sum(one.fps * slot.engine.batch for slot, one in run.engines()),
         gpu_busy=min(sum(slot.engine.gpu_ms * one.fps for slot, one in run.engines()) / 1000, 1),
         watts=watts,
         watts_above_idle=above_idle,

@@ -3,10 +3,11 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dlasplit.deployment.loop import DeploymentTuner
 from dlasplit.deployment.members import FixedModel
-from dlasplit.deployment.scenario_file import ModelRequest, scenario_request
+from dlasplit.deployment.request import ModelRequest, scenario_request
 from dlasplit.deployment.snapshot import ScenarioSnapshot
 from dlasplit.long_steps import long_steps_reported
 from dlasplit.options import SearchOptions
@@ -14,12 +15,12 @@ from dlasplit.pool.pool import open_pool, open_source
 from dlasplit.results import Summary
 from dlasplit.setup.identify import identify
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.joint_runs import open_joint_runs
+from dlasplit.study.joint_runs import JointRunStore, open_joint_runs
 from dlasplit.study.scenario import DeploymentObjective, Scenario, ScenarioFolder, ScenarioModel
 from dlasplit.study.server import new_server
 from dlasplit.study.settings import Baselines, BoardSettings, Budget
 from dlasplit.study.status import StatusFile, logged_to
-from dlasplit.tuner.session import new_tuner
+from dlasplit.tuner.session import new_tuner, update_settings
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.board import Board, Probe
 from dlasplit_workers.sources import HeldBoards
@@ -80,17 +81,41 @@ def resume_scenario_study(
         open_joint_runs(folder) as store,
         open_source(boards, own_board) as source,
     ):
-        scenario = replace(folder.read_scenario(), board_settings=boards)
-        if budget != Budget():
-            time_s = budget.time_s and store.read_state().spent_s + budget.time_s
-            scenario = replace(scenario, budget=replace(budget, time_s=time_s))
+        scenario = _with_budget(
+            replace(folder.read_scenario(), board_settings=boards), store, budget
+        )
         held, status = HeldBoards(source), StatusFile(folder.path)
         study = replace(ScenarioSnapshot.of(folder.path), scenario=scenario)
-        workload = study.members[scenario.models[0].name].workload
+        workload = next(iter(study.members.values())).workload
         with open_pool(boards, held, workload, status, scenario.probe.identity) as (_, probe):
             _check_board(probe, scenario.objective)
         folder.write_scenario(scenario)
         return DeploymentTuner(study, store, held, status).run(baselines)
+
+
+def update_scenario(
+    folder: ScenarioFolder,
+    budget: Budget,
+    build_timeout_s: float | None = None,
+    baselines: Baselines | None = None,
+    **changes: Any,
+) -> None:
+    """Store a new budget, `baselines` and changes to the boards, as `update_settings` does."""
+    with folder.locked(), open_joint_runs(folder) as store:
+        scenario = folder.read_scenario()
+        boards = replace(scenario.board_settings, **changes).with_build_timeout(build_timeout_s)
+        for own in map(StudyFolder, folder.models.iterdir()):
+            if baselines and own.is_created():
+                update_settings(own, Budget(), baselines=baselines)
+        folder.write_scenario(_with_budget(replace(scenario, board_settings=boards), store, budget))
+
+
+def _with_budget(scenario: Scenario, store: JointRunStore, budget: Budget) -> Scenario:
+    """Return the scenario with a new budget, if any, whose time is added to that already spent."""
+    time_s = budget.time_s and store.read_state().spent_s + budget.time_s
+    return (
+        scenario if budget == Budget() else replace(scenario, budget=replace(budget, time_s=time_s))
+    )
 
 
 def _check_board(probe: Probe, objective: DeploymentObjective) -> None:
@@ -113,19 +138,21 @@ def _prepared(
     held: HeldBoards,
     status: StatusFile,
 ) -> ScenarioModel:
-    """Create a model's own study or copy its bundle, and return the model with its batch size."""
-    name, source = request.model.name, request.source
+    """Create a model's studies or copy its bundle, and return the model with its batch sizes."""
+    model, source = request
     if isinstance(source, Path):
-        fixed = FixedModel.copied(name, source, folder.of_model(name))
+        fixed = FixedModel.copied(model.name, source, folder.of_model(model.name))
         fixed.check_board(probe.identity)
-        graph = fixed.workload.graph
-    else:
-        own = StudyFolder(folder.of_model(name))
+        return replace(model, batches=(fixed.workload.graph.batch,))
+    batches = []
+    for batch in model.batches:
+        own = StudyFolder(folder.of_model(name := model.member_name(batch)))
         _log.info("Preparing %s.", name)
+        # In a cluster of several kinds of board, every model must get the same kind.
+        options = replace(request.options_at(batch), module=str(probe.identity))
         try:
-            # In a cluster of several kinds of board, every model must get the same kind.
-            with new_tuner(own, replace(source, module=str(probe.identity)), status, held):
-                graph = own.read_space().graph
+            with new_tuner(own, options, status, held):
+                batches.append(own.read_space().graph.batch)
         except InputError as error:
             raise InputError(f"In {name}: {error}") from error
-    return replace(request.model, batch=graph.batch)
+    return replace(model, batches=tuple(batches))

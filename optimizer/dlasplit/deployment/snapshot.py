@@ -26,7 +26,10 @@ class ScenarioSnapshot:
 
     folder: ScenarioFolder
     scenario: Scenario
+
     members: Mapping[str, Member]
+    """The study or bundle of each model at each of its batch sizes, by its `member_name`."""
+
     records: Sequence[RunRecord]
     ended: Ending | None = None
 
@@ -38,27 +41,34 @@ class ScenarioSnapshot:
         with open_joint_runs(folder) as store:
             records, ended = store.records(), store.read_state().ended
         members = {
-            model.name: member_in(
-                folder.of_model(model.name), model.name, is_bundle=model.is_bundle
-            )
+            name: member_in(folder.of_model(name), model.name, is_bundle=model.is_bundle)
             for model in scenario.models
+            for name in map(model.member_name, model.batches)
         }
         return cls(folder, scenario, members, records, ended)
 
     @cached_property
     def engines(self) -> Mapping[str, Sequence[Engine]]:
         """The engines that have been built, by their model's name."""
-        return {name: member.engines() for name, member in self.members.items()}
+        engines: dict[str, list[Engine]] = {}
+        for member in self.members.values():
+            engines.setdefault(member.name, []).extend(member.engines())
+        return engines
+
+    def member_name(self, engine: Engine) -> str:
+        """Return the key in `members` of the study or bundle that an engine belongs to."""
+        return self.scenario.model(engine.model).member_name(engine.batch)
 
     @cached_property
     def runs(self) -> Sequence[Run]:
-        known = {(one.model, one.trial): one for own in self.engines.values() for one in own}
+        known = {
+            (one.model, one.batch, one.trial): one for own in self.engines.values() for one in own
+        }
         return [
             Run(
                 number=number,
                 slots=tuple(
-                    Slot(known[model, trial], core, copies)
-                    for model, trial, core, copies in record.slots
+                    Slot(known[slot[:3]], slot.dla_core, slot.copies) for slot in record.slots
                 ),
                 outcome=record.outcome,
             )

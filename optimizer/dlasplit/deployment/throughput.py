@@ -1,7 +1,7 @@
 """The solver for the most throughput. A model may have an engine on the GPU and on each DLA core.
 
 It is a coordinate ascent: it tries every setting of one model's devices while the others' stay as
-they are, and goes round the models. With one model, that tries every deployment.
+they are, and goes round the models. With one model, that is often every deployment.
 """
 
 from collections.abc import Mapping, Sequence
@@ -57,7 +57,7 @@ def solve_throughput(
 
     blocks = np.arange(len(places)).reshape(len(scenario.models), -1).tolist()
     if (
-        len(blocks) > 1
+        len(devices) > 2
         and sum(np.prod([len(settings[n]) for n in block]) for block in blocks) > _MOST_SETTINGS
     ):
         blocks = [[on_gpu, core] for on_gpu, *cores in blocks for core in cores] * 2
@@ -86,6 +86,7 @@ class _Scorer:
         self._rates, self._limits = RateModel(scenario, runs), load_limits(scenario.probe, runs)
         # The last entries are for -1, which stands for no engine.
         self._copies = np.array([*(slot.copies for slot in options), 0])
+        self._batches = np.array([*(slot.engine.batch for slot in options), 0])
         self._loadables = self._copies * [*(slot.engine.subgraphs for slot in options), 0]
 
     def fits(self, choices: Indices) -> Mask:
@@ -107,13 +108,14 @@ class _Scorer:
         fps, p99_ms, fps_sds, p99_sds = map(
             self._by_model, (rates.fps, rates.p99_ms, *rates.log_sds)
         )
-        images = fps * np.array([model.batch for model in models])[:, None]
+        images = fps * self._by_model(self._batches[choices])
         throughput = images.sum(axis=(1, 2))
         throughput += _OPTIMISM * np.sqrt(((images * fps_sds) ** 2).sum(axis=(1, 2)))
 
-        totals, least_fps = fps.sum(axis=2), np.array([model.fps or 1e-9 for model in models])
-        sds = (fps * fps_sds).sum(axis=2) / totals
-        keeps_rate = probability_below(np.log(totals), np.log(least_fps), sds)
+        totals = images.sum(axis=2)
+        least = np.array([(model.fps or 1e-9) * model.batches[0] for model in models])
+        sds = (images * fps_sds).sum(axis=2) / totals
+        keeps_rate = probability_below(np.log(totals), np.log(least), sds)
         deadlines_ms = np.array([model.deadline_ms or np.inf for model in models])[:, None]
         in_time = probability_below(np.log(deadlines_ms), np.log(p99_ms + 1e-9), p99_sds + 1e-9)
         return 1 / throughput, keeps_rate.prod(axis=1) * in_time.prod(axis=(1, 2))

@@ -42,13 +42,24 @@ def totals_table(deployments: Mapping[str, Deployment]) -> TextTable:
 
 
 def engines_table(deployment: Deployment) -> TextTable:
-    heads = ["model", "trial", "device", "copies", "DLA share", "frames/s", "p99 ms", "in time"]
+    heads = [
+        "model",
+        "trial",
+        "device",
+        "copies",
+        "batch",
+        "DLA share",
+        "frames/s",
+        "p99 ms",
+        "in time",
+    ]
     rows = [
         [
             engine.model,
             "bundle" if engine.trial is None else str(engine.trial),
             device_of(engine),
             str(engine.copies),
+            str(engine.batch),
             f"{engine.dla_share:.1%}",
             f"{engine.fps:,.1f}",
             f"{engine.latency_p99_ms:.2f}",

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from dlasplit.results import Deployment
+
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
@@ -202,6 +204,9 @@ class Side:
     latency_ms: float | None
     profile_ms: float | None
     dla_subgraphs: int | None
+
+    deployment: Deployment | None = None
+    """For the study of a deployment, its best. `trial` is then that joint run."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -36,7 +36,7 @@ _LOAD_COLUMNS = (
     _LoadColumn("latency_p99_ms", "p99 ms", ".3f"),
     _LoadColumn("fps", "frames/s", ".1f"),
     _LoadColumn("beside_kept", "other keeps", ".1%"),
-    _LoadColumn("both_cores_fps", "2-core frames/s", ".0f"),
+    _LoadColumn("both_cores_fps", "2-core images/s", ".0f"),
     _LoadColumn("watts", "alone W", ".1f"),
     _LoadColumn("joules_per_frame", "alone J/frame", ".3g"),
 )

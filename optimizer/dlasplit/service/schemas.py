@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from dlasplit.goal import Goal
-from dlasplit.options import GOAL_OPTIONS, FileKind, Option, SearchOptions
+from dlasplit.options import GOAL_OPTIONS, SEARCH_GOAL_OPTIONS, FileKind, Option, SearchOptions
 from dlasplit.protocol import NAME_PATTERN, SERVICE_RESUME_OPTIONS, SERVICE_SEARCH_OPTIONS
 from dlasplit.results import Summary
 from dlasplit_spaces.runtimes import Runtime
@@ -68,17 +68,20 @@ def _json_field(option: Option) -> tuple[Any, Any]:
     return (kind | None if option.default is None else kind), option.default
 
 
-@_with_options(GOAL_OPTIONS)
-class GoalRequest(_Request):
-    """The goal flags, under the names of `dlasplit.Goal`."""
-
+class _GoalFields(_Request):
     max_drift: float | Literal["none"] | None = None
+
+
+@_with_options(SEARCH_GOAL_OPTIONS)
+class GoalRequest(_GoalFields):
+    """The goal flags, under the names of `dlasplit.Goal`."""
 
     def goal(self) -> Goal:
         return Goal(**self.model_dump())
 
 
-class BundleRequest(GoalRequest):
+@_with_options(GOAL_OPTIONS)
+class BundleRequest(_GoalFields):
     """The choice of a plan to export. What is not given stays as in the study."""
 
     trial: Whole | None = None

@@ -5,22 +5,28 @@ import logging
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dlasplit.api import analysis, control, studies
+from dlasplit.deployment.session import update_scenario
 from dlasplit.explain.wording import UNKNOWN
-from dlasplit.goal import Goal
-from dlasplit.options import FileKind
+from dlasplit.goal import Goal, metric_name
+from dlasplit.options import OPTIONS, FileKind, is_scenario
+from dlasplit.protocol import NO_BUNDLES
 from dlasplit.results import Counts, Ending, Summary
+from dlasplit.scenario_file import read_scenario_file
 from dlasplit.service.config import Config
 from dlasplit.service.job_store import STOPPED, JobFolder, JobSpec
 from dlasplit.service.schemas import BundleRequest, ResumeRequest, SearchRequest, Study
 from dlasplit.service.supervisor import Supervisor
 from dlasplit.service.uploads import Uploads
 from dlasplit.statuses import error_of_exit_status
+from dlasplit.study.folder import StudyFolder
+from dlasplit.study.scenario import ScenarioFolder
 from dlasplit.study.settings import Budget
 from dlasplit.study.status import StatusFile, timestamped_file_handler
 from dlasplit.tuner.session import update_settings
@@ -95,8 +101,7 @@ class StudyService:
                     trials=changes.pop("trials", None), time_s=changes.pop("time_s", None)
                 )
                 with _own_warnings(timestamped_file_handler(job.log)):
-                    update_settings(job.study, budget, **changes)
-                StatusFile(job.study.path).post(total=job.study.read_settings().budget.trials)
+                    _update(job.study, budget, changes)
             job.enqueue(JobSpec(search, time.time()))
 
     def delete(self, job: JobFolder) -> None:
@@ -151,32 +156,63 @@ class StudyService:
     def goal_for(self, job: JobFolder, request: BundleRequest) -> Goal | None:
         """Return the study's goal with a request's changes, or `None` if it makes none."""
         changes = request.model_dump(exclude_unset=True, exclude={"trial", "runtime"})
-        return replace(job.study.read_settings().goal, **changes) if changes else None
+        return studies.goal_with(job.study.path, changes)
 
     def check(self, request: SearchRequest) -> None:
         """Refuse all that can be seen to be wrong at once, while the user is still there."""
         self.config.check_allowed(request.board, request.goal.goal().metric)
-        if request.options(Path()).has_scenario:  # the options raise for a bad value
-            raise InputError("The service takes no scenario. Upload one ONNX model.")
+        request.options(Path())  # raises for a bad value
         if request.start_from:
             study_path(self.job(request.start_from))
-        for _, name in request.files():
-            if not self.uploads.path(request.upload, name).exists():
+        self._check_files(request.upload, list(request.files()))
+        if is_scenario(request.model):
+            self._check_files(request.upload, list(self._files_of_scenario(request)))
+
+    def _check_files(self, upload: str, files: Sequence[tuple[FileKind, str]]) -> None:
+        for _, name in files:
+            if not self.uploads.path(upload, name).exists():
                 raise InputError(f"The upload has no {name!r}. Send that file first.")
-        for kind, name in request.files():
-            self._check_self_contained(request.upload, kind, name)
+        for kind, name in files:
+            self._check_self_contained(upload, kind, name)
+
+    def _files_of_scenario(self, request: SearchRequest) -> Iterator[tuple[FileKind, str]]:
+        """Yield the files that an uploaded scenario names, and refuse what only an operator may."""
+        try:
+            scenario = read_scenario_file(self.uploads.path(request.upload, request.model))
+        except InputError as error:
+            raise InputError(
+                str(error).replace(f"{self.uploads.folder(request.upload)}/", "")
+            ) from None
+        folder = request.model.removesuffix(Path(request.model).name)
+        for entry in scenario.models:
+            if entry.bundle:
+                raise InputError(NO_BUNDLES)
+            self.config.check_allowed(request.board, entry.metric and metric_name(entry.metric))
+            for option, names in entry.files().items():
+                for name in names:
+                    if name.startswith("~"):
+                        raise InputError(f"{name!r} is not in the upload. Name a file that is.")
+                    yield OPTIONS[option].file or FileKind.PLAIN, folder + name
 
     def _check_self_contained(self, upload: str, kind: FileKind, name: str) -> None:
         """Refuse an uploaded file that could refer to other files of the service's machine."""
         path = self.uploads.path(upload, name)
         if kind is FileKind.SAMPLES and is_list(path):
             raise InputError(f"{name!r} is a list of paths. Upload the samples themselves.")
-        if kind is FileKind.MODEL:
+        if kind is FileKind.MODEL and not is_scenario(name):
             try:
                 external_files(path)
             except InputError as error:
                 folder = self.uploads.folder(upload)
                 raise InputError(str(error).replace(f"{folder}/", "")) from None
+
+
+def _update(study: StudyFolder, budget: Budget, changes: dict[str, Any]) -> None:
+    if study.holds_scenario():
+        update_scenario(ScenarioFolder(study.path), budget, **changes)
+    else:
+        update_settings(study, budget, **changes)
+        StatusFile(study.path).post(total=study.read_settings().budget.trials)
 
 
 def _empty_summary(request: SearchRequest, study: Study) -> Summary:

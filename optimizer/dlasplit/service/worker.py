@@ -16,9 +16,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from dlasplit.api import studies
+from dlasplit.options import is_scenario
 from dlasplit.results import Summary
+from dlasplit.scenario_file import read_scenario_file
 from dlasplit.service.job_store import STOPPED, JobExit, JobFolder, JobOutage
 from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_STOPPED, exit_status_of
+from dlasplit.study.scenario import settings_in
 from dlasplit.study.status import STOP_FILE, timestamped_file_handler
 from dlasplit_spaces.errors import DlasplitError, Outage
 
@@ -71,7 +74,7 @@ def _search(job: JobFolder) -> Summary:
     """Start the job's search, or resume it if its study exists."""
     cluster, study = os.environ.get(CLUSTER_VARIABLE) or None, job.study
     if study.is_created():
-        stored = study.read_settings().board_settings
+        stored = settings_in(study.path).board_settings
         return studies.resume(study.path, board=stored.board, boards=stored.boards, cluster=cluster)
     request = job.read_spec().request
     options = replace(
@@ -89,6 +92,9 @@ def _conclusion(summary: Summary) -> str:
     sentences = [summary.ended.message] if summary.ended else []
     if summary.best and summary.trade:
         sentences += [f"The best plan is trial {summary.best.trial}.", summary.trade.message]
+    if summary.deployment and summary.deployment_verdict:
+        best = f"The best deployment is joint run {summary.deployment.trial}."
+        sentences += [best, summary.deployment_verdict]
     return " ".join(sentences)
 
 
@@ -127,6 +133,13 @@ def _stop_when_told(job: JobFolder) -> None:
     os._exit(EXIT_STOPPED)
 
 
+def _has_validation_set(job: JobFolder) -> bool:
+    request = job.read_spec().request
+    if not is_scenario(request.model) or not (path := job.uploaded / request.model).exists():
+        return request.has_validation_set
+    return any(entry.validation_set for entry in read_scenario_file(path).models)
+
+
 def main() -> None:
     """Run the job that the command line names.
 
@@ -142,7 +155,7 @@ def main() -> None:
     job_exit = run_job(job)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # A study has its own copy of all that was uploaded, except a validation set.
-    if job.study.is_created() and not job.read_spec().request.has_validation_set:
+    if job.study.is_created() and not _has_validation_set(job):
         shutil.rmtree(job.uploaded, ignore_errors=True)
     with suppress(OSError):
         if job_exit:

@@ -27,6 +27,7 @@ class StoredSlot(NamedTuple):
     """One engine of a deployment: a trial of a model's study, with its DLA core and its copies."""
 
     model: str
+    batch: int
     trial: int
     dla_core: int | None
     copies: int
@@ -57,9 +58,13 @@ class JointRunStore:
     def add(self, record: RunRecord, value: float | None) -> None:
         """Add a finished run. `value` is its objective, or `None` if it failed."""
         params: dict[str, int] = {}
-        for model, trial, core, copies in record.slots:
+        for model, batch, trial, core, copies in record.slots:
             where = f"{model} on {'the GPU' if core is None else f'DLA core {core}'}"
-            params |= {f"{where}: trial": trial, f"{where}: copies": copies}
+            params |= {
+                f"{where}: batch": batch,
+                f"{where}: trial": trial,
+                f"{where}: copies": copies,
+            }
         distributions: dict[str, BaseDistribution] = dict.fromkeys(params, _WHOLE_NUMBERS)
         finished = optuna.create_trial(
             state=TrialState.FAIL if value is None else TrialState.COMPLETE,

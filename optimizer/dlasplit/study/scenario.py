@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from dlasplit.disk import AnyPath
 from dlasplit.goal import Goal
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import read_record_file, write_record_file
-from dlasplit.study.settings import BoardSettings, Budget
+from dlasplit.study.settings import BoardSettings, Budget, Settings
 from dlasplit_spaces.runtimes import Runtime
 from dlasplit_workers.board import Arrangement, Probe
 
@@ -34,11 +35,18 @@ class ScenarioModel:
     deadline_ms: float | None = None
     """The limit on its p99 latency. By default that is one frame, except for throughput."""
 
-    batch: int = 1
-    """The images in one frame."""
+    batches: tuple[int, ...] = (1,)
+    """The images in one inference. If that is searched, each size has a study of its own.
+
+    A frame is one inference at the first size.
+    """
 
     is_bundle: bool = False
     """Whether it is a bundle that runs as it is, and not a model to search."""
+
+    def member_name(self, batch: int) -> str:
+        """Return the name of its study or its bundle at one of its batch sizes."""
+        return f"{self.name}@{batch}" if len(self.batches) > 1 else self.name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +96,7 @@ class ScenarioFolder(StudyFolder):
     """The folder of a scenario's study. Its own trials are the joint runs."""
 
     def of_model(self, name: str) -> Path:
-        """Return the folder of a model's own study, or of the copy of its bundle."""
+        """Return the folder of a model's study or bundle, given its `member_name`."""
         return self.models / name
 
     def read_scenario(self) -> Scenario:
@@ -96,3 +104,9 @@ class ScenarioFolder(StudyFolder):
 
     def write_scenario(self, scenario: Scenario) -> None:
         write_record_file(self._settings, scenario, version=SCENARIO_FORMAT)
+
+
+def settings_in(path: AnyPath) -> Settings | Scenario:
+    """Return the settings of a study of either kind. Both have a goal, a budget and boards."""
+    folder = ScenarioFolder(path)
+    return folder.read_scenario() if folder.holds_scenario() else folder.read_settings()

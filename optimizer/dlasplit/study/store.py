@@ -53,7 +53,7 @@ class StudyStore:
         """Return the trials that have a whole plan, and either have a result or are running."""
         state = self.read_state()
         views = map(self._cached_view, self.study.get_trials(deepcopy=False))
-        return [view.with_state(state) for view in views if view]
+        return [view.with_state(state, self._space.graph.batch) for view in views if view]
 
     def count_trials(self) -> int:
         """Count all of the study's trials, whatever their state."""

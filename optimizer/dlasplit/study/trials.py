@@ -152,12 +152,18 @@ class TrialView:
         again = replace(self, retimings=retimings)
         return replace(again, figures=self.figures.at_latency(statistics.median(again.timings_ms)))
 
-    def with_state(self, state: StudyState) -> "TrialView":
-        """Return the trial with what was measured after it had finished."""
+    def with_state(self, state: StudyState, batch: int = 1) -> "TrialView":
+        """Return the trial with what was measured after it had finished.
+
+        A board counts inferences, and a throughput is in images, of which each has `batch`.
+        """
         view = self.retimed(state.retimings.get(self.number, ()))
         if view.figures and (found := state.validations.get(self.number)):
             figures = replace(view.figures, metric_drop=found.drop)
             view = replace(view, validation=found, figures=figures)
         if self.number not in state.loads:
             return view
-        return replace(view, was_loaded=True, under_load=state.loads[self.number])
+        load = state.loads[self.number]
+        if load and load.both_cores_fps:
+            load = replace(load, both_cores_fps=batch * load.both_cores_fps)
+        return replace(view, was_loaded=True, under_load=load)

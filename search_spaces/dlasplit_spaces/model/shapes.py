@@ -24,6 +24,18 @@ class DynamicShapeError(InputError):
     """An input has a dynamic size for which the user gave no value."""
 
 
+def shapes_at_batch(model: ir.Model, batch: int) -> dict[str, tuple[int, ...]] | None:
+    """Return the inputs' shapes at a batch size, if that is the model's only free size."""
+    shapes = {}
+    for value in model.graph.inputs:
+        first, *others = _dims(value) or [0]
+        sizes = [size for size in others if isinstance(size, int)]
+        if isinstance(first, int) or sizes != others:
+            return None
+        shapes[value.name or ""] = batch, *sizes
+    return shapes
+
+
 class InputShapes:
     """Sets the shapes of a graph's inputs, and later checks that the graph has followed them."""
 

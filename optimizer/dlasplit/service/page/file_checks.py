@@ -6,6 +6,7 @@ The search may wait for hours before it starts, and whoever filled in the form i
 import tempfile
 from pathlib import Path
 
+from dlasplit.deployment.request import scenario_request
 from dlasplit.disk import as_paths
 from dlasplit.figures import BUILT_IN_METRICS
 from dlasplit.options import SearchOptions
@@ -33,9 +34,19 @@ def check_files(request: SearchRequest, upload: Path) -> None:
     """Read the files of a request, which lie in `upload`. Raise `FieldError` for any fault."""
     try:
         with between_timings(), tempfile.TemporaryDirectory(dir=upload.parent) as scratch:
-            _check(request.options(upload), Path(scratch))
+            for options in _of_each_model(request.options(upload)):
+                _check(options, Path(scratch))
     except FieldError as error:
         raise FieldError(error.field, str(error).replace(f"{upload}/", "")) from None
+
+
+def _of_each_model(options: SearchOptions) -> list[SearchOptions]:
+    """Return the options of each model's own study, at its first batch size."""
+    if not options.is_for_deployment:
+        return [options]
+    with blaming("model"):
+        requests = scenario_request(options).models
+    return [request.options_at(request.model.batches[0]) for request in requests]
 
 
 def _check(options: SearchOptions, scratch: Path) -> None:

@@ -6,13 +6,13 @@ from typing import Literal
 
 from dlasplit import quantities
 from dlasplit.figures import BUILT_IN_METRICS
-from dlasplit.options import GOAL_OPTIONS, FileKind, HelpGroup, Option
+from dlasplit.options import SEARCH_GOAL_OPTIONS, FileKind, HelpGroup, Option
 from dlasplit.protocol import SERVICE_RESUME_OPTIONS, SERVICE_SEARCH_OPTIONS
 from dlasplit_spaces.space.definition import PRESETS
 from dlasplit_workers.simulator.modules import MODULES
 from dlasplit_workers.specs import LOCAL
 
-FORM_OPTIONS: Mapping[str, Option] = {**SERVICE_SEARCH_OPTIONS, **GOAL_OPTIONS}
+FORM_OPTIONS: Mapping[str, Option] = {**SERVICE_SEARCH_OPTIONS, **SEARCH_GOAL_OPTIONS}
 """Every option of a search that is not the operator's, by name."""
 
 _TITLES: Mapping[HelpGroup | None, str | None] = {

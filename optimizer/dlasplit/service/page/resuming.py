@@ -8,6 +8,7 @@ from dlasplit.service.page.typed import FieldError, Typed, resume_request
 from dlasplit.service.schemas import ResumeRequest
 from dlasplit.service.studies import StudyService
 from dlasplit.setup.initial_trials import deserves_more_time
+from dlasplit.study.scenario import Scenario, settings_in
 from dlasplit.study.settings import Baselines
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.text import count
@@ -23,12 +24,10 @@ class Standing:
 
     @classmethod
     def of(cls, job: JobFolder) -> "Standing":
-        given = (
-            job.study.read_settings()
-            if job.study.is_created()
-            else job.read_spec().request.options(job.uploaded)
-        )
-        return cls(given.budget.trials, given.baselines, bool(given.budget.time_s))
+        asked = job.read_spec().request.options(job.uploaded)
+        given = settings_in(job.study.path) if job.study.is_created() else asked
+        baselines = asked.baselines if isinstance(given, Scenario) else given.baselines
+        return cls(given.budget.trials, baselines, bool(given.budget.time_s))
 
 
 def resume(service: StudyService, job: JobFolder, typed: Typed) -> None:
@@ -48,6 +47,10 @@ def _check_worthwhile(job: JobFolder, request: ResumeRequest) -> None:
     if not job.study.is_created():
         if described.state == "finished":
             raise InputError(f"{described.message} That takes a new search.")
+        return
+    if job.study.holds_scenario():  # its total is that of each model, so any new one may help
+        if described.state == "finished" and not asked.keys() & {"trials", "time_s"}:
+            raise FieldError("trials", "The search has ended. Give it more builds for each model.")
         return
     study = Snapshot.of(job.study)
     begun, summary = len(study.trials), study.summary()

@@ -8,6 +8,8 @@ from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
 from dlasplit.api.control import LogPiece
+from dlasplit.deployment.snapshot import ScenarioSnapshot
+from dlasplit.explain import deployment_tables, wording
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.service.auth import own_page
 from dlasplit.service.job_store import JobFolder
@@ -91,15 +93,21 @@ def findings(job: SameJob, request: Request) -> Response:
     version = f'"{hashlib.sha256(ascii((item, log_size)).encode()).hexdigest()}"'
     if request.headers.get("if-none-match") == version:
         return Response(status_code=304)
-    found = trouble = None
+    found = deployed = trouble = None
     try:
-        found = findings_of(Snapshot.of(job.study)) if job.study.is_created() else None
+        if job.study.holds_scenario():
+            deployed = ScenarioSnapshot.of(job.study.path).summary()
+        elif job.study.is_created():
+            found = findings_of(Snapshot.of(job.study))
     except DlasplitError as error:
         trouble = str(error)
     page = rendered(
         "findings.html",
         item=item,
         found=found,
+        deployed=deployed,
+        tables=deployment_tables,
+        source=deployed and wording.source(deployed),
         trouble=trouble,
         asked=job.read_spec().request.goal.goal(),
         warnings=job.read_warnings(),
@@ -147,5 +155,7 @@ def bundle(
 @parts.get(f"{_STUDY}/offers")
 def offers(job: SameJob, service: Service, query: Annotated[BundleRequest, Query()]) -> Response:
     """Return the plans to offer in place of a bundle for which no plan keeps the limits."""
+    if job.study.holds_scenario():
+        raise InputError("No deployment keeps every limit. The study's page offers the closest.")
     found = findings_of(Snapshot.of(job.study), service.goal_for(job, query))
     return rendered("offers.html", item=Listed(job.read_id(), job.describe()), found=found)

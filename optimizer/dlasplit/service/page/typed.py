@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from dlasplit import quantities
 from dlasplit.goal import Goal
-from dlasplit.options import GOAL_OPTIONS, FileKind, Option, SearchOptions
+from dlasplit.options import SEARCH_GOAL_OPTIONS, FileKind, Option, SearchOptions, is_scenario
 from dlasplit.protocol import SERVICE_RESUME_OPTIONS
 from dlasplit.service.page.form import FORM_OPTIONS
 from dlasplit.service.page.wording import option_named_in
@@ -56,7 +56,7 @@ def search_request(name: str, upload: str, typed: Typed) -> SearchRequest:
     values = _values(typed, FORM_OPTIONS)
     if "model" not in values:
         raise FieldError("model", "Choose an ONNX file.")
-    goal = {key: values.pop(key) for key in GOAL_OPTIONS if key in values}
+    goal = {key: values.pop(key) for key in SEARCH_GOAL_OPTIONS if key in values}
     request = _validated(SearchRequest, name=name.strip(), upload=upload, goal=goal, **values)
     with blaming():
         request.options(Path())  # raises for options that do not go together
@@ -115,9 +115,9 @@ def _shapes(text: str) -> dict[str, list[int]]:
 
 def _check_alone(option: Option, value: Any) -> None:
     """Raise `InputError` for a value that is wrong whatever the other options are."""
-    if option.name in GOAL_OPTIONS:
+    if option.name in SEARCH_GOAL_OPTIONS:
         Goal(**{option.name: value})
-    else:
+    elif option.name != "arrangement":  # which is right or wrong by the model and the goal
         SearchOptions(model="", **{option.name: value})
 
 
@@ -130,6 +130,10 @@ def _chosen_files(option: Option, paths: list[str]) -> str | list[str]:
     if option.file is FileKind.LABELS:
         return str(PurePosixPath(paths[0]).parent)
     models = [path for path in paths if path.lower().endswith(".onnx")]
+    if option.name == "model" and (scenarios := list(filter(is_scenario, paths))):
+        if len(scenarios) > 1:
+            raise InputError("Several of the files end in .yaml. Choose one scenario.")
+        return scenarios[0]
     if len(models) != 1:
         raise InputError(
             f"{len(models)} of the {len(paths)} files end in .onnx. "

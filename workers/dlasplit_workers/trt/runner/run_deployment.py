@@ -158,15 +158,16 @@ def main() -> None:
         measured = run(deployment, arguments.seconds)
     except (RuntimeError, OSError, ValueError, ImportError) as error:
         sys.exit(f"run_deployment.py: {error}")
+    per_frame = {model["name"]: model["images_per_frame"] for model in deployment["models"]}
     rows = [
         {
-            key: {**entry, **figures}[key]
-            for key in ("model", "dla_core", "copies", "fps", "latency_p99_ms")
+            **{key: entry[key] for key in ("model", "dla_core", "copies", "batch")},
+            "fps": figures["fps"] * entry["batch"] / per_frame[entry["model"]],
+            "latency_p99_ms": figures["latency_p99_ms"],
         }
         for entry, figures in zip(deployment["engines"], measured)
     ]
-    batches = {model["name"]: model["batch"] for model in deployment["models"]}
-    throughput = sum(row["fps"] * batches[row["model"]] for row in rows)
+    throughput = sum(row["fps"] * per_frame[row["model"]] for row in rows)
     if arguments.json:
         print(json.dumps({"throughput_fps": throughput, "engines": rows}))
     else:
