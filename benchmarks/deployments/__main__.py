@@ -14,7 +14,7 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.deployments.cases import EXHAUSTIVE, Case, Score, score_of
+from benchmarks.deployments.cases import Case, Score, score_of
 from benchmarks.search.report import markdown_table
 
 _BOARDS = ("agx-orin", "agx-xavier")
@@ -25,7 +25,7 @@ def main() -> None:
     flag = parser.add_argument
     flag("models", nargs="?", type=Path, default="../shared/data/models", help="their folder")
     flag("--seed", type=int, default=secrets.randbelow(10**6), help="default: a new one")
-    flag("--cases", type=int, default=20, help="for each objective (default 20)")
+    flag("--cases", type=int, default=20, help="for each table (default 20)")
     arguments = parser.parse_args()
     print(f"Simulated, with the seed {arguments.seed}.", flush=True)
 
@@ -39,6 +39,10 @@ def main() -> None:
         ],
         "Most throughput": [
             Case("throughput", _BOARDS[n % 2], [files[n // 2 % len(files)]], seed())
+            for n in numbers
+        ],
+        "Most throughput of several": [
+            Case("throughput", _BOARDS[n % 2], rng.sample(files, 2 + n // 2 % 4), seed())
             for n in numbers
         ],
     }
@@ -88,7 +92,7 @@ def _print_scores(title: str, scores: Sequence[Score]) -> None:
         flush=True,
     )
     for score in scores:
-        if score.cost > 1.03 * (best := score.rivals[EXHAUSTIVE]):
+        if score.cost > 1.03 * (best := next(iter(score.rivals.values()))):
             models = ", ".join(file.stem for file in score.case.files)
             print(
                 f"- {score.cost / best:.3f} after {score.builds} builds and {score.runs} runs: "

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.deployments.exhaustive import least_cost, one_cut_plans, true_front
+from benchmarks.deployments.local_search import least_local_cost
 from dlasplit.deployment.baselines import baseline_deployments
 from dlasplit.deployment.engines import Engine
 from dlasplit.study.scenario import DeploymentObjective, ScenarioModel
@@ -15,8 +16,6 @@ from dlasplit_spaces.plan import Choice
 from tests.support.exports import filled, graph_of
 from tests.support.search.boards import Plain
 from tests.support.search.deployment_lab import DeploymentLab, scenario_of
-
-EXHAUSTIVE = "exhaustive search"
 
 
 class Case(NamedTuple):
@@ -34,6 +33,8 @@ class Score(NamedTuple):
     case: Case
     cost: float
     rivals: Mapping[str, float]
+    """Their costs by name. The first is the search that knows the true times."""
+
     builds: int
     runs: int
     proposal_s: Sequence[float]
@@ -54,13 +55,19 @@ def _models(case: Case, boards: Mapping[str, Plain]) -> list[ScenarioModel]:
     """Draw the rates and deadlines, in proportion to each model's time on the GPU.
 
     The rates are in the ratios 1, 2 and 4, and would load the GPU alone by 30% to 90%. Half of the
-    deadlines are shorter than a frame. For throughput, a third of the cases limit the latency.
+    deadlines are shorter than a frame. For throughput, a third of the cases of one model limit
+    the latency. Each of several models must get 20% to 60% of an even share of the GPU alone.
     """
     rng = random.Random(case.seed)
     on_gpu = Choice("gpu", "int8")
     gpu_ms = {
         name: one.truth(one.space.automatic_plan(on_gpu)).latency_ms for name, one in boards.items()
     }
+    if case.objective == "throughput" and len(boards) > 1:
+        return [
+            ScenarioModel(name=name, fps=rng.uniform(0.2, 0.6) * 1000 / (ms * len(boards)))
+            for name, ms in gpu_ms.items()
+        ]
     if case.objective == "throughput":
         factor = rng.uniform(2, 6) if rng.random() < 1 / 3 else None
         return [
@@ -86,12 +93,19 @@ def score_of(case: Case) -> Score:
         boards[file.stem], fronts[file.stem], cuts[file.stem] = _model(case.board, file)
     scenario = scenario_of(next(iter(boards.values())), case.objective, *_models(case, boards))
     lab = DeploymentLab(scenario, boards, case.seed)
-    cost = lab.true_cost(lab.search())
-    baselines = baseline_deployments(scenario, lab.engines)
-    rivals = {
-        EXHAUSTIVE: least_cost(scenario, fronts),
-        "one cut": least_cost(scenario, cuts),
-        **{name: lab.true_cost(slots) for name, slots in baselines.items()},
-    }
+    best, baselines = lab.search(), baseline_deployments(scenario, lab.engines)
+    if scenario.is_paced or len(boards) == 1:
+        rivals = {
+            "exhaustive search": least_cost(scenario, fronts),
+            "one cut": least_cost(scenario, cuts),
+        }
+    else:
+        starts = list(map(lab.with_true_times, baselines.values()))
+        ours = [lab.with_true_times(best)] if best else []
+        rivals = {
+            "local search": least_local_cost(scenario, fronts, [*starts, *ours]),
+            "one cut": least_local_cost(scenario, cuts, starts),
+        }
+    rivals |= {name: lab.true_cost(slots) for name, slots in baselines.items()}
     builds = max(len(one.trials) for one in lab.labs.values())
-    return Score(case, cost, rivals, builds, len(lab.runs), lab.proposal_s)
+    return Score(case, lab.true_cost(best), rivals, builds, len(lab.runs), lab.proposal_s)

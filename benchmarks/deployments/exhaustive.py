@@ -85,13 +85,19 @@ def _least_load(
     return bound
 
 
-def _least_time_per_image(scenario: Scenario, engines: Sequence[Engine]) -> float:
-    """Try every setting of the three devices for one model briefly, and the best few in full."""
-    on_gpu = min((one for one in engines if not one.subgraphs), key=lambda one: one.latency_ms)
+def engines_for(core: int | None, engines: Sequence[Engine]) -> list[Engine]:
+    """Return those to try for throughput: the GPU's fastest or, for a core, a spread of splits."""
+    if core is None:
+        return [min((one for one in engines if not one.subgraphs), key=lambda one: one.latency_ms)]
     split = sorted((one for one in engines if one.subgraphs), key=lambda one: one.gpu_ms)
     spread = np.linspace(0, len(split) - 1, _FOR_THROUGHPUT).round() if split else ()
-    counts = range(1, MOST_COPIES + 1)
-    settings = [None, *product([split[int(n)] for n in dict.fromkeys(spread)], counts)]
+    return [split[int(n)] for n in dict.fromkeys(spread)]
+
+
+def _least_time_per_image(scenario: Scenario, engines: Sequence[Engine]) -> float:
+    """Try every setting of the three devices for one model briefly, and the best few in full."""
+    (on_gpu,), counts = engines_for(None, engines), range(1, MOST_COPIES + 1)
+    settings = [None, *product(engines_for(0, engines), counts)]
     deployments = [
         (
             *([Slot(on_gpu, None, streams)] if streams else []),

@@ -74,6 +74,7 @@ def test_the_page_launches_a_scenario_and_gives_its_bundle(service, model, tmp_p
         )
         page.goto("/studies/from-page")
         expect(page.locator("#status")).to_contain_text("Most throughput")
+        page.get_by_role("button", name="Bundle of each-device").click()
         with page.expect_download() as download:
-            page.get_by_role("button", name="Bundle of each-device").click()
+            page.get_by_role("button", name="Download anyway").click()
         assert "a-dla1/plan.json" in zipfile.ZipFile(download.value.path()).namelist()

@@ -8,9 +8,11 @@ from functools import partial
 
 from dlasplit.deployment.engines import Engine, Slots
 from dlasplit.deployment.fronts import FrontFinder
+from dlasplit.deployment.jobs import describe_run, joint_job
+from dlasplit.deployment.lower_rates import next_lowered_run
 from dlasplit.deployment.members import SearchedModel, member_in
 from dlasplit.deployment.planner import due_runs, most_runs, propose, unconfirmed
-from dlasplit.deployment.runs import Run, cost_of, misses_of, result_of
+from dlasplit.deployment.runs import Run, cost_of
 from dlasplit.deployment.snapshot import ScenarioSnapshot
 from dlasplit.pool.losses import BoardLosses
 from dlasplit.pool.pool import open_pool
@@ -20,13 +22,11 @@ from dlasplit.study.joint_runs import JointRunStore, RunRecord
 from dlasplit.study.settings import Baselines, Budget
 from dlasplit.study.state import StateKeeper
 from dlasplit.study.status import StatusFile
-from dlasplit.tuner.remeasure import job_seed
 from dlasplit.tuner.session import reopened_tuner
 from dlasplit.tuner.validation_session import validate_trial
 from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.space.records import Params
-from dlasplit_spaces.text import count
-from dlasplit_workers.board import LOG_FILE, DeployedEngine, Failure, Job
+from dlasplit_workers.board import LOG_FILE, Failure
 from dlasplit_workers.sources import HeldBoards
 
 _log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class DeploymentTuner:
             slots = propose(scenario, self._all_engines(), self._counted_runs())
         if slots:
             self._try(slots)
-        elif not self._validate_best():
+        elif not self._validate_best() and not self._try_lower_rates():
             if not (slots := unconfirmed(scenario, study.runs)):
                 return ending or self._convergence()
             self._run_jointly([slots])
@@ -188,14 +188,27 @@ class DeploymentTuner:
                 return True
         return False
 
+    def _try_lower_rates(self) -> bool:
+        """Make a run at lower rates, if no deployment keeps the full ones and such a run is due."""
+        scenario, study = self._scenario, self._study
+        if study.best or not study.closest or not scenario.is_paced:
+            return False
+        if due := next_lowered_run(scenario, study.engines, study.runs, study.lowered_runs):
+            slots, rate_share = due
+            self._run_jointly([slots], rate_share)
+        return bool(due)
+
     def _read_again(self, name: str) -> None:
         model = self._study.members[name].name
         member = member_in(self._study.folder.of_model(name), model, is_bundle=False)
         self._study = replace(self._study, members={**self._study.members, name: member})
 
-    def _run_jointly(self, deployments: Sequence[Slots]) -> None:
-        scenario, first = self._scenario, len(self._study.runs)
-        jobs = [self._job(slots, first + offset) for offset, slots in enumerate(deployments)]
+    def _run_jointly(self, deployments: Sequence[Slots], rate_share: float = 1) -> None:
+        scenario, first = self._scenario, len(self._study.records)
+        jobs = [
+            joint_job(self._study, slots, number, rate_share)
+            for number, slots in enumerate(deployments, first)
+        ]
         losses = BoardLosses(self._study.folder.path, self._keeper)
         # One at a time, so that each run's folder has the number that the study gives it.
         with (
@@ -211,64 +224,23 @@ class DeploymentTuner:
             scheduler = Scheduler(pool, losses)
             for number, (slots, job) in enumerate(zip(deployments, jobs, strict=True), first):
                 _log.debug("Running the engines together")
-                scheduler.run_all([Task(job, partial(self._finish_run, slots), str(number))])
+                finish = partial(self._finish_run, slots, rate_share)
+                scheduler.run_all([Task(job, finish, str(number))])
 
-    def _job(self, slots: Slots, number: int) -> Job:
-        scenario, deployed = self._scenario, []
-        for engine, core, copies in slots:
-            built = self._study.members[self._study.member_name(engine)].built(engine.trial or 0)
-            deployed.append(
-                DeployedEngine(
-                    workload=built.workload,
-                    plan=built.plan,
-                    engine=built.file,
-                    dla_core=core,
-                    copies=copies,
-                    fps=scenario.model(engine.model).fps if scenario.is_paced else None,
-                )
-            )
-        plugins = tuple(dict.fromkeys(name for one in deployed for name in one.workload.plugins))
-        smallest = min(deployed, key=lambda one: len(one.workload.graph.nodes))
-        return Job(
-            workload=replace(smallest.workload, plugins=plugins),
-            plan=smallest.plan,
-            engine=smallest.engine,
-            folder=self._study.folder.trial(number).absolute(),
-            seed=job_seed(scenario.seed, number, -1),
-            deployment=tuple(deployed),
-            arrangement=scenario.arrangement,
-        )
-
-    def _finish_run(self, slots: Slots, result: JobResult) -> None:
+    def _finish_run(self, slots: Slots, rate_share: float, result: JobResult) -> None:
         """Store a joint run, and report it."""
         outcome = (
             result.outcome if isinstance(result.outcome, Failure) else result.outcome.joint_run
         )
         assert outcome
         record = RunRecord(
-            slots=tuple(slot.stored() for slot in slots), outcome=outcome, board=result.board
+            slots=tuple(slot.stored() for slot in slots),
+            outcome=outcome,
+            board=result.board,
+            rate_share=rate_share,
         )
         study = replace(self._study, records=[*self._study.records, record])
-        run = study.runs[-1]
+        run = study.all_runs[-1]
         self._store.add(record, cost_of(self._scenario, run) if run.figures else None)
         self._study = study
-        _log.info("Joint run %d: %s", run.number, _describe(study))
-
-
-def _describe(study: ScenarioSnapshot) -> str:
-    """Return a line about the study's last joint run."""
-    scenario, run = study.scenario, study.runs[-1]
-    parts = [f"baseline {name}" for name, baseline in study.baselines.items() if baseline is run]
-    parts += ["simulated"] if scenario.probe.identity.simulated else []
-    if isinstance(run.outcome, Failure):
-        return ", ".join([*parts, f"{run.outcome.kind}: {run.outcome.message}"])
-    result = result_of(scenario, run)
-    parts.append(f"{count(len(run.slots), 'engine')}, GPU {result.gpu_busy:.1%} busy")
-    if scenario.objective == "throughput":
-        parts.append(f"{result.throughput_fps:,.0f} images a second")
-    if scenario.objective == "energy" and result.watts:
-        parts.append(f"{result.watts:.2f} W")
-    parts += [
-        f"{miss.model.name} is late" for miss in misses_of(scenario, run) if miss.lateness > 1
-    ]
-    return ", ".join([*parts, *(["best so far"] if study.best is run else [])])
+        _log.info("Joint run %d: %s", run.number, describe_run(study, run))

@@ -53,11 +53,11 @@ class PacedSolver:
         self._cost_weights = _power_weights(runs) if scenario.objective == "energy" else (0, 1, 0)
 
     def solve(
-        self, engines: Mapping[str, Sequence[Engine]], most_cost: float, rate_scale: float = 1
+        self, engines: Mapping[str, Sequence[Engine]], most_cost: float, rate_share: float = 1
     ) -> Candidates:
         """Return deployments of these engines that cost less than `most_cost`.
 
-        `rate_scale` multiplies all rates, and so divides the deadlines that are one frame.
+        `rate_share` multiplies all rates, and so divides the deadlines that are one frame.
         """
         scenario, cores = self._scenario, range(self._scenario.probe.dla_cores)
         options = [
@@ -66,7 +66,7 @@ class PacedSolver:
             for engine in engines[model.name]
             for core in (cores if engine.subgraphs else [None])
         ]
-        rates = {model.name: rate_scale * (model.fps or 0) for model in scenario.models}
+        rates = {model.name: rate_share * (model.fps or 0) for model in scenario.models}
         table = _Table(scenario, options, rates, self._delays)
         base, by_gpu, by_dla = self._cost_weights
         costs = by_gpu * table.loads[:, 0] + by_dla * table.loads[:, 1:].sum(axis=1)

@@ -11,9 +11,7 @@ from dlasplit.deployment.engines import Engine, Slot, Slots, key_of
 from dlasplit.results import Deployment, EngineResult
 from dlasplit.study.scenario import Scenario, ScenarioModel
 from dlasplit_workers.board import EngineRun, Failure, JointRun
-
-RATE_TOLERANCE = 0.01
-"""The share by which a measured rate may fall short. `run_deployment.py` allows the same."""
+from dlasplit_workers.trt.runner.run_deployment import RATE_TOLERANCE
 
 NOISE = 0.02
 """Throughputs or powers that differ by less than this share count as tied."""
@@ -26,6 +24,7 @@ class Run:
     number: int
     slots: Slots
     outcome: JointRun | Failure
+    rate_share: float = 1
 
     @property
     def figures(self) -> JointRun | None:

@@ -60,7 +60,7 @@ class ScenarioSnapshot:
         return self.scenario.model(engine.model).member_name(engine.batch)
 
     @cached_property
-    def runs(self) -> Sequence[Run]:
+    def all_runs(self) -> Sequence[Run]:
         known = {
             (one.model, one.batch, one.trial): one for own in self.engines.values() for one in own
         }
@@ -71,9 +71,20 @@ class ScenarioSnapshot:
                     Slot(known[slot[:3]], slot.dla_core, slot.copies) for slot in record.slots
                 ),
                 outcome=record.outcome,
+                rate_share=record.rate_share,
             )
             for number, record in enumerate(self.records)
         ]
+
+    @cached_property
+    def runs(self) -> Sequence[Run]:
+        """The runs at the rates that were asked for."""
+        return [run for run in self.all_runs if run.rate_share == 1]
+
+    @cached_property
+    def lowered_runs(self) -> Sequence[Run]:
+        """The runs at lower rates that have been made since the last of those."""
+        return self.all_runs[self.runs[-1].number + 1 :] if self.runs else ()
 
     @cached_property
     def best(self) -> Run | None:
@@ -107,17 +118,19 @@ class ScenarioSnapshot:
                 kind=failure.kind,
                 message=named.get(run.number, "") + failure.message,
             )
-            for run in self.runs
+            for run in self.all_runs
             if isinstance(failure := run.outcome, Failure)
         )
         studies = [one.study for one in self.members.values() if isinstance(one, SearchedModel)]
-        is_hopeless = self.ended and not best
+        advice = None
+        if self.ended and not best:
+            advice = advice_for(scenario, self.engines, closest, self.lowered_runs)
         return Summary(
             simulated=scenario.probe.identity.simulated,
             board=scenario.probe.identity,
             goal=scenario.goal,
             trials=Counts(
-                complete=len(self.runs) - len(failures),
+                complete=len(self.records) - len(failures),
                 failed=len(failures),
                 running=0,
                 interrupted=0,
@@ -127,7 +140,7 @@ class ScenarioSnapshot:
             baselines={},
             trade=None,
             closest=None,
-            advice=advice_for(scenario, self.engines, self.runs, closest) if is_hopeless else None,
+            advice=advice,
             noise=None,
             failures=failures,
             ended=self.ended,
@@ -149,9 +162,10 @@ class ScenarioSnapshot:
             summary = self.summary()
             advice = summary.advice or "`dlasplit resume` goes on."
             raise NoPlanError(f"No deployment keeps every rate and deadline. {advice}", summary)
-        if not 0 <= number < len(self.runs) or not self.runs[number].figures:
+        measured = {run.number: run for run in self.runs if run.figures}
+        if number not in measured:
             raise InputError(
-                f"Joint run {number} has failed or does not exist: the study has {len(self.runs)}, "
-                "counted from 0. Give another --trial, or none for the best."
+                f"Joint run {number} has failed, ran at lower rates or does not exist. Give "
+                f"--trial one of {list(measured)}, or leave it out for the best."
             )
-        return self.runs[number]
+        return measured[number]

@@ -4,14 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 
 from dlasplit.deployment.engines import Engine
-from dlasplit.deployment.paced import PacedSolver
+from dlasplit.deployment.lower_rates import highest_share
 from dlasplit.deployment.planner import usable_engines
 from dlasplit.deployment.runs import Run, misses_of
 from dlasplit.results import Deployment
 from dlasplit.study.scenario import Scenario
-
-_BISECTIONS = 8
-_LIKELY = 0.8
+from dlasplit_workers.trt.runner.run_deployment import RATE_TOLERANCE
 
 
 def verdict_of(scenario: Scenario, best: Deployment, on_gpu: Deployment | None) -> str:
@@ -38,8 +36,8 @@ def verdict_of(scenario: Scenario, best: Deployment, on_gpu: Deployment | None) 
 def advice_for(
     scenario: Scenario,
     engines: Mapping[str, Sequence[Engine]],
-    runs: Sequence[Run],
     closest: Run | None,
+    lowered: Sequence[Run],
 ) -> str:
     """Say why no deployment keeps the limits, and what would."""
     usable = usable_engines(engines)
@@ -52,19 +50,18 @@ def advice_for(
         return "No deployment could be run. Mend what the failures say, then run `dlasplit resume`."
     model, fps, p99_ms, _ = max(misses_of(scenario, closest), key=lambda miss: miss.lateness)
     deadline_ms = scenario.deadline_ms(model)
-    if model.fps and (fps / model.fps < 0.98 or not deadline_ms):
+    if model.fps and fps < (1 - RATE_TOLERANCE) * model.fps:
         missed = f"{model.name} keeps {_rounded_down(fps):g} of its {model.fps:g} frames a second"
     else:
         missed = (
             f"{model.name} has a p99 of {p99_ms:.3g} ms, against its deadline of {deadline_ms:.3g}"
         )
-    return (
-        f"In the closest, joint run {closest.number}, {missed}. {_remedy(scenario, usable, runs)}"
-    )
+    remedy = _remedy(scenario, usable, lowered)
+    return f"In the closest, joint run {closest.number}, {missed}. {remedy}"
 
 
 def _remedy(
-    scenario: Scenario, engines: Mapping[str, Sequence[Engine]], runs: Sequence[Run]
+    scenario: Scenario, engines: Mapping[str, Sequence[Engine]], lowered: Sequence[Run]
 ) -> str:
     for model in scenario.models:
         fastest_ms = min(engine.latency_ms for engine in engines[model.name])
@@ -72,17 +69,10 @@ def _remedy(
             return f"Even alone, {model.name} takes {fastest_ms:.3g} ms. Give it a longer deadline."
     if not scenario.is_paced:
         return "Give it a longer deadline, or a lower rate."
-    solver, low, high = PacedSolver(scenario, runs), 0.0, 1.0
-    for _ in range(_BISECTIONS):
-        scale = (low + high) / 2
-        fits = solver.solve(engines, math.inf, scale).probabilities.max(initial=0) >= _LIKELY
-        low, high = (scale, high) if fits else (low, scale)
-    if not low:
-        return "Lower rates would not help. Give longer deadlines."
-    rates = ", ".join(
-        f"{model.name} {_rounded_down(low * (model.fps or 0)):g}" for model in scenario.models
-    )
-    return f"The highest rates that are predicted to fit are {low:.0%} of yours: {rates}."
+    if not (share := highest_share(scenario, lowered)):
+        return "Lower rates do not help. Give longer deadlines."
+    rates = ", ".join(f"{model.name} {model.fps:g}" for model in scenario.at_rates(share).models)
+    return f"The highest rates that fit in a joint run are {100 * share:g}% of yours: {rates}."
 
 
 def _rounded_down(fps: float) -> float:

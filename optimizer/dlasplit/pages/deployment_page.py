@@ -37,7 +37,9 @@ def write_scenario_study(path: Path, folder: AnyPath) -> Summary:
     study = ScenarioSnapshot.of(folder)
     scenario, summary = study.scenario, study.summary()
     shown = tables.shown_deployments(summary)
-    span_ms = max((_span_ms(study.runs[one.trial]) for one in list(shown.values())[:1]), default=0)
+    span_ms = max(
+        (_span_ms(study.all_runs[one.trial]) for one in list(shown.values())[:1]), default=0
+    )
     measured = {str(run.number): result_of(scenario, run) for run in study.runs if run.figures}
     every_run = tables.totals_table(measured)
     write_page(
@@ -51,7 +53,7 @@ def write_scenario_study(path: Path, folder: AnyPath) -> Summary:
         sections=[
             (
                 tables.engines_table(one),
-                DeviceTimeline(name, span_ms, list(_bars(study.runs[one.trial], span_ms))),
+                DeviceTimeline(name, span_ms, list(_bars(study.all_runs[one.trial], span_ms))),
             )
             for name, one in shown.items()
         ],

@@ -120,7 +120,8 @@ def _is_plausible_run(run: JointRun | None, n_engines: int) -> bool:
     figures = [watts for watts in (run.watts, run.idle_watts) if watts is not None]
     for engine in run.engines:
         figures += [engine.fps, engine.latency_ms, engine.latency_p99_ms]
-    return all(0 < figure < math.inf for figure in figures)
+    times = [ms for engine in run.engines for frame in engine.frames for ms in frame]
+    return all(0 < figure < math.inf for figure in figures) and all(map(math.isfinite, times))
 
 
 def _matched_to_graph(measurement: Measurement, graph: Graph, left_out: list[str]) -> Measurement:

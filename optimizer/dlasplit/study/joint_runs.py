@@ -42,9 +42,12 @@ class RunRecord:
     outcome: JointRun | Failure
     board: str = ""
 
+    rate_share: float = 1
+    """The share of the scenario's rates at which it ran. Below 1, it looked for rates that fit."""
+
 
 class JointRunStore:
-    """A typed view of that study. Its values are minimized, so a throughput is negated."""
+    """A typed view of that study. Its values are the costs of the runs, and are minimized."""
 
     def __init__(self, study: optuna.Study) -> None:
         self._study = study

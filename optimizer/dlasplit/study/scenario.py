@@ -4,7 +4,7 @@ Such a folder holds an ordinary study for each model, and a database of its own 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -81,6 +81,11 @@ class Scenario:
 
     def model(self, name: str) -> ScenarioModel:
         return next(model for model in self.models if model.name == name)
+
+    def at_rates(self, share: float) -> "Scenario":
+        """Return the scenario with every model's rate multiplied by `share`."""
+        models = (replace(model, fps=model.fps and share * model.fps) for model in self.models)
+        return replace(self, models=tuple(models))
 
     def deadline_ms(self, model: ScenarioModel) -> float | None:
         """Return the limit on a model's p99 latency, with the default filled in."""

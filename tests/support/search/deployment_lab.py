@@ -88,8 +88,8 @@ class DeploymentLab:
 
     def search(self) -> Slots | None:
         """Search to the end, and return the best deployment."""
-        for slots in due_runs(self.scenario, self.engines, self.runs):
-            self._run(slots)
+        for baseline in due_runs(self.scenario, self.engines, self.runs):
+            self._run(baseline)
         while slots := self._proposal() or unconfirmed(self.scenario, self.runs):
             unbuilt = {engine.model: engine.params for engine, _, _ in slots if engine.params}
             for name, params in unbuilt.items():
@@ -102,7 +102,7 @@ class DeploymentLab:
 
     def true_cost(self, slots: Slots | None) -> float:
         """Return a deployment's cost without noise, or infinity if it is late by over the noise."""
-        run = slots and run_of(self.scenario, self._true(slots))
+        run = slots and run_of(self.scenario, self.with_true_times(slots))
         if not run or lateness_of(self.scenario, run) > 1 + NOISE:
             return math.inf
         return cost_of(self.scenario, run)
@@ -127,9 +127,11 @@ class DeploymentLab:
                 self.engines[name].append(engine := engine_of(name, trial, _GOAL))
                 self._truths[engine] = true_engine(name, lab.board, trial.plan)
 
-    def _true(self, slots: Slots) -> Slots:
+    def with_true_times(self, slots: Slots) -> Slots:
         return tuple(slot._replace(engine=self._truths[slot.engine]) for slot in slots)
 
     def _run(self, slots: Slots) -> None:
-        run = run_of(self.scenario, self._true(slots), NOISE, 1000 * self._seed + len(self.runs))
+        run = run_of(
+            self.scenario, self.with_true_times(slots), NOISE, 1000 * self._seed + len(self.runs)
+        )
         self.runs.append(Run(number=len(self.runs), slots=slots, outcome=run.outcome))
