@@ -116,6 +116,10 @@ def test_rates_that_cannot_be_kept_exit_3_and_the_rates_that_are_offered_fit(
     fps = float(advice.rpartition("far ")[2].rstrip("."))
     again = call(capfd, "search", scenario(text % (fps, fps)), "--study", f"{study}2", *flags)
     assert 300 < fps < 6000 and again.status == 0
+    resumed = call(capfd, "resume", study, "--json").json
+    assert (resumed["advice"], resumed["trials"]) == (advice, ran.json["trials"])
+    last = ran.json["trials"]["complete"] - 1
+    assert call(capfd, "export", study, "--trial", last, "--out", f"{study}3").status == 2
 
 
 def test_throughput_counts_images_and_beats_every_baseline(models, study, tmp_path):

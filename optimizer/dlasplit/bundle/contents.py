@@ -55,7 +55,7 @@ def write_bundle(
     settings, source = study.settings, study.folder.trial(trial.number)
     workload = study.variant_of(trial.plan).workload
     _copy_checked(workload.model, out / "model.onnx", workload.model_sha256)
-    engine = _copy_engine(out, source, trial, result)
+    engine = _copy_engine(out, study, trial, result)
     for name in (LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE):
         if (source / name).exists():
             shutil.copyfile(source / name, out / name)
@@ -102,6 +102,22 @@ def write_bundle(
     return next_step
 
 
+def engine_warnings(study: Snapshot, trial: TrialView, result: Result) -> list[str]:
+    """Return the reasons why a trial's bundle has no engine that can be deployed as it is."""
+    warnings = []
+    if result.timing_only:
+        warnings.append(
+            "This plan was timed with placeholder INT8 ranges, and is not usable: "
+            "its outputs are wrong. Search again with --calib for one to deploy."
+        )
+    if not _has_engine(study, trial):
+        was_left = trial.record and trial.record.engine_sha256
+        why = "The study no longer has this engine" if was_left else "The board left none"
+        why = "A simulated board builds none" if result.simulated else why
+        warnings.append(f"The bundle has no engine. {why}; build_engine.py builds one on a board.")
+    return warnings
+
+
 def verdict_line(number: int, message: str) -> str:
     """Return the line in which `export` repeats the verdict on a trial, here or from a service."""
     return f"The bundle holds trial {number}. {message}"
@@ -122,23 +138,18 @@ def _figures(result: Result) -> dict[str, Any]:
     return {name: value for name, value in asdict(result).items() if name != "layers"}
 
 
-def _copy_engine(out: Path, source: Path, trial: TrialView, result: Result) -> str | None:
+def _has_engine(study: Snapshot, trial: TrialView) -> bool:
+    was_left = bool(trial.record and trial.record.engine_sha256)
+    return was_left and (study.folder.trial(trial.number) / ENGINE_FILE).exists()
+
+
+def _copy_engine(out: Path, study: Snapshot, trial: TrialView, result: Result) -> str | None:
     """Copy the measured engine, and return its name in the bundle, or `None` if there is none."""
-    if result.timing_only:
-        _log.warning(
-            "This plan was timed with placeholder INT8 ranges, and is not usable: "
-            "its outputs are wrong. Search again with --calib for one to deploy."
-        )
-    measured_sha256 = trial.record and trial.record.engine_sha256
-    if not measured_sha256 or not (source / ENGINE_FILE).exists():
-        why = "The study no longer has this engine" if measured_sha256 else "The board left none"
-        _log.warning(
-            "The bundle has no engine. %s; build_engine.py builds one on a board.",
-            "A simulated board builds none" if result.simulated else why,
-        )
+    if not _has_engine(study, trial):
         return None
-    name = engine_name(timing_only=result.timing_only)
-    _copy_checked(source / ENGINE_FILE, out / name, measured_sha256)
+    assert trial.record and trial.record.engine_sha256
+    name, source = engine_name(timing_only=result.timing_only), study.folder.trial(trial.number)
+    _copy_checked(source / ENGINE_FILE, out / name, trial.record.engine_sha256)
     return name
 
 

@@ -8,12 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from dlasplit.bundle.contents import MANIFEST, hashes_of, write_bundle, write_json
+from dlasplit.bundle.contents import MANIFEST, engine_warnings, hashes_of, write_bundle, write_json
 from dlasplit.bundle.destination import drafted
 from dlasplit.bundle.runtimes.context import ExportContext
 from dlasplit.bundle.runtimes.registry import add_files
-from dlasplit.deployment.engines import Slot
-from dlasplit.deployment.members import FixedModel, Member
+from dlasplit.deployment.engines import Slot, Slots
+from dlasplit.deployment.members import FixedModel, Member, SearchedModel
 from dlasplit.deployment.runs import lateness_of, result_of
 from dlasplit.deployment.snapshot import ScenarioSnapshot
 from dlasplit.results import Deployment, has_unchecked_int8
@@ -75,10 +75,27 @@ def export_deployment(
             "sha256": hashes_of(draft),
         }
         write_json(draft / MANIFEST, manifest)
+    _warn_of_engines(study, run.slots)
     if lateness_of(scenario, run) > 1:
         _log.warning("Joint run %d is outside the scenario's limits.", run.number)
     _log.info("Next, in the bundle's folder on the board: python3 run_deployment.py")
     return result
+
+
+def _warn_of_engines(study: ScenarioSnapshot, slots: Slots) -> None:
+    """Give each warning about the engines once, with the models that it is true of."""
+    models: dict[str, dict[str, None]] = {}
+    for engine, _, _ in slots:
+        if isinstance(member := study.members[study.member_name(engine)], SearchedModel):
+            trial = member.study.measured_trial(engine.trial)
+            result = result_of_trial(trial, member.study.settings)
+            warnings = engine_warnings(member.study, trial, result)
+            if has_unchecked_int8(result):
+                warnings.append("Accuracy is unchecked. Compare the outputs with FP32's.")
+            for warning in warnings:
+                models.setdefault(warning, {})[engine.model] = None
+    for warning, names in models.items():
+        _log.warning("For %s: %s", ", ".join(names), warning)
 
 
 def _write_engine(
@@ -102,8 +119,6 @@ def _write_engine(
         study = replace(study, settings=replace(study.settings, board_settings=boards))
         result = result_of_trial(trial, study.settings)
         write_bundle(folder, study, trial, result, None, study.settings.goal, None)
-        if has_unchecked_int8(result):
-            _log.warning("The accuracy of %s is unchecked. Compare its outputs with FP32's.", name)
     manifest, images = json.loads((folder / MANIFEST).read_bytes()), folder / "preprocessing.json"
     context = ExportContext(
         bundle=folder,

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from dlasplit.bundle.contents import verdict_line, write_bundle
+from dlasplit.bundle.contents import engine_warnings, verdict_line, write_bundle
 from dlasplit.bundle.destination import drafted
 from dlasplit.goal import Goal, constraint_violations
 from dlasplit.results import Result, Summary, has_unchecked_int8
@@ -43,6 +43,8 @@ def export_trial(
     result = result_of(trial, study.settings)
     trade = trade_of(trial, study.trials, summary.goal, study.settings)
     with between_timings(), drafted(out) as draft:
+        for warning in engine_warnings(study, trial, result):
+            _log.warning("%s", warning)
         next_step = write_bundle(draft, study, trial, result, trade, summary.goal, runtime)
     if trade:
         level = logging.WARNING if result.dla_subgraphs and not trade.good else logging.INFO

@@ -1,7 +1,7 @@
 """Choosing the next deployment to try. It keeps no state but the engines and the joint runs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _RUNS_PER_BUILD = 2.5
 
 _LEAST_IMPROVEMENT = 0.001
 """The expected improvement, in the logarithm of the cost, that is worth a joint run."""
+
+_OPTIMISM, _LAST_OPTIMISM = 0.7, 2.0
 
 _LEAST_GAIN_FOR_BUILD = 0.012
 """What an unbuilt engine must promise, since a build costs minutes and a joint run seconds."""
@@ -56,17 +58,14 @@ def propose(
         return None
     ranking = ranked(scenario, runs)
     incumbent = ranking[0][0] if ranking else math.inf
-    if scenario.is_paced:
-        candidates = PacedSolver(scenario, runs).solve(usable, incumbent)
-    else:
-        start = ranking[0][1][0].slots if ranking else _simplest(scenario, usable, runs)
-        candidates = solve_throughput(scenario, usable, runs, start)
-    priorities, tried = _priorities(candidates, incumbent), {key_of(run.slots) for run in runs}
-    for row in np.argsort(-priorities, kind="stable"):
-        if priorities[row] < _LEAST_IMPROVEMENT:
-            break
-        if key_of(slots := candidates.slots(row)) not in tried:
-            return slots
+    tried = {key_of(run.slots) for run in runs}
+    for candidates in _candidates(scenario, usable, runs, incumbent):
+        priorities = _priorities(candidates, incumbent)
+        for row in np.argsort(-priorities, kind="stable"):
+            if priorities[row] < _LEAST_IMPROVEMENT:
+                break
+            if key_of(slots := candidates.slots(row)) not in tried:
+                return slots
     # Where there are no baselines, something must run before the search can say what is late.
     return None if runs else _simplest(scenario, usable, runs)
 
@@ -77,6 +76,29 @@ def usable_engines(engines: Mapping[str, Sequence[Engine]]) -> dict[str, list[En
         model: undominated([engine for engine in own if engine.is_usable])
         for model, own in engines.items()
     }
+
+
+def _candidates(
+    scenario: Scenario,
+    engines: Mapping[str, Sequence[Engine]],
+    runs: Sequence[Run],
+    incumbent: float,
+) -> Iterator[Candidates]:
+    """Yield sets of candidates. A later set is for when none in the earlier ones is worth trying.
+
+    The solver for throughput is local, and its predictions are rough. Runs are cheap, so it goes on
+    with the built engines from other starts, and then with more optimism.
+    """
+    if scenario.is_paced:
+        yield PacedSolver(scenario, runs).solve(engines, incumbent)
+        return
+    starts = [repeats[0].slots for _, repeats in ranked(scenario, runs)]
+    best, *others = starts or [_simplest(scenario, engines, runs)]
+    yield solve_throughput(scenario, engines, runs, best, _OPTIMISM)
+    built = {name: [one for one in own if one.trial is not None] for name, own in engines.items()}
+    for start in others[-2:]:
+        yield solve_throughput(scenario, built, runs, start, _OPTIMISM)
+    yield solve_throughput(scenario, built, runs, best, _LAST_OPTIMISM)
 
 
 def _priorities(candidates: Candidates, incumbent: float) -> Floats:

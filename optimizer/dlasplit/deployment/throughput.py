@@ -5,7 +5,7 @@ they are, and goes round the models. With one model, that is often every deploym
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 
@@ -21,16 +21,20 @@ from dlasplit.study.scenario import Scenario
 MOST_COPIES = 3
 
 _MOST_SETTINGS = 3000
-"""The most settings of all models together in one round. Beyond that, the cores change in turn."""
-
-_OPTIMISM = 0.7
-"""The standard deviations that are added to a throughput, so that doubtful ones get tried."""
+"""The most settings of all models together in one round. Beyond that, devices change in pairs."""
 
 
 def solve_throughput(
-    scenario: Scenario, engines: Mapping[str, Sequence[Engine]], runs: Sequence[Run], start: Slots
+    scenario: Scenario,
+    engines: Mapping[str, Sequence[Engine]],
+    runs: Sequence[Run],
+    start: Slots,
+    optimism: float,
 ) -> Candidates:
-    """Return the deployments that the ascent from `start` has looked at."""
+    """Return the deployments that the ascent from `start` has looked at.
+
+    `optimism` is the number of standard deviations that are added to each predicted throughput.
+    """
     devices = [None, *range(scenario.probe.dla_cores)]
     places = list(product(scenario.models, devices))
     options = list(start)
@@ -60,7 +64,7 @@ def solve_throughput(
         len(devices) > 2
         and sum(np.prod([len(settings[n]) for n in block]) for block in blocks) > _MOST_SETTINGS
     ):
-        blocks = [[on_gpu, core] for on_gpu, *cores in blocks for core in cores] * 2
+        blocks = [list(pair) for block in blocks for pair in combinations(block, 2)] * 2
     elif len(blocks) > 1:
         blocks *= 2
     found = []
@@ -70,7 +74,7 @@ def solve_throughput(
         choices[:, block] = changed
         choices = choices[scorer.fits(choices)]
         if len(choices):
-            found.append((choices, *scorer.score(choices)))
+            found.append((choices, *scorer.score(choices, optimism)))
             _, costs, probabilities = found[-1]
             current = choices[np.argmax((probabilities + 1e-6) / costs)]
     if not found:
@@ -102,7 +106,7 @@ class _Scorer:
             & (loadables.sum(axis=(1, 2)) <= self._limits.loadables)
         )
 
-    def score(self, choices: Indices) -> tuple[Floats, Floats]:
+    def score(self, choices: Indices, optimism: float) -> tuple[Floats, Floats]:
         """Return each deployment's cost, and its probability of keeping every limit."""
         models, rates = self._scenario.models, self._rates.predict(self._options, choices)
         fps, p99_ms, fps_sds, p99_sds = map(
@@ -110,7 +114,7 @@ class _Scorer:
         )
         images = fps * self._by_model(self._batches[choices])
         throughput = images.sum(axis=(1, 2))
-        throughput += _OPTIMISM * np.sqrt(((images * fps_sds) ** 2).sum(axis=(1, 2)))
+        throughput += optimism * np.sqrt(((images * fps_sds) ** 2).sum(axis=(1, 2)))
 
         totals = images.sum(axis=2)
         least = np.array([(model.fps or 1e-9) * model.batches[0] for model in models])
