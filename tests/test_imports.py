@@ -14,8 +14,8 @@ ORDER = {
         space calibration_cache samples accuracy calibration model rewrites zoo __init__
     """,
     "workers/dlasplit_workers": """
-        board deadline locks release guarded parsers advice simulator trt specs cluster sources
-        __init__
+        board deadline locks machine transfer release guarded parsers advice simulator trt ssh
+        specs cluster sources __init__
     """,
     "optimizer/dlasplit": """
         disk strict_json long_steps quantities changes boards

@@ -15,8 +15,8 @@ from dlasplit_spaces.accuracy.typed import TypedModels
 from dlasplit_spaces.calibration.scales import tied_for
 from dlasplit_spaces.plan import Choice, Precision
 from dlasplit_spaces.samples.records import Arrays
+from dlasplit_workers.machine.local import LocalMachine
 from dlasplit_workers.trt.environment import find_environment
-from dlasplit_workers.trt.subprocesses import ChildRunner
 
 _RUN_ENGINE = """
 import numpy as np
@@ -71,6 +71,6 @@ class StudyAnalysis:
         bundle = self.snapshot.folder.path.with_name("bundle")
         export(self.snapshot.folder.path, bundle, trial=trial.number)
         write_batches(bundle / "fresh.npz", batches)
-        python = find_environment(ChildRunner()).python
+        python = find_environment(LocalMachine()).python
         subprocess.run([python, "-c", _RUN_ENGINE], cwd=bundle, check=True)
         return list(read_batches(bundle / "answers.npz"))

@@ -132,8 +132,8 @@ def is_scenario(path: AnyPath) -> bool:
 LABELS_NEED_SET = "--labels are those of a validation set. Name one with --validate."
 
 _BOARD_SPECS = (
-    "sim:agx-orin, sim:orin-nx, sim:agx-xavier, sim:xavier-nx, one with a version "
-    "(sim:agx-orin@8.5), or package.module:factory"
+    "ssh://[USER@]HOST[:PORT] (once for each board), sim:agx-orin, sim:orin-nx, sim:agx-xavier, "
+    "sim:xavier-nx, one with a version (sim:agx-orin@8.5), or package.module:factory"
 )
 _BOARDS_HELP = "run N boards under a private Ray"
 _CLUSTER_HELP = "use the boards of the Ray cluster at HOST:PORT"

@@ -1,4 +1,4 @@
-"""What every board promises: simulated, on TensorRT, and either of them behind Ray."""
+"""What every board promises: simulated, on TensorRT, either of them behind Ray, and behind ssh."""
 
 import os
 from dataclasses import replace
@@ -14,6 +14,7 @@ from dlasplit_spaces.accuracy.batches import read_batches, write_batches
 from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, OUTPUTS_FILE
 from dlasplit_workers.sources import open_boards
 from tests.support.models import classifier, workload_of
+from tests.support.ssh import ADDRESS, board_behind_ssh
 from tests.support.tensorrt import double_environment
 
 GPU, DLA = Choice("gpu", "fp16"), Choice("dla", "fp16")
@@ -22,9 +23,13 @@ POOL = "/head/GlobalAveragePool"
 
 @pytest.fixture(
     scope="module",
-    params=["sim:agx-orin", "sim:xavier-nx", "local", "sim:agx-orin in Ray", "local in Ray"],
+    params=["sim:agx-orin", "sim:xavier-nx", "local", "sim:agx-orin in Ray", "local in Ray", "ssh"],
 )
 def board(request, tmp_path_factory):
+    if request.param == "ssh":
+        with board_behind_ssh(tmp_path_factory), open_boards(ADDRESS) as source:
+            yield source.acquire()[ADDRESS]
+        return
     spec, in_ray, _ = request.param.partition(" in Ray")
     machine = tmp_path_factory.mktemp("machine")
     private = {"DLASPLIT_LOCK_DIR": str(machine), "XDG_CACHE_HOME": str(machine)}

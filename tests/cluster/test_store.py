@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 import dlasplit
-from dlasplit_workers.cluster import store
+from dlasplit_workers.machine import store
 
 
 def send(files, content):

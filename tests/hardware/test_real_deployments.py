@@ -9,8 +9,8 @@ import pytest
 
 import dlasplit
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
+from dlasplit_workers.machine.local import LocalMachine
 from dlasplit_workers.trt.environment import find_environment
-from dlasplit_workers.trt.subprocesses import ChildRunner
 from tests.support.models import save
 
 pytestmark = pytest.mark.hardware
@@ -43,7 +43,7 @@ def played(source, folder, *flags):
     assert not dlasplit.status(study).ended
     summary = dlasplit.resume(study)
     best = dlasplit.export(study, out := folder / "out")
-    command = [find_environment(ChildRunner()).python, out / "run_deployment.py", "--json"]
+    command = [find_environment(LocalMachine()).python, out / "run_deployment.py", "--json"]
     rates = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     print(summary, rates, sep="\n")
     return best, rates

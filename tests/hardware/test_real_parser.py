@@ -10,9 +10,9 @@ from dlasplit_spaces.accuracy.error import relative_error
 from dlasplit_spaces.plan import BuildOptions, Choice, Plan
 from dlasplit_spaces.versions import parse_version
 from dlasplit_workers.board import OUTPUTS_FILE, Job, Measurement
+from dlasplit_workers.machine.local import LocalMachine
 from dlasplit_workers.trt.board import TensorRTBoard
 from dlasplit_workers.trt.environment import find_environment
-from dlasplit_workers.trt.subprocesses import ChildRunner
 from tests.model.nodes import LOWERED, floats, prepared
 from tests.support.models import gate, workload_of
 
@@ -28,7 +28,7 @@ def board():
 
 @pytest.fixture(scope="module")
 def tensorrt():
-    return parse_version(find_environment(ChildRunner()).tensorrt)
+    return parse_version(find_environment(LocalMachine()).tensorrt)
 
 
 @pytest.mark.parametrize("case", LOWERED)

@@ -7,8 +7,8 @@ import pytest
 import dlasplit
 from dlasplit import Goal
 from dlasplit_spaces.zoo.scenes import write_scenes
+from dlasplit_workers.machine.local import LocalMachine
 from dlasplit_workers.trt.environment import find_environment
-from dlasplit_workers.trt.subprocesses import ChildRunner
 from tests.support import tails
 from tests.support.models import save
 
@@ -36,7 +36,7 @@ def searched(model, images, folder, **options):
     )
     assert not summary.failures and summary.baselines["gpu-fp16"].drift < 0.005
     dlasplit.export(folder / "study", out := folder / "out")
-    python = find_environment(ChildRunner()).python
+    python = find_environment(LocalMachine()).python
     subprocess.run([python, out / "build_engine.py"], check=True)
     subprocess.run([python, out / "load_engine.py", out / "rebuilt.engine"], check=True)
     return summary

@@ -11,8 +11,8 @@ import onnxruntime
 import pytest
 
 import dlasplit
+from dlasplit_workers.machine.local import LocalMachine
 from dlasplit_workers.trt.environment import find_environment
-from dlasplit_workers.trt.subprocesses import ChildRunner
 from tests.support.commands import run, start, wait_for
 from tests.support.models import as_default_export, resnet18, save
 
@@ -51,7 +51,7 @@ def bench(tmp_path_factory):
     flags = [
         *("--board", "local", "--space", folder / "space.yaml"),
         *("--calib", folder / "samples.npy", "--trials", 6),
-        *("--min-dla-share", 0.1 if find_environment(ChildRunner()).dla_cores else 0),
+        *("--min-dla-share", 0.1 if find_environment(LocalMachine()).dla_cores else 0),
     ]
     process = start("search", model, "--study", study, *flags)
     before = wait_for(
@@ -69,7 +69,7 @@ def error_against_onnx_runtime(engine, folder):
     """The relative L2 error of an engine's logits, run by its bundle's loader."""
     files = [engine, folder / "images.npy", folder / "logits.npy"]
     subprocess.run(
-        [find_environment(ChildRunner()).python, "-c", RUN_ENGINE, *files],
+        [find_environment(LocalMachine()).python, "-c", RUN_ENGINE, *files],
         cwd=engine.parent,
         check=True,
     )
@@ -97,7 +97,7 @@ def test_the_fp16_engine_loads_rebuilds_and_agrees_with_onnx_runtime(bench):
     dlasplit.export(folder / "study", out, trial=baseline.trial)
     assert error_against_onnx_runtime(out / "model.engine", folder) < 0.01
     rebuild = [
-        find_environment(ChildRunner()).python,
+        find_environment(LocalMachine()).python,
         out / "build_engine.py",
         "--out",
         out / "rebuilt.engine",

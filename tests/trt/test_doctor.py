@@ -5,7 +5,7 @@ import pytest
 
 from dlasplit.doctor.checks import diagnose
 from dlasplit_spaces import onnx_runtime
-from dlasplit_workers.trt import power, thermal
+from dlasplit_workers.machine import power, thermal
 from tests.support.commands import call
 from tests.support.tensorrt import double_environment
 

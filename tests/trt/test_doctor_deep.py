@@ -21,6 +21,7 @@ from dlasplit.doctor.logs import shortened
 from dlasplit.doctor.privacy import Redactor
 from dlasplit.doctor.recording import Power, TaskRecord, read_report
 from dlasplit_spaces.errors import InputError, RunError
+from dlasplit_workers.machine.local import LocalMachine
 from dlasplit_workers.parsers.log import read_log
 from dlasplit_workers.trt import contention
 from tests.support.commands import call, finish, start
@@ -112,7 +113,7 @@ def test_paths_names_and_identifiers_are_taken_out_of_a_log(monkeypatch):
     monkeypatch.setenv("HOME", "/home/Ada Byron")
     monkeypatch.setattr(getpass, "getuser", lambda: "ada")
     monkeypatch.setattr(socket, "gethostname", lambda: "rover7.lab.example")
-    redact = Redactor()
+    redact = Redactor(LocalMachine().readings().private_names)
     said = redact(
         'File "/home/Ada Byron/secret/run.py", ada@rover7: ../private/lib.so:/opt/acme/lib on '
         "rover7.lab.example, GPU-12345678-abcd-abcd-abcd-1234567890ab"

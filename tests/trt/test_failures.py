@@ -13,7 +13,7 @@ import pytest
 from dlasplit_spaces.errors import RunError
 from dlasplit_workers.board import Measurement
 from dlasplit_workers.locks import between_timings, board_lock
-from dlasplit_workers.trt import machine
+from dlasplit_workers.machine import system
 
 
 def wait_until(condition):
@@ -108,7 +108,7 @@ def test_a_full_disk_is_not_blamed_on_the_plan(bench, monkeypatch):
 
 def test_a_change_of_power_mode_stops_the_board(bench, monkeypatch):
     bench.board.probe(bench.workload)
-    monkeypatch.setattr(machine, "power_mode", lambda: "MODE_15W")
+    monkeypatch.setattr(system, "power_mode", lambda: "MODE_15W")
     with pytest.raises(RunError, match=r"is now .*MODE_15W.*nvpmodel"):
         bench.measure()
 

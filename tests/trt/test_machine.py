@@ -1,6 +1,6 @@
 import pytest
 
-from dlasplit_workers.trt import machine
+from dlasplit_workers.machine import system
 
 
 def write(root, files):
@@ -23,7 +23,7 @@ def write(root, files):
 )
 def test_the_module_comes_from_the_device_tree(tmp_path, compatible, name):
     files = {"proc/device-tree/compatible": compatible, "proc/device-tree/model": "Acme Box\0"}
-    assert machine.module(write(tmp_path, files)) == name
+    assert system.module(write(tmp_path, files)) == name
 
 
 @pytest.mark.parametrize(
@@ -37,11 +37,11 @@ def test_clocks_are_locked_when_every_minimum_is_the_maximum(tmp_path, gpu_min, 
         "sys/devices/system/cpu/cpufreq/policy0/scaling_min_freq": cpu_min,
         "sys/devices/system/cpu/cpufreq/policy0/scaling_max_freq": "7",
     }
-    assert machine.clocks_locked(write(tmp_path, files)) is locked
+    assert system.clocks_locked(write(tmp_path, files)) is locked
 
 
 def test_a_desktop_tells_nothing(tmp_path):
-    assert (machine.module(tmp_path), machine.clocks_locked(tmp_path)) == (None, None)
+    assert (system.module(tmp_path), system.clocks_locked(tmp_path)) == (None, None)
 
 
 @pytest.mark.parametrize(
@@ -51,4 +51,4 @@ def test_the_power_mode_comes_from_nvpmodel(tmp_path, monkeypatch, output, mode)
     write(tmp_path, {"nvpmodel": f"#!/bin/sh\nprintf '{output}'\n"})
     (tmp_path / "nvpmodel").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert machine.power_mode() == mode
+    assert system.power_mode() == mode

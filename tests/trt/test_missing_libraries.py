@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from dlasplit_spaces.errors import RunError
+from dlasplit_workers.machine.local import LocalMachine
 from dlasplit_workers.trt.environment import PYTHON_VARIABLE, find_environment
-from dlasplit_workers.trt.subprocesses import ChildRunner
 from tests.support.commands import call
 from tests.support.models import classifier, save
 
@@ -60,7 +60,7 @@ def test_each_command_names_the_dlas_compiler_and_its_package(install, capfd, tm
 def test_the_remedy_follows_what_is_lacking(install, sources, words):
     install(**sources)
     with (
-        contextlib.closing(ChildRunner()) as children,
+        contextlib.closing(LocalMachine()) as children,
         pytest.raises(RunError, match=f"has TensorRT, but .*{words}"),
     ):
         find_environment(children)

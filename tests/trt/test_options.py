@@ -9,7 +9,8 @@ import pytest
 
 from dlasplit.boards import Failure, Load, Port
 from dlasplit_spaces.dla.targets import Target
-from dlasplit_workers.trt import contention, power
+from dlasplit_workers.machine import power
+from dlasplit_workers.trt import contention
 from dlasplit_workers.trt.capabilities import offers_of
 from dlasplit_workers.trt.plan_json import RUNNER
 from tests.support.models import classifier

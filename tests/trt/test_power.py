@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dlasplit_workers.trt.power import mean_watts, module_watts, tegrastats_rails, unreadable
+from dlasplit_workers.machine.power import mean_watts, module_watts, tegrastats_rails, unreadable
 from tests.support.models import shared
 
 AGX_ORIN = {

@@ -7,7 +7,7 @@ from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
-from dlasplit_workers.trt import environment
+from dlasplit_workers.machine import local
 from dlasplit_workers.trt.probe import check_shapes
 from tests.support.models import gate
 
@@ -95,6 +95,6 @@ def test_the_stock_python_is_found_when_ours_has_no_tensorrt(bench, monkeypatch,
     bare.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -S "$@"\n')
     bare.chmod(0o755)
     monkeypatch.delenv("DLASPLIT_TRT_PYTHON")
-    monkeypatch.setattr(environment, "_STOCK_PYTHONS", ("/no/such/python", sys.executable))
+    monkeypatch.setattr(local, "_STOCK_PYTHONS", ("/no/such/python", sys.executable))
     monkeypatch.setattr(sys, "executable", str(bare))
     assert bench.board.probe(bench.workload).dla_cores == 2

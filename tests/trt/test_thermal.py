@@ -1,10 +1,9 @@
 """A board's temperature and throttling, from a made-up sysfs to the `Measurement`."""
 
-from functools import partial
-
 import pytest
 
-from dlasplit_workers.trt import board, thermal
+from dlasplit_workers.machine.local import LocalMachine
+from dlasplit_workers.trt.board import TensorRTBoard
 
 
 @pytest.mark.parametrize(("cooling_state", "throttled"), [("0", False), ("2", True)])
@@ -24,6 +23,6 @@ def test_a_measurement_has_the_hottest_zone_and_any_throttling(
         folder.mkdir(parents=True)
         for name, text in files.items():
             (folder / name).write_text(f"{text}\n")
-    monkeypatch.setattr(board, "watching_temperature", partial(thermal.watching_temperature, root))
+    bench.board = TensorRTBoard(LocalMachine(root))
     measured = bench.measure()
     assert (measured.temperature_c, measured.throttled) == (83.5, throttled)

@@ -2,8 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dlasplit_workers.board import Identity, Measurement
-from dlasplit_workers.trt.timing_cache import TimingCache
+from dlasplit_workers.board import Measurement
+from dlasplit_workers.machine.system import cache_folder
+from dlasplit_workers.machine.timing_cache import TimingCache
 
 
 def test_each_kind_of_board_keeps_its_own_cache_between_builds(bench):
@@ -16,8 +17,8 @@ def test_each_kind_of_board_keeps_its_own_cache_between_builds(bench):
 @pytest.mark.slow
 @pytest.mark.parametrize("damage", ["cut short", "foreign"])
 def test_a_damaged_cache_is_replaced(bench, damage):
-    cache = TimingCache(bench.board.probe(bench.workload).identity)
     bench.measure()
+    cache = TimingCache(next(cache_folder().glob("*.timings")).stem)
     if damage == "cut short":
         cache.path.write_bytes(cache.path.read_bytes()[:-1])
     else:
@@ -33,7 +34,7 @@ def test_a_cache_that_cannot_be_kept_fails_no_build(bench, monkeypatch):
 
 
 def test_writers_at_once_never_leave_a_mixture(tmp_path):
-    cache = TimingCache(Identity(module="../AGX Orin", tensorrt="10.3.0"))
+    cache = TimingCache("../AGX Orin 10.3.0")
 
     def write_then_read(number):
         source, target = tmp_path / f"in{number}", tmp_path / f"out{number}"

@@ -3,6 +3,8 @@
 They are `flock` locks, which the kernel drops when their holder dies.
 """
 
+from __future__ import annotations
+
 import fcntl
 import logging
 import os

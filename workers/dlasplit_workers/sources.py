@@ -1,4 +1,4 @@
-"""The sources from which a search gets its boards: a fixed set, or a Ray cluster."""
+"""The sources from which a search gets its boards: a fixed set, ssh, or a Ray cluster."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -8,6 +8,7 @@ from typing import Protocol
 from dlasplit_workers.board import Board
 from dlasplit_workers.cluster.runtime import joined_ray, private_ray
 from dlasplit_workers.specs import close_board, make_board
+from dlasplit_workers.ssh.address import addresses_in, is_ssh
 
 
 def shares_this_machine(board: Board) -> bool:
@@ -83,7 +84,14 @@ def open_boards(
 
     With `cluster`, up to `count` boards are leased from that Ray cluster. Without it, several
     boards run on this machine under a private Ray, and a single one runs with no Ray at all.
+    Boards behind ssh need none either.
     """
+    if is_ssh(spec):
+        from dlasplit_workers.ssh.source import SshBoards
+
+        with closing(SshBoards(addresses_in(spec)[:count])) as behind_ssh:
+            yield behind_ssh
+        return
     if cluster:
         with joined_ray(cluster):
             from dlasplit_workers.cluster.leases import ClusterBoards

@@ -10,6 +10,8 @@ from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_spaces.text import known_name
 from dlasplit_workers.board import Board
 from dlasplit_workers.guarded import GuardedBoard
+from dlasplit_workers.machine.protocol import Machine
+from dlasplit_workers.ssh.address import addresses_in, is_ssh
 
 LOCAL = "local"
 
@@ -21,6 +23,10 @@ def spec_or_object(
     if isinstance(board, str):
         board = board_spec(board)
         check_spec(board)
+        if is_ssh(board) and (cluster or (boards or 1) > len(addresses_in(board))):
+            raise InputError(
+                "Boards behind ssh need no --cluster or --boards. Give --board once for each."
+            )
         return board, None
     if cluster or (boards or 1) > 1:
         raise InputError("A board object runs alone. For several, name it as 'module:factory'.")
@@ -32,6 +38,8 @@ def board_spec(text: str) -> str:
 
     Case matters in a user's own `module:factory`, even where the module is called `Sim`.
     """
+    if is_ssh(text):
+        return ",".join(map(str, addresses_in(text)))
     prefix, _, rest = text.partition(":")
     if prefix.strip().lower() != "sim":
         return known_name(text, [LOCAL])
@@ -53,24 +61,37 @@ def check_spec(spec: str) -> None:
     """Raise `InputError` for a spec that can be seen to be wrong without reaching a board."""
     if is_simulated(spec):
         make_board(spec)
-    elif spec != LOCAL and not re.fullmatch(r"[\w.]+:[\w.]+", spec):
+    elif spec != LOCAL and not is_ssh(spec) and not re.fullmatch(r"[\w.]+:[\w.]+", spec):
         raise InputError(
-            f"{spec!r} is no board. Give `local`, a simulated one such as `sim:agx-orin`, "
-            "or `package.module:factory` for one of your own."
+            f"{spec!r} is no board. Give `local`, `ssh://USER@HOST`, a simulated one such as "
+            "`sim:agx-orin`, or `package.module:factory` for one of your own."
         )
 
 
 def make_board(spec: str) -> Board:
     """Create, in this process, the board that `spec` names."""
-    if spec == LOCAL:
+    if spec == LOCAL or is_ssh(spec):
         from dlasplit_workers.trt.board import TensorRTBoard
 
-        return TensorRTBoard()
+        return TensorRTBoard(make_machine(spec))
     if is_simulated(spec):
         from dlasplit_workers.simulator.board import simulated_board
 
         return simulated_board(spec.removeprefix("sim:"))
     return GuardedBoard(_users_board(spec), lambda: _users_board(spec))
+
+
+def make_machine(spec: str) -> Machine:
+    """Return the machine of one real board. The caller closes it."""
+    if (spec := board_spec(spec)) == LOCAL:
+        from dlasplit_workers.machine.local import LocalMachine
+
+        return LocalMachine()
+    if not is_ssh(spec) or len(addresses := addresses_in(spec)) > 1:
+        raise InputError(f"This needs one real board, not {spec}. Give local or ssh://USER@HOST.")
+    from dlasplit_workers.ssh.machine import SshMachine
+
+    return SshMachine(addresses[0])
 
 
 def close_board(board: Board) -> None:

@@ -17,6 +17,7 @@ from dlasplit.pages.destination import page_path
 from dlasplit.results import Summary
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.board import Board
+from dlasplit_workers.specs import LOCAL
 
 _log = logging.getLogger(__name__)
 
@@ -75,13 +76,14 @@ def inspect(
     model: AnyPath | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     html: AnyPath | None = None,
+    board: str = LOCAL,
 ) -> Inspection:
-    """Read TensorRT's logs, profiles and layer lists or, on a board, an engine."""
+    """Read TensorRT's logs, profiles and layer lists, or time an engine on `board`."""
     paths = [files] if isinstance(files, str | os.PathLike) else files
     if not paths:
         raise InputError("There is nothing to inspect. Name a file.")
     with disk_errors(Path(html or paths[0]), then=lambda: "try again"):
-        runs = _inspected_runs(paths, model, shapes, page_path(html) if html else None)
+        runs = _inspected_runs(paths, model, shapes, page_path(html) if html else None, board)
     return Inspection(**vars(runs[-1]), runs=runs)
 
 
@@ -139,6 +141,7 @@ def _inspected_runs(
     model: AnyPath | None,
     shapes: Mapping[str, Sequence[int]] | None,
     page: Path | None,
+    board: str,
 ) -> tuple[Run, ...]:
     from dlasplit.explain.inspect.classify import ClassifiedRun
     from dlasplit.explain.inspect.members import members_of, run_matches_model
@@ -146,7 +149,7 @@ def _inspected_runs(
     from dlasplit.explain.inspect.runs import run_of
     from dlasplit.explain.inspect.sources import read_sources
 
-    classified_runs, graph = [ClassifiedRun(source) for source in read_sources(paths)], None
+    classified_runs, graph = [ClassifiedRun(source) for source in read_sources(paths, board)], None
     if model:
         from dlasplit.explain.models import prepared
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from dlasplit import quantities
 from dlasplit.options import is_scenario
 from dlasplit_spaces.errors import InputError
+from dlasplit_workers.ssh.address import is_ssh
 
 _REPEATED = "_repeated"
 _SEPARATOR = "\0"
@@ -121,6 +122,16 @@ class _OneValue(argparse.Action):
             shown = f", {value}" if isinstance(value, str) and self.metavar != "URL" else ""
             vars(flags).setdefault(_REPEATED, {})[option_string] = shown
         setattr(flags, self.dest, value)
+
+
+class Boards(_OneValue):
+    """The flag `--board`, which may be given once for each board behind ssh."""
+
+    def __call__(self, parser: Any, flags: Any, value: Any, option_string: Any = None) -> None:
+        if is_ssh(value) and is_ssh(earlier := getattr(flags, self.dest, "")):
+            setattr(flags, self.dest, f"{earlier},{value}")
+        else:
+            super().__call__(parser, flags, value, option_string)
 
 
 def take_warnings(flags: dict[str, Any]) -> list[str]:

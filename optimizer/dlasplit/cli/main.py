@@ -29,7 +29,7 @@ from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_STOPPED, exit_status_
 from dlasplit.strict_json import to_json
 from dlasplit_spaces.errors import DlasplitError
 
-_NOT_API_ARGUMENTS = ("command", "json", "all")
+_NOT_API_ARGUMENTS = ("command", "json", "all", "strict")
 _FIRST_STEPS = {
     "search": "Starting the search",
     "resume": "Opening the study and its boards",
@@ -42,7 +42,7 @@ _FIRST_STEPS = {
     "rewrite": "Rewriting the model",
     "inspect": "Inspecting",
     "compare": "Comparing",
-    "doctor": "Checking this machine",
+    "doctor": "Checking the board",
 }
 
 
@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         ):
             answer = perform(flags["command"], arguments)
         _show(answer, flags)
-        if isinstance(answer, Diagnosis) and "json" not in flags:
+        if isinstance(answer, Diagnosis) and ("json" not in flags or "strict" in flags):
             return EXIT_DONE if answer.healthy else EXIT_FAILED
     except DlasplitError as error:
         if isinstance(error, NoPlanError):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dlasplit import names, quantities
-from dlasplit.cli.arguments import CommandParser, Parser, SeveralPaths
+from dlasplit.cli.arguments import Boards, CommandParser, Parser, SeveralPaths
 from dlasplit.options import (
     GOAL_OPTIONS,
     OPTIONS,
@@ -19,6 +19,8 @@ from dlasplit.service.config import DEFAULT_HOST, DEFAULT_MAX_UPLOAD_MB, DEFAULT
 from dlasplit_spaces.errors import InputError
 
 _LOAD_DESCRIPTION = "The finalists are run like this, and --max-latency then limits their p99."
+
+_REAL_BOARD = "local (default), or ssh://[USER@]HOST[:PORT]"
 
 _AddCommand = Callable[[str, str], argparse.ArgumentParser]
 
@@ -144,9 +146,10 @@ def _add_machine_commands(command: _AddCommand) -> None:
     flag("--storage", metavar="URL", help="keep trials in PostgreSQL")
     flag(
         "--allow",
-        metavar="MODULE:NAME",
+        metavar="SPEC",
         action="append",
-        help="a board or metric that searches may name; give it once for each",
+        help="a board's ssh:// address, or the MODULE:NAME of a board or a metric, that searches "
+        "may name; give it once for each",
     )
     flag(
         "--plugin",
@@ -162,7 +165,11 @@ def _add_machine_commands(command: _AddCommand) -> None:
         type=quantities.megabytes,
         help=f"the most for one search's files (default {DEFAULT_MAX_UPLOAD_MB})",
     )
-    doctor = command("doctor", "Check that this machine is fit to be a board.")
+    doctor = command("doctor", "Check that a machine is fit to be a board.")
+    _add_option(doctor, OPTIONS["board"], _REAL_BOARD)
+    doctor.add_argument(
+        "--strict", action="store_true", help="exit with 1 on a fault, under --json too"
+    )
     doctor.add_argument("--server", metavar="URL", help="also compare versions with this service")
     doctor.add_argument(
         "--deep",
@@ -203,8 +210,9 @@ def _add_analysis_commands(command: _AddCommand) -> None:
         "files",
         metavar="FILE",
         nargs="+",
-        help="a build log, trtexec's JSON, an engine (on a board), or - for pasted text",
+        help="a build log, trtexec's JSON, an engine, or - for pasted text",
     )
+    _add_option(inspect, OPTIONS["board"], f"where to time an engine: {_REAL_BOARD}")
     inspect.add_argument("--model", metavar="MODEL", help="the ONNX file, to list subgraphs' nodes")
 
     compare = command("compare", "Name the layers behind a difference, as after an upgrade.")
@@ -230,6 +238,8 @@ def _add_option(section: Any, option: Option, help: str | None = None) -> None:
         details["choices"] = option.choices or None
     if option.file is FileKind.SAMPLES:
         details["action"] = SeveralPaths
+    elif option.name == "board":
+        details["action"] = Boards
     elif option.name == "plugins":
         details["action"] = "append"
     elif option.read is quantities.shape:

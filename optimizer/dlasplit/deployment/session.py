@@ -23,8 +23,8 @@ from dlasplit.study.status import StatusFile, logged_to
 from dlasplit.tuner.session import new_tuner, update_settings
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.board import Board, Probe
+from dlasplit_workers.machine.power import UNREADABLE_REMEDY
 from dlasplit_workers.sources import HeldBoards
-from dlasplit_workers.trt.power import UNREADABLE_REMEDY
 
 _log = logging.getLogger(__name__)
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -16,9 +15,12 @@ from dlasplit.doctor.versions import versions
 from dlasplit_spaces import onnx_runtime
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_spaces.text import count, format_bytes
-from dlasplit_workers.trt import machine, power, thermal
+from dlasplit_workers.machine import power, system
+from dlasplit_workers.machine.local import LocalMachine
+from dlasplit_workers.machine.protocol import Machine, Readings
+from dlasplit_workers.specs import LOCAL, make_machine
+from dlasplit_workers.trt.capabilities import CHIPS
 from dlasplit_workers.trt.environment import Environment, find_environment
-from dlasplit_workers.trt.subprocesses import ChildRunner
 
 _LEAST_FREE, _AMPLE_FREE = 10**9, 5 * 10**9
 _HOT_C = 85
@@ -29,27 +31,41 @@ _NO_DLA_FIX = "Search precisions alone with --min-dla-share 0, or use an AGX or 
 
 def diagnose(
     server: str | None = None,
-    root: Path = machine.ROOT,
+    root: Path = system.ROOT,
     *,
+    board: str = LOCAL,
     deep: bool = False,
     out: AnyPath | None = None,
 ) -> Diagnosis:
-    """Check this machine. `deep` also builds tiny models, and `out` saves the report on them."""
+    """Check a real board. `deep` also builds tiny models, and `out` saves the report on them."""
     report = None if out is None else _report_path(out, deep)
-    environment, tensorrt = _tensorrt(root)
-    findings = [
-        *tensorrt,
-        _power_mode(),
-        _clocks(root),
-        _temperature(root),
-        *_power_rails(root),
-        _disk(),
-    ]
-    findings += [*_onnx_runtime(), _versions(server)]
-    findings = [replace(finding, meaning=meaning_of(finding)) for finding in findings]
-    if deep:
-        findings += _deep(environment, root, report)
+    machine = LocalMachine(root) if board == LOCAL else make_machine(board)
+    with contextlib.closing(machine):
+        try:
+            readings = machine.readings()
+        except RunError as error:
+            return Diagnosis(False, (_fault_of("Connection", error),))
+        environment, tensorrt = _tensorrt(machine, readings)
+        findings = [
+            *tensorrt,
+            _power_mode(machine),
+            _clocks(readings),
+            _temperature(readings),
+            *_power_rails(readings),
+            _disk(readings),
+            *_onnx_runtime(),
+        ]
+        findings += [_versions(server)] if server or not machine.is_elsewhere else []
+        findings = [replace(finding, meaning=meaning_of(finding)) for finding in findings]
+        if deep:
+            findings += _deep(machine, environment, report)
     return Diagnosis(all(finding.state != "fault" for finding in findings), tuple(findings))
+
+
+def _fault_of(topic: str, error: RunError) -> Finding:
+    """Return an error as a finding. Its first sentence is what was found, and the rest the fix."""
+    found, _, fix = str(error).partition(". ")
+    return Finding(topic, "fault", found, fix or "Fix that, then run doctor again.")
 
 
 def _report_path(out: AnyPath, deep: bool) -> Path:
@@ -69,7 +85,9 @@ def _report_path(out: AnyPath, deep: bool) -> Path:
     return path
 
 
-def _deep(environment: Environment | None, root: Path, report: Path | None) -> Sequence[Finding]:
+def _deep(
+    machine: Machine, environment: Environment | None, report: Path | None
+) -> Sequence[Finding]:
     """Run the deep checks, or return a fault that says why they cannot run here."""
     if missing := [name for name in _DEEP_NEEDS if not find_spec(name)]:
         found = f"they need {', '.join(missing)}, which a cluster's board is installed without"
@@ -79,30 +97,28 @@ def _deep(environment: Environment | None, root: Path, report: Path | None) -> S
     else:
         from dlasplit.doctor.deep import run_deep_checks
 
-        return run_deep_checks(environment, root, report)
+        return run_deep_checks(machine, environment, report)
     if report:
         found += f"; {report} was not written"
     meaning = "What a search assumes about this board is unchecked."
     return [Finding("Deep checks", "fault", f"skipped: {found}", fix, meaning)]
 
 
-def _tensorrt(root: Path) -> tuple[Environment | None, list[Finding]]:
+def _tensorrt(machine: Machine, readings: Readings) -> tuple[Environment | None, list[Finding]]:
     """Find TensorRT, and return its environment with the findings on it and on its DLA cores."""
     try:
-        with contextlib.closing(ChildRunner()) as runner:
-            environment = find_environment(runner)
+        environment = find_environment(machine)
     except RunError as error:
-        found, _, fix = str(error).partition(". ")
         return None, [
-            Finding("TensorRT", "fault", found, fix or "Fix that, then run doctor again."),
+            _fault_of("TensorRT", error),
             Finding("DLA cores", "unknown", "only TensorRT can tell"),
         ]
     return environment, [
         Finding(
-            "TensorRT", "ok", f"{environment.tensorrt} on {machine.module(root) or environment.gpu}"
+            "TensorRT", "ok", f"{environment.tensorrt} on {readings.module or environment.gpu}"
         ),
         Finding("Its Python", "ok", environment.python),
-        _dla_cores(environment, root),
+        _dla_cores(environment, readings),
     ]
 
 
@@ -115,22 +131,22 @@ def _onnx_runtime() -> Iterator[Finding]:
             yield Finding("ONNX Runtime", "ok", version)
 
 
-def _power_rails(root: Path) -> Iterator[Finding]:
-    if unreadable := power.unreadable(root):
-        found = f"this user may not read {count(len(unreadable), 'file')} of the power sensors"
+def _power_rails(readings: Readings) -> Iterator[Finding]:
+    if unreadable := readings.unreadable_rails:
+        found = f"this user may not read {count(unreadable, 'file')} of the power sensors"
         yield Finding("Rails", "warning", found, power.UNREADABLE_REMEDY)
-    elif readings := power.sensors(root):
-        yield Finding("Rails", "ok", f"{power.module_watts(readings):.1f} W now")
+    elif readings.rails:
+        yield Finding("Rails", "ok", f"{power.module_watts(readings.rails):.1f} W now")
 
 
-def _dla_cores(environment: Environment, root: Path) -> Finding:
+def _dla_cores(environment: Environment, readings: Readings) -> Finding:
     """Return the finding on the DLA cores, with the likeliest reason if there are none.
 
     The module's name tells whether there should be any, but a container may hide that name too.
     """
-    module, topic = machine.module(root), "DLA cores"
+    module, topic = readings.module, "DLA cores"
     version = tuple(map(int, re.findall(r"\d+", environment.tensorrt)[:2]))
-    is_jetson = bool(module) or environment.capability in machine.CHIPS
+    is_jetson = bool(module) or environment.capability in CHIPS
     if environment.dla_cores:
         return Finding(topic, "ok", count(environment.dla_cores, "core"))
     if not is_jetson or (module or "").startswith(_WITHOUT_DLA):
@@ -138,7 +154,7 @@ def _dla_cores(environment: Environment, root: Path) -> Finding:
     if (10, 8) <= version < (11, 4):
         found = f"TensorRT {environment.tensorrt} has no DLA support"
         return Finding(topic, "fault", found, "Use JetPack 5 or 6.")
-    if not any((root / marker).exists() for marker in (".dockerenv", "run/.containerenv")):
+    if not readings.is_container:
         fix = "Install nvidia-l4t-dla-compiler, and put this user in the group `video`."
         return Finding(topic, "fault", f"TensorRT sees none of {module or environment.gpu}'s", fix)
     found = f"this container hides those of {module}"
@@ -153,7 +169,7 @@ def _dla_cores(environment: Environment, root: Path) -> Finding:
     return Finding(topic, "fault", found, fix)
 
 
-def _power_mode() -> Finding:
+def _power_mode(machine: Machine) -> Finding:
     try:
         mode = machine.power_mode()
     except RunError as error:
@@ -163,8 +179,8 @@ def _power_mode() -> Finding:
     return Finding("Power mode", "ok", mode)
 
 
-def _clocks(root: Path) -> Finding:
-    if (is_locked := machine.clocks_locked(root)) is None:
+def _clocks(readings: Readings) -> Finding:
+    if (is_locked := readings.clocks_locked) is None:
         return Finding("Clocks", "unknown", "this machine does not show them")
     if is_locked:
         return Finding("Clocks", "ok", "locked")
@@ -172,8 +188,8 @@ def _clocks(root: Path) -> Finding:
     return Finding("Clocks", "warning", "not locked, so timings will wander", fix)
 
 
-def _temperature(root: Path) -> Finding:
-    degrees, is_throttled = thermal.temperature_c(root), thermal.is_throttled(root)
+def _temperature(readings: Readings) -> Finding:
+    degrees, is_throttled = readings.temperature_c, readings.is_throttled
     found = "no sensor can be read" if degrees is None else f"{degrees:.0f} \u00b0C"
     if is_throttled or (degrees or 0) >= _HOT_C:
         if is_throttled:
@@ -182,11 +198,9 @@ def _temperature(root: Path) -> Finding:
     return Finding("Temperature", "unknown" if degrees is None else "ok", found)
 
 
-def _disk() -> Finding:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    folder = next(folder for folder in (cache, *cache.parents) if folder.exists())
-    free = shutil.disk_usage(folder).free
-    found = f"{format_bytes(free)} free in {folder}"
+def _disk(readings: Readings) -> Finding:
+    free = readings.free_bytes
+    found = f"{format_bytes(free)} free in {readings.cache_folder}"
     if free >= _AMPLE_FREE:
         return Finding("Disk", "ok", found)
     fix = f"Free {format_bytes(_AMPLE_FREE)}, or set XDG_CACHE_HOME to a larger disk."

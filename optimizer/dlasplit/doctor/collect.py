@@ -1,4 +1,4 @@
-"""Running the built-in models on this machine's TensorRT, and recording what comes back."""
+"""Running the built-in models on a machine's TensorRT, and recording what comes back."""
 
 import json
 import logging
@@ -23,7 +23,7 @@ from dlasplit.doctor.recording import (
     CaseRecord,
     EngineRecord,
     LayerAnswer,
-    Machine,
+    MachineRecord,
     Power,
     Recording,
     TaskRecord,
@@ -37,13 +37,14 @@ from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.model.convert import to_graph
 from dlasplit_spaces.samples.records import Arrays, Sample, Samples
 from dlasplit_workers.board import Failure, Load, Workload
-from dlasplit_workers.locks import timing_lock
+from dlasplit_workers.machine.protocol import ChildResult, ChildTask, Machine, Output
 from dlasplit_workers.parsers.log import read_log
-from dlasplit_workers.trt import contention, machine, power
+from dlasplit_workers.trt import contention
+from dlasplit_workers.trt.capabilities import CHIPS
 from dlasplit_workers.trt.environment import Environment
 from dlasplit_workers.trt.failures import describe_ending
 from dlasplit_workers.trt.plan_json import io_scales, node_entry, plan_json
-from dlasplit_workers.trt.subprocesses import ChildRunner
+from dlasplit_workers.trt.together import Replies, Reply, replies_of
 
 BUDGET_S = 540.0
 """The time for all deep checks. It leaves one of ten minutes for start-up and the plain checks."""
@@ -75,26 +76,19 @@ class _BuiltEngine:
 class Collector:
     """A recorder that runs each step in a process of its own, in `folder`, within the budget."""
 
-    def __init__(
-        self, runner: ChildRunner, environment: Environment, folder: Path, root: Path
-    ) -> None:
-        self._runner, self._environment, self._folder, self._root = (
-            runner,
-            environment,
-            folder,
-            root,
-        )
-        self._redact = Redactor(folder, Path(environment.python).parent)
+    def __init__(self, machine: Machine, environment: Environment, folder: Path) -> None:
+        self._machine, self._environment, self._folder = machine, environment, folder
+        self._readings = machine.readings()
+        names = self._readings.private_names
+        self._redact = Redactor(names, folder, Path(environment.python).parent)
         self._start = time.monotonic()
         self._working: _BuiltEngine | None = None
         self._reference_error: str | None = None
 
     def collect(self) -> Recording:
         """Run the rule cases and the experiments, the most important first."""
-        board = self._machine()
-        idle_power = Power(
-            rails=power.sensors(self._root), unreadable=len(power.unreadable(self._root))
-        )
+        board = self._describe()
+        idle_power = Power(rails=self._readings.rails, unreadable=self._readings.unreadable_rails)
         cases, case_steps = self._ask_cases()
         planned = list(experiments(board.dla))
         # The cores and the load need one engine, and matter more than the later engines do.
@@ -115,18 +109,18 @@ class Collector:
             budget_s=BUDGET_S,
         )
 
-    def _machine(self) -> Machine:
+    def _describe(self) -> MachineRecord:
         try:
-            power_mode = machine.power_mode()
+            power_mode = self._machine.power_mode()
         except DlasplitError:  # the plain checks report this
             power_mode = "unknown"
-        return Machine(
-            module=machine.module(self._root) or self._environment.gpu,
+        return MachineRecord(
+            module=self._readings.module or self._environment.gpu,
             tensorrt=self._environment.tensorrt,
-            chip=machine.CHIPS.get(self._environment.capability),
+            chip=CHIPS.get(self._environment.capability),
             dla_cores=self._environment.dla_cores,
             power_mode=power_mode,
-            clocks_locked=machine.clocks_locked(self._root),
+            clocks_locked=self._readings.clocks_locked,
         )
 
     def _ask_cases(self) -> tuple[list[CaseRecord], list[TaskRecord]]:
@@ -141,7 +135,7 @@ class Collector:
             records.append(CaseRecord(name=case.name, graph=graph, precision=case.precision))
             flags = ["FP16"] if case.precision == "fp16" else ["FP16", "INT8"]
             nodes = [node_entry(node) for node in graph.nodes]
-            requests.append({"model": str(path), "nodes": nodes, "flags": flags})
+            requests.append({"model": path, "nodes": nodes, "flags": flags})
         _log.info("Giving TensorRT %d small models, which cover every DLA rule.", len(records))
         answers: list[dict[str, Any]] = []
         steps: list[TaskRecord] = []
@@ -152,7 +146,7 @@ class Collector:
                 break
             file = self._folder / f"answers{len(steps)}.jsonl"
             file.touch()
-            request = {"cases": requests[len(answers) :], "answers": str(file)}
+            request = {"cases": requests[len(answers) :], "answers": Output(file)}
             steps.append(self._step("ask-dla", request, end=end, shorten=warnings_only))
             answers += map(json.loads, file.read_text().split("\n")[:-1])
             if not steps[-1].error:
@@ -193,16 +187,16 @@ class Collector:
         keyed: dict[str, Any] = {f"0/{name}": array for name, array in inputs.items()}
         np.savez(samples, **keyed)
         request = {
-            "model": str(model),
+            "model": model,
             "plan": plan_json(workload, plan),
-            "engine": str(engine),
-            "timing_cache": str(self._folder / "timing.cache"),
+            "engine": Output(engine, is_reused=True),
+            "timing_cache": Output(self._folder / "timing.cache", is_reused=True),
         }
         if self._has_time():
             _log.info("Building and running: %s.", experiment.name)
         build, run = self._step("build", request), TaskRecord()
         if build.reply:
-            loading = {"engine": str(engine), "dla_core": 0, "scales": io_scales(workload, plan)}
+            loading = {"engine": engine, "dla_core": 0, "scales": io_scales(workload, plan)}
             built = _BuiltEngine(loading, samples, expected)
             run = (
                 self._time(built, 0) if experiment.purpose == "placement" else self._run_once(built)
@@ -241,12 +235,18 @@ class Collector:
             return TaskRecord()
         _log.info("Running flat out, to read the rails.")
 
-        def loop(request: dict[str, Any]) -> dict[str, Any] | Failure:
-            step = self._step("loop", request)
-            return step.reply or Failure("run-failed", step.error or "time ran out.")
+        def loop(requests: Sequence[Reply], metered_s: float) -> Replies:
+            first = self._task("loop", {})
+
+            def read(result: ChildResult) -> Reply | Failure:
+                step = self._record(result, first.log)
+                return step.reply or Failure("run-failed", step.error or "time ran out.")
+
+            tasks = [first._replace(request=request) for request in requests]
+            return replies_of(self._machine.run_together(tasks, metered_s), read)
 
         start = time.monotonic()
-        with timing_lock():
+        with self._machine.timing_lock():
             loaded = contention.under_load(
                 loop, dict(self._working.request), Load(), self._environment.dla_cores
             )
@@ -257,7 +257,7 @@ class Collector:
 
     def _time(self, built: _BuiltEngine, core: int) -> TaskRecord:
         """Run, time and profile an engine as a search does."""
-        with timing_lock():
+        with self._machine.timing_lock():
             return self._run_once(built, "run", dla_core=core, profile=True, ports=[])
 
     def _run_once(
@@ -265,7 +265,7 @@ class Collector:
     ) -> TaskRecord:
         """Run an engine on its samples, and record the drift of its outputs."""
         outputs = self._folder / "outputs.npz"
-        files = {"samples": str(built.samples), "outputs": str(outputs)}
+        files = {"samples": built.samples, "outputs": Output(outputs)}
         step = self._step(task, {**built.request, **files, **settings})
         if not step.reply or not built.expected:
             return step
@@ -289,14 +289,24 @@ class Collector:
         """Run one task, at most until `end`. A failure is recorded, not raised."""
         if not self._has_time():
             return TaskRecord()
-        start, log = time.monotonic(), self._folder / f"{uuid.uuid4().hex}.log"
-        most_s = min(_STEP_SHARE * BUDGET_S, self._left_s(), end - start)
-        result = self._runner.run(self._environment.python, task, request, log, SILENCE_S, most_s)
+        start, child = time.monotonic(), self._task(task, request, end)
+        step = self._record(self._machine.run(child), child.log, shorten)
+        return replace(step, seconds=round(time.monotonic() - start, 1))
+
+    def _task(self, name: str, request: Reply, end: float = math.inf) -> ChildTask:
+        most_s = min(_STEP_SHARE * BUDGET_S, self._left_s(), end - time.monotonic())
+        log = self._folder / f"{uuid.uuid4().hex}.log"
+        return ChildTask(self._environment.python, name, request, log, SILENCE_S, most_s)
+
+    def _record(
+        self,
+        result: ChildResult,
+        log: Path,
+        shorten: Callable[[Sequence[str]], list[str]] = shortened,
+    ) -> TaskRecord:
+        """Return what came of a task, without anything that belongs to the user."""
         lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
-        kept = shorten(lines)
-        step = TaskRecord(
-            log=tuple(map(self._redact, kept)), seconds=round(time.monotonic() - start, 1)
-        )
+        step = TaskRecord(log=tuple(map(self._redact, shorten(lines))))
         if result.reply is not None and "error" not in result.reply:
             return replace(step, reply=result.reply)
         if result.overrun == "maximum":
@@ -306,7 +316,7 @@ class Collector:
         else:
             # The quoted words may be cut short, which would disguise a path, so redact first.
             log.write_text("\n".join(step.log), encoding="utf-8")
-            error = describe_ending(result, log)
+            error = describe_ending(result._replace(log_start=0), log)
         return replace(step, error=self._redact(error))
 
 

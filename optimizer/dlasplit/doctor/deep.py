@@ -1,6 +1,5 @@
-"""`doctor --deep`, which makes a recording on this machine, evaluates it, and can save both."""
+"""`doctor --deep`, which makes a recording on the board, evaluates it, and can save both."""
 
-import contextlib
 import logging
 import tempfile
 from pathlib import Path
@@ -10,26 +9,26 @@ from dlasplit.doctor.collect import Collector
 from dlasplit.doctor.evaluate import evaluate
 from dlasplit.doctor.recording import DoctorReport, write_report
 from dlasplit.doctor.records import Finding
-from dlasplit_workers.locks import board_lock
+from dlasplit_workers.machine.protocol import Machine
 from dlasplit_workers.release import release
 from dlasplit_workers.trt.environment import Environment
-from dlasplit_workers.trt.subprocesses import ChildRunner
 
 _log = logging.getLogger("dlasplit.doctor")
 
 
-def run_deep_checks(environment: Environment, root: Path, out: Path | None) -> tuple[Finding, ...]:
+def run_deep_checks(
+    machine: Machine, environment: Environment, out: Path | None
+) -> tuple[Finding, ...]:
     """Return the findings of the deep checks, and save the report to `out` if that is given.
 
-    This waits for any search's trial on this machine to end, and holds the board meanwhile.
+    This waits for any search's trial on the board to end, and holds the board meanwhile.
     """
     with (
         disk_errors(Path(tempfile.gettempdir()), lambda: "run doctor again"),
-        board_lock(),
+        machine.board_lock(),
         tempfile.TemporaryDirectory(prefix="dlasplit-") as folder,
-        contextlib.closing(ChildRunner()) as runner,
     ):
-        recording = Collector(runner, environment, Path(folder), root).collect()
+        recording = Collector(machine, environment, Path(folder)).collect()
     findings = evaluate(recording)
     if out:
         report = DoctorReport(format=1, dlasplit=release(), findings=findings, recording=recording)

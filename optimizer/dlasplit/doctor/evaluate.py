@@ -7,7 +7,7 @@ from dlasplit.doctor.evaluate_rules import evaluate_rules
 from dlasplit.doctor.recording import EngineRecord, Recording, TaskRecord
 from dlasplit.doctor.records import PLEASE_REPORT, Finding
 from dlasplit_spaces.text import count
-from dlasplit_workers.trt.power import module_watts
+from dlasplit_workers.machine.power import module_watts
 
 _PLAUSIBLE_WATTS = (1, 150)
 

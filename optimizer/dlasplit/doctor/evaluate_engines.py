@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dlasplit.doctor.models import DLA_FORMATS
-from dlasplit.doctor.recording import EngineRecord, Machine, TaskRecord
+from dlasplit.doctor.recording import EngineRecord, MachineRecord, TaskRecord
 from dlasplit.doctor.records import PLEASE_REPORT, Finding
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, Port, has_dla
 from dlasplit_spaces.text import count, first_few
@@ -22,7 +22,7 @@ _VECTOR_WIDTHS = {"chw16": 16, "chw32": 32, "dla_hwc4": 4}
 _AVOID_FORMAT = "Leave this format out of `io_formats` in the space file."
 
 
-def evaluate_engine(engine: EngineRecord, machine: Machine) -> Iterator[Finding]:
+def evaluate_engine(engine: EngineRecord, machine: MachineRecord) -> Iterator[Finding]:
     """Yield the findings on one engine. There are none if time ran out before it was run."""
     if engine.build.error or engine.run.error:
         yield _failure(engine)
@@ -183,7 +183,7 @@ def _fallback(engine: EngineRecord, placement: Placement, moved: Sequence[str]) 
     return Finding(engine.name, "ok", found, meaning=meaning)
 
 
-def _limit(engine: EngineRecord, placement: Placement, machine: Machine) -> Finding:
+def _limit(engine: EngineRecord, placement: Placement, machine: MachineRecord) -> Finding:
     """Return the finding on whether a DLA core takes as many subgraphs as the table says."""
     assert machine.dla
     asked = sum(choice.device == "dla" for choice in engine.plan.layers.values())
@@ -200,7 +200,7 @@ def _limit(engine: EngineRecord, placement: Placement, machine: Machine) -> Find
 
 
 def _format(
-    engine: EngineRecord, tensors: Mapping[str, Any], placement: Placement, machine: Machine
+    engine: EngineRecord, tensors: Mapping[str, Any], placement: Placement, machine: MachineRecord
 ) -> Finding:
     """Return the finding on whether an I/O format is packed rightly and has its documented size."""
     parts, problems = [], []
@@ -234,7 +234,7 @@ def _format(
     return Finding(engine.name, "ok", found, meaning="A search and its bundle can use this format.")
 
 
-def _documented_bytes(port: Port, shape: Sequence[int], machine: Machine) -> int:
+def _documented_bytes(port: Port, shape: Sequence[int], machine: MachineRecord) -> int:
     """Return the size of a tensor's buffer by the description of its format in NvInfer.h."""
     batch, channels, height, width = shape
     vector = _VECTOR_WIDTHS.get(port.format, 1)

@@ -1,14 +1,13 @@
 """Taking what belongs to the user out of TensorRT's logs and errors before they are recorded."""
 
 import contextlib
-import getpass
 import re
-import socket
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from dlasplit.doctor.models import SCOPE
-from dlasplit_workers.trt.plan_json import RUNNER
+from dlasplit_workers.machine.subprocesses import RUNNER
 
 # An absolute path. The names of our own nodes look like one, and have to stay.
 _PATH = re.compile(rf"(?<!\w)(?!{SCOPE}[._]\d+/)/[\w.~+@-][^\s\"',;:()\[\]]*")
@@ -18,16 +17,13 @@ _UUID = re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", re.IGNORECA
 class Redactor:
     """A filter that masks absolute paths, the user's and host's names, and device identifiers."""
 
-    def __init__(self, *folders: Path) -> None:
+    def __init__(self, names: Iterable[str], *folders: Path) -> None:
         # These are named outright because a space in one would end the general pattern's match.
         known = {*folders, RUNNER, Path(sys.prefix), Path(sys.base_prefix)}
-        names = {socket.gethostname(), socket.gethostname().partition(".")[0]}
         with contextlib.suppress(RuntimeError):  # a container's user may have no home
             known.add(Path.home())
-        with contextlib.suppress(KeyError, OSError):  # and no name
-            names.add(getpass.getuser())
         self._folders = _any_of({str(folder) for folder in known if " " in str(folder)}, "{}")
-        self._names = _any_of(names - {""}, r"(?<!\w)(?:{})(?!\w)")
+        self._names = _any_of(set(names) - {""}, r"(?<!\w)(?:{})(?!\w)")
 
     def __call__(self, text: str) -> str:
         text = _PATH.sub("<path>", self._folders.sub("/folder", text))

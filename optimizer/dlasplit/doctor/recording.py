@@ -23,7 +23,7 @@ Purpose = Literal["placement", "format", "fallback", "limit"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Machine:
+class MachineRecord:
     """The kind of board, with nothing that tells one such board from another."""
 
     module: str
@@ -98,7 +98,7 @@ class Power:
 class Recording:
     """All that is needed to reach the findings again without the board."""
 
-    machine: Machine
+    machine: MachineRecord
     cases: tuple[CaseRecord, ...]
     case_steps: tuple[TaskRecord, ...]
     """The tasks that asked about the rule cases. Their logs keep only warnings and errors."""

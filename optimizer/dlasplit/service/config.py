@@ -10,6 +10,7 @@ from dlasplit.protocol import TOKEN_VARIABLE, checked_token
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.text import read_text
 from dlasplit_workers.specs import LOCAL, is_simulated
+from dlasplit_workers.ssh.address import addresses_in, is_ssh
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8750
@@ -27,7 +28,7 @@ class Config:
     cluster: str | None = None
     storage: str | None = None
     allowed: tuple[str, ...] = ()
-    """The `module:name` of each board and metric that a request may name."""
+    """The boards and metrics that a request may name: each `module:name`, or `ssh://` address."""
 
     plugins: tuple[str, ...] = ()
     """The TensorRT plugin libraries that every search loads on its boards."""
@@ -35,9 +36,11 @@ class Config:
     max_upload_bytes: int = DEFAULT_MAX_UPLOAD_MB * 10**6
 
     def check_allowed(self, board: str, metric: str | None) -> None:
-        """Raise `InputError` if a request names code that the operator has not allowed."""
-        code = []
-        if board != LOCAL and not is_simulated(board):
+        """Raise `InputError` for any code or host that the operator has not allowed."""
+        code: list[str] = []
+        if is_ssh(board):
+            code += map(str, addresses_in(board))
+        elif board != LOCAL and not is_simulated(board):
             code.append(board)
         if metric is not None and metric not in BUILT_IN_METRICS:
             code.append(metric)

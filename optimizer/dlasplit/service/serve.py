@@ -24,6 +24,7 @@ from dlasplit.study.settings import plugin_paths
 from dlasplit.study.store import check_server
 from dlasplit_spaces.errors import InputError
 from dlasplit_workers.cluster.runtime import split_address
+from dlasplit_workers.specs import board_spec
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ def serve(
             token=token,
             cluster=cluster,
             storage=storage,
-            allowed=tuple(allow),
+            allowed=tuple(name for given in allow for name in board_spec(given).split(",")),
             plugins=plugin_paths(plugins),
             max_upload_bytes=max_upload_mb * 10**6,
         )

@@ -24,6 +24,7 @@ from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_STOPPED, exit_status_
 from dlasplit.study.scenario import settings_in
 from dlasplit.study.status import STOP_FILE, timestamped_file_handler
 from dlasplit_spaces.errors import DlasplitError, Outage
+from dlasplit_workers.ssh.address import is_ssh
 
 CLUSTER_VARIABLE = "DLASPLIT_JOB_CLUSTER"
 STORAGE_VARIABLE = "DLASPLIT_JOB_STORAGE"
@@ -72,11 +73,11 @@ class _WarningKeeper(logging.Handler):
 
 def _search(job: JobFolder) -> Summary:
     """Start the job's search, or resume it if its study exists."""
-    cluster, study = os.environ.get(CLUSTER_VARIABLE) or None, job.study
+    request, study = job.read_spec().request, job.study
+    cluster = None if is_ssh(request.board) else os.environ.get(CLUSTER_VARIABLE) or None
     if study.is_created():
         stored = settings_in(study.path).board_settings
         return studies.resume(study.path, board=stored.board, boards=stored.boards, cluster=cluster)
-    request = job.read_spec().request
     options = replace(
         request.options(job.uploaded),
         start_from=request.start_from and JobFolder(job.root, request.start_from).study.path,

@@ -21,12 +21,9 @@ from dlasplit_workers.board import (
     Probe,
     Workload,
 )
-from dlasplit_workers.cluster.store import Store
+from dlasplit_workers.machine.store import Store
 from dlasplit_workers.release import release
 from dlasplit_workers.specs import close_board, make_board
-
-CHUNK_BYTES = 8 * 2**20
-"""Larger objects overflow a small object store and multiply the actor's memory."""
 
 
 class BoardHost:
@@ -69,9 +66,7 @@ class BoardHost:
     def read(self, name: str, offset: int) -> bytes:
         """Return a chunk of a file that the last job left."""
         assert self._job_folder is not None
-        with (self._job_folder / name).open("rb") as file:
-            file.seek(offset)
-            return file.read(CHUNK_BYTES)
+        return self._files.read(self._job_folder / name, offset)
 
     def load(self, workload: Workload, samples: str | None) -> None:
         """Set the workload for the calls that follow. Its files must have been sent.

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import logging
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,13 +11,12 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
-from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import DlasplitError, Outage, RunError
 from dlasplit_workers.board import BoardGone, Job, Outcome, Probe, Workload
-from dlasplit_workers.cluster.host import CHUNK_BYTES, BoardHost
+from dlasplit_workers.cluster.host import BoardHost
+from dlasplit_workers.machine.store import DISK_FULL
 from dlasplit_workers.release import release
-
-_log = logging.getLogger(__name__)
+from dlasplit_workers.transfer import fetch_file, send_file
 
 SILENCE_S = 120
 """How long an actor may leave a ping unanswered.
@@ -90,7 +88,7 @@ class RemoteBoard:
         reply: tuple[Outcome, dict[str, tuple[int, str]]] = self._get(call)
         outcome, files = reply
         for name, (size, digest) in files.items():
-            self._fetch(job.folder / Path(name).name, size, digest)
+            fetch_file(self._call, name, job.folder / Path(name).name, size, digest)
         return outcome
 
     def close(self) -> None:
@@ -112,23 +110,10 @@ class RemoteBoard:
             self._loaded = workload
 
     def _send(self, source: Path) -> str:
-        """Send a file unless the board has it already, and return its hash."""
-        digest = sha256(source)
-        if not self._get(self._actor.take.remote(digest)):
-            size = source.stat().st_size
-            _log.debug("Sending %s to a board", source.name, extra={"bytes_sent": size})
-            with source.open("rb") as file:
-                for offset in range(0, size or 1, CHUNK_BYTES):
-                    self._get(self._actor.write.remote(digest, offset, file.read(CHUNK_BYTES)))
-            self._get(self._actor.seal.remote(digest))
-        return digest
+        return send_file(self._call, source)
 
-    def _fetch(self, target: Path, size: int, digest: str) -> None:
-        with target.open("wb") as file:
-            for offset in range(0, size, CHUNK_BYTES):
-                file.write(self._get(self._actor.read.remote(target.name, offset)))
-        if sha256(target) != digest:
-            raise Outage(f"Its {target.name} was damaged on the way.")
+    def _call(self, name: str, *arguments: object) -> Any:
+        return self._get(getattr(self._actor, name).remote(*arguments))
 
     def _get(self, reference: Any) -> Any:
         """Wait for a call's result, pinging the actor meanwhile. Ray's errors become ours."""
@@ -153,7 +138,7 @@ def _as_own_error(error: RayError) -> DlasplitError:
     if isinstance(cause, DlasplitError):
         return cause
     if isinstance(cause, OSError) and cause.errno == errno.ENOSPC:
-        return Outage("Its disk is full. Free some space there.")
+        return Outage(DISK_FULL)
     # When an actor cannot be created, Ray passes on only the text of Python's traceback.
     if "No module named 'dlasplit" in str(error):
         return RunError("Its Python lacks dlasplit. Install it there.")

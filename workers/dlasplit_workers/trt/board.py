@@ -1,12 +1,12 @@
-"""The machine that dlasplit runs on, as a board that uses its real TensorRT."""
+"""A board that uses the real TensorRT of a machine: this one, or one behind ssh."""
 
 import errno
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from dlasplit_spaces.calibration_cache import format_cache
 from dlasplit_spaces.dla.rules import refusals
@@ -32,40 +32,36 @@ from dlasplit_workers.board import (
     UnderLoad,
     Workload,
 )
-from dlasplit_workers.locks import board_lock, timing_lock
+from dlasplit_workers.machine.local import LocalMachine
+from dlasplit_workers.machine.protocol import ChildResult, ChildTask, Machine, Output
 from dlasplit_workers.parsers.engine import read_engine
 from dlasplit_workers.parsers.log import read_log
-from dlasplit_workers.trt import machine, power
-from dlasplit_workers.trt.capabilities import offers_of
+from dlasplit_workers.trt.capabilities import CHIPS, offers_of
 from dlasplit_workers.trt.contention import under_load
 from dlasplit_workers.trt.environment import Environment, describe, find_environment
 from dlasplit_workers.trt.failures import classify_failure, raise_unless_caused_by_plan
 from dlasplit_workers.trt.joint_run import run_jointly
 from dlasplit_workers.trt.plan_json import io_scales, plan_json
 from dlasplit_workers.trt.probe import probe_model
-from dlasplit_workers.trt.subprocesses import ChildRunner
-from dlasplit_workers.trt.thermal import watching_temperature
-from dlasplit_workers.trt.timing_cache import TimingCache
+from dlasplit_workers.trt.together import Replies, Reply, RunTogether, replies_of
 
 RUN_TIMEOUT_S = 300
 
-Reply = dict[str, Any]
-"""A JSON object that is sent to a child process, or that comes back from one."""
-
 
 class TensorRTBoard:
-    """A board that builds and times with this machine's TensorRT, which it finds at first use."""
+    """A board that builds and times with a machine's TensorRT, which it finds at first use."""
 
-    def __init__(self) -> None:
-        self._runner = ChildRunner()
+    def __init__(self, machine: Machine | None = None) -> None:
+        self._machine = machine or LocalMachine()
+        self.is_elsewhere = self._machine.is_elsewhere
         self._environment: Environment | None = None
         self._identity: Identity | None = None
 
     def probe(self, workload: Workload) -> Probe:
-        with _board_errors(), board_lock():
+        with _board_errors(), self._machine.board_lock():
             environment, identity = self._check_ready(workload)
-            refused = probe_model(self._runner, environment, workload)
-        chip = machine.CHIPS.get(environment.capability)
+            refused = probe_model(self._machine, environment, workload)
+        chip = CHIPS.get(environment.capability)
         major, minor = map(int, environment.tensorrt.split(".")[:2])
         target = Target(chip or "orin", (major, minor))
         if environment.dla_cores:
@@ -83,29 +79,29 @@ class TensorRTBoard:
             chip=chip,
             precisions=environment.precisions,
             max_subgraphs=target.max_subgraphs,
-            clocks_locked=machine.clocks_locked(),
+            clocks_locked=self._machine.readings().clocks_locked,
             offers=offers_of(target, environment.capability, has_dla=environment.dla_cores > 0),
             runs_loads=True,
             runs_inputs=True,
             runs_deployments=True,
-            reads_power=power.is_readable(),
+            reads_power=self._machine.reads_power(),
         )
 
     def measure(self, job: Job) -> Outcome:
-        with _board_errors(), board_lock():
+        with _board_errors(), self._machine.board_lock():
             environment, identity = self._check_ready(job.workload)
             if job.engine:
                 # Without its build, an engine tells only what its layers' names and tensors do.
                 owners, build_s = {name: name for name in job.workload.graph.named}, 0.0
             else:
                 start = time.monotonic()
-                built = self._build(environment, job, TimingCache(identity))
+                built = self._build(environment, job, identity)
                 if isinstance(built, Failure):
                     return built
                 if job.workload.exposed and (failure := self._run_exposed(environment, job)):
                     return failure
                 owners, build_s = built["owners"], time.monotonic() - start
-            with watching_temperature() as thermal:
+            with self._machine.watching_temperature() as thermal:
                 run = self._time(environment, job)
             if isinstance(run, Failure):
                 return run
@@ -117,6 +113,7 @@ class TensorRTBoard:
                 return joint_run
             return replace(
                 _read_back(job, owners, run, build_s),
+                clocks_locked=self._machine.readings().clocks_locked,
                 temperature_c=thermal.peak_c,
                 throttled=thermal.throttled,
                 under_load=loaded,
@@ -124,7 +121,7 @@ class TensorRTBoard:
             )
 
     def close(self) -> None:
-        self._runner.close()
+        self._machine.close()
 
     def _check_ready(self, workload: Workload) -> tuple[Environment, Identity]:
         """Check that the board can take this workload, and that its identity has not changed.
@@ -132,8 +129,8 @@ class TensorRTBoard:
         The DLA core is checked here because TensorRT is given it during the probe, before the
         search can compare it with `Probe.dla_cores`.
         """
-        environment = self._environment = self._environment or find_environment(self._runner)
-        identity = environment.identity()
+        environment = self._environment = self._environment or find_environment(self._machine)
+        identity = environment.identity(self._machine)
         self._identity = self._identity or identity
         if identity != self._identity:
             raise RunError(
@@ -146,23 +143,23 @@ class TensorRTBoard:
             raise RunError(f"There is no DLA core {core}: {identity} has {cores}. {advice}")
         return environment, identity
 
-    def _build(self, environment: Environment, job: Job, cache: TimingCache) -> Reply | Failure:
+    def _build(self, environment: Environment, job: Job, identity: Identity) -> Reply | Failure:
         """Build the job's engine, and keep the timing cache and the INT8 ranges that it used."""
-        timings = job.folder / TIMING_CACHE_FILE
         request = {
-            "model": str(job.workload.model),
+            "model": job.workload.model,
             "plan": plan_json(job.workload, job.plan),
-            "engine": str(job.folder / ENGINE_FILE),
-            "timing_cache": str(timings),
+            "engine": Output(job.folder / ENGINE_FILE, is_reused=True),
+            "timing_cache": Output(
+                job.folder / TIMING_CACHE_FILE, is_reused=bool(job.workload.exposed)
+            ),
         }
-        cache.copy_to(timings)
-        built = self._run_task(environment, job, "build", request, job.workload.build_timeout_s)
-        if not isinstance(built, Failure):
-            cache.update_from(timings)
-            if built["ranges"] and not job.workload.timing_only:
-                scales = {name: limit / 127 for name, limit in built["ranges"].items()}
-                text = format_cache(scales, environment.tensorrt)
-                (job.folder / CALIBRATION_FILE).write_text(text, encoding="utf-8")
+        task = _task(environment, job, "build", request, job.workload.build_timeout_s)
+        cache = f"{identity.module} {identity.tensorrt} {identity.power_mode}"
+        built = self._run(job, task._replace(timing_cache=cache))
+        if not isinstance(built, Failure) and built["ranges"] and not job.workload.timing_only:
+            scales = {name: limit / 127 for name, limit in built["ranges"].items()}
+            text = format_cache(scales, environment.tensorrt)
+            (job.folder / CALIBRATION_FILE).write_text(text, encoding="utf-8")
         return built
 
     def _run_exposed(self, environment: Environment, job: Job) -> Failure | None:
@@ -172,25 +169,25 @@ class TensorRTBoard:
         """
         workload, engine = job.workload, job.folder / "exposed.engine"
         build = {
-            "model": str(workload.model),
+            "model": workload.model,
             "plan": plan_json(workload, job.plan),
-            "engine": str(engine),
-            "timing_cache": str(job.folder / TIMING_CACHE_FILE),
+            "engine": Output(engine, is_reused=True),
+            "timing_cache": Output(job.folder / TIMING_CACHE_FILE),
             "exposed": workload.exposed,
         }
         run = {
             **_engine_request(replace(job, engine=engine)),
-            "samples": str(workload.samples),
-            "outputs": str(job.folder / OUTPUTS_FILE),
+            "samples": workload.samples,
+            "outputs": Output(job.folder / OUTPUTS_FILE),
             "names": workload.exposed,
         }
         # The placement is read from the job's own log, which must tell of one engine alone.
         apart = replace(job, folder=job.folder / "exposed")
         apart.folder.mkdir()
         try:
-            for task, request in ("build", build), ("infer", run):
-                reply = self._run_task(environment, apart, task, request, workload.build_timeout_s)
-                if isinstance(reply, Failure):
+            for name, request in ("build", build), ("infer", run):
+                task = _task(environment, apart, name, request, workload.build_timeout_s)
+                if isinstance(reply := self._run(job, task), Failure):
                     (apart.folder / LOG_FILE).replace(job.folder / LOG_FILE)
                     return replace(
                         reply, message=f"Checking accuracy before the tail: {reply.message}"
@@ -207,51 +204,62 @@ class TensorRTBoard:
             **_engine_request(job),
             "ports": [port.tensor for port in job.plan.options.io],
             "profile": not job.engine,
-            "samples": str(samples) if samples else None,
-            "outputs": str(job.folder / OUTPUTS_FILE),
+            "samples": samples,
+            "outputs": Output(job.folder / OUTPUTS_FILE),
         }
-        with timing_lock():
+        with self._machine.timing_lock():
             timeout_s = job.workload.build_timeout_s
             timeout_s = timeout_s if job.inputs else min(RUN_TIMEOUT_S, timeout_s)
-            return self._run_task(environment, job, "run", request, timeout_s)
+            return self._run(job, _task(environment, job, "run", request, timeout_s))
 
     def _run_under_load(
         self, environment: Environment, job: Job, load: Load
     ) -> UnderLoad | Failure:
-        def run(request: Reply) -> Reply | Failure:
-            return self._run_task(environment, job, "loop", request, RUN_TIMEOUT_S)
-
         cores = environment.dla_cores if has_dla(job.plan.layers) else 0
-        with timing_lock():
+        with self._machine.timing_lock():
+            run = self._together(environment, job, "loop")
             return under_load(run, _engine_request(job), load, cores)
 
     def _run_jointly(self, environment: Environment, job: Job) -> JointRun | Failure:
-        def run(request: Reply) -> Reply | Failure:
-            return self._run_task(environment, job, "play", request, RUN_TIMEOUT_S)
+        with self._machine.timing_lock():
+            return run_jointly(self._machine, self._together(environment, job, "play"), job)
 
-        with timing_lock():
-            return run_jointly(run, job)
+    def _together(self, environment: Environment, job: Job, name: str) -> RunTogether:
+        """Return a function that has several children perform the task called `name`."""
 
-    def _run_task(
-        self, environment: Environment, job: Job, task: str, request: Reply, limit_s: float
-    ) -> Reply | Failure:
-        """Run a task in a child, and return its reply or the plan's failure. Board faults raise."""
-        log = job.folder / LOG_FILE
-        max_s = job.workload.max_build_s if task == "build" else None
-        request = {**request, "plugins": job.workload.plugins}
-        result = self._runner.run(environment.python, task, request, log, limit_s, max_s)
-        raise_unless_caused_by_plan(result, job.folder)
-        if result.reply is not None and "error" not in result.reply:
+        def run(requests: Sequence[Reply], metered_s: float) -> Replies:
+            tasks = [_task(environment, job, name, request, RUN_TIMEOUT_S) for request in requests]
+            together = self._machine.run_together(tasks, metered_s)
+            return replies_of(together, lambda result: self._reply(job, tasks[0], result))
+
+        return run
+
+    def _run(self, job: Job, task: ChildTask) -> Reply | Failure:
+        return self._reply(job, task, self._machine.run(task))
+
+    def _reply(self, job: Job, task: ChildTask, result: ChildResult) -> Reply | Failure:
+        """Return a child's reply, or the plan's failure. A fault of the board is raised."""
+        raise_unless_caused_by_plan(result)
+        if result.reply is not None and result.has_succeeded:
             return result.reply
-        describe(self._runner, environment.python)  # raises if it is the board that has failed
-        stage: Literal["build", "run"] = "build" if task == "build" else "run"
-        return classify_failure(stage, result, log, job.workload.graph, limit_s, max_s)
+        describe(self._machine, task.python)  # raises if it is the board that has failed
+        stage: Literal["build", "run"] = "build" if task.name == "build" else "run"
+        graph = job.workload.graph
+        return classify_failure(stage, result, task.log, graph, task.timeout_s, task.max_s)
+
+
+def _task(
+    environment: Environment, job: Job, name: str, request: Reply, limit_s: float
+) -> ChildTask:
+    request = {**request, "plugins": job.workload.plugins}
+    max_s = job.workload.max_build_s if name == "build" else None
+    return ChildTask(environment.python, name, request, job.folder / LOG_FILE, limit_s, max_s)
 
 
 def _engine_request(job: Job) -> Reply:
     """Return the part of a request that tells the child how to load the job's engine."""
     return {
-        "engine": str(job.engine or job.folder / ENGINE_FILE),
+        "engine": job.engine or job.folder / ENGINE_FILE,
         "dla_core": job.workload.dla_core,
         "scales": io_scales(job.workload, job.plan),
     }
@@ -279,7 +287,6 @@ def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) 
         build_s=build_s,
         pack_ms=run["pack_ms"],
         unpack_ms=run["unpack_ms"],
-        clocks_locked=machine.clocks_locked(),
     )
 
 

@@ -2,8 +2,11 @@
 
 from typing import get_args
 
-from dlasplit_spaces.dla.targets import Target
+from dlasplit_spaces.dla.targets import Chip, Target
 from dlasplit_spaces.plan import IoFormat, Offers
+
+CHIPS: dict[tuple[int, int], Chip] = {(7, 2): "xavier", (8, 7): "orin"}
+"""The chip for each compute capability of the GPU, which a container cannot hide."""
 
 _SRAM_KIB = {"orin": 1024, "xavier": 4096}
 _AMPERE = (8, 0)

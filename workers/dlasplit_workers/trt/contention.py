@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from dlasplit_workers.board import Failure, Load, UnderLoad
-from dlasplit_workers.trt.together import Reply, Run, run_together
+from dlasplit_workers.trt.together import Reply, RunTogether
 
 SHORT_S = 3.0
 LONG_S = 8.0
@@ -16,7 +16,9 @@ LONG_S = 8.0
 _FRAMES_FOR_P99 = 300
 
 
-def under_load(run: Run, engine_request: Reply, load: Load, cores: int) -> UnderLoad | Failure:
+def under_load(
+    run: RunTogether, engine_request: Reply, load: Load, cores: int
+) -> UnderLoad | Failure:
     """Return an engine's figures under a load, or the failure of any child.
 
     `engine_request` loads the engine, and `cores` is the number of DLA cores that it can run on.
@@ -28,7 +30,7 @@ def under_load(run: Run, engine_request: Reply, load: Load, cores: int) -> Under
     spans = list(pairwise(accumulate(lengths, initial=0.0)))
     requests = [{**engine_request, "fps": load.fps, "spans": spans[:2]}]
     if load.beside:
-        requests.append({"engine": str(load.beside), "spans": spans[1:]})
+        requests.append({"engine": load.beside, "spans": spans[1:]})
     results, watts = _run_together(run, requests, metered_s=lengths[0])
     if isinstance(results, Failure):
         return results
@@ -48,7 +50,7 @@ def under_load(run: Run, engine_request: Reply, load: Load, cores: int) -> Under
     )
 
 
-def _on_both_cores(run: Run, engine_request: Reply) -> float | None:
+def _on_both_cores(run: RunTogether, engine_request: Reply) -> float | None:
     """Return the total frame rate of one copy on each DLA core, or `None` if either fails."""
     requests = [{**engine_request, "dla_core": core, "spans": [(0, SHORT_S)]} for core in (0, 1)]
     results, _ = _run_together(run, requests)
@@ -56,8 +58,8 @@ def _on_both_cores(run: Run, engine_request: Reply) -> float | None:
 
 
 def _run_together(
-    run: Run, requests: Sequence[Reply], metered_s: float = 0
+    run: RunTogether, requests: Sequence[Reply], metered_s: float = 0
 ) -> tuple[list[list[Reply]] | Failure, float | None]:
     """Return each child's figures for each of its spans, or the first failure, and the power."""
-    replies, _, watts = run_together(run, requests, metered_s)
+    replies, _, watts = run(requests, metered_s)
     return replies if isinstance(replies, Failure) else [reply["spans"] for reply in replies], watts

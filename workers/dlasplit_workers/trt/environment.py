@@ -1,24 +1,19 @@
 """Finding the Python that has TensorRT, and what it says about the GPU."""
 
-import os
-import shutil
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from dlasplit_spaces.errors import RunError
+from dlasplit_spaces.errors import Outage, RunError
 from dlasplit_spaces.plan import Precision
 from dlasplit_workers.board import Identity
-from dlasplit_workers.trt import machine
+from dlasplit_workers.machine.local import PYTHON_VARIABLE
+from dlasplit_workers.machine.protocol import ChildTask, Machine
 from dlasplit_workers.trt.failures import describe_ending
 from dlasplit_workers.trt.libraries import remedy_for
-from dlasplit_workers.trt.subprocesses import ChildRunner
 
-PYTHON_VARIABLE = "DLASPLIT_TRT_PYTHON"
 START_TIMEOUT_S = 300
 
-_STOCK_PYTHONS = ("/usr/bin/python3", "/usr/bin/python3.8", "/usr/bin/python3.10", "python3")
 _HOW_TO_GET_IT = (
     "On a Jetson run `sudo apt install python3-libnvinfer python3-numpy`, and on a desktop "
     f"`pip install 'tensorrt<11'`; or set {PYTHON_VARIABLE} to a Python that has both "
@@ -37,9 +32,9 @@ class Environment:
     dla_cores: int
     precisions: tuple[Precision, ...]
 
-    def identity(self) -> Identity:
+    def identity(self, machine: Machine) -> Identity:
         """Return the board's identity as it is now, since the power mode can change."""
-        module = machine.module() or self.gpu
+        module = machine.readings().module or self.gpu
         return Identity(module=module, tensorrt=self.tensorrt, power_mode=machine.power_mode())
 
 
@@ -47,15 +42,17 @@ class _NoTensorRT(RunError):
     """One Python lacks TensorRT, though another may have it."""
 
 
-def find_environment(runner: ChildRunner) -> Environment:
+def find_environment(machine: Machine) -> Environment:
     """Return the environment of the first Python whose TensorRT works.
 
     If none works, the error is preferably that of a Python which at least has TensorRT.
     """
     errors: list[RunError] = []
-    for python in _candidates():
+    for python in machine.pythons():
         try:
-            return describe(runner, python)
+            return describe(machine, python)
+        except Outage:
+            raise
         except RunError as error:
             errors.append(error)
     if found := [error for error in errors if not isinstance(error, _NoTensorRT)]:
@@ -63,11 +60,11 @@ def find_environment(runner: ChildRunner) -> Environment:
     raise RunError(f"TensorRT was not found. {' '.join(map(str, errors))} {_HOW_TO_GET_IT}")
 
 
-def describe(runner: ChildRunner, python: str) -> Environment:
+def describe(machine: Machine, python: str) -> Environment:
     """Ask one Python about its TensorRT and GPU. Raises `RunError` if either does not work."""
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         log = Path(folder, "describe.log")
-        result = runner.run(python, "describe", {}, log, START_TIMEOUT_S)
+        result = machine.run(ChildTask(python, "describe", {}, log, START_TIMEOUT_S))
         if (reply := result.reply) is None:
             raise RunError(
                 f"TensorRT did not start under {python}: {describe_ending(result, log)} "
@@ -95,19 +92,3 @@ def _import_error(python: str, module: str, message: str, *, is_missing: bool) -
     if is_missing:
         return _NoTensorRT(f"{python}: {message}")
     return RunError(f"{python} has TensorRT, but cannot load it: {message} {remedy_for(message)}")
-
-
-def _candidates() -> list[str]:
-    """Return the Pythons to try: the one that the user chose, or else ours and the system's."""
-    if chosen := os.environ.get(PYTHON_VARIABLE):
-        if python := shutil.which(Path(chosen).expanduser()):
-            return [str(python)]
-        raise RunError(
-            f"{PYTHON_VARIABLE} is {chosen!r}, which is no program. "
-            "Set it to a Python that has TensorRT, such as /usr/bin/python3, or unset it."
-        )
-    # A virtual environment's Python is a link to a stock one, yet has packages of its own.
-    distinct: dict[tuple[Path, Path], str] = {}
-    for python in filter(None, map(shutil.which, (sys.executable, *_STOCK_PYTHONS))):
-        distinct.setdefault((Path(python).parent.resolve(), Path(python).resolve()), python)
-    return list(distinct.values())

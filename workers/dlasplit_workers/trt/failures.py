@@ -1,28 +1,26 @@
 """Classifying what went wrong in a child process, and whether the plan is the cause."""
 
 import re
-import shutil
 import signal
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from dlasplit_spaces.errors import InputError, Outage, RunError
+from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.advice.build_errors import OUT_OF_MEMORY
 from dlasplit_workers.advice.diagnosis import diagnose, is_consequence
 from dlasplit_workers.advice.setup import trial_setup
 from dlasplit_workers.board import Failure
+from dlasplit_workers.machine.protocol import ChildResult
 from dlasplit_workers.parsers.log import read_log
-from dlasplit_workers.trt.subprocesses import ChildResult
 
 _FROM_OUTSIDE = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP)
-_FULL_BYTES = 1 << 20
 _LONGEST_LINE = 500
 
 
-def raise_unless_caused_by_plan(result: ChildResult, folder: Path) -> None:
+def raise_unless_caused_by_plan(result: ChildResult) -> None:
     """Raise if the child ended in a way that it would have with any other plan too."""
     reply = result.reply or {}
     if reply.get("blame") == "model":
@@ -30,8 +28,6 @@ def raise_unless_caused_by_plan(result: ChildResult, folder: Path) -> None:
             f"{reply['error']} Export the model with an opset and operators that this TensorRT "
             "supports, or cut that part off. For a plugin of your own, give --plugin its library."
         )
-    if shutil.disk_usage(folder).free < _FULL_BYTES:
-        raise Outage(f"The disk that holds {folder} is full. Free some space, then resume.")
     if reply.get("blame") == "board":
         raise RunError(reply["error"])
     if result.reply is None and result.status in _FROM_OUTSIDE:
@@ -49,7 +45,7 @@ def classify_failure(
     max_s: float | None = None,
 ) -> Failure:
     """Return the failure of a step that ran under the time limits `timeout_s` and `max_s`."""
-    if result.timed_out:
+    if result.overrun:
         return Failure("timed-out", _why_stopped(step, result, timeout_s, max_s))
     logged = read_log(_output(result, log))
     errors, setup = logged.errors, trial_setup(logged)
@@ -108,7 +104,7 @@ def _output(result: ChildResult, log: Path) -> Iterator[str]:
 
 
 def _how_it_ended(result: ChildResult) -> str:
-    if result.timed_out:
+    if result.overrun:
         return "hung"
     if result.status >= 0:
         return f"exited with status {result.status}"

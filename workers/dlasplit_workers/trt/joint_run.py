@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from dlasplit_workers.board import DeployedEngine, EngineRun, Failure, Job, JointRun
-from dlasplit_workers.trt import power
+from dlasplit_workers.machine.protocol import Machine
 from dlasplit_workers.trt.plan_json import io_scales
-from dlasplit_workers.trt.together import Reply, Run, run_together
+from dlasplit_workers.trt.together import Reply, RunTogether
 
 SHORTEST_S, LONGEST_S = 4.0, 20.0
 IDLE_S = 2.0
@@ -13,15 +13,15 @@ IDLE_S = 2.0
 _FRAMES_OF_SLOWEST = 150
 
 
-def run_jointly(run: Run, job: Job) -> JointRun | Failure:
-    """Return the figures of a job's deployment. `run` has a child perform the task `play`."""
+def run_jointly(machine: Machine, run: RunTogether, job: Job) -> JointRun | Failure:
+    """Return the figures of a job's deployment. `run` has children perform the task `play`."""
     entries = [_entry(engine) for engine in job.deployment]
     groups = [entries] if job.arrangement == "threads" else [[entry] for entry in entries]
     seconds = max(_FRAMES_OF_SLOWEST / (engine.fps or float("inf")) for engine in job.deployment)
     seconds = min(max(seconds, SHORTEST_S), LONGEST_S)
-    idle_watts = power.mean_watts(IDLE_S)
+    idle_watts = machine.mean_watts(IDLE_S)
     requests = [{"engines": group, "seconds": seconds} for group in groups]
-    replies, has_started, watts = run_together(run, requests, metered_s=seconds)
+    replies, has_started, watts = run(requests, seconds)
     if isinstance(replies, Failure):
         return replies if has_started else replace(replies, kind="load-failed")
     engines = tuple(
@@ -34,7 +34,7 @@ def run_jointly(run: Run, job: Job) -> JointRun | Failure:
 
 def _entry(engine: DeployedEngine) -> Reply:
     return {
-        "engine": str(engine.engine),
+        "engine": engine.engine,
         "dla_core": engine.dla_core or 0,
         "scales": io_scales(engine.workload, engine.plan),
         "copies": engine.copies,

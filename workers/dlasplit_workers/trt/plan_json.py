@@ -1,14 +1,12 @@
 """Writing a plan as JSON. With the model, that is all that `build_engine.py` needs."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from dlasplit_spaces.graph.records import Node
 from dlasplit_spaces.plan import Plan, Port
 from dlasplit_workers.board import Workload
-
-RUNNER = Path(__file__).with_name("runner")
+from dlasplit_workers.machine.subprocesses import RUNNER
 
 BUNDLE_SCRIPTS = (RUNNER / "build_engine.py", RUNNER / "load_engine.py")
 """The files that go into a bundle as they are."""

@@ -7,29 +7,29 @@ from pathlib import Path
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_workers.board import LOG_FILE, Workload
+from dlasplit_workers.machine.protocol import ChildTask, Machine
 from dlasplit_workers.trt.environment import START_TIMEOUT_S, Environment
 from dlasplit_workers.trt.failures import describe_ending, raise_unless_caused_by_plan
 from dlasplit_workers.trt.plan_json import node_entry
-from dlasplit_workers.trt.subprocesses import ChildRunner
 
 
 def probe_model(
-    runner: ChildRunner, environment: Environment, workload: Workload
+    machine: Machine, environment: Environment, workload: Workload
 ) -> Mapping[str, str]:
     """Return the nodes that the DLA refuses, each with TensorRT's reason if it gives one.
 
     Raises `InputError` if TensorRT cannot parse the model, or parses it to other shapes.
     """
     request = {
-        "model": str(workload.model),
+        "model": workload.model,
         "nodes": [node_entry(node) for node in workload.graph.nodes],
         "dla_core": workload.dla_core,
         "plugins": workload.plugins,
     }
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         log = Path(folder, LOG_FILE)
-        result = runner.run(environment.python, "probe", request, log, START_TIMEOUT_S)
-        raise_unless_caused_by_plan(result, log.parent)
+        result = machine.run(ChildTask(environment.python, "probe", request, log, START_TIMEOUT_S))
+        raise_unless_caused_by_plan(result)
         if result.reply is None or "error" in result.reply:
             cause = result.reply["error"] if result.reply else describe_ending(result, log)
             raise RunError(

@@ -16,9 +16,9 @@ from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.versions import parse_version
 from dlasplit_workers.board import Board, Probe, Workload
+from dlasplit_workers.machine import system
+from dlasplit_workers.machine.local import PYTHON_VARIABLE
 from dlasplit_workers.specs import LOCAL, spec_or_object
-from dlasplit_workers.trt import machine
-from dlasplit_workers.trt.environment import PYTHON_VARIABLE
 
 _log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class DlaSupportChecker:
     """
 
     def __init__(self, board: str | Board | None) -> None:
-        is_board = machine.module() or PYTHON_VARIABLE in os.environ
+        is_board = system.module() or PYTHON_VARIABLE in os.environ
         self._board = _DEFAULT_BOARD if board is None and not is_board else board
 
     def tensorrt(self) -> Version | None:

@@ -17,6 +17,7 @@ from dlasplit_workers.parsers.exports import KEYS, LayerList, Times, read_export
 from dlasplit_workers.parsers.lines import message, text_lines, unpacked
 from dlasplit_workers.parsers.log import BuildLog, read_logs
 from dlasplit_workers.parsers.trtexec import Profile
+from dlasplit_workers.specs import LOCAL
 
 _BATCH_LINES = 100
 _HEAD_CHARACTERS = 1_000_000
@@ -32,17 +33,20 @@ _OTHER_FILES = {
 """What to say of a file that is given by mistake, by its first bytes."""
 
 
-def read_sources(paths: Sequence[AnyPath]) -> list[Source]:
-    """Read the files, and join those that describe the same run, such as a log and its profile."""
+def read_sources(paths: Sequence[AnyPath], board: str = LOCAL) -> list[Source]:
+    """Read the files, and join those that describe the same run, such as a log and its profile.
+
+    An engine is loaded and timed on `board`.
+    """
     runs: list[Source] = []
     for path in paths:
-        sources = _read(Path(path).expanduser())
+        sources = _read(Path(path).expanduser(), board)
         add_runs(runs, [source for source in sources if source.log])
         add_runs(runs, [source for source in sources if not source.log])
     return runs
 
 
-def _read(path: Path) -> list[Source]:
+def _read(path: Path, board: str) -> list[Source]:
     """Return the runs and exports in one file. A file with none is refused."""
     try:
         with _opened(path) as file:
@@ -50,7 +54,7 @@ def _read(path: Path) -> list[Source]:
             if _is_engine(path, head):
                 from dlasplit.explain.inspect.engines import measure_engine_file
 
-                trace, layers, profile = measure_engine_file(path)
+                trace, layers, profile = measure_engine_file(path, board)
                 return [Source([str(path)], None, profile, layers, trace.figures, trace.facts)]
             progress = nullcontext() if file.isatty() else step(f"Reading {path.name}", "line")
             with progress as reading:

@@ -1,49 +1,43 @@
 """Watching a Jetson's temperature and clocks. Nothing here changes either."""
 
+from __future__ import annotations
+
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-from dlasplit_workers.trt import machine
+from dlasplit_workers.machine import system
+from dlasplit_workers.machine.protocol import ThermalState
 
 _EVERY_S = 0.5
 _SLOWS_CLOCKS = re.compile(r"devfreq|cpufreq|balanced")
 
 
-@dataclass
-class ThermalState:
-    """The highest temperature over some period, and whether the board throttled in it."""
-
-    peak_c: float | None = None
-    throttled: bool = False
-
-
-def temperature_c(root: Path = machine.ROOT) -> float | None:
+def temperature_c(root: Path = system.ROOT) -> float | None:
     """Return the temperature of the hottest thermal zone, or `None` if there is none.
 
     Xavier's PMIC always reads 100 and a zone that is off reads -256, so both are left out.
     """
     zones = (root / "sys/class/thermal").glob("thermal_zone*")
-    sensors = (zone for zone in zones if "PMIC" not in machine.read(zone / "type"))
+    sensors = (zone for zone in zones if "PMIC" not in system.read(zone / "type"))
     readings = [_number(zone / "temp") / 1000 for zone in sensors]
     return max((degrees for degrees in readings if degrees > 0), default=None)
 
 
-def is_throttled(root: Path = machine.ROOT) -> bool:
+def is_throttled(root: Path = system.ROOT) -> bool:
     """Return whether the kernel cools by lowering a clock, or the GPU runs below its minimum."""
     for device in (root / "sys/class/thermal").glob("cooling_device*"):
-        if _SLOWS_CLOCKS.search(machine.read(device / "type")) and _number(device / "cur_state"):
+        if _SLOWS_CLOCKS.search(system.read(device / "type")) and _number(device / "cur_state"):
             return True
     return any(
-        0 < _number(gpu / "cur_freq") < _number(gpu / "min_freq") for gpu in machine.gpus(root)
+        0 < _number(gpu / "cur_freq") < _number(gpu / "min_freq") for gpu in system.gpus(root)
     )
 
 
 @contextmanager
-def watching_temperature(root: Path = machine.ROOT) -> Iterator[ThermalState]:
+def watching_temperature(root: Path = system.ROOT) -> Iterator[ThermalState]:
     """Yield a `ThermalState` that a thread keeps up to date while the block runs."""
     state, is_over = ThermalState(), threading.Event()
 
@@ -64,5 +58,5 @@ def watching_temperature(root: Path = machine.ROOT) -> Iterator[ThermalState]:
 
 
 def _number(path: Path) -> int:
-    text = machine.read(path).strip()
+    text = system.read(path).strip()
     return int(text) if re.fullmatch(r"-?[0-9]+", text) else 0

@@ -1,5 +1,7 @@
 """Measuring a Jetson's power, from its power rails' sensors or else from tegrastats."""
 
+from __future__ import annotations
+
 import os
 import re
 import statistics
@@ -7,11 +9,13 @@ import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dlasplit_workers.trt import machine
+from dlasplit_workers.machine import system
 
-Rails = Mapping[str, float]
-"""The watts on each power rail, by its name."""
+if TYPE_CHECKING:
+    Rails = Mapping[str, float]
+    """The watts on each power rail, by its name."""
 
 UNREADABLE_REMEDY = (
     "Run `sudo chmod a+r /sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in*_label "
@@ -27,7 +31,7 @@ _WHOLE_MODULE = "VDD_IN"
 _NO_RAILS = re.compile(r"NC|sum of shunt.*|VDDQ_VDD2_1V8AO")  # the last is fed by VIN_SYS_5V0
 
 
-def mean_watts(seconds: float, root: Path = machine.ROOT) -> float | None:
+def mean_watts(seconds: float, root: Path = system.ROOT) -> float | None:
     """Return the whole module's mean power over the next `seconds`, or `None` if unavailable."""
     samples = _from_sensors(seconds, root) if sensors(root) else _from_tegrastats(seconds)
     totals = [module_watts(rails) for rails in samples if rails]
@@ -45,18 +49,18 @@ def module_watts(rails: Rails) -> float:
     return rails.get(_WHOLE_MODULE, sum(parts))
 
 
-def sensors(root: Path = machine.ROOT) -> Rails:
+def sensors(root: Path = system.ROOT) -> Rails:
     """Read each power rail once.
 
     The result is empty if any rail cannot be read, since the others would pass for the whole.
     """
     rails = {}
     for label in root.glob(f"{_SENSORS}/in*_label"):
-        name, channel = machine.read(label).strip(), label.name.removesuffix("_label")[2:]
+        name, channel = system.read(label).strip(), label.name[len("in") : -len("_label")]
         if not _NO_RAILS.fullmatch(name):
             files = (label.with_name(f"{kind}{channel}_input") for kind in ("in", "curr"))
             try:
-                millivolts, milliamps = (int(machine.read(file)) for file in files)
+                millivolts, milliamps = (int(system.read(file)) for file in files)
             except ValueError:
                 return {}
             if not name:
@@ -65,7 +69,7 @@ def sensors(root: Path = machine.ROOT) -> Rails:
     return rails
 
 
-def unreadable(root: Path = machine.ROOT) -> list[Path]:
+def unreadable(root: Path = system.ROOT) -> list[Path]:
     """Return the rails' files that exist but that this user may not read, as on JetPack 5."""
     patterns = ("in*_label", "in*_input", "curr*_input")
     files = (file for pattern in patterns for file in root.glob(f"{_SENSORS}/{pattern}"))

@@ -1,70 +1,42 @@
 """Running the runner's tasks in child processes, which may crash or hang."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import os
 import subprocess
 import tempfile
 import threading
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from dlasplit_spaces.errors import RunError
 from dlasplit_workers.deadline import Deadline, Overrun
-from dlasplit_workers.trt.plan_json import RUNNER
+from dlasplit_workers.machine.protocol import ChildResult, ChildTask
+
+RUNNER = Path(__file__).parents[1] / "trt/runner"
 
 # Ray limits its workers to one thread, and a PYTHONHOME of ours would break another Python.
 _NOT_INHERITED = ("OMP_NUM_THREADS", "PYTHONHOME")
 _POLL_S = 0.25
 
 
-@dataclass(frozen=True)
-class ChildResult:
-    """The reply of a child process, and how it ended."""
-
-    reply: dict[str, Any] | None
-    """The task's reply, or `None` if the child wrote no whole one."""
-
-    status: int
-    """The exit status, or minus the signal."""
-
-    overrun: Overrun | None = None
-    """Why it was stopped, if it ran out of time."""
-
-    log_start: int = 0
-    """Where this child's output begins in the log, in bytes."""
-
-    @property
-    def timed_out(self) -> bool:
-        return self.overrun is not None
-
-
 class ChildRunner:
     """A launcher of child processes. Any thread may close it at any time, which kills them."""
 
-    def __init__(self) -> None:
+    def __init__(self, runner: Path) -> None:
+        self._launcher = runner / "launch.py"
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
         self._closed = False
 
-    def run(
-        self,
-        python: str,
-        task: str,
-        request: dict[str, Any],
-        log: Path,
-        timeout_s: float,
-        max_s: float | None = None,
-    ) -> ChildResult:
-        """Run one task to its end, adding its output to `log`.
-
-        With `max_s`, the task may take that long, and `timeout_s` counts from its last output.
-        """
+    def run(self, task: ChildTask) -> ChildResult:
+        """Run one task to its end."""
+        python, name, request, log, timeout_s, max_s, _ = task
         with tempfile.TemporaryDirectory(prefix="child-", dir=log.parent) as folder:
             request_file, reply_file = Path(folder, "request.json"), Path(folder, "reply.json")
-            request_file.write_text(json.dumps(request))
-            command = [python, str(RUNNER / "launch.py"), task, str(request_file), str(reply_file)]
+            request_file.write_text(json.dumps(request, default=os.fspath))
+            command = [python, str(self._launcher), name, str(request_file), str(reply_file)]
             start = log.stat().st_size if log.exists() else 0
             # The child dies with the thread that starts it, so this thread must do the waiting.
             child = self._start(command, log)

@@ -1,17 +1,16 @@
 """Reading a Jetson's module, power mode and clocks. A desktop or a container may lack any."""
 
+from __future__ import annotations
+
+import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
-from dlasplit_spaces.dla.targets import Chip
 from dlasplit_spaces.errors import RunError
 
 ROOT = Path("/")
-
-CHIPS: dict[tuple[int, int], Chip] = {(7, 2): "xavier", (8, 7): "orin"}
-"""The chip for each compute capability of the GPU, which a container cannot hide."""
 
 _MODULES = {
     "p3701-0005": "AGX Orin 64GB",
@@ -68,6 +67,12 @@ def gpus(root: Path = ROOT) -> list[Path]:
     """Return the sysfs folders that hold the GPU's clocks."""
     devices = (root / "sys/class/devfreq").glob("*")
     return [device for device in devices if re.search("gpu|gv11b|ga10b", device.name)]
+
+
+def cache_folder() -> Path:
+    """Return the folder in which a board keeps files between searches."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(home, "dlasplit")
 
 
 def read(path: Path) -> str:

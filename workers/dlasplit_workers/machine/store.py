@@ -1,5 +1,7 @@
 """A remote board's files: a cache of those that it was sent, and a scratch folder to work in."""
 
+from __future__ import annotations
+
 import fcntl
 import os
 import shutil
@@ -9,6 +11,12 @@ from pathlib import Path
 
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import Outage
+from dlasplit_workers.machine import system
+
+CHUNK_BYTES = 8 * 2**20
+"""Larger objects overflow a small object store of Ray's, and multiply the board's memory."""
+
+DISK_FULL = "Its disk is full. Free some space there."
 
 BUDGET_BYTES = 3 * 2**30
 _SPARE_BYTES = 4 * 2**30
@@ -22,7 +30,7 @@ class Store:
     """
 
     def __init__(self) -> None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dlasplit"
+        home = system.cache_folder()
         self._cache = home / "files"
         self._cache.mkdir(parents=True, exist_ok=True)
         self.scratch = _new_scratch(home / "scratch")
@@ -35,7 +43,7 @@ class Store:
         cached, linked = self._cache / digest, self.scratch / digest
         with suppress(FileNotFoundError):
             if not linked.exists():
-                linked.hardlink_to(cached)
+                os.link(cached, linked)
             if sha256(linked) == digest:
                 os.utime(linked)
                 return True
@@ -54,17 +62,27 @@ class Store:
             file.write(chunk)
 
     def seal(self, digest: str) -> None:
-        """Check a written file's hash and cache it, evicting the least recently used files."""
+        """Check a written file's hash, and cache it."""
         linked = self.scratch / digest
         if sha256(linked) != digest:
             raise Outage("A file was damaged on its way there.")
+        self.add(linked, digest)
+
+    def add(self, path: Path, digest: str) -> None:
+        """Cache a file of the scratch folder, evicting the least recently used files."""
         with suppress(FileExistsError):
-            (self._cache / digest).hardlink_to(linked)
+            os.link(path, self._cache / digest)
         with suppress(FileNotFoundError):
             room = BUDGET_BYTES
-            for path in sorted(self._cache.iterdir(), key=lambda path: -path.stat().st_mtime):
-                if (room := room - path.stat().st_size) < 0:
-                    path.unlink()
+            for cached in sorted(self._cache.iterdir(), key=lambda one: -one.stat().st_mtime):
+                if (room := room - cached.stat().st_size) < 0:
+                    cached.unlink()
+
+    def read(self, path: Path, offset: int) -> bytes:
+        """Return a chunk of a file in the scratch folder."""
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(CHUNK_BYTES)
 
     def close(self) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)

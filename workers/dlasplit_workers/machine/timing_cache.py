@@ -4,25 +4,24 @@ TensorRT trusts the bytes that it is given, so the kept copy starts with their S
 only saves time: no trouble with it may fail a build.
 """
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
-import os
 import re
 import uuid
 from pathlib import Path
 
-from dlasplit_workers.board import Identity
+from dlasplit_workers.machine import system
 
 _DIGEST_BYTES = 32
 
 
 class TimingCache:
-    """The file that holds TensorRT's kernel timings for boards of one identity."""
+    """The file that holds TensorRT's kernel timings for the boards that `name` describes."""
 
-    def __init__(self, identity: Identity) -> None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-        name = f"{identity.module} {identity.tensorrt} {identity.power_mode}"
-        self.path = home / "dlasplit" / f"{re.sub(r'[^a-z0-9.]+', '-', name.lower())}.timings"
+    def __init__(self, name: str) -> None:
+        self.path = system.cache_folder() / f"{re.sub(r'[^a-z0-9.]+', '-', name.lower())}.timings"
 
     def copy_to(self, target: Path) -> None:
         """Write the cache to `target` for a build to use, unless there is none or it is damaged."""

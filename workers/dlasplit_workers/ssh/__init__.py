@@ -1,0 +1,1 @@
+"""Boards that are reached with the system's `ssh`, and on which nothing is installed."""
