@@ -134,6 +134,11 @@ class EngineResult:
     """
 
     latency_p99_ms: float
+    deadline_ms: float | None
+
+    drift: float | None
+    timing_only: bool
+    """Both are as in its own `Result`."""
 
     meets_deadline: bool
     """Whether its model kept both its rate and its deadline."""

@@ -58,9 +58,9 @@ class ModelEntry(BaseModel):
     shape: Mapping[str, tuple[int, ...]] | None = None
     space: str | None = None
     calib: _Paths = ()
-    timing_only: bool = False
+    timing_only: bool | None = None
     max_drift: Annotated[float | None, _read_by(quantities.fraction_or_none)] = None
-    max_subgraphs: int | None = None
+    max_subgraphs: int | None = Field(None, ge=0)
     validation_set: _Paths = Field((), alias="validate")
     labels: str | None = None
     metric: str | None = None
@@ -93,7 +93,8 @@ class ModelEntry(BaseModel):
             )
         if bool(self.model) == bool(self.bundle):
             raise ValueError(f"give {self.name} either a model or a bundle")
-        unused = sorted(self.model_fields_set - {"name", "bundle", "fps", "deadline_ms"})
+        given = self.model_dump(by_alias=True, exclude_unset=True)
+        unused = sorted(given.keys() - {"name", "bundle", "fps", "deadline_ms"})
         if self.bundle and unused:
             raise ValueError(f"the bundle {self.name} runs as it is, so leave {unused[0]} out")
         if self.deadline_ms is not None and not 0 < self.deadline_ms < float("inf"):

@@ -65,22 +65,35 @@ def _plain(path: Path, node: yaml.Node, where: _Location, lines: dict[_Location,
     Scalars stay text, so that a layer may be called `010` or `no`.
     """
     lines.setdefault(where, node.start_mark.line + 1)
-    if len(where) > 4:
+    if len(where) > 6:
         raise InputError(f"{path}, line {lines[where]}: nested too deeply. Check the indentation.")
     if isinstance(node, yaml.ScalarNode):
         return node.value
     if isinstance(node, yaml.SequenceNode):
         return [_plain(path, item, (*where, i), lines) for i, item in enumerate(node.value)]
-    section = {}
+    section: dict[str, Any] = {}
     for key, value in node.value:
         name, line = str(key.value), key.start_mark.line + 1
         name = name if where[-1:] == ("shape",) else name.lower()  # those are the inputs' names
         if (*where, name) in lines:
             raise InputError(f"{path}, line {line}: {name!r} is given twice. Keep one.")
         lines[(*where, name)] = line
-        if not value.tag.endswith(":null"):
+        if key.tag.endswith(":merge") and isinstance(value, yaml.MappingNode):
+            section = _plain(path, value, (*where, name), lines) | section
+        elif not value.tag.endswith(":null"):
             section[name] = _plain(path, value, (*where, name), lines)
+        elif not _has_colon(key):
+            raise InputError(
+                f"{path}, line {line}: {key.value!r} has no value. Write `key: value`, with a "
+                "space after the colon. Within braces, a list needs [ ], and a number has no comma."
+            )
     return section
+
+
+def _has_colon(key: yaml.Node) -> bool:
+    """Tell whether a colon follows a key. Within braces, YAML takes any stray word for a key."""
+    end = key.end_mark
+    return (end.buffer or "")[end.pointer :].lstrip().startswith(":")
 
 
 def _explain(problem: Any, kind_of_file: type[BaseModel], sections: _Sections) -> str:

@@ -29,6 +29,16 @@ def test_a_models_keys_overrule_the_flags_and_its_paths_are_beside_the_file(scen
     assert (of_b.space, of_b.goal.max_drift, of_b.shapes) == ("fp16", 0.02, {"": (4, 3, 9, 9)})
 
 
+def test_models_may_share_keys_by_an_anchor_and_turn_a_flag_off(scenario):
+    path = scenario(
+        "models:\n- &a {name: a, model: near.onnx, fps: 5, calib: , shape: {x: [1, 3, 9, 9]}}\n"
+        "- {name: b, <<: *a, timing_only: false}"
+    )
+    (_, of_a), (b, of_b) = scenario_request(SearchOptions(model=path, timing_only=True)).models
+    assert (b.name, b.fps, of_b.shapes) == ("b", 5, {"x": (1, 3, 9, 9)})
+    assert of_a.timing_only and not of_b.timing_only
+
+
 GOOD = "name: a, model: near.onnx, fps: 30"
 
 
@@ -52,6 +62,9 @@ GOOD = "name: a, model: near.onnx, fps: 30"
         (entries(GOOD, "name: b, model: far.onnx, fps: 1, shape: {x: 1x3}"), "In b: "),
         (entries(*(f"name: m{n}, model: near.onnx, fps: 1" for n in range(9))), "may have 8"),
         ("version: 2\n" + entries(GOOD), "version cannot be '2'"),
+        (entries(f"{GOOD}, deadline_ms:5"), "line 2: 'deadline_ms:5' has no value"),
+        (entries("name: a, model: near.onnx, fps: 1,000"), "'000' has no value"),
+        (entries("name: a, bundle: ., fps: 1, validate: ."), "leave validate out"),
         ("", "is empty"),
     ],
 )

@@ -1,6 +1,7 @@
 """Whole searches for a deployment on simulated boards, and what is exported from them."""
 
 import json
+import re
 import signal
 import sqlite3
 from dataclasses import replace
@@ -41,6 +42,7 @@ def test_the_best_keeps_every_deadline_with_less_of_the_gpu_than_each_baseline(s
     assert list(summary.deployment_baselines) == ["gpu", "fallback"]
     assert all(best.gpu_busy < other.gpu_busy for other in summary.deployment_baselines.values())
     assert [one.dla_core for one in summary.deployment_baselines["fallback"].engines] == [0, 1]
+    assert (near.deadline_ms, far.deadline_ms, near.timing_only) == (2, 5, True)
     assert max(summary.builds.values()) <= 6
     assert sum(not job.engine for job in board.built) == sum(summary.builds.values())
 
@@ -98,7 +100,9 @@ def test_a_bundle_runs_as_it_is(searched, scenario, study):
     assert (far.trial, far.dla_share, summary.builds["far"]) == (None, exported.dla_share, 0)
     assert all("bundle" in job.deployment[1].engine.parts for job in joint_jobs(board))
     dlasplit.export(study, out := path.with_name("out"))
-    assert list(out.glob("far-dla?/triton/*/config.pbtxt"))
+    assert far.timing_only and list(out.glob("far-dla1/triton/*/config.pbtxt"))
+    assert json.loads((out / "far-dla1/plan.json").read_text())["dla_core"] == 1
+    assert "all but the bundles" in summary.deployment_verdict
     with pytest.raises(InputError, match="The bundle far is from simulated AGX Orin"):
         dlasplit.search(path, study.with_name("other"), board="sim:agx-xavier", **QUICK)
 
@@ -118,8 +122,9 @@ def test_rates_that_cannot_be_kept_exit_3_and_the_rates_that_are_offered_fit(
     assert 300 < fps < 6000 and again.status == 0
     resumed = call(capfd, "resume", study, "--json").json
     assert (resumed["advice"], resumed["trials"]) == (advice, ran.json["trials"])
-    last = ran.json["trials"]["complete"] - 1
-    assert call(capfd, "export", study, "--trial", last, "--out", f"{study}3").status == 2
+    number = int(re.search(r"--trial (\d+)", advice)[1])
+    lowered = dlasplit.export(study, f"{study}3", trial=number).engines
+    assert all(one.meets_deadline and one.fps == pytest.approx(fps, rel=0.01) for one in lowered)
 
 
 def test_throughput_counts_images_and_beats_every_baseline(models, study, tmp_path):
@@ -260,6 +265,14 @@ def test_a_free_batch_size_is_searched_within_the_limit_on_latency(study, tmp_pa
     goal = Goal(maximize="throughput", max_latency_ms=limit_ms)
     limited = dlasplit.search(model, f"{study}2", goal=goal, **options).deployment
     assert all(one.batch < 16 and one.latency_p99_ms <= limit_ms for one in limited.engines)
+
+
+@pytest.mark.parametrize(("budget", "builds"), [({"trials": 2}, 2), ({"time_s": 1e-6}, 1)])
+def test_the_budget_limits_the_baselines_too(models, study, budget, builds):
+    summary = dlasplit.search(
+        models / "two.yaml", study, board=Scripted(), timing_only=True, **budget
+    )
+    assert summary.deployment and summary.builds == {"near": builds, "far": builds}
 
 
 def test_a_loads_throughput_counts_images(models, study):

@@ -1,7 +1,7 @@
 """The solvers and the models of contention, against brute force and the simulator."""
 
 import math
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -15,6 +15,7 @@ from dlasplit.deployment.paced import PacedSolver
 from dlasplit.deployment.planner import propose
 from dlasplit.deployment.rates import RateModel
 from dlasplit.deployment.runs import cost_of, lateness_of, ranked
+from dlasplit.pages.device_timeline import timeline_of
 from dlasplit.study.scenario import Scenario, ScenarioModel
 from dlasplit.study.settings import BoardSettings, Budget
 from tests.support.search.deployment_lab import run_of
@@ -95,6 +96,19 @@ def test_it_ends_at_what_running_every_deployment_finds():
         best = min(cost_of(asked, run) for run in every if lateness_of(asked, run) <= 1)
         ratios.append(ranked(asked, runs)[0][0] / best)
     assert ratios == pytest.approx([1] * 6, rel=0.01)
+
+
+def test_with_room_to_spare_the_engines_are_spread_over_the_cores():
+    engines = {name: [engine(name, 0.1, 1)] for name in "ab"}
+    slots = propose(scenario("gpu-time", a=10, b=10), engines, [])
+    assert [slot.dla_core for slot in slots] == [0, 1]
+
+
+def test_a_timeline_has_one_subgraph_at_a_time_on_a_core():
+    slots = Slot(engine("a", 0.1, 5), 0), Slot(engine("b", 0.1, 3), 0)
+    bars = timeline_of("", run_of(scenario("gpu-time", a=30, b=30), slots)).bars
+    spans = sorted((bar.start, bar.start + bar.length) for bar in bars if bar.device == "DLA 0")
+    assert len(spans) == 4 and all(a[1] <= b[0] + 1e-9 for a, b in pairwise(spans))
 
 
 def test_delays_are_learned_for_each_model_of_a_pair():

@@ -36,5 +36,5 @@ def test_it_exports_what_it_exported_then(then, study, tmp_path):
 
 def test_it_resumes(then, study):
     after = dlasplit.resume(study, board=Scripted(), trials=6)
-    assert after.builds["near"] > then["builds"]["near"]
+    assert (then["ended"]["reason"], after.ended.reason) == ("trials", "converged")
     assert after.deployment.gpu_busy <= then["deployment"]["gpu_busy"]

@@ -18,7 +18,7 @@ def test_a_scenario_gives_what_it_gives_at_home_and_resumes(capfd, service, mode
     (tmp_path / "half.yaml").write_text("precisions: [fp16]\nrewrites: none")
     (path := tmp_path / "robot.yaml").write_text(
         f"models:\n- {{name: a, model: {model}, fps: 30, calib: crops.npy, max_drift: none}}\n"
-        f"- {{name: b, model: {model}, fps: 60, space: half.yaml}}"
+        f"- {{name: b, model: {model}, fps: 60, space: half.yaml, shape: 2x3x64x64}}"
     )
     flags = "--board", "sim:agx-orin", "--space", "placement", "--trials", 4, "--json"
     remote = "robot", "--server", service.url

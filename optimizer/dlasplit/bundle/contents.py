@@ -36,6 +36,11 @@ FORMAT = 1
 
 MANIFEST = "manifest.json"
 
+TIMING_ONLY_WARNING = (
+    "This plan was timed with placeholder INT8 ranges, and is not usable: its outputs are wrong. "
+    "Search again with --calib for one to deploy."
+)
+
 _LEAST_ALLOWED_DRIFT = 0.005
 _MOST_FURTHER_DRIFT = 0.1
 
@@ -104,12 +109,7 @@ def write_bundle(
 
 def engine_warnings(study: Snapshot, trial: TrialView, result: Result) -> list[str]:
     """Return the reasons why a trial's bundle has no engine that can be deployed as it is."""
-    warnings = []
-    if result.timing_only:
-        warnings.append(
-            "This plan was timed with placeholder INT8 ranges, and is not usable: "
-            "its outputs are wrong. Search again with --calib for one to deploy."
-        )
+    warnings = [TIMING_ONLY_WARNING] if result.timing_only else []
     if not _has_engine(study, trial):
         was_left = trial.record and trial.record.engine_sha256
         why = "The study no longer has this engine" if was_left else "The board left none"

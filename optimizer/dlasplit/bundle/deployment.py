@@ -8,25 +8,30 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from dlasplit.bundle.contents import MANIFEST, engine_warnings, hashes_of, write_bundle, write_json
+from dlasplit.bundle.contents import (
+    MANIFEST,
+    TIMING_ONLY_WARNING,
+    engine_warnings,
+    hashes_of,
+    write_bundle,
+    write_json,
+)
 from dlasplit.bundle.destination import drafted
 from dlasplit.bundle.runtimes.context import ExportContext
 from dlasplit.bundle.runtimes.registry import add_files
 from dlasplit.deployment.engines import Slot, Slots
 from dlasplit.deployment.members import FixedModel, Member, SearchedModel
-from dlasplit.deployment.runs import lateness_of, result_of
+from dlasplit.deployment.runs import deployment_of, lateness_of
 from dlasplit.deployment.snapshot import ScenarioSnapshot
 from dlasplit.results import Deployment, has_unchecked_int8
-from dlasplit.selection.result import result_of as result_of_trial
-from dlasplit.study.scenario import SCENARIO_FORMAT, Scenario
+from dlasplit.selection.result import result_of
+from dlasplit.study.scenario import SCENARIO_FORMAT, THREADED_RUNTIMES, Scenario
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.runtimes import IO_SUPPORT, Runtime, check_takes_model
 from dlasplit_workers.locks import between_timings
 from dlasplit_workers.trt.plan_json import DEPLOYMENT_SCRIPTS
 
 _log = logging.getLogger(__name__)
-
-_USUAL_RUNTIMES: tuple[Runtime, ...] = ("triton", "deepstream")
 
 
 def export_deployment(
@@ -35,8 +40,9 @@ def export_deployment(
     """Export the deployment of joint run `number`, or else the best."""
     if study.folder.path.resolve() in (out.resolve(), *out.resolve().parents):
         raise InputError(f"{out} is within the study itself. Give --out another folder.")
-    scenario, run = study.scenario, study.measured_run(number)
-    result, runtime = result_of(scenario, run), runtime or scenario.runtime
+    run = study.measured_run(number)
+    scenario = study.scenario.at_rates(run.rate_share)
+    result, runtime = deployment_of(scenario, run), runtime or scenario.runtime
     with between_timings(), drafted(out) as draft:
         engines = [
             _write_engine(
@@ -78,6 +84,11 @@ def export_deployment(
     _warn_of_engines(study, run.slots)
     if lateness_of(scenario, run) > 1:
         _log.warning("Joint run %d is outside the scenario's limits.", run.number)
+    if len(engines) > 1 and scenario.arrangement == "processes":
+        _log.info(
+            "These engines were measured in a process each. One Triton server or DeepStream "
+            "pipeline runs them as threads, which a search with --arrangement threads measures."
+        )
     _log.info("Next, in the bundle's folder on the board: python3 run_deployment.py")
     return result
 
@@ -88,12 +99,14 @@ def _warn_of_engines(study: ScenarioSnapshot, slots: Slots) -> None:
     for engine, _, _ in slots:
         if isinstance(member := study.members[study.member_name(engine)], SearchedModel):
             trial = member.study.measured_trial(engine.trial)
-            result = result_of_trial(trial, member.study.settings)
+            result = result_of(trial, member.study.settings)
             warnings = engine_warnings(member.study, trial, result)
             if has_unchecked_int8(result):
                 warnings.append("Accuracy is unchecked. Compare the outputs with FP32's.")
-            for warning in warnings:
-                models.setdefault(warning, {})[engine.model] = None
+        else:
+            warnings = [TIMING_ONLY_WARNING] if engine.timing_only else []
+        for warning in warnings:
+            models.setdefault(warning, {})[engine.model] = None
     for warning, names in models.items():
         _log.warning("For %s: %s", ", ".join(names), warning)
 
@@ -112,12 +125,14 @@ def _write_engine(
     built = member.built(slot.engine.trial or 0)
     if isinstance(member, FixedModel):
         shutil.copytree(member.bundle, folder)
+        plan = json.loads((folder / "plan.json").read_bytes())
+        write_json(folder / "plan.json", {**plan, "dla_core": core or 0})
     else:
         folder.mkdir()
         study, trial = member.study, member.study.measured_trial(slot.engine.trial)
         boards = replace(study.settings.board_settings, dla_core=core or 0)
         study = replace(study, settings=replace(study.settings, board_settings=boards))
-        result = result_of_trial(trial, study.settings)
+        result = result_of(trial, study.settings)
         write_bundle(folder, study, trial, result, None, study.settings.goal, None)
     manifest, images = json.loads((folder / MANIFEST).read_bytes()), folder / "preprocessing.json"
     context = ExportContext(
@@ -133,7 +148,7 @@ def _write_engine(
         copies=slot.copies,
         number=number,
     )
-    for wanted in [runtime] if runtime else _USUAL_RUNTIMES:
+    for wanted in [runtime] if runtime else THREADED_RUNTIMES:
         try:
             check_takes_model(wanted, built.workload.graph)
             if not IO_SUPPORT[wanted].takes(built.plan.options):

@@ -33,7 +33,7 @@ def print_deployments(screen: Console, summary: Summary, *, with_advice: bool = 
     for failure in summary.failures[-3:]:
         screen.print(plain(f"Joint run {failure.trial}, {failure.kind}: {failure.message}"))
     if with_advice and summary.advice:
-        screen.print(plain(f"No deployment keeps every rate and deadline. {summary.advice}"))
+        screen.print(plain(f"No deployment keeps every limit. {summary.advice}"))
 
 
 def print_exported_deployment(screen: Console, deployment: Deployment, out: str) -> None:

@@ -31,6 +31,9 @@ class Engine:
     subgraphs: int
     dla_share: float
 
+    drift: float | None = None
+    timing_only: bool = False
+
     params: Params | None = None
     """The parameters that request it, if it has not been built."""
 
@@ -79,7 +82,13 @@ def key_of(slots: Iterable[Slot]) -> frozenset[object]:
 
 
 def engine_of(
-    model: str, trial: TrialView, goal: Goal, *, batch: int = 1, has_file: bool = True
+    model: str,
+    trial: TrialView,
+    goal: Goal,
+    *,
+    batch: int = 1,
+    has_file: bool = True,
+    timing_only: bool = False,
 ) -> Engine:
     """Return the engine of a trial that has been measured. `goal` is that of the model's study."""
     figures = trial.figures
@@ -91,6 +100,7 @@ def engine_of(
         batch=batch,
         trial=trial.number,
         **times_of(figures),
+        timing_only=timing_only,
         baseline=trial.baseline,
         profiled=tuple((on_dla, sum(row.ms for row in rows)) for on_dla, rows in runs),
         is_usable=keeps_limits and has_file and not trial.broken_pins,
@@ -104,6 +114,7 @@ def times_of(figures: Figures) -> dict[str, Any]:
         "gpu_ms": figures.or_latency(figures.gpu_ms),
         "subgraphs": figures.dla_subgraphs,
         "dla_share": figures.dla_share,
+        "drift": figures.drift,
     }
 
 

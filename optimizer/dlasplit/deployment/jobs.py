@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dlasplit.deployment.engines import Slots
-from dlasplit.deployment.runs import Run, misses_of, result_of
+from dlasplit.deployment.runs import Run, deployment_of, model_runs
 from dlasplit.deployment.snapshot import ScenarioSnapshot
 from dlasplit.tuner.remeasure import job_seed
 from dlasplit_spaces.text import count
@@ -46,13 +46,11 @@ def describe_run(study: ScenarioSnapshot, run: Run) -> str:
     parts += ["simulated"] if scenario.probe.identity.simulated else []
     if isinstance(run.outcome, Failure):
         return ", ".join([*parts, f"{run.outcome.kind}: {run.outcome.message}"])
-    result = result_of(scenario, run)
+    result = deployment_of(scenario, run)
     parts.append(f"{count(len(run.slots), 'engine')}, GPU {result.gpu_busy:.1%} busy")
     if scenario.objective == "throughput":
         parts.append(f"{result.throughput_fps:,.0f} images a second")
     if scenario.objective == "energy" and result.watts:
         parts.append(f"{result.watts:.2f} W")
-    parts += [
-        f"{miss.model.name} is late" for miss in misses_of(scenario, run) if miss.lateness > 1
-    ]
+    parts += [f"{own.model.name} is late" for own in model_runs(scenario, run) if own.lateness > 1]
     return ", ".join([*parts, *(["best so far"] if study.best is run else [])])

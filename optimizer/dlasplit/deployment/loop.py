@@ -68,7 +68,7 @@ class DeploymentTuner:
                 f"Read {study.folder.trial(last.trial) / LOG_FILE}, fix the cause, then run "
                 "`dlasplit resume`."
             )
-        study.measured_run(None)
+        study.check_has_best()
         return study.summary()
 
     def _step(self) -> Ending | None:
@@ -99,15 +99,16 @@ class DeploymentTuner:
         return self._study.runs[self._n_disregarded :]
 
     def _spent_budget(self) -> Ending | None:
-        time_s, most = self._scenario.budget.time_s, most_runs(self._scenario)
+        most = most_runs(self._scenario)
         if len(self._counted_runs()) + 1 >= most:  # the last is kept for running the best again
             return Ending("trials", f"The budget of {most:.0f} joint runs is used up.")
-        if time_s and self._keeper.spent_s() >= time_s:
+        if self._is_out_of_time():
             return Ending("time", "The time to search is used up.")
         return None
 
     def _convergence(self) -> Ending:
-        if spent := [name for name in self._searched() if not self._may_build(name)]:
+        spent = [name for name in self._searched() if not self._may_build(name)]
+        if spent and self._study.best:
             return Ending(
                 "trials",
                 "No other deployment of these engines is worth a run, and the builds of "
@@ -122,7 +123,15 @@ class DeploymentTuner:
         }
 
     def _may_build(self, name: str) -> bool:
-        return self._study.members[name].builds < (self._scenario.budget.trials or math.inf)
+        return self._has_budget(self._study.members[name].builds)
+
+    def _has_budget(self, builds: int) -> bool:
+        """Tell whether a model with this many builds may have another. Each needs one at least."""
+        has_trials = builds < (self._scenario.budget.trials or math.inf)
+        return not builds or (has_trials and not self._is_out_of_time())
+
+    def _is_out_of_time(self) -> bool:
+        return self._keeper.spent_s() >= (self._scenario.budget.time_s or math.inf)
 
     def _all_engines(self) -> dict[str, list[Engine]]:
         """Return each model's built engines, and its predicted front if it has builds left."""
@@ -159,7 +168,7 @@ class DeploymentTuner:
         with reopened_tuner(
             folder, boards, Budget(), self._boards, baselines, self._status
         ) as tuner:
-            tuner.build(plans, title=name)
+            tuner.build(plans, name, self._has_budget)
         self._read_again(name)
 
     def _validate_best(self) -> bool:

@@ -30,17 +30,17 @@ def next_lowered_run(
     """
     if not lowered:
         return _first_guess(scenario, usable_engines(engines), runs)
-    fits = highest_share(scenario, lowered) or 0
+    fits = run.rate_share if (run := highest_run(scenario, lowered)) else 0
     misses = min((run.rate_share for run in lowered if run.rate_share > fits), default=1)
     if len(lowered) >= _MOST_RUNS or misses < _NARROWEST_GAP * fits or not lowered[-1].figures:
         return None
     return lowered[-1].slots, _rounded((fits + misses) / 2)
 
 
-def highest_share(scenario: Scenario, lowered: Sequence[Run]) -> float | None:
-    """Return the highest share of the rates at which a run kept every deadline, if any did."""
+def highest_run(scenario: Scenario, lowered: Sequence[Run]) -> Run | None:
+    """Return the run with the highest rates among those that kept every deadline, if any did."""
     kept = (run for run in lowered if lateness_of(scenario.at_rates(run.rate_share), run) <= 1)
-    return max((run.rate_share for run in kept), default=None)
+    return max(kept, key=lambda run: run.rate_share, default=None)
 
 
 def _first_guess(

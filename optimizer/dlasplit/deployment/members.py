@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from dlasplit.deployment.engines import Engine, engine_of, times_of
 from dlasplit.figures import Figures
+from dlasplit.selection.result import is_timing_only
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import check_format, load, read_record_file, write_record_file
@@ -59,6 +60,7 @@ class SearchedModel:
                 self.study.settings.goal,
                 batch=self.study.space.graph.batch,
                 has_file=not trial.record.engine_sha256 or self._file(trial.number).exists(),
+                timing_only=is_timing_only(trial, self.study.settings),
             )
             for trial in self.study.trials
             if trial.record and trial.figures
@@ -141,6 +143,7 @@ class FixedModel:
                 model=self.name,
                 batch=self._facts.graph.batch,
                 trial=0,
+                timing_only=self._facts.timing_only,
                 **times_of(self._facts.figures),
             )
         ]

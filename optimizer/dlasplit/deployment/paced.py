@@ -5,13 +5,13 @@ only grow as models are added, so one that is already too late, too full or too 
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from dlasplit.cost_model.graph import Floats, Indices, Mask
+from dlasplit.deployment.candidates import Candidates
 from dlasplit.deployment.delays import DelayModel
-from dlasplit.deployment.engines import Engine, Slot, Slots
+from dlasplit.deployment.engines import Engine, Slot
 from dlasplit.deployment.loadables import load_limits
 from dlasplit.deployment.regression import posterior_mean, probability_below
 from dlasplit.deployment.runs import Run
@@ -26,22 +26,6 @@ _DELAY_SD, _LATENCY_SD, _UNBUILT_SD = 0.22, 0.012, 0.04  # all relative
 # The priors of the watts when idle, and of those that a busy GPU and a busy core add.
 _POWER_MEANS, _POWER_SDS = np.array([7.0, 15, 5]), np.array([10.0, 10, 4])
 _POWER_NOISE = 0.005
-
-
-class Candidates(NamedTuple):
-    """Deployments that could be tried. Each row of `choices` picks from `options`."""
-
-    options: Sequence[Slot]
-    choices: Indices
-
-    costs: Floats
-    """The predicted objective, as `runs.cost_of` defines it."""
-
-    probabilities: Floats
-    """The probability that every model keeps its rate and its deadline."""
-
-    def slots(self, row: int) -> Slots:
-        return tuple(self.options[choice] for choice in self.choices[row] if choice >= 0)
 
 
 class PacedSolver:
@@ -59,14 +43,15 @@ class PacedSolver:
 
         `rate_share` multiplies all rates, and so divides the deadlines that are one frame.
         """
-        scenario, cores = self._scenario, range(self._scenario.probe.dla_cores)
+        scenario = self._scenario.at_rates(rate_share)
+        cores = range(scenario.probe.dla_cores)
         options = [
             Slot(engine, core)
             for model in scenario.models
             for engine in engines[model.name]
             for core in (cores if engine.subgraphs else [None])
         ]
-        rates = {model.name: rate_share * (model.fps or 0) for model in scenario.models}
+        rates = {model.name: model.fps or 0 for model in scenario.models}
         table = _Table(scenario, options, rates, self._delays)
         base, by_gpu, by_dla = self._cost_weights
         costs = by_gpu * table.loads[:, 0] + by_dla * table.loads[:, 1:].sum(axis=1)
@@ -88,6 +73,9 @@ class PacedSolver:
                 orders = costs[choices[kept]].sum(axis=1), -probabilities[kept]
                 kept = kept[np.unique([np.argsort(by)[: _MOST_PARTIAL // 2] for by in orders])]
             choices, probabilities = choices[kept], probabilities[kept]
+        # Which core an engine has does not change the cost, so the most even loads come first.
+        order = np.argsort((table.loads[choices].sum(axis=1)[:, 1:] ** 2).sum(axis=1))
+        choices, probabilities = choices[order], probabilities[order]
         return Candidates(options, choices, base + costs[choices].sum(axis=1), probabilities)
 
     def _fits(self, table: "_Table", choices: Indices) -> Mask:
@@ -124,8 +112,8 @@ class _Table:
         """The share of the time that it takes of the GPU, and then of each core."""
 
         self.loadables = on_core * np.array([engine.subgraphs for engine in engines])[:, None]
-        given_ms = np.array([scenario.model(one.model).deadline_ms or np.nan for one in engines])
-        self._deadlines_ms = np.where(np.isnan(given_ms), self._periods_ms, given_ms)
+        models = [scenario.model(engine.model) for engine in engines]
+        self._deadlines_ms = np.array([scenario.deadline_ms(model) for model in models], float)
         self._alone_ms, self._delays_ms = delays.alone_ms(options), delays.delays_ms(options, rates)
         sds = [_UNBUILT_SD if engine.trial is None else _LATENCY_SD for engine in engines]
         self._alone_sds_ms = self._alone_ms * sds

@@ -7,8 +7,9 @@ import numpy as np
 
 from dlasplit.cost_model.graph import Floats
 from dlasplit.deployment.baselines import baseline_deployments
+from dlasplit.deployment.candidates import Candidates
 from dlasplit.deployment.engines import Engine, Slot, Slots, key_of, undominated
-from dlasplit.deployment.paced import Candidates, PacedSolver
+from dlasplit.deployment.paced import PacedSolver
 from dlasplit.deployment.runs import Run, lateness_of, ranked
 from dlasplit.deployment.throughput import solve_throughput
 from dlasplit.study.scenario import Scenario

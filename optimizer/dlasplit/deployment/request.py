@@ -9,7 +9,7 @@ from dlasplit.disk import as_paths
 from dlasplit.goal import Goal
 from dlasplit.options import GOAL_OPTIONS, OPTIONS, SearchOptions
 from dlasplit.scenario_file import ModelEntry, ScenarioFile, read_scenario_file
-from dlasplit.study.scenario import DeploymentObjective, ScenarioModel
+from dlasplit.study.scenario import THREADED_RUNTIMES, DeploymentObjective, ScenarioModel
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.model.read import read_model
 from dlasplit_spaces.model.shapes import shapes_at_batch
@@ -67,9 +67,8 @@ def scenario_request(options: SearchOptions) -> ScenarioRequest:
             raise (
                 InputError(f"{path}, in {entry.name}: {error}") if options.has_scenario else error
             ) from None
-    return ScenarioRequest(
-        objective, options.arrangement or file.arrangement or "processes", requests
-    )
+    usual: Arrangement = "threads" if options.runtime in THREADED_RUNTIMES else "processes"
+    return ScenarioRequest(objective, options.arrangement or file.arrangement or usual, requests)
 
 
 def _objective(options: SearchOptions) -> DeploymentObjective:
@@ -127,7 +126,7 @@ def _model_request(
         calib=list(map(existing, entry.calib)) or as_paths(options.calib) or None,
         validate=list(map(existing, entry.validation_set)) or options.validate,
         labels=existing(entry.labels) if entry.labels else options.labels,
-        timing_only=entry.timing_only or options.timing_only,
+        timing_only=options.timing_only if entry.timing_only is None else entry.timing_only,
         goal=Goal(minimize="gpu-time", **limits),
         trials=options.budget.trials,
         time_s=None,

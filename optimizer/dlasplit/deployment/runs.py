@@ -16,6 +16,8 @@ from dlasplit_workers.trt.runner.run_deployment import RATE_TOLERANCE
 NOISE = 0.02
 """Throughputs or powers that differ by less than this share count as tied."""
 
+_WORTH_OF_A_COPY = 0.003
+
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
@@ -35,7 +37,7 @@ class Run:
         return zip(self.slots, self.figures.engines if self.figures else (), strict=False)
 
 
-class Miss(NamedTuple):
+class ModelRun(NamedTuple):
     """How a model fared against its rate and its deadline."""
 
     model: ScenarioModel
@@ -43,7 +45,7 @@ class Miss(NamedTuple):
     latency_p99_ms: float
 
     lateness: float
-    """The larger of its p99 over its deadline, and its rate over the one kept. Over 1 is a miss."""
+    """The larger of its p99 over its deadline, and its rate over the one kept. Over 1 is a own."""
 
 
 def frames_of(scenario: Scenario, engine: Engine) -> float:
@@ -51,24 +53,24 @@ def frames_of(scenario: Scenario, engine: Engine) -> float:
     return engine.batch / scenario.model(engine.model).batches[0]
 
 
-def misses_of(scenario: Scenario, run: Run) -> list[Miss]:
+def model_runs(scenario: Scenario, run: Run) -> list[ModelRun]:
     """Return how each model fared in a run that did not fail."""
-    misses = []
+    found = []
     for model in scenario.models:
         own = [(slot.engine, one) for slot, one in run.engines() if slot.engine.model == model.name]
         fps = sum(frames_of(scenario, engine) * one.fps for engine, one in own)
         p99_ms = max(one.latency_p99_ms for _, one in own)
         by_rate = (1 - RATE_TOLERANCE) * (model.fps or 0) / fps
         by_deadline = p99_ms / (scenario.deadline_ms(model) or math.inf)
-        misses.append(Miss(model, fps, p99_ms, max(by_rate, by_deadline)))
-    return misses
+        found.append(ModelRun(model, fps, p99_ms, max(by_rate, by_deadline)))
+    return found
 
 
 def lateness_of(scenario: Scenario, run: Run) -> float:
     """Return the lateness of the model that fared worst, or infinity if the run cannot be used."""
     if not run.figures or not all(slot.engine.is_usable for slot in run.slots):
         return math.inf
-    return max(miss.lateness for miss in misses_of(scenario, run))
+    return max(own.lateness for own in model_runs(scenario, run))
 
 
 def cost_of(scenario: Scenario, run: Run) -> float:
@@ -78,7 +80,7 @@ def cost_of(scenario: Scenario, run: Run) -> float:
     """
     assert run.figures
     if scenario.objective == "throughput":
-        return 1 / result_of(scenario, run).throughput_fps
+        return 1 / deployment_of(scenario, run).throughput_fps
     if scenario.objective == "energy":
         return run.figures.watts or math.inf
     loads = ((scenario.model(one.model).fps or 0) * one.gpu_ms / 1000 for one, _, _ in run.slots)
@@ -96,8 +98,9 @@ def repeats_of(runs: Sequence[Run]) -> list[list[Run]]:
 def ranked(scenario: Scenario, runs: Sequence[Run]) -> list[tuple[float, list[Run]]]:
     """Return each deployment that kept every limit in all of its runs, with its cost, best first.
 
-    The GPU alone wins a tie within the noise, since it is the simpler thing to deploy. Failures
-    before the first run that worked do not count, since the user has mended their cause.
+    The GPU alone wins a tie within the noise, and so do fewer copies, since both are simpler to
+    deploy. Failures before the first run that worked do not count, since the user has mended their
+    cause.
     """
     kept = [
         (statistics.fmean(cost_of(scenario, run) for run in repeats), repeats)
@@ -108,15 +111,16 @@ def ranked(scenario: Scenario, runs: Sequence[Run]) -> list[tuple[float, list[Ru
     def order(pair: tuple[float, list[Run]]) -> float:
         cost, (run, *_) = pair
         uses_dla = any(slot.dla_core is not None for slot in run.slots)
-        return cost * (1 + NOISE * (uses_dla and scenario.objective != "gpu-time"))
+        margin = NOISE * (uses_dla and scenario.objective != "gpu-time")
+        return cost * (1 + margin + _WORTH_OF_A_COPY * sum(slot.copies for slot in run.slots))
 
     return sorted(kept, key=order)
 
 
-def result_of(scenario: Scenario, run: Run) -> Deployment:
+def deployment_of(scenario: Scenario, run: Run) -> Deployment:
     """Return the public record of a run that did not fail."""
     assert run.figures
-    is_kept = {miss.model.name: miss.lateness <= 1 for miss in misses_of(scenario, run)}
+    is_kept = {own.model.name: own.lateness <= 1 for own in model_runs(scenario, run)}
     engines = tuple(
         EngineResult(
             model=engine.model,
@@ -127,6 +131,9 @@ def result_of(scenario: Scenario, run: Run) -> Deployment:
             dla_share=engine.dla_share,
             fps=figures.fps * frames_of(scenario, engine),
             latency_p99_ms=figures.latency_p99_ms,
+            deadline_ms=scenario.deadline_ms(scenario.model(engine.model)),
+            drift=engine.drift,
+            timing_only=engine.timing_only,
             meets_deadline=is_kept[engine.model],
         )
         for (engine, core, copies), figures in run.engines()

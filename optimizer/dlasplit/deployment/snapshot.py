@@ -8,7 +8,7 @@ from functools import cached_property
 from dlasplit.deployment.baselines import baseline_deployments
 from dlasplit.deployment.engines import Engine, Slot, key_of
 from dlasplit.deployment.members import Member, SearchedModel, member_in
-from dlasplit.deployment.runs import Run, lateness_of, ranked, result_of
+from dlasplit.deployment.runs import Run, deployment_of, lateness_of, ranked
 from dlasplit.deployment.verdict import advice_for, verdict_of
 from dlasplit.disk import AnyPath
 from dlasplit.results import Counts, Ending, FailedTrial, NoPlanError, Summary
@@ -107,9 +107,11 @@ class ScenarioSnapshot:
 
     def summary(self) -> Summary:
         scenario, closest = self.scenario, None if self.best else self.closest
-        best = result_of(scenario, self.best) if self.best else None
+        best = deployment_of(scenario, self.best) if self.best else None
         baselines = {
-            name: result_of(scenario, run) for name, run in self.baselines.items() if run.figures
+            name: deployment_of(scenario, run)
+            for name, run in self.baselines.items()
+            if run.figures
         }
         named = {run.number: f"The baseline {name}: " for name, run in self.baselines.items()}
         failures = tuple(
@@ -149,23 +151,27 @@ class ScenarioSnapshot:
             else None,
             deployment=best,
             deployment_baselines=baselines,
-            closest_deployment=result_of(scenario, closest) if closest else None,
+            closest_deployment=deployment_of(scenario, closest) if closest else None,
             deployment_verdict=verdict_of(scenario, best, baselines.get("gpu")) if best else None,
             builds={name: member.builds for name, member in self.members.items()},
         )
 
-    def measured_run(self, number: int | None) -> Run:
-        """Return the joint run that `--trial` names, or else the best. Raise if there is none."""
-        if number is None and self.best:
-            return self.best
-        if number is None:
+    def check_has_best(self) -> Run:
+        """Return the best run, or raise the error that says why there is none."""
+        if not self.best:
             summary = self.summary()
             advice = summary.advice or "`dlasplit resume` goes on."
-            raise NoPlanError(f"No deployment keeps every rate and deadline. {advice}", summary)
-        measured = {run.number: run for run in self.runs if run.figures}
+            raise NoPlanError(f"No deployment keeps every limit. {advice}", summary)
+        return self.best
+
+    def measured_run(self, number: int | None) -> Run:
+        """Return the joint run that `--trial` names, or else the best. Raise if there is none."""
+        if number is None:
+            return self.check_has_best()
+        measured = {run.number: run for run in self.all_runs if run.figures}
         if number not in measured:
             raise InputError(
-                f"Joint run {number} has failed, ran at lower rates or does not exist. Give "
+                f"Joint run {number} has failed or does not exist. Give "
                 f"--trial one of {list(measured)}, or leave it out for the best."
             )
         return measured[number]

@@ -10,9 +10,9 @@ from itertools import combinations, product
 import numpy as np
 
 from dlasplit.cost_model.graph import Floats, Indices, Mask
+from dlasplit.deployment.candidates import Candidates
 from dlasplit.deployment.engines import Engine, Slot, Slots
 from dlasplit.deployment.loadables import load_limits
-from dlasplit.deployment.paced import Candidates
 from dlasplit.deployment.rates import RateModel
 from dlasplit.deployment.regression import probability_below
 from dlasplit.deployment.runs import Run

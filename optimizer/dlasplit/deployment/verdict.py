@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from dlasplit.deployment.engines import Engine
-from dlasplit.deployment.lower_rates import highest_share
+from dlasplit.deployment.lower_rates import highest_run
 from dlasplit.deployment.planner import usable_engines
-from dlasplit.deployment.runs import Run, misses_of
+from dlasplit.deployment.runs import NOISE, Run, model_runs
 from dlasplit.results import Deployment
 from dlasplit.study.scenario import Scenario
 from dlasplit_workers.trt.runner.run_deployment import RATE_TOLERANCE
@@ -14,22 +14,26 @@ from dlasplit_workers.trt.runner.run_deployment import RATE_TOLERANCE
 
 def verdict_of(scenario: Scenario, best: Deployment, on_gpu: Deployment | None) -> str:
     """Compare the best deployment with everything on the GPU."""
-    if all(engine.dla_core is None for engine in best.engines):
-        if not scenario.probe.dla_cores:
-            return "This board has no DLA, so everything runs on the GPU."
-        return "The GPU alone does as well as any deployment that was found. Stay on the GPU."
+    if not scenario.probe.dla_cores:
+        return "This board has no DLA, so everything runs on the GPU."
+    alone = "the GPU alone"
+    if on_gpu and any(engine.dla_core is not None for engine in on_gpu.engines):
+        alone = "the GPU for all but the bundles"
+    if all(engine.dla_core is None or engine.trial is None for engine in best.engines):
+        tie = "" if scenario.objective == "gpu-time" else f" by over {NOISE:.0%}"
+        return f"Nothing that was found beats {alone}{tie}. Stay on the GPU."
     if not on_gpu:
-        return "The GPU alone could not be run beside it."
+        return f"There is no run on {alone} to compare it with."
     if late := list(dict.fromkeys(one.model for one in on_gpu.engines if not one.meets_deadline)):
-        return f"On the GPU alone, {' and '.join(late)} would be late."
+        return f"On {alone}, {' and '.join(late)} would be late."
     if scenario.objective == "throughput":
         gain = best.throughput_fps / on_gpu.throughput_fps - 1
-        return f"That is {gain:.0%} more images a second than on the GPU alone."
+        return f"That is {gain:.0%} more images a second than on {alone}."
     if scenario.objective == "energy" and best.watts and on_gpu.watts:
-        return f"That is {1 - best.watts / on_gpu.watts:.0%} less energy than on the GPU alone."
+        return f"That is {1 - best.watts / on_gpu.watts:.0%} less energy than on {alone}."
     return (
-        f"The GPU alone keeps every deadline too, but is busy for {on_gpu.gpu_busy:.1%} of the "
-        f"time and not {best.gpu_busy:.1%}. Stay on it if nothing else needs the GPU."
+        f"On {alone}, every deadline is kept too, but the GPU is busy for {on_gpu.gpu_busy:.1%} of "
+        f"the time and not {best.gpu_busy:.1%}. Stay on it if nothing else needs the GPU."
     )
 
 
@@ -48,7 +52,7 @@ def advice_for(
         )
     if not closest:
         return "No deployment could be run. Mend what the failures say, then run `dlasplit resume`."
-    model, fps, p99_ms, _ = max(misses_of(scenario, closest), key=lambda miss: miss.lateness)
+    model, fps, p99_ms, _ = max(model_runs(scenario, closest), key=lambda own: own.lateness)
     deadline_ms = scenario.deadline_ms(model)
     if model.fps and fps < (1 - RATE_TOLERANCE) * model.fps:
         missed = f"{model.name} keeps {_rounded_down(fps):g} of its {model.fps:g} frames a second"
@@ -67,12 +71,19 @@ def _remedy(
         fastest_ms = min(engine.latency_ms for engine in engines[model.name])
         if fastest_ms > (model.deadline_ms or math.inf):
             return f"Even alone, {model.name} takes {fastest_ms:.3g} ms. Give it a longer deadline."
-    if not scenario.is_paced:
-        return "Give it a longer deadline, or a lower rate."
-    if not (share := highest_share(scenario, lowered)):
-        return "Lower rates do not help. Give longer deadlines."
-    rates = ", ".join(f"{model.name} {model.fps:g}" for model in scenario.at_rates(share).models)
-    return f"The highest rates that fit in a joint run are {100 * share:g}% of yours: {rates}."
+    if fitting := highest_run(scenario, lowered):
+        share = fitting.rate_share
+        rates = ", ".join(
+            f"{model.name} {model.fps:g}" for model in scenario.at_rates(share).models
+        )
+        return (
+            f"The highest rates that fit, which `dlasplit export --trial {fitting.number}` takes, "
+            f"are {100 * share:g}% of yours: {rates}."
+        )
+    remedy = "Give it a longer deadline" + ("" if scenario.is_paced else " or a lower rate")
+    if scenario.arrangement == "processes" and len(scenario.models) > 1:
+        return f"{remedy}, or try --arrangement threads, in which engines wait less for the GPU."
+    return f"{remedy}."
 
 
 def _rounded_down(fps: float) -> float:

@@ -3,8 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from dlasplit.explain.study_notes import TIMING_ONLY
 from dlasplit.results import Deployment, EngineResult, Summary
 from dlasplit_spaces.text import count
+
+_NEEDLESS = {"copies": "1", "batch": "1", "drift": "-", "deadline": "-", "in time": "yes"}
+"""A column of the table of engines is left out if all of its cells are this."""
 
 
 class TextTable(NamedTuple):
@@ -42,32 +46,25 @@ def totals_table(deployments: Mapping[str, Deployment]) -> TextTable:
 
 
 def engines_table(deployment: Deployment) -> TextTable:
-    heads = [
-        "model",
-        "trial",
-        "device",
-        "copies",
-        "batch",
-        "DLA share",
-        "frames/s",
-        "p99 ms",
-        "in time",
-    ]
+    """Return the figures of each engine, without the columns that would say nothing."""
     rows = [
-        [
-            engine.model,
-            "bundle" if engine.trial is None else str(engine.trial),
-            device_of(engine),
-            str(engine.copies),
-            str(engine.batch),
-            f"{engine.dla_share:.1%}",
-            f"{engine.fps:,.1f}",
-            f"{engine.latency_p99_ms:.2f}",
-            "yes" if engine.meets_deadline else "no",
-        ]
+        {
+            "model": engine.model + "*" * engine.timing_only,
+            "trial": "bundle" if engine.trial is None else str(engine.trial),
+            "device": device_of(engine),
+            "copies": str(engine.copies),
+            "batch": str(engine.batch),
+            "DLA share": f"{engine.dla_share:.1%}",
+            "drift": _known(engine.drift, ".2g", "-"),
+            "frames/s": f"{engine.fps:,.1f}",
+            "p99 ms": f"{engine.latency_p99_ms:.2f}",
+            "deadline": _known(engine.deadline_ms, ".2f", "-"),
+            "in time": "yes" if engine.meets_deadline else "no",
+        }
         for engine in deployment.engines
     ]
-    return TextTable(heads, rows)
+    heads = [head for head in rows[0] if any(row[head] != _NEEDLESS.get(head) for row in rows)]
+    return TextTable(heads, [[row[head] for head in heads] for row in rows])
 
 
 def device_of(engine: EngineResult) -> str:
@@ -76,6 +73,8 @@ def device_of(engine: EngineResult) -> str:
 
 def deployment_notes(summary: Summary) -> Iterator[str]:
     """Yield the verdict, what the search has spent, and why it ended."""
+    if any(e.timing_only for one in shown_deployments(summary).values() for e in one.engines):
+        yield TIMING_ONLY
     if summary.deployment_verdict:
         yield summary.deployment_verdict
     runs = count(summary.trials.complete + summary.trials.failed, "joint run")
@@ -86,5 +85,5 @@ def deployment_notes(summary: Summary) -> Iterator[str]:
         yield summary.waiting
 
 
-def _known(value: float | None, form: str) -> str:
-    return "unknown" if value is None else format(value, form)
+def _known(value: float | None, form: str, otherwise: str = "unknown") -> str:
+    return otherwise if value is None else format(value, form)

@@ -13,7 +13,6 @@ def result_of(trial: TrialView, settings: Settings) -> Result:
     assert measurement and figures
     timing = measurement.timing
     scale = figures.latency_ms / timing.median_ms
-    choices = {*trial.plan.layers.values(), *measurement.placement.values()}
     return Result(
         trial=trial.number,
         simulated=settings.probe.identity.simulated,
@@ -32,7 +31,7 @@ def result_of(trial: TrialView, settings: Settings) -> Result:
         predicted_interval_ms=trial.prediction.interval_ms if trial.prediction else None,
         build_minutes=build_minutes([trial], settings),
         timings=len(trial.timings_ms),
-        timing_only=settings.timing_only and any(choice.precision == "int8" for choice in choices),
+        timing_only=is_timing_only(trial, settings),
         inferred=measurement.inferred,
         broken_pins=trial.broken_pins,
         rewrites=trial.plan.rewrites,
@@ -42,6 +41,13 @@ def result_of(trial: TrialView, settings: Settings) -> Result:
         under_load=trial.under_load,
         layers=tuple(Layer(name, *measurement.placement[name]) for name in trial.plan.layers),
     )
+
+
+def is_timing_only(trial: TrialView, settings: Settings) -> bool:
+    """Tell whether a trial's engine has INT8 layers with placeholder ranges."""
+    placement = trial.measurement.placement if trial.measurement else {}
+    choices = {*trial.plan.layers.values(), *placement.values()}
+    return settings.timing_only and any(choice.precision == "int8" for choice in choices)
 
 
 def build_minutes(trials: Iterable[TrialView], settings: Settings) -> float:

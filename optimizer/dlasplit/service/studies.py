@@ -192,7 +192,7 @@ class StudyService:
                 for name in names:
                     if name.startswith("~"):
                         raise InputError(f"{name!r} is not in the upload. Name a file that is.")
-                    yield OPTIONS[option].file or FileKind.PLAIN, folder + name
+                    yield OPTIONS[option].file or FileKind.PLAIN, folder + name.rstrip("/")
 
     def _check_self_contained(self, upload: str, kind: FileKind, name: str) -> None:
         """Refuse an uploaded file that could refer to other files of the service's machine."""

@@ -20,6 +20,9 @@ SCENARIO_FORMAT = 2
 """The format of such a folder. It follows that of one model's study, so that a release which knows
 only those asks for an upgrade."""
 
+THREADED_RUNTIMES: tuple[Runtime, ...] = ("triton", "deepstream")
+"""The runtimes that run all the engines of a deployment, as threads of one process."""
+
 DeploymentObjective = Literal["gpu-time", "throughput", "energy"]
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from dlasplit.pool.losses import BoardLosses
@@ -86,10 +86,11 @@ class Tuner:
             self._refresh()
             return self._conclude()
 
-    def build(self, plans: Sequence[Params], title: str) -> None:
+    def build(self, plans: Sequence[Params], title: str, has_budget: Callable[[int], bool]) -> None:
         """Build the unfinished trials, the baselines and these plans, and ask the sampler nothing.
 
         The search of a scenario does this. The log has the model's `title` before each trial.
+        `has_budget` tells whether a study with so many trials may start another.
         """
         self._title = title
         waiting = [InitialTrial(params) for params in plans]
@@ -97,7 +98,7 @@ class Tuner:
         def next_build() -> Task | None:
             self._log_skipped_baselines()
             initial = next(iter(self._missing_initial_trials()), None)
-            if initial or waiting:
+            if (initial or waiting) and has_budget(self._store.count_trials()):
                 return self._build(self._store.ask(initial or waiting.pop(0)))
             return None
 
@@ -106,6 +107,7 @@ class Tuner:
             self._refresh()
             self._scheduler.run_all(self._unfinished_builds(), next_build)
             self._check_built(summarize(self._settings, self._space, self._store.trials()))
+            self._keeper.update(ended=Ending("trials", "Its scenario's search chose its builds."))
 
     def _begin(self) -> None:
         # Runs under load that failed are forgotten, so that this run tries them again.

@@ -6,14 +6,13 @@ import io
 import logging
 import shlex
 import subprocess
+import sys
 import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import dlasplit_spaces
-import dlasplit_workers
 from dlasplit_spaces.errors import Outage, RunError
 from dlasplit_workers.board import BoardGone
 from dlasplit_workers.machine.channel import Channel
@@ -28,8 +27,8 @@ SILENCE_S = 60
 _CLOSE_S = 3
 
 _SENT_MODULES = {
-    dlasplit_spaces: ("errors.py", "digest.py"),
-    dlasplit_workers: ("deadline.py", "locks.py", "machine/*.py", "trt/runner/*.py"),
+    "dlasplit_spaces": ("errors.py", "digest.py"),
+    "dlasplit_workers": ("deadline.py", "locks.py", "machine/*.py", "trt/runner/*.py"),
 }
 
 # It is one line without quotes, so that any login shell passes it on. The zip file has no name on
@@ -126,7 +125,7 @@ def _code() -> bytes:
     """Return a zip file of all that runs on a board. The packages' own `__init__` stay behind."""
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for package, patterns in _SENT_MODULES.items():
-            folder = Path(package.__path__[0])
+            folder = Path(sys.modules[package].__path__[0])
             archive.writestr(f"{folder.name}/__init__.py", "")
             for path in (path for pattern in patterns for path in sorted(folder.glob(pattern))):
                 archive.writestr(str(path.relative_to(folder.parent)), path.read_bytes())

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from dlasplit.deployment.runs import result_of
+from dlasplit.deployment.runs import deployment_of
 from dlasplit.deployment.snapshot import ScenarioSnapshot
 from dlasplit.explain.records import Comparison, Side
 from dlasplit.study.folder import StudyFolder
@@ -32,7 +32,7 @@ def compare_deployments(a: Path, b: Path) -> Comparison:
                 latency_ms=None,
                 profile_ms=None,
                 dla_subgraphs=sum(slot.engine.subgraphs for slot in run.slots),
-                deployment=result_of(scenario, run),
+                deployment=deployment_of(scenario, run),
             )
         )
         rates = (f"{one.name} at {one.fps:g}" if one.fps else one.name for one in scenario.models)

@@ -9,12 +9,18 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from dlasplit.options import is_scenario
 from dlasplit.service.job_store import JobFolder
 from dlasplit.service.page.file_checks import check_files
 from dlasplit.service.page.typed import FieldError, Typed, blaming, search_request
 from dlasplit.service.schemas import UPLOAD_PATTERN, SearchRequest
 from dlasplit.service.studies import StudyService, study_path
 from dlasplit_spaces.errors import InputError
+
+_NO_FOLDERS = (
+    " A browser cannot send a folder along with a scenario. Leave it out of the file and give the"
+    " calibration samples here, for all models, or launch from the command line."
+)
 
 
 class LaunchForm(BaseModel):
@@ -58,7 +64,8 @@ def launch(service: StudyService, form: LaunchForm) -> JobFolder:
     try:
         service.check(request)
     except InputError as error:
-        raise FieldError(_field_of_file_in(str(error), form.typed), str(error)) from error
+        hint = _NO_FOLDERS if is_scenario(request.model) and "upload has no" in str(error) else ""
+        raise FieldError(_field_of_file_in(str(error), form.typed), f"{error}{hint}") from error
     check_files(request, service.uploads.folder(request.upload))
     with service.supervisor.lock:
         occupant = _occupant(service, request.name)

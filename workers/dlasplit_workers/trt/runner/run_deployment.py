@@ -148,6 +148,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="how long (default 10)")
     parser.add_argument("--json", action="store_true", help="print the rates as one object")
     arguments = parser.parse_args()
+    if not 0 < arguments.seconds < np.inf:
+        parser.error("--seconds must be above 0")
     try:
         deployment = json.loads((_BUNDLE / "deployment.json").read_bytes())
         for file in (Path(entry["file"]) for entry in deployment["engines"]):
