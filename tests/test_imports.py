@@ -20,7 +20,7 @@ ORDER = {
     "optimizer/dlasplit": """
         disk strict_json long_steps quantities changes boards
         figures limits goal results metrics statuses study names options scenario_file protocol
-        selection cost_model solver strategy samplers pool setup tuner own_study deployment
+        selection plans cost_model solver strategy samplers pool setup tuner own_study deployment
         explain pages bundle api client doctor service cli __init__ __main__
     """,
 }

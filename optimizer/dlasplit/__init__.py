@@ -4,6 +4,7 @@ These names are the public interface, with `dlasplit.boards` for a board of your
 """
 
 from dlasplit.api.analysis import check, compare, inspect, report, rewrite
+from dlasplit.api.plans import measure, plan
 from dlasplit.api.studies import export, resume, search, status, validate
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.goal import Goal
@@ -46,6 +47,8 @@ __all__ = [
     "compare",
     "export",
     "inspect",
+    "measure",
+    "plan",
     "report",
     "resume",
     "rewrite",

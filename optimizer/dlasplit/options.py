@@ -397,8 +397,8 @@ class SearchOptions:
         None,
         "--start-from",
         HelpGroup.HOW,
-        "first measure that study's best plans again",
-        metavar="DIR",
+        "first measure a study's best plans again, or a plan in any file that `measure` takes",
+        metavar="DIR|FILE",
         label="Start from",
         hint="the name of a study whose best plans are measured first",
     )

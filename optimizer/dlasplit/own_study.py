@@ -14,9 +14,8 @@ from dlasplit.goal import Goal
 from dlasplit.options import SearchOptions
 from dlasplit.pool.answers import checked_outcome
 from dlasplit.samplers.registry import sampler_for
-from dlasplit.selection.baselines import baselines
+from dlasplit.selection.baselines import baseline_trial, baselines
 from dlasplit.selection.default_share import resolve_defaults
-from dlasplit.setup.initial_trials import baseline_trial
 from dlasplit.setup.prepare import prepare_search
 from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.folder import StudyFolder

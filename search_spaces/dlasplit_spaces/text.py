@@ -30,6 +30,12 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
+def plain_punctuation(text: str) -> str:
+    """Remove the no-break spaces, curly quotes and code fences of text from a web page."""
+    text = text.translate(str.maketrans("\xa0\u201c\u201d\u2018\u2019", " \"\"''"))
+    return re.sub(r"(?m)^```\w* *$", "", text)
+
+
 def known_name(text: str, known: Iterable[str], aliases: Mapping[str, str] | None = None) -> str:
     """Return the known name that `text` spells in any letter case, or else `text` as it is.
 

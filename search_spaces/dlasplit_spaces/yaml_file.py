@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.text import read_text, suggestion
+from dlasplit_spaces.text import plain_punctuation, read_text, suggestion
 
 _File = TypeVar("_File", bound=BaseModel)
 _Location = tuple[str | int, ...]
@@ -44,9 +44,7 @@ def read_yaml(path: Path, kind: type[_File], sections: _Sections) -> _File | Non
 
 
 def _parse(path: Path) -> yaml.Node | None:
-    # Text pasted from a web page brings no-break spaces, curly quotes and code fences.
-    text = read_text(path).translate(str.maketrans("\xa0\u201c\u201d\u2018\u2019", " \"\"''"))
-    text = re.sub(r"(?m)^```\w* *$", "", text)
+    text = plain_punctuation(read_text(path))
     try:
         root: yaml.Node | None = yaml.compose(text.expandtabs(2), yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:

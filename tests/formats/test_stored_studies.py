@@ -3,6 +3,7 @@
 Format N's `study-N` has a failed trial, an interrupted one, timings of finalists, INT8 scales and a
 pin. Its `study-N-choices` has samples, three rewritten variants, I/O formats and runs under a load.
 Its `study-N-validated` is of a model that ends in a plugin, and its finalists ran a validation set.
+Its `study-N-started` has the costs of another study, and comes with the plan file of its best.
 """
 
 import json
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import dlasplit
+from dlasplit.study.earlier_trials import read_earlier_trials
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import FORMAT
 from tests.support.boards import Scripted
@@ -68,6 +70,14 @@ def test_its_validations_are_kept_though_the_set_is_gone(then, study, tmp_path):
     assert json.loads((tmp_path / "out/manifest.json").read_text())["result"]["validation"] == found
     with pytest.raises(dlasplit.InputError, match="of the validation set, does not exist"):
         dlasplit.resume(study, board=Scripted(), trials=5)
+
+
+@pytest.mark.parametrize("then", ["1-started"], indirect=True)
+def test_its_plan_file_and_the_costs_that_it_took_over_still_read(then, study, tmp_path):
+    assert dlasplit.measure(study, tmp_path / "plan.yaml").trial == then["best"]["trial"]
+    folder = StudyFolder(study)
+    assert len(read_earlier_trials(folder, folder.read_space())) == 8
+    assert dlasplit.resume(study, board=Scripted(), trials=9).trials.complete > 4
 
 
 @pytest.mark.parametrize("then", [str(n) for n in range(1, FORMAT + 1)], indirect=True)

@@ -54,7 +54,7 @@ def test_three_models_keep_their_rates(tmp_path):
     files = {count: save(convolutions(count), tmp_path, f"{count}.onnx") for count in rates}
     entries = [f"- {{name: m{n}, model: {files[n]}, fps: {fps}}}" for n, fps in rates.items()]
     (path := tmp_path / "three.yaml").write_text("\n".join(["models:", *entries]))
-    best, measured = played(path, tmp_path)
+    best, measured = played(path, tmp_path, "--max-latency", "50")
     expected = [engine.fps for engine in best.engines]
     assert expected == pytest.approx(list(rates.values()), rel=0.01)
     assert [engine["fps"] for engine in measured["engines"]] == pytest.approx(expected, rel=0.05)

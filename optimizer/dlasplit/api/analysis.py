@@ -104,7 +104,7 @@ def report(study: AnyPath, out: AnyPath) -> Summary:
 
 
 def compare(a: AnyPath, b: AnyPath) -> Comparison:
-    """Name what is behind the difference between two studies' best plans, or two profiles.
+    """Name what is behind the difference between two studies' best plans, bundles or profiles.
 
     For two studies of deployments, it sets the best of each side by side.
     """

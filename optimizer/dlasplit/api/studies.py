@@ -118,7 +118,7 @@ def resume(
     folder = StudyFolder(study)
     with disk_errors(folder.path, then=folder.next_step):
         stored = settings_in(study).board_settings
-        board_settings, own_board = _other_boards(stored, board, boards, cluster)
+        board_settings, own_board = other_boards(stored, board, boards, cluster)
         board_settings = board_settings.with_build_timeout(build_timeout_s)
         budget = Budget(trials=trials, time_s=time_s)
         if folder.holds_scenario():
@@ -156,11 +156,11 @@ def validate(
         raise InputError(LABELS_NEED_SET)
     folder, paths = StudyFolder(study), ValidationPaths.of(validate, labels) if validate else None
     with disk_errors(folder.path, then=lambda: "validate again"):
-        boards = _other_boards(folder.read_settings().board_settings, board, None, cluster)
+        boards = other_boards(folder.read_settings().board_settings, board, None, cluster)
         return validate_trial(folder, paths, metric, trial, *boards)
 
 
-def _other_boards(
+def other_boards(
     stored: BoardSettings, board: str | Board | None, boards: int | None, cluster: str | None
 ) -> tuple[BoardSettings, Board | None]:
     """Return a study's boards with those that the caller names instead, and any board object."""

@@ -12,6 +12,7 @@ import numpy as np
 from dlasplit.bundle.runtimes.context import ExportContext, engine_name
 from dlasplit.bundle.runtimes.registry import add_files
 from dlasplit.goal import Goal
+from dlasplit.plans.bundles import MANIFEST
 from dlasplit.results import Result, Trade
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.strict_json import to_json
@@ -33,8 +34,6 @@ from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS, plan_json
 
 FORMAT = 1
 """The format number of the manifest and of the bundle's files. `plan.json` has its own."""
-
-MANIFEST = "manifest.json"
 
 TIMING_ONLY_WARNING = (
     "This plan was timed with placeholder INT8 ranges, and is not usable: its outputs are wrong. "

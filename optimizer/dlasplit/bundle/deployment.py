@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from dlasplit.bundle.contents import (
-    MANIFEST,
     TIMING_ONLY_WARNING,
     engine_warnings,
     hashes_of,
@@ -23,6 +22,7 @@ from dlasplit.deployment.engines import Slot, Slots
 from dlasplit.deployment.members import FixedModel, Member, SearchedModel
 from dlasplit.deployment.runs import deployment_of, lateness_of
 from dlasplit.deployment.snapshot import ScenarioSnapshot
+from dlasplit.plans.bundles import MANIFEST
 from dlasplit.results import Deployment, has_unchecked_int8
 from dlasplit.selection.result import result_of
 from dlasplit.study.scenario import SCENARIO_FORMAT, THREADED_RUNTIMES, Scenario

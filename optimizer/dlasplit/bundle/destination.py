@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dlasplit.bundle.contents import MANIFEST, files_in
+from dlasplit.bundle.contents import files_in
 from dlasplit.disk import flush
+from dlasplit.plans.bundles import MANIFEST
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.text import first_few

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from dlasplit.api import analysis, studies
+from dlasplit.api import analysis, plans, studies
+from dlasplit.cli.measured import Measured
 from dlasplit.doctor.records import Diagnosis
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.goal import Goal, warn_of_percentages
@@ -15,6 +16,7 @@ from dlasplit_spaces.runtimes import Runtime
 Answer = (
     Summary
     | Result
+    | Measured
     | Deployment
     | Check
     | Rewriting
@@ -75,6 +77,19 @@ def _export(
     return studies.export(study, out, trial=trial, goal=goal, runtime=runtime)
 
 
+def _measure(study: str, **flags: Any) -> Measured:
+    before = studies.status(study)
+    return Measured(plans.measure(study, **flags), before, studies.status(study))
+
+
+def _compare(a: str, b: str, server: str | None = None) -> Comparison:
+    if not server:
+        return analysis.compare(a, b)
+    from dlasplit.client.comparing import compare_with_service
+
+    return compare_with_service(server, a, b)
+
+
 def _stop(study: str) -> Summary | None:
     from dlasplit.api import control
 
@@ -103,6 +118,8 @@ _COMMANDS: Mapping[str, Callable[..., Answer]] = {
     "search": _search,
     "resume": studies.resume,
     "validate": studies.validate,
+    "measure": _measure,
+    "plan": plans.plan,
     "status": studies.status,
     "stop": _stop,
     "logs": _logs,
@@ -111,7 +128,7 @@ _COMMANDS: Mapping[str, Callable[..., Answer]] = {
     "check": analysis.check,
     "rewrite": analysis.rewrite,
     "inspect": analysis.inspect,
-    "compare": analysis.compare,
+    "compare": _compare,
     "serve": _serve,
     "doctor": _doctor,
 }

@@ -18,22 +18,26 @@ from dlasplit.cli.findings import (
     print_inspection,
     print_rewriting,
 )
+from dlasplit.cli.measured import Measured, print_measured
 from dlasplit.cli.parser import build_parser
 from dlasplit.cli.table import print_exported, print_summary, print_validated
 from dlasplit.cli.terminal import console, labelled, messages_on, plain
 from dlasplit.doctor.records import Diagnosis
+from dlasplit.explain.compare.gate import slowdown_verdict
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.long_steps import long_steps_reported
 from dlasplit.results import Deployment, NoPlanError, Result, Summary
-from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_STOPPED, exit_status_of
+from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_NO_PLAN, EXIT_STOPPED, exit_status_of
 from dlasplit.strict_json import to_json
 from dlasplit_spaces.errors import DlasplitError
 
-_NOT_API_ARGUMENTS = ("command", "json", "all", "strict")
+_NOT_API_ARGUMENTS = ("command", "json", "all", "strict", "max_slowdown")
 _FIRST_STEPS = {
     "search": "Starting the search",
     "resume": "Opening the study and its boards",
     "validate": "Opening the study and its boards",
+    "measure": "Opening the study and its boards",
+    "plan": "Reading the study",
     "status": "Reading the study",
     "stop": "Waiting for the search to stop",
     "export": "Writing the bundle",
@@ -63,6 +67,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         ):
             answer = perform(flags["command"], arguments)
         _show(answer, flags)
+        if isinstance(answer, Comparison) and "max_slowdown" in flags:
+            is_kept, verdict = slowdown_verdict(answer, flags["max_slowdown"])
+            messages.print(plain(verdict))
+            return EXIT_DONE if is_kept else EXIT_NO_PLAN
         if isinstance(answer, Diagnosis) and ("json" not in flags or "strict" in flags):
             return EXIT_DONE if answer.healthy else EXIT_FAILED
     except DlasplitError as error:
@@ -82,7 +90,11 @@ def _progress_of(flags: dict[str, Any]) -> AbstractContextManager[None]:
     """Report a command's long steps, unless it waits for the user or relays a service's log."""
     command = flags["command"]
     is_relayed = command in ("search", "resume") and "server" in flags
-    awaits_pasting = "-" in flags.get("files", ()) and os.isatty(0)
+    awaits_pasting = "-" in (
+        *flags.get("files", ()),
+        flags.get("plan"),
+        flags.get("start_from"),
+    ) and os.isatty(0)
     if command not in _FIRST_STEPS or is_relayed or awaits_pasting:
         return nullcontext()
     return long_steps_reported(_FIRST_STEPS[command])
@@ -104,6 +116,11 @@ def _show(answer: Answer, flags: dict[str, Any], *, before_error: bool = False) 
     """Print a command's result. Under `--json`, the text for people goes to standard error."""
     screen, every_layer = console(stderr="json" in flags), "all" in flags
     match answer:
+        case Measured():
+            print_measured(screen, answer)
+            answer = answer.result
+        case Result() if flags["command"] == "plan":
+            screen.print(f"This is the plan of trial {answer.trial}.")
         case Result() if flags["command"] == "validate":
             print_validated(screen, answer)
         case Result():
@@ -132,7 +149,7 @@ def _show(answer: Answer, flags: dict[str, Any], *, before_error: bool = False) 
             print_inspection(screen, answer, every_layer, every_node="model" in flags)
         case Comparison():
             print_comparison(screen, answer, every_layer)
-    file_flag = "out" if flags["command"] in ("report", "rewrite") else "html"
+    file_flag = "out" if flags["command"] in ("report", "rewrite", "plan") else "html"
     if written := flags.get(file_flag):
         screen.print(plain(f"Wrote {written}."))
     if "json" in flags:

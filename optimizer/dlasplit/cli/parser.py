@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 from dlasplit import names, quantities
@@ -108,7 +109,9 @@ def _add_study_commands(command: _AddCommand) -> None:
     logs = command("logs", "Show what a search has said, or a trial's build log.")
     export = command("export", "Write the best engine and all that rebuilds and loads it.")
     validate = command("validate", "Measure an engine's accuracy on a whole validation set.")
-    for parser in (status, stop, logs, export, validate):
+    measure = command("measure", "Build a plan of your own into a study, beside its best.")
+    plan = command("plan", "Write the best plan as a short YAML file, to edit and to keep.")
+    for parser in (status, stop, logs, export, validate, measure, plan):
         parser.add_argument("study", metavar="DIR")
     logs.add_argument("--trial", metavar="N", type=int, help="this trial's build log")
     logs.add_argument("--follow", action="store_true", help="go on until the search ends")
@@ -116,12 +119,21 @@ def _add_study_commands(command: _AddCommand) -> None:
     _add_option(validate, OPTIONS["validate"], "the set, as for search (default: the study's own)")
     _add_option(validate, OPTIONS["labels"])
     _add_option(validate, GOAL_OPTIONS["metric"])
-    validate.add_argument("--trial", metavar="N", type=int, help="this trial rather than the best")
-    for name in ("board", "cluster"):
-        _add_option(validate, OPTIONS[name], OPTIONS[name].resume_help)
+    measure.add_argument(
+        "--plan",
+        metavar="FILE",
+        required=True,
+        help="a plan file, a bundle, a trtexec command, an nvinfer config, or - for pasted text",
+    )
+    for parser, name in product((validate, measure), ("board", "cluster")):
+        _add_option(parser, OPTIONS[name], OPTIONS[name].resume_help)
+    plan.add_argument("--out", metavar="FILE", required=True, help="the file to write")
 
     export.add_argument("--out", metavar="DIR", required=True, help="a folder for the bundle")
-    export.add_argument("--trial", metavar="N", type=int, help="this trial rather than the best")
+    for parser in (validate, plan, export):
+        parser.add_argument(
+            "--trial", metavar="N", type=int, help="this trial rather than the best"
+        )
     runtimes = ", ".join(OPTIONS["runtime"].choices)
     _add_option(
         export, OPTIONS["runtime"], f"also write what this needs to run the engine: {runtimes}"
@@ -216,8 +228,17 @@ def _add_analysis_commands(command: _AddCommand) -> None:
     inspect.add_argument("--model", metavar="MODEL", help="the ONNX file, to list subgraphs' nodes")
 
     compare = command("compare", "Name the layers behind a difference, as after an upgrade.")
-    compare.add_argument("a", metavar="A", help="a study, a profile, or a log with one")
+    compare.add_argument("a", metavar="A", help="a study, a bundle, a profile, or a log with one")
     compare.add_argument("b", metavar="B", help="another")
+    compare.add_argument(
+        "--max-slowdown",
+        metavar="F",
+        type=quantities.fraction,
+        help="exit with 3 if B is slower than A by more than this, such as 5%%",
+    )
+    compare.add_argument(
+        "--server", metavar="URL", help="take a name without a slash for a study of this service"
+    )
 
     for parser in (check, inspect):
         _add_option(parser, OPTIONS["shapes"])

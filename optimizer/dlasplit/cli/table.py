@@ -49,7 +49,7 @@ def print_summary(screen: Console, summary: Summary, *, with_advice: bool = True
     screen.print(plain(wording.source(summary)), style="bold")
     screen.print(f"Goal: {summary.goal}")
     if results:
-        screen.print(_table(results), soft_wrap=False)
+        screen.print(results_table(results), soft_wrap=False)
     if loads := load_table(summary):
         screen.print(plain(f"{loads.title}:"))
         heads = (head.replace(" ", "\n") for head in loads.heads)
@@ -67,7 +67,7 @@ def print_summary(screen: Console, summary: Summary, *, with_advice: bool = True
 def print_exported(screen: Console, result: Result, out: str) -> None:
     source = "simulated" if result.simulated else "measured"
     screen.print(plain(f"Exported trial {result.trial} to {out}. Its {source} figures:"))
-    screen.print(_table({"exported": result}), soft_wrap=False)
+    screen.print(results_table({"exported": result}), soft_wrap=False)
     if result.timing_only:
         screen.print(TIMING_ONLY)
 
@@ -75,13 +75,13 @@ def print_exported(screen: Console, result: Result, out: str) -> None:
 def print_validated(screen: Console, result: Result) -> None:
     assert result.validation
     screen.print(f"Trial {result.trial}, {'simulated' if result.simulated else 'measured'}:")
-    screen.print(_table({"validated": result}), soft_wrap=False)
+    screen.print(results_table({"validated": result}), soft_wrap=False)
     screen.print(plain(validation_sentence(result.validation)))
     if result.timing_only:
         screen.print(TIMING_ONLY)
 
 
-def _table(results: dict[str, Result]) -> Table:
+def results_table(results: dict[str, Result]) -> Table:
     """Return a table of figures with a row for each result. A star marks a timing-only engine."""
     has_drift = any(result.drift is not None for result in results.values())
     columns = {name: head for name, head in _HEADS.items() if has_drift or name != "drift"}

@@ -12,6 +12,7 @@ from typing import Any
 
 from dlasplit.client.http import Client
 from dlasplit.disk import disk_errors, write_whole
+from dlasplit.explain.records import BestEngine
 from dlasplit.long_steps import long_steps_reported
 from dlasplit.options import OPTIONS, SearchOptions
 from dlasplit.pages.destination import page_path
@@ -58,6 +59,8 @@ class RemoteStudy:
             if getattr(options, name) != option.default
         }
         _check_taken(given, SERVICE_SEARCH_OPTIONS)
+        if options.start_from and Path(options.start_from).is_file():
+            raise InputError("With --server, --start-from takes no file. Name a study there.")
         with (
             disk_errors(Path(options.model).expanduser(), then=lambda: "search again"),
             long_steps_reported("Checking the files"),
@@ -80,6 +83,9 @@ class RemoteStudy:
 
     def status(self) -> Summary:
         return load(Summary, self.client.json("GET", f"{self._path}/summary"))
+
+    def best_engine(self) -> BestEngine:
+        return load(BestEngine, self.client.json("GET", f"{self._path}/best-engine"))
 
     def stop(self) -> Summary:
         self.client.ask("POST", f"{self._path}/stop")

@@ -11,9 +11,10 @@ from typing import Any
 
 import requests
 
-from dlasplit.bundle.contents import MANIFEST, hashes_of, verdict_line
+from dlasplit.bundle.contents import hashes_of, verdict_line
 from dlasplit.bundle.destination import drafted
 from dlasplit.client.http import Client
+from dlasplit.plans.bundles import MANIFEST
 from dlasplit.protocol import WARNINGS_HEADER
 from dlasplit.results import Deployment, Result
 from dlasplit.study.serialization import load

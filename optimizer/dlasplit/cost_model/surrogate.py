@@ -31,7 +31,8 @@ class Surrogate:
     """The models of time, drift, failures and subgraphs, fitted afresh to a study's trials.
 
     Terms are numbered as in the shared index. The posterior samples are drawn once, so that all
-    plans are compared under the same ones.
+    plans are compared under the same ones. `earlier` are measurements from another study, which
+    inform only the times and the subgraphs.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Surrogate:
         prior: RooflinePrior,
         trials: Sequence[TrialView],
         rng: np.random.Generator,
+        earlier: Sequence[TrialView] = (),
     ) -> None:
         self.index, self.trials, self.rng = index, trials, rng
 
@@ -49,11 +51,11 @@ class Surrogate:
             self.drift = DriftModel(index, trials, rng, N_POSTERIOR_SAMPLES)
 
         self.failures = FailureModel(index, trials, self.drift.wrong_outputs if self.drift else ())
-        self.subgraph_counters = learn_subgraph_counters(index, trials)
+        self.subgraph_counters = learn_subgraph_counters(index, [*earlier, *trials])
 
         self.engines = {
             trial.number: measured_engine(index, self.subgraph_counters, trial)
-            for trial in trials
+            for trial in (*earlier, *trials)
             if trial.measurement
         }
         """The engines that were measured, by their trials' numbers."""

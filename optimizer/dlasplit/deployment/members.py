@@ -1,25 +1,23 @@
 """The models of a scenario as its study holds them: each is a study of its own, or a bundle."""
 
-import json
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dlasplit.deployment.engines import Engine, engine_of, times_of
 from dlasplit.figures import Figures
+from dlasplit.plans.bundles import MANIFEST, StoredBundle, opened_bundle
 from dlasplit.selection.result import is_timing_only
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.serialization import check_format, load, read_record_file, write_record_file
+from dlasplit.study.serialization import load, read_record_file, write_record_file
 from dlasplit.study.variant import load_variants
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.model.convert import to_graph
-from dlasplit_spaces.model.read import read_model
-from dlasplit_spaces.plan import CHOICE_NAMED, BuildOptions, Choice, Plan
+from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_workers.board import ENGINE_FILE, Identity, Workload
 
 _FIXED_FILE = "fixed.json"
@@ -106,22 +104,16 @@ class FixedModel:
     @classmethod
     def copied(cls, name: str, source: Path, folder: Path) -> "FixedModel":
         """Check the user's bundle, and copy the files that its manifest lists into `folder`."""
-        try:
-            manifest = json.loads((source / "manifest.json").read_bytes())
-            check_format(manifest["format"], source)
-            hashes = {Path(file): digest for file, digest in manifest["sha256"].items()}
-            for file in filter(None, ("model.onnx", "plan.json", manifest["engine"])):
+        with opened_bundle(source) as bundle:
+            hashes = {Path(file): digest for file, digest in bundle.manifest["sha256"].items()}
+            for file in filter(None, ("model.onnx", "plan.json", bundle.manifest["engine"])):
                 if sha256(source / file) != hashes[Path(file)]:
                     raise InputError(
                         f"{source / file} has changed since its export. Export it again."
                     )
-            facts = _facts_of(source, manifest)
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise InputError(
-                f"{source} is no bundle of one engine. Give a folder that `dlasplit export` wrote."
-            ) from error
+            facts = _facts_of(bundle)
         (folder / _BUNDLE).mkdir(parents=True)
-        for file in (*hashes, Path("manifest.json")):
+        for file in (*hashes, Path(MANIFEST)):
             if file.parent == Path() and (source / file).exists():  # the rest is for runtimes
                 shutil.copyfile(source / file, folder / _BUNDLE / file)
         write_record_file(folder / _FIXED_FILE, facts, indent=None)
@@ -176,17 +168,13 @@ def member_in(folder: Path, name: str, *, is_bundle: bool) -> Member:
     return SearchedModel(name=name, study=Snapshot.of(StudyFolder(folder)))
 
 
-def _facts_of(bundle: Path, manifest: Any) -> _BundleFacts:
-    plan = json.loads((bundle / "plan.json").read_bytes())
-    asked, actual = (
-        {layer["name"]: CHOICE_NAMED[layer[key]] for layer in plan["layers"]}
-        for key in ("asked", "actual")
-    )
+def _facts_of(bundle: StoredBundle) -> _BundleFacts:
+    manifest, plan = bundle.manifest, bundle.plan_json()
     figures = {field.name: manifest["result"][field.name] for field in fields(Figures)}
     return _BundleFacts(
-        graph=to_graph(read_model(bundle / "model.onnx")),
-        plan=Plan(asked, load(BuildOptions, plan["options"]), plan["automatic"]),
-        placement=actual,
+        graph=bundle.graph(),
+        plan=bundle.plan(),
+        placement=bundle.choices("actual"),
         figures=load(Figures, figures),
         board=load(Identity, manifest["board"]),
         model_sha256=plan["model_sha256"],

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dlasplit.results import Deployment
+from dlasplit_workers.board import Row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -244,9 +245,25 @@ class Comparison:
     identity: Mapping[str, tuple[str, str]]
     """The facts of the setup that are known for both engines and differ, with both values."""
 
+    slowdown: float | None
+    """The share by which B takes longer than A, or `None` if they have no time in common.
+
+    For deployments it is in the time for an image if they run flat out, and else in the worst p99.
+    """
+
     layers: tuple[Change, ...]
     """The changes in the layers. Here and in `reformats`, the largest difference comes first."""
 
     reformats: tuple[Change, ...]
     shared_plans: tuple[SharedPlan, ...]
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BestEngine:
+    """What a service tells of a study's best engine, for a comparison on another machine."""
+
+    side: Side
+    setup: Mapping[str, str]
+    tensorrt: tuple[int, ...]
+    rows: tuple[Row, ...]

@@ -3,6 +3,8 @@
 The next plan is chosen in `dlasplit.strategy.proposer`.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from optuna import Study
 from optuna.study import StudyDirection
@@ -12,6 +14,7 @@ from dlasplit.goal import Goal
 from dlasplit.results import Ending
 from dlasplit.samplers.base import PlanSampler, Point
 from dlasplit.strategy.proposer import Proposal, Proposer
+from dlasplit.study.trials import TrialView
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.records import Params, SearchSpace
 
@@ -27,9 +30,10 @@ class GuidedSampler(PlanSampler):
         *,
         front: bool = False,
         chip: str | None = None,
+        earlier: Sequence[TrialView] = (),
     ) -> None:
         super().__init__(space, seed)
-        self._proposer = Proposer(space, goal, front=front, chip=chip)
+        self._proposer = Proposer(space, goal, front=front, chip=chip, earlier=earlier)
         self._cached: tuple[object, Proposal] | None = None
 
     def reason_to_stop(self, study: Study) -> Ending | None:

@@ -3,6 +3,7 @@
 They are the GPU-only engines, and those in which TensorRT puts all that it can on the DLA.
 """
 
+from dlasplit.study.settings import InitialTrial
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, CHOICES, Choice
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_workers.board import Probe
@@ -20,6 +21,10 @@ def baselines(space: SearchSpace, probe: Probe) -> list[Choice]:
         (choice for choice in usable if has_dla or choice.device == "gpu"),
         key=lambda choice: BYTES_PER_ELEMENT[choice.precision],
     )
+
+
+def baseline_trial(space: SearchSpace, baseline: Choice) -> InitialTrial:
+    return InitialTrial(space.params(space.automatic_plan(baseline).layers), str(baseline))
 
 
 def baseline_name(choice: Choice) -> str:

@@ -13,6 +13,7 @@ from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Resp
 from fastapi.security import HTTPBearer
 
 from dlasplit.api.control import LogPiece
+from dlasplit.explain.records import BestEngine
 from dlasplit.protocol import NAME_PATTERN, WARNINGS_HEADER
 from dlasplit.results import Summary
 from dlasplit.service.auth import is_browsing
@@ -148,6 +149,12 @@ def read_log(
 ) -> LogPiece:
     """Return the search's own log or a trial's build log, from byte `start`."""
     return service.log(job, trial, start)
+
+
+@api.get("/studies/{name}/best-engine")
+def read_best_engine(job: ExistingJob, service: Service) -> BestEngine:
+    """Return the latency and the profile of the best plan, which `compare` takes."""
+    return service.best_engine(job)
 
 
 @api.get("/studies/{name}/report", responses={200: {"content": {"text/html": {}}}})

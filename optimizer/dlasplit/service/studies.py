@@ -13,6 +13,8 @@ from typing import Any
 
 from dlasplit.api import analysis, control, studies
 from dlasplit.deployment.session import update_scenario
+from dlasplit.explain.compare.inputs import engine_at
+from dlasplit.explain.records import BestEngine
 from dlasplit.explain.wording import UNKNOWN
 from dlasplit.goal import Goal, metric_name
 from dlasplit.options import OPTIONS, FileKind, is_scenario
@@ -132,6 +134,13 @@ class StudyService:
             if job.has_ended():
                 job.log_exit()
             return control.read_piece(job.log, start)
+
+    def best_engine(self, job: JobFolder) -> BestEngine:
+        if job.study.holds_scenario():
+            raise InputError(f"{job.name} is a study of a deployment. Compare those on its disk.")
+        best = engine_at(study_path(job))
+        side = replace(best.side, source=job.name)
+        return BestEngine(side=side, setup=best.identity, tensorrt=best.tensorrt, rows=best.rows)
 
     def report(self, job: JobFolder, scratch: Path) -> Path:
         """Write the study's report in the folder `scratch`, and return its path."""

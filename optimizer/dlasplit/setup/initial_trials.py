@@ -2,16 +2,12 @@
 
 from collections.abc import Sequence
 
-from dlasplit.selection.baselines import baselines
+from dlasplit.selection.baselines import baseline_trial, baselines
 from dlasplit.selection.skipping import BaselineDecision, decide_baselines
 from dlasplit.study.settings import BoardSettings, InitialTrial, Settings
 from dlasplit.study.trials import TrialView
-from dlasplit_spaces.plan import CHOICE_NAMED, Choice
+from dlasplit_spaces.plan import Choice
 from dlasplit_spaces.space.records import SearchSpace
-
-
-def baseline_trial(space: SearchSpace, baseline: Choice) -> InitialTrial:
-    return InitialTrial(space.params(space.automatic_plan(baseline).layers), str(baseline))
 
 
 def nearest_initial_trials(
@@ -55,11 +51,7 @@ def missing_initial_trials(
     return [
         initial_trial
         for initial_trial in (*settings.initial_trials, *usual)
-        if not any(
-            trial.baseline == CHOICE_NAMED.get(initial_trial.baseline or "")
-            and trial.params == initial_trial.params
-            for trial in trials
-        )
+        if not any(trial.is_of(initial_trial) for trial in trials)
     ]
 
 

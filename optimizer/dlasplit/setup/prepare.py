@@ -8,19 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from dlasplit.disk import as_paths, write_whole
+from dlasplit.disk import AnyPath, as_paths, write_whole
 from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
 from dlasplit.options import SearchOptions
+from dlasplit.plans.bundles import is_bundle
+from dlasplit.plans.fitting import initial_trial_of
+from dlasplit.plans.reading import read_plan
+from dlasplit.plans.records import GivenPlan
 from dlasplit.pool.pool import BoardPool, GivenBoards, open_pool
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.setup.identify import LazyTensorRTProbe
 from dlasplit.setup.models import CalibratedModel, calibrate_models, prepare_background_model
 from dlasplit.setup.preflight import check_can_validate, check_reachable, log_preflight
 from dlasplit.setup.spaces import probe_variants, with_sensitivities
-from dlasplit.setup.warm_start import best_trials_of, warm_start_trials
+from dlasplit.setup.warm_start import best_trials_of, earlier_trials_for, warm_start_trials
 from dlasplit.study.accuracy import AccuracyChecker
+from dlasplit.study.earlier_trials import write_earlier_trials
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.settings import Settings, ValidationPaths
+from dlasplit.study.settings import InitialTrial, Settings, ValidationPaths
 from dlasplit.study.status import StatusFile
 from dlasplit.study.validation_set import ValidationSet, open_validation_set
 from dlasplit.study.variant import Variant, load_variants, variant_of
@@ -88,7 +93,7 @@ def _prepared(
     io_support(definition.build, options.runtime)  # raises if the two contradict each other
     calib = as_paths(options.calib)
     goal = with_implied_limits(options, has_samples=any(map(holds_samples, calib)))
-    earlier = Snapshot.of(StudyFolder(options.start_from)) if options.start_from else None
+    start = _start_of(options.start_from) if options.start_from else None
 
     tensorrt = LazyTensorRTProbe(boards, own_board, status)
     paths = ValidationPaths.of(options.validate, options.labels) if options.validate else None
@@ -106,7 +111,7 @@ def _prepared(
         models = calibrate_models(path, graph, definition, calib, folder)
     workload, samples = _first_workload(options, folder, models[0]), models[0].calibration.unseen
     check_takes_model(options.runtime, workload.graph)
-    leaders = best_trials_of(earlier, workload.graph) if earlier else []
+    leaders = best_trials_of(start, workload.graph) if isinstance(start, Snapshot) else []
 
     _log.debug("Probing the boards")
     pool, probe = stack.enter_context(open_pool(boards, own_board, workload, status))
@@ -114,6 +119,12 @@ def _prepared(
     own, *rewritten = probe_variants(models, workload, probe, pool, definition)
     space = with_options(own.space, definition.build, probe.offers, options.runtime)
     space = space.with_variants([variant.space for variant in rewritten])
+    initial_trials: tuple[InitialTrial, ...] = ()
+    if isinstance(start, Snapshot):
+        initial_trials = warm_start_trials(start, leaders, space)
+        write_earlier_trials(folder, earlier_trials_for(start, space, probe.identity))
+    elif start:
+        initial_trials = (initial_trial_of(start, space, is_exact=False),)
     settings = Settings(
         model_name=path.name,
         model_sha256=workload.model_sha256,
@@ -129,7 +140,7 @@ def _prepared(
         validation=paths,
         has_explicit_accuracy_limit=_needs_samples(options),
         images=definition.images.model_dump(mode="json") if definition.images else None,
-        initial_trials=warm_start_trials(earlier, leaders, space) if earlier else (),
+        initial_trials=initial_trials,
         rewritten=tuple(variant.stored() for variant in rewritten),
         baselines=options.baselines,
         runtime=options.runtime,
@@ -150,6 +161,15 @@ def _prepared(
     if workload.samples and options.sampler == "guided":
         variants = load_variants(folder, settings, with_sensitivities(variants))
     return SearchContext(settings, variants, pool, status, validation_set)
+
+
+def _start_of(path: AnyPath) -> Snapshot | GivenPlan:
+    """Read what `--start-from` names, which is a study or else a plan."""
+    folder = StudyFolder(path)
+    is_plan = str(path) == "-" or folder.path.is_file() or is_bundle(folder.path)
+    if not is_plan and not folder.path.exists():
+        raise InputError(f"There is no study or plan at {path}. Check --start-from.")
+    return read_plan(path) if is_plan else Snapshot.of(folder)
 
 
 def _first_workload(options: SearchOptions, folder: StudyFolder, own: CalibratedModel) -> Workload:

@@ -1,4 +1,4 @@
-"""The warm start of `--start-from`, which first measures an earlier study's best plans again."""
+"""The warm start of `--start-from`, which takes an earlier study's best plans and its costs."""
 
 import logging
 from collections.abc import Sequence
@@ -7,13 +7,15 @@ from dataclasses import replace
 from dlasplit.selection.ranking import FINALISTS
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.setup.initial_trials import nearest_initial_trials
+from dlasplit.study.earlier_trials import EarlierTrial
 from dlasplit.study.settings import InitialTrial
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.matching import Counterparts
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_spaces.text import first_few
+from dlasplit_spaces.text import count, first_few
+from dlasplit_workers.board import Identity, Measurement, Row
 
 _log = logging.getLogger(__name__)
 
@@ -58,3 +60,55 @@ def warm_start_trials(
             )
         renamed.append(trial)
     return nearest_initial_trials(renamed, space)
+
+
+def earlier_trials_for(
+    earlier: Snapshot, space: SearchSpace, identity: Identity
+) -> list[EarlierTrial]:
+    """Return the earlier study's measurements in this model's names, if their times hold here.
+
+    They do on the same kind of board, for a variant whose layers and shapes are all the same.
+    """
+    if earlier.settings.probe.identity != identity:
+        return []
+    trials = []
+    for old in earlier.space.variants:
+        new = next((one for one in space.variants if one.rewrites == old.rewrites), None)
+        if new and _is_same_network(
+            old.graph, new.graph, names := Counterparts(old.graph, new.graph)
+        ):
+            trials += [
+                EarlierTrial(
+                    plan=names.translate(trial.plan),
+                    measurement=_renamed(trial.measurement, names),
+                    retimings=trial.retimings,
+                )
+                for trial in earlier.trials
+                if trial.measurement and trial.plan.rewrites == old.rewrites
+            ]
+    if trials:
+        _log.info("The cost model starts from %s of that study.", count(len(trials), "engine"))
+    return trials
+
+
+def _is_same_network(old: Graph, new: Graph, names: Counterparts) -> bool:
+    is_matched = len(names.nodes) == len(old.nodes) == len(new.nodes) and old.macs == new.macs
+    pairs = ((old.tensors[ours], new.tensors[theirs]) for ours, theirs in names.tensors.items())
+    return is_matched and all(ours.shape == theirs.shape for ours, theirs in pairs)
+
+
+def _renamed(measurement: Measurement, names: Counterparts) -> Measurement:
+    return replace(
+        measurement,
+        placement={names.nodes[name]: choice for name, choice in measurement.placement.items()},
+        subgraphs=tuple(tuple(names.nodes[name] for name in own) for own in measurement.subgraphs),
+        profile=tuple(renamed_row(row, names) for row in measurement.profile),
+    )
+
+
+def renamed_row(row: Row, names: Counterparts) -> Row:
+    """Return a row of a profile in the names of another export."""
+    nodes = tuple(names.nodes[name] for name in row.nodes if name in names.nodes)
+    return replace(
+        row, nodes=nodes, tensor=row.tensor and names.tensors.get(row.tensor, row.tensor)
+    )

@@ -45,11 +45,20 @@ class Proposer:
     """Chooses each plan by Bayesian optimization. It keeps no state between proposals.
 
     With `front`, it also spends builds on the Pareto front of latency and GPU time. `chip` is the
-    probe's, and only informs the prior.
+    probe's, and only informs the prior. `earlier` are the trials of another study of this network.
     """
 
-    def __init__(self, space: SearchSpace, goal: Goal, *, front: bool, chip: str | None) -> None:
+    def __init__(
+        self,
+        space: SearchSpace,
+        goal: Goal,
+        *,
+        front: bool,
+        chip: str | None,
+        earlier: Sequence[TrialView] = (),
+    ) -> None:
         self._space, self._goal, self._front = space, goal, front
+        self._earlier = [trial for trial in earlier if not changes_options(space, trial)]
         self._index = SharedIndex(space)
         self._prior = RooflinePrior(self._index, chip)
 
@@ -73,7 +82,8 @@ class Proposer:
 
         # The cost model sees only the engines that have the baselines' build options.
         modelled = [trial for trial in trials if not changes_options(self._space, trial)]
-        state = SearchState(Surrogate(self._index, self._prior, modelled, rng), goal, was_tried)
+        surrogate = Surrogate(self._index, self._prior, modelled, rng, self._earlier)
+        state = SearchState(surrogate, goal, was_tried)
         leads_with_front = self._front and len(modelled) % 2 == 0
         if leads_with_front and (plan := propose_pareto(state)):
             return _proposal(state, plan)

@@ -45,6 +45,7 @@ class StudyFolder:
         self.beside = self.path / "trials" / "beside"
         self.validation = self.path / "trials" / "validation"
         self.models = self.path / "models"
+        self.earlier_trials = self.path / "earlier-trials.json"
         self._beside_graph = self.path / "beside.json"
         self._settings = self.path / "study.json"
         self._space = self.path / "space.json"
@@ -173,13 +174,13 @@ class StudyFolder:
             if self._settings.exists():
                 raise InputError(f"Another search took {self.path}. Give --study a new folder.")
             try:
-                self._delete(self.database, self._storage)
+                self._delete(self.database, self._storage, self.earlier_trials)
                 shutil.rmtree(self.models, ignore_errors=True)
                 yield
             finally:
                 if not self._settings.exists():
                     self._delete(self.database, self._space, self._settings, self.model)
-                    self._delete(self._storage, self._beside_graph)
+                    self._delete(self._storage, self._beside_graph, self.earlier_trials)
                     self._delete(*self.path.glob("*model-*.onnx"))
                     self._delete(*(self.path / name for name in _OTHER_FILES))
                     shutil.rmtree(self.models, ignore_errors=True)

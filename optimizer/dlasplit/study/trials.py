@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from dlasplit.figures import Figures
 from dlasplit.results import Ending, Validation
 from dlasplit.study.serialization import FORMAT
-from dlasplit_spaces.plan import Choice, Plan
+from dlasplit.study.settings import InitialTrial
+from dlasplit_spaces.plan import CHOICE_NAMED, Choice, Plan
 from dlasplit_spaces.space.records import Params
 from dlasplit_workers.board import Failure, Measurement, Outcome, Row, UnderLoad
 from dlasplit_workers.parsers.profile import is_usable, reattribute_dla_time
@@ -144,6 +145,11 @@ class TrialView:
             return ()
         scale = self.figures.latency_ms / sum(row.ms for row in rows)
         return tuple(replace(row, ms=row.ms * scale) for row in rows)
+
+    def is_of(self, initial: InitialTrial) -> bool:
+        """Tell whether this trial has the plan that `initial` asks for."""
+        is_same_kind = self.baseline == CHOICE_NAMED.get(initial.baseline or "")
+        return is_same_kind and self.params == initial.params
 
     def retimed(self, retimings: tuple[float | None, ...]) -> "TrialView":
         """Return the trial with these further timings, and with figures that reflect them."""

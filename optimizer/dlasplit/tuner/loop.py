@@ -25,6 +25,7 @@ from dlasplit.setup.initial_trials import (
 from dlasplit.setup.preflight import warn_of_lowered_share
 from dlasplit.setup.prepare import SearchContext
 from dlasplit.study.accuracy import AccuracyChecker
+from dlasplit.study.earlier_trials import read_earlier_trials
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import InitialTrial
 from dlasplit.study.state import StateKeeper
@@ -51,7 +52,9 @@ class Tuner:
         settings, space = context.settings, context.space
         self._folder, self._settings, self._space = folder, settings, space
         self._store, self._context = store, context
-        self._sampler = store.study.sampler = sampler_for(settings, space)
+        self._sampler = store.study.sampler = sampler_for(
+            settings, space, read_earlier_trials(folder, space)
+        )
         self._checker = AccuracyChecker(folder.path, settings, space.graph)
         self._keeper = StateKeeper(store, lambda: self._scheduler.no_board_s)
         self._losses = BoardLosses(folder.path, self._keeper)
@@ -108,6 +111,18 @@ class Tuner:
             self._scheduler.run_all(self._unfinished_builds(), next_build)
             self._check_built(summarize(self._settings, self._space, self._store.trials()))
             self._keeper.update(ended=Ending("trials", "Its scenario's search chose its builds."))
+
+    def measure(self, initial: InitialTrial) -> TrialView:
+        """Build one plan after any unfinished trials, rank it as a search would, and return it."""
+        with self._losses.counting():
+            self._update_goal()
+            self._refresh()
+            tasks = [*self._remeasurer.background_build_tasks(), *self._unfinished_builds()]
+            trial = self._store.ask(initial)
+            self._scheduler.run_all([*tasks, self._build(trial)])
+            self._remeasurer.run(self._scheduler, self._store.trials, self._goal)
+            self._refresh()
+        return next(one for one in self._store.trials() if one.number == trial.number)
 
     def _begin(self) -> None:
         # Runs under load that failed are forgotten, so that this run tries them again.

@@ -21,14 +21,14 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _word(value: Any) -> Any:
+def lowercase_word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
 def _words(value: Any) -> Any:
     """Parse `FP16`, `[fp16, int8]` and `fp16, int8` alike, as lists of lowercase words."""
     words = value.split(",") if isinstance(value, str) else value
-    return [_word(str(word)) for word in words] if isinstance(words, list) else words
+    return [lowercase_word(str(word)) for word in words] if isinstance(words, list) else words
 
 
 def _subset_of(literal: Any) -> BeforeValidator:
@@ -60,8 +60,8 @@ def _quotient(value: Any) -> Any:
 
 
 _Number = Annotated[float, BeforeValidator(_quotient), Field(allow_inf_nan=False)]
-_Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
-_Words = Annotated[tuple[_Item, ...], BeforeValidator(_words)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+Words = Annotated[tuple[_Item, ...], BeforeValidator(_words)]
 _NonEmptyWords = Annotated[tuple[_Item, ...], BeforeValidator(_words), Field(min_length=1)]
 
 
@@ -78,9 +78,9 @@ class LayerRule(_Section):
     module) and `op` (an operator).
     """
 
-    match: _Names | None = None
-    module: _Names | None = None
-    op: _Names | None = None
+    match: Names | None = None
+    module: Names | None = None
+    op: Names | None = None
     device: _NonEmptyWords[Device] | None = None
     precision: _NonEmptyWords[Precision] | None = None
 
@@ -99,7 +99,7 @@ class BuildSection(_Section):
     Where an option lists several values, the baselines use the first and the search tries all.
     """
 
-    tactic_sources: _Words[TacticSource] | None = None
+    tactic_sources: Words[TacticSource] | None = None
     workspace_mib: Annotated[int, Field(gt=0)] | None = None
     optimization_level: _NonEmptyWords[Annotated[int, Field(ge=0, le=5)]] | None = None
     dla_sram_kib: _NonEmptyWords[Annotated[int, AfterValidator(_power_of_two)]] | None = None
@@ -114,18 +114,20 @@ class ImageSection(_Section):
     A pixel from 0 to 255 becomes `(pixel * scale - mean) / std`.
     """
 
-    resize: Annotated[Literal["stretch", "crop", "letterbox"], BeforeValidator(_word)] = "stretch"
+    resize: Annotated[Literal["stretch", "crop", "letterbox"], BeforeValidator(lowercase_word)] = (
+        "stretch"
+    )
     size: Annotated[int, Field(gt=0)] | None = None
     crop_fraction: Annotated[_Number, Field(gt=0, le=1)] = 1
     pad: Annotated[int, Field(ge=0, le=255)] = 114
-    channels: Annotated[Literal["rgb", "bgr"], BeforeValidator(_word)] = "rgb"
+    channels: Annotated[Literal["rgb", "bgr"], BeforeValidator(lowercase_word)] = "rgb"
     scale: Annotated[_Number, Field(gt=0)] = 1 / 255
     mean: _NonEmptyWords[_Number] = (0,)
     std: _NonEmptyWords[Annotated[_Number, Field(gt=0)]] = (1,)
     bits: Annotated[int, Field(ge=8, le=16)] | None = None
     """How many of a 16-bit file's bits are in use. By default the whole set of images decides."""
 
-    preset: Annotated[Literal["imagenet", "yolo"], BeforeValidator(_word)] | None = None
+    preset: Annotated[Literal["imagenet", "yolo"], BeforeValidator(lowercase_word)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -133,7 +135,7 @@ class ImageSection(_Section):
         given = {"preset": given} if isinstance(given, str) else given
         if not isinstance(given, dict):
             return given
-        return {**_IMAGE_PRESETS.get(str(_word(given.get("preset"))), {}), **given}
+        return {**_IMAGE_PRESETS.get(str(lowercase_word(given.get("preset"))), {}), **given}
 
 
 _IMAGE_PRESETS: dict[str, dict[str, Any]] = {
@@ -152,10 +154,10 @@ class SpaceDefinition(_Section):
 
     version: Literal["1"] = "1"
     precisions: _NonEmptyWords[Precision] = ("fp16", "int8")
-    grouping: Annotated[Literal["fused", "layer"], BeforeValidator(_word)] = "fused"
+    grouping: Annotated[Literal["fused", "layer"], BeforeValidator(lowercase_word)] = "fused"
     layers: tuple[LayerRule, ...] = ()
     images: ImageSection | None = None
-    calibrator: Annotated[Calibrator, BeforeValidator(_word)] = "auto"
+    calibrator: Annotated[Calibrator, BeforeValidator(lowercase_word)] = "auto"
     rewrites: Annotated[tuple[RewriteName, ...], _subset_of(RewriteName)] = get_args(RewriteName)
     build: BuildSection = Field(default_factory=BuildSection)
 

@@ -38,6 +38,11 @@ def match_rules(graph: Graph, rules: Sequence[LayerRule]) -> dict[str, Pin]:
     return pins
 
 
+def selected_nodes(graph: Graph, rule: LayerRule, title: str) -> set[str]:
+    """Return the nodes that one rule selects. `title` names the rule in errors."""
+    return {name for layer in _matches(_selectables(graph), rule, title) for name in layer.nodes}
+
+
 def strictest(pins: Iterable[Pin]) -> Pin | None:
     """Return the pin that satisfies all the given pins, or `None` if they conflict."""
     found = Pin()

@@ -14,7 +14,7 @@ from dlasplit.samplers.base import PlanSampler
 from dlasplit.selection.baselines import baselines
 from dlasplit.selection.ranking import ranked
 from dlasplit.selection.retiming import due_for_retiming
-from dlasplit.setup.initial_trials import baseline_trial
+from dlasplit.study.settings import InitialTrial
 from dlasplit.study.store import StudyStore
 from dlasplit.study.trials import BuildRecord, StudyState, TrialView
 from dlasplit_spaces.plan import Choice, Plan
@@ -63,12 +63,12 @@ class Lab:
         return self.trials[-1]
 
     def store(self, sampler: PlanSampler) -> StudyStore:
-        """Return the store of a new Optuna study that holds the baselines."""
+        """Return the store of a new Optuna study that holds the trials so far."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         store = StudyStore(optuna.create_study(sampler=sampler), self.space)
         for view in self.trials:
             assert view.record
-            initial_trial = view.baseline and baseline_trial(self.space, view.baseline)
+            initial_trial = InitialTrial(view.params, view.baseline and str(view.baseline))
             store.tell(store.ask(initial_trial).number, self.goal, view.record)
         return store
 

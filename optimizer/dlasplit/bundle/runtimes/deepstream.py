@@ -7,10 +7,9 @@ from dlasplit.bundle.runtimes.deepstream_input import Keys, input_keys
 from dlasplit.bundle.runtimes.instructions import Instructions, quoted
 from dlasplit.bundle.runtimes.layers import typed_choices, unnamed_layer_warnings
 from dlasplit.bundle.runtimes.literals import key_file_item
+from dlasplit.plans.nvinfer import NETWORK_MODES
 from dlasplit_spaces.plan import BuildOptions
 from dlasplit_workers.board import CALIBRATION_FILE
-
-_NETWORK_MODES = {"int8": 1, "fp16": 2, "fp32": 0}
 
 _RAW_OUTPUTS: Keys = {"network-type": 100, "output-tensor-meta": 1}
 
@@ -65,8 +64,8 @@ def _engine_keys(context: ExportContext) -> Keys:
 
 def _building_keys(context: ExportContext) -> Keys:
     """Return the keys that nvinfer uses only when it builds an engine itself."""
-    lowest = next(precision for precision in _NETWORK_MODES if precision in context.precisions)
-    keys: Keys = {"network-mode": _NETWORK_MODES[lowest]}
+    lowest = next(precision for precision in NETWORK_MODES if precision in context.precisions)
+    keys: Keys = {"network-mode": NETWORK_MODES[lowest]}
     if lowest == "int8" and (context.bundle / CALIBRATION_FILE).exists():
         keys["int8-calib-file"] = f"../{CALIBRATION_FILE}"
     if context.plan.options.workspace_mib is not None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from dlasplit.deployment.runs import deployment_of
 from dlasplit.deployment.snapshot import ScenarioSnapshot
 from dlasplit.explain.records import Comparison, Side
+from dlasplit.results import Deployment
 from dlasplit.study.folder import StudyFolder
 from dlasplit_spaces.errors import InputError
 
@@ -49,8 +50,17 @@ def compare_deployments(a: Path, b: Path) -> Comparison:
         a=sides[0],
         b=sides[1],
         identity={key: (in_a[key], in_b[key]) for key in in_a if in_a[key] != in_b[key]},
+        slowdown=_slowdown(*(side.deployment for side in sides), is_paced=scenario.is_paced),
         layers=(),
         reformats=(),
         shared_plans=(),
         notes=tuple(notes),
     )
+
+
+def _slowdown(*pair: Deployment | None, is_paced: bool) -> float | None:
+    a, b = filter(None, pair)
+    if not is_paced:
+        return a.throughput_fps / b.throughput_fps - 1
+    old, new = ({one.model: one.latency_p99_ms for one in side.engines} for side in (a, b))
+    return max((new[model] / old[model] - 1 for model in old.keys() & new.keys()), default=None)

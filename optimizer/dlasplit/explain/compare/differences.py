@@ -22,6 +22,7 @@ def compare_engines(a: ComparedEngine, b: ComparedEngine) -> Comparison:
     has_rows = bool(a.rows and b.rows)
     layers = _matched_layers(a.rows, b.rows) if has_rows else []
     copies = _matched_copies(a.rows, b.rows, by_tensor) if has_rows else []
+    times = (a.side.latency_ms, b.side.latency_ms), (a.side.profile_ms, b.side.profile_ms)
     return Comparison(
         a=a.side,
         b=b.side,
@@ -30,6 +31,7 @@ def compare_engines(a: ComparedEngine, b: ComparedEngine) -> Comparison:
             for key, value in a.identity.items()
             if b.identity.get(key, value) != value
         },
+        slowdown=next((new / old - 1 for old, new in times if old and new), None),
         layers=_changes(layers),
         reformats=_changes(copies),
         shared_plans=tuple(_shared_plans(a.study, b.study)) if a.study and b.study else (),

@@ -1,4 +1,4 @@
-"""Reading the two engines to compare. Each is a study's best plan, or the last run in a file."""
+"""Reading the engines to compare. Each is a study's best plan, a bundle, or a file's last run."""
 
 import re
 from collections.abc import Mapping
@@ -10,12 +10,16 @@ from dlasplit.explain.inspect.classify import ClassifiedRun
 from dlasplit.explain.inspect.runs import run_of
 from dlasplit.explain.inspect.sources import read_sources
 from dlasplit.explain.records import Side
+from dlasplit.goal import Goal
+from dlasplit.plans.bundles import is_bundle, opened_bundle
 from dlasplit.selection.snapshot import Snapshot
+from dlasplit.setup.warm_start import renamed_row
 from dlasplit.study.folder import StudyFolder
+from dlasplit.study.serialization import load
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.matching import Counterparts
 from dlasplit_spaces.plan import BuildOptions, Plan
-from dlasplit_workers.board import Row
+from dlasplit_workers.board import Identity, Row
 from dlasplit_workers.parsers.names import members_in_legacy_name, parts
 
 _FACT_LABELS = {
@@ -49,32 +53,30 @@ class ComparedEngine:
 
 
 def engines_at(a: Path, b: Path) -> tuple[ComparedEngine, ComparedEngine]:
-    """Read the engines to compare from two paths, each a study's folder or a file.
+    """Read the engines to compare from two paths, each a study's folder, a bundle or a file.
 
     If the second study has measured the first one's best plan, that plan is used for both. The
     first study's nodes take their names from the second, whose model may be another export.
     """
-    first = _from_study(Snapshot.of(StudyFolder(a)), None) if a.is_dir() else _from_file(a)
-    if not b.is_dir():
-        return first, _from_file(b)
+    first = engine_at(a)
+    if not (first.study and first.plan and b.is_dir() and not is_bundle(b)):
+        return first, engine_at(b)
     second = Snapshot.of(StudyFolder(b))
-    if first.study and first.plan:
-        names = counterparts(first.study, second, first.plan)
-        rows = tuple(_renamed(row, names) for row in first.rows)
-        first = replace(first, rows=rows, plan=names.translate(first.plan))
+    names = counterparts(first.study, second, first.plan)
+    rows = tuple(renamed_row(row, names) for row in first.rows)
+    first = replace(first, rows=rows, plan=names.translate(first.plan))
     return first, _from_study(second, first.plan)
+
+
+def engine_at(path: Path) -> ComparedEngine:
+    if is_bundle(path):
+        return _from_bundle(path)
+    return _from_study(Snapshot.of(StudyFolder(path)), None) if path.is_dir() else _from_file(path)
 
 
 def counterparts(old: Snapshot, new: Snapshot, plan: Plan) -> Counterparts:
     """Match the graph that a plan of `old` is for with the graph that has its rewrites in `new`."""
     return Counterparts(old.space.variant_of(plan).graph, new.space.variant_of(plan).graph)
-
-
-def _renamed(row: Row, names: Counterparts) -> Row:
-    nodes = tuple(names.nodes[name] for name in row.nodes if name in names.nodes)
-    return replace(
-        row, nodes=nodes, tensor=row.tensor and names.tensors.get(row.tensor, row.tensor)
-    )
 
 
 def _from_study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
@@ -89,15 +91,10 @@ def _from_study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
     notes = () if trial is best else (f"The same plan is shown on both sides. {own}",)
     settings, probe, plan = study.settings, study.settings.probe, trial.plan
     identity = {
-        "module": probe.identity.module,
-        "TensorRT": probe.identity.tensorrt,
-        "power mode": probe.identity.power_mode,
+        **_setup(probe.identity, settings.model_name, settings.goal, plan),
         "clocks": {True: "locked", False: "not locked", None: "unknown"}[probe.clocks_locked],
         "DLA core": str(settings.board_settings.dla_core),
-        "model": settings.model_name,
         "model hash": settings.model_sha256[:12],
-        "goal": str(settings.goal),
-        "changes": "; ".join(changes_in(plan.rewrites, plan.options, BuildOptions())) or "none",
     }
     side = Side(
         source=str(path),
@@ -109,6 +106,27 @@ def _from_study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
     )
     tensorrt = _version_numbers(probe.identity.tensorrt)
     return ComparedEngine(side, identity, tensorrt, trial.steps, study, trial.plan, notes)
+
+
+def _from_bundle(path: Path) -> ComparedEngine:
+    """Return a bundle's engine with the figures of its manifest. A bundle has no profile."""
+    with opened_bundle(path) as bundle:
+        manifest, board = bundle.manifest, load(Identity, bundle.manifest["board"])
+        setup = _setup(board, manifest["model"], load(Goal, manifest["goal"]), bundle.plan())
+        figures = {key: manifest["result"][key] for key in ("trial", "latency_ms", "dla_subgraphs")}
+    side = Side(source=str(path), simulated=board.simulated, profile_ms=None, **figures)
+    return ComparedEngine(side, setup, _version_numbers(board.tensorrt), ())
+
+
+def _setup(board: Identity, model: str, goal: Goal, plan: Plan) -> dict[str, str]:
+    return {
+        "module": board.module,
+        "TensorRT": board.tensorrt,
+        "power mode": board.power_mode,
+        "model": model,
+        "goal": str(goal),
+        "changes": "; ".join(changes_in(plan.rewrites, plan.options, BuildOptions())) or "none",
+    }
 
 
 def _from_file(path: Path) -> ComparedEngine:

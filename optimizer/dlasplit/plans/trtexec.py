@@ -1,0 +1,178 @@
+"""Reading a plan from a trtexec command line, as people paste it or keep it in a script.
+
+Nothing is run or expanded, so a flag whose value needs the shell is refused.
+"""
+
+import logging
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar, get_args
+
+from dlasplit.plans.records import GivenPlan, Rule
+from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.plan import Choice, Device, IoFormat, Precision, TacticSource
+from dlasplit_spaces.text import plain_punctuation
+
+_log = logging.getLogger(__name__)
+
+_Value = TypeVar("_Value", bound=str)
+
+_BUILDS = re.compile(r"--(onnx|fp16|int8|best|useDLACore|layerPrecisions|layerDeviceTypes)\b")
+_EXPANDED = re.compile(r"(--(?:layer[DP]\w+|\w+IOFormats|memPoolSize|builderOpt\w+))=\S*[$`]")
+_NOT_FOLLOWED = (
+    "layerOutputTypes",
+    "buildDLAStandalone",
+    "safe",
+    "stronglyTyped",
+    "noTF32",
+    "bf16",
+)
+_MIB = {"": 1, "b": 2**-20, "k": 2**-10, "m": 1, "g": 2**10}
+
+
+def is_trtexec(text: str) -> bool:
+    return bool(_commands(text))
+
+
+def read_trtexec(text: str, source: str) -> GivenPlan:
+    """Return the plan that the one command in the text would build."""
+    commands = _commands(text)
+    if len(commands) > 1:
+        raise InputError(f"{source} has {len(commands)} commands that build an engine. Keep one.")
+    try:
+        if shell := re.search(r"(?<!\S)\$\{?\w+\}?(?!\S)", commands[0].partition(" --")[2]):
+            _log.warning("Any flags in %s are left out. Write them out if they matter.", shell[0])
+        return _plan(_flags(commands[0]), source)
+    except ValueError as error:
+        raise InputError(f"{source}: {str(error).rstrip('.')}.") from None
+
+
+def _commands(text: str) -> list[str]:
+    """Return the distinct commands that build an engine. A log has its own twice."""
+    text = re.sub("(?<!\\S)[\u2013\u2014]", "--", text)  # a forum makes one dash of two hyphens
+    text = re.sub(r"(?m)^.*&&&& \w+ TensorRT\.trtexec [^#\n]*# ", "", plain_punctuation(text))
+    text = re.sub(r"(?m)^[ \t]*#.*\n?", "", text)
+    # A line goes on after a backslash, and a forum may have lost that before a flag.
+    text = re.sub(r"[\\^`][ \t]*\n|\n(?=\s*--\w)", lambda found: " " * (found[0] == "\n"), text)
+    lines = (line.strip() for line in text.splitlines() if not line.startswith("["))
+    return list(dict.fromkeys(filter(_BUILDS.search, lines)))
+
+
+def _flags(command: str) -> dict[str, str]:
+    """Return the value of each flag, which is empty for a switch."""
+    if expanded := _EXPANDED.search(re.sub(r"'[^']*'", "", command)):
+        raise ValueError(f"{expanded[1]} takes its value from the shell. Write that value out")
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        raise ValueError("a quote is not closed. Check the command") from None
+    flags: dict[str, str] = {}
+    name = ""
+    for word in words:
+        if word.startswith("#") or (flags and word in ("|", "&&", ";")):
+            break
+        if word.startswith("--"):
+            name, _, value = word[2:].partition("=")
+            flags[name] = value
+        elif name and flags[name].endswith(","):  # a list that was broken after a comma
+            flags[name] += word
+    return flags
+
+
+def _plan(flags: Mapping[str, str], source: str) -> GivenPlan:
+    if "loadEngine" in flags and "onnx" not in flags:
+        raise ValueError("this command only loads an engine. Give the one that built it")
+    lowest: Precision = "fp16" if "fp16" in flags else "fp32"
+    lowest = "int8" if flags.keys() & {"int8", "best"} else lowest
+    has_dla = flags.get("useDLACore", "") not in ("", "-1")
+    # For the DLA, trtexec turns FP16 on unless it has INT8.
+    default = (
+        Choice("dla", "fp16" if lowest == "fp32" else lowest) if has_dla else Choice("gpu", lowest)
+    )
+    devices: dict[str, Device] = dict(_by_layer(flags, "layerDeviceTypes", get_args(Device)))
+    precisions: dict[str, Precision] = dict(
+        _by_layer(flags, "layerPrecisions", get_args(Precision))
+    )
+    if precisions and flags.get("precisionConstraints") not in ("obey", "prefer"):
+        _log.warning(
+            "trtexec ignores --layerPrecisions without --precisionConstraints=obey or prefer, and "
+            "so does dlasplit."
+        )
+        precisions = {}
+    if ignored := [f"--{name}" for name in _NOT_FOLLOWED if name in flags]:
+        _log.warning(
+            "The plan leaves out %s, which a search has no choice for.", ", ".join(ignored)
+        )
+    rules = [
+        *(Rule(device=device, **_selector(name)) for name, device in devices.items()),
+        *(Rule(precision=precision, **_selector(name)) for name, precision in precisions.items()),
+    ]
+    # In trtexec a whole name overrules any wildcard, and a lone star is the weakest.
+    rules.sort(key=lambda rule: (rule.name is not None, rule.match != ("*",)))
+    return GivenPlan(
+        source=source,
+        default=default,
+        rules=rules,
+        options=dict(_options(flags)),
+        inputs=list(_formats(flags, "inputIOFormats")),
+        outputs=list(_formats(flags, "outputIOFormats")),
+    )
+
+
+def _items(flags: Mapping[str, str], name: str) -> list[str]:
+    return [item for item in map(str.strip, flags.get(name, "").split(",")) if item]
+
+
+def _by_layer(
+    flags: Mapping[str, str], flag: str, known: tuple[_Value, ...]
+) -> Iterator[tuple[str, _Value]]:
+    for item in _items(flags, flag):
+        name, _, word = item.rpartition(":")
+        value = next((value for value in known if value == word.lower()), None)
+        if name and value:
+            yield name.strip("'"), value
+        elif word.lower() not in ("int32", "int64", "bool"):  # such layers have no other choice
+            raise ValueError(f"--{flag} has {item!r}. Write NAME:{'|'.join(known)}")
+
+
+def _selector(name: str) -> dict[str, Any]:
+    is_pattern = "*" in name and not name.startswith("(Unnamed Layer")
+    return {"match": (name,)} if is_pattern else {"name": name}
+
+
+def _options(flags: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
+    pools = dict(item.partition(":")[::2] for item in _items(flags, "memPoolSize"))
+    if workspace := pools.get("workspace") or flags.get("workspace", ""):
+        yield "workspace_mib", round(_mib(workspace))
+    if "dlaSRAM" in pools:
+        yield "dla_sram_kib", round(1024 * _mib(pools["dlaSRAM"]))
+    if level := flags.get("builderOptimizationLevel", ""):
+        if not level.isdecimal():
+            raise ValueError(f"{level!r} is no optimization level. Give one from 0 to 5")
+        yield "optimization_level", int(level)
+    if flags.get("sparsity", "") in ("enable", "force"):
+        yield "sparse_weights", True
+    if signed := [item.lower() for item in _items(flags, "tacticSources")]:
+        yield (
+            "tactic_sources",
+            tuple(one for one in get_args(TacticSource) if f"-{one}" not in signed),
+        )
+
+
+def _mib(text: str) -> float:
+    if not (size := re.fullmatch(r"(\d+(?:\.\d*)?)(?:([bkmg])(?:i?b)?)?", text.lower())):
+        raise ValueError(f"{text!r} is no size of memory. Give a number of MiB")
+    return float(size[1]) * _MIB[size[2] or ""]
+
+
+def _formats(flags: Mapping[str, str], flag: str) -> Iterator[str]:
+    """Yield the formats of the tensors that are bound in FP16 or INT8."""
+    for item in _items(flags, flag):
+        kind, _, layouts = item.lower().partition(":")
+        layout = layouts.partition("+")[0]
+        if kind in ("fp16", "int8"):
+            if (layout := "linear" if layout == "chw" else layout) in get_args(IoFormat):
+                yield layout
+            else:
+                _log.warning("The plan leaves out the format %s, which no search tries.", item)
