@@ -179,6 +179,12 @@ def test_a_board_that_cannot_do_it_says_so_first(models, study, probed, said):
     assert not board.built
 
 
+def test_a_board_with_no_dla_runs_everything_on_the_gpu(models, study):
+    summary = dlasplit.search(models / "two.yaml", study, board=Scripted(dla_cores=0), **QUICK)
+    assert [one.dla_core for one in summary.deployment.engines] == [None, None]
+    assert "has no DLA" in summary.deployment_verdict
+
+
 def test_the_search_learns_how_many_loadables_can_be_loaded(models, study):
     def two_loadables(job, _):
         on_dla = [one for one in job.deployment if one.dla_core is not None]

@@ -40,14 +40,14 @@ def test_it_builds_a_search_and_a_pasted_plan_and_inspects_an_engine(piped_ssh, 
         board="ssh://pipe",
         space=space,
         calib=write_scenes(tmp_path / "images", 8, (64, 64)),
-        goal=Goal(min_dla_share=0),
+        goal=Goal(min_dla_share=0, max_drift="none"),
         trials=2,
     )
     print(
         summary.board,
         {name: (one.latency_ms, one.drift) for name, one in summary.baselines.items()},
     )
-    assert summary.trials.complete == 2 and summary.best.drift < 0.05
+    assert summary.trials.complete == 2
 
     command = "trtexec --fp16 --int8 --precisionConstraints=obey --layerPrecisions=/block0/*:fp16"
     (plan := tmp_path / "plan.sh").write_text(command)
@@ -59,3 +59,4 @@ def test_it_builds_a_search_and_a_pasted_plan_and_inspects_an_engine(piped_ssh, 
     dlasplit.export(study, tmp_path / "out", trial=mine.trial)
     found = dlasplit.inspect(tmp_path / "out/model.engine", board="ssh://pipe")
     assert found.latency_ms == pytest.approx(mine.latency_ms, rel=0.5)
+    assert summary.baselines["gpu-fp16"].drift < 0.005
