@@ -1,7 +1,7 @@
 """Exhaustive search over a few engines of each model, with the simulator's true times."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement, product
 from typing import Any
@@ -52,37 +52,54 @@ def one_cut_plans(name: str, board: Plain) -> list[Engine]:
 def least_cost(scenario: Scenario, engines: Mapping[str, Sequence[Engine]]) -> float:
     """Return the cost of the best deployment of these engines, or infinity if all are late."""
     if scenario.is_paced:
-        return _least_load(scenario, engines, (), math.inf)
+        options = [
+            [
+                Slot(engine, core)
+                for engine in sorted(engines[model.name], key=lambda engine: engine.gpu_ms)
+                for core in ((0, 1) if engine.subgraphs else (None,))
+            ]
+            for model in scenario.models
+        ]
+        return _least_load(scenario, options, (), math.inf)
     return _least_time_per_image(scenario, *engines.values())
 
 
 def _least_load(
-    scenario: Scenario, engines: Mapping[str, Sequence[Engine]], slots: Slots, bound: float
+    scenario: Scenario, options: Sequence[Sequence[Slot]], slots: Slots, bound: float
 ) -> float:
-    """Add one model after another. A part that is late already, or too costly, is not extended."""
-    chosen, rest = scenario.models[: len(slots)], scenario.models[len(slots) :]
-    least_ms = [
-        *(slot.engine.gpu_ms for slot in slots),
-        *(min(e.gpu_ms for e in engines[m.name]) for m in rest),
-    ]
-    least = (
-        sum(ms * (model.fps or 0) for ms, model in zip(least_ms, scenario.models, strict=True))
-        / 1000
-    )
-    if least >= bound:
-        return bound
-    part = replace(scenario, models=chosen)
-    # The rates are multiples of each other, so a few frames tell all unless they pile up.
-    for frames in [3] * bool(slots) + [24] * (not rest):
-        if lateness_of(part, run_of(part, slots, least_frames=frames)) > 1:
+    """Add one model after another to `slots`. `options` has each further model's, cheapest first.
+
+    An option that is late beside these slots alone is dropped, and a part that is too costly with
+    the cheapest of the rest is not extended.
+    """
+
+    def load(chosen: Iterable[Slot]) -> float:
+        return sum(one.gpu_ms * (scenario.model(one.model).fps or 0) for one, _, _ in chosen) / 1000
+
+    if not options:
+        return min(load(slots), bound) if _is_in_time(scenario, slots, 24) else bound
+    least = load([*slots, *(own[0] for own in options)])
+    narrowed = []
+    for own in options:
+        cheap = (one for one in own if least + load([one]) - load(own[:1]) < bound)
+        # The rates are multiples of each other, so a few frames tell all unless they pile up.
+        if not (kept := [one for one in cheap if _is_in_time(scenario, (*slots, one), 3)]):
             return bound
-    if not rest:
-        return least
-    cores = (0, 1) if any(slot.dla_core == 0 for slot in slots) else (0,)
-    for engine in sorted(engines[rest[0].name], key=lambda engine: engine.gpu_ms):
-        for core in cores if engine.subgraphs else (None,):
-            bound = _least_load(scenario, engines, (*slots, Slot(engine, core)), bound)
+        least += load(kept[:1]) - load(own[:1])
+        narrowed.append(kept)
+    first, *rest = sorted(narrowed, key=len)
+    has_core = any(slot.dla_core is not None for slot in slots)
+    for slot in first:
+        if has_core or not slot.dla_core:  # the cores are alike
+            bound = _least_load(scenario, rest, (*slots, slot), bound)
     return bound
+
+
+def _is_in_time(scenario: Scenario, slots: Slots, frames: int) -> bool:
+    by_model = {slot.engine.model: slot for slot in slots}
+    part = replace(scenario, models=tuple(one for one in scenario.models if one.name in by_model))
+    run = run_of(part, tuple(by_model[one.name] for one in part.models), least_frames=frames)
+    return lateness_of(part, run) <= 1
 
 
 def engines_for(core: int | None, engines: Sequence[Engine]) -> list[Engine]:

@@ -66,6 +66,7 @@ def test_a_command_with_no_layers_is_the_baseline(searched, write):
         ("trtexec --fp16 --layerDeviceTypes=/stem/Cnov:DLA", "Did you mean '/stem/Conv'"),
         ("layers: [{from: /stem/Conv, to: /head/Gem, device: gpu}]", "Did you mean '/head/Gemm'"),
         ("layers: [{from: /head/Gemm, to: /stem/Conv, device: gpu}]", "runs backwards"),
+        ("layers: [{from: /stem/Conv, to: /stem/Relu, op: Gemm, device: gpu}]", "fits its rule"),
         ("trtexec --onnx=m.onnx", "--space full"),
         ("default: gpu:fp16\nrewrites: dense", "rewrites: dense"),
     ],
@@ -123,6 +124,35 @@ def test_a_changed_model_keeps_what_matches_and_lists_the_rest(
     assert ran.status == 0 and ("/block2/" in ran.err or "layers, not" in ran.err)
     found = dlasplit.status(tmp_path / "deeper").best
     assert on_dla(found) >= {"stem", "block0"} and "block1" not in on_dla(found)
+
+
+def test_a_search_from_a_plan_has_room_for_its_fp32_and_its_workspace(model, study, write):
+    pinned = "--precisionConstraints=obey --layerPrecisions=/head/Gemm:fp32"
+    file = write(f"{BY_HAND} {pinned} --memPoolSize=workspace:2048MiB")
+    options = {"board": "sim:agx-orin", "goal": Goal(min_dla_share=0), "trials": 1, **QUICK}
+    best = dlasplit.search(model, study, start_from=file, **options).best
+    assert (best.layers[-1].precision, best.options.workspace_mib) == ("fp32", 2048)
+    assert dlasplit.measure(study, file) == best
+
+
+def test_a_plan_replaces_only_a_plan_file(first, write):
+    with pytest.raises(InputError, match="no plan file"):
+        dlasplit.plan(first, write("models: []"))
+    dlasplit.plan(first, path := write("default: gpu:fp16"))
+    assert "dla" in path.read_text()
+
+
+def test_a_gate_judges_the_plan_that_would_be_exported(first, model, tmp_path):
+    def search(name, **limits):
+        options = {"board": "sim:agx-orin", "trials": 4, **QUICK}
+        return dlasplit.search(model, tmp_path / name, goal=Goal(**limits), **options)
+
+    search("on-gpu", min_dla_share=0)
+    assert dlasplit.compare(tmp_path / "on-gpu", first).slowdown < 0.05
+    assert dlasplit.compare(tmp_path / "on-gpu", first, max_slowdown=0.05).passes is False
+    with pytest.raises(dlasplit.NoPlanError):
+        search("none", max_latency_ms=1e-3)
+    assert dlasplit.compare(first, tmp_path / "none", max_slowdown=0.9).passes is False
 
 
 def test_a_plan_file_outlasts_an_exporters_new_numbers(tmp_path, write):

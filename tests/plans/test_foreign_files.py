@@ -56,7 +56,7 @@ network-mode=0
 
 YAML_CONFIG = """property:
   network-mode: 2  # half
-  layer-device-precision: "/head/Gemm:fp32:gpu"
+  layer-device-precision: "/head/Gemm:fp32:gpu"  # the head
 class-attrs-all:
   enable-dla: 1
 """
@@ -98,6 +98,19 @@ def test_the_build_options_and_formats_are_read(read):
     assert (read(STANDALONE).inputs, read(STANDALONE).outputs) == (["dla_hwc4"], ["chw16"])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "if trtexec --onnx=m.onnx --useDLACore=0 --int8; then",
+        'docker run --rm -v $PWD:/w image bash -c "trtexec --onnx=m.onnx --useDLACore=0 --int8"',
+        "cd $DIR && trtexec --onnx=m.onnx --useDLACore=$CORE --int8 >$LOG # --fp16 didn't help",
+        "$T --onnx=m.onnx --useDLACore=0 --int8\n$T --loadEngine=m.engine --useDLACore=0",
+    ],
+)
+def test_the_shell_around_a_command_is_no_part_of_it(read, text):
+    assert str(read(text).default) == "dla:int8"
+
+
 def test_a_published_log_gives_the_command_that_made_it():
     given = read_plan(shared("jetson-logs/orin-trt10.3-resnet50-dla-int8.trtexec.log"))
     assert (str(given.default), given.rules) == ("dla:int8", [])
@@ -124,6 +137,9 @@ def test_precisions_that_trtexec_would_ignore_are_ignored_with_a_warning(read, c
         ("layers:\n- {device: gpu, form: a}", "line 2: unknown key 'form'. Did you mean 'from'"),
         ("layers:\n- {from: a}", "say how the layers run"),
         ("version: 1", "has no `layers`"),
+        ("trtexec --useDLACore=0 --$PRECISION", "flags from the shell"),
+        ('trtexec "${DLA_FLAGS[@]}" --fp16', "flags from the shell"),
+        ("trtexec --int8 --useDlaCore=0", "Write --useDLACore"),
         ("Hello", "holds no plan"),
     ],
 )

@@ -9,6 +9,7 @@ import pytest
 
 import dlasplit
 from dlasplit_workers.ssh import link
+from dlasplit_workers.trt import contention
 from tests.support.commands import call, finish, start
 from tests.support.ssh import ADDRESS, HOST, PORT, board_behind_ssh, wait_until
 from tests.support.tensorrt import journal
@@ -84,6 +85,16 @@ def test_check_and_doctor_ask_the_board(jetson, model, capfd):
     assert (doctor.status, strict.status) == (0, 1)
 
 
+def test_the_deep_checks_run_there(jetson, tmp_path, capfd, monkeypatch):
+    monkeypatch.setattr(contention, "LONG_S", 0.05)
+    monkeypatch.setattr(contention, "SHORT_S", 0.05)
+    call(capfd, "doctor", "--deep", "--board", ADDRESS, "--out", report := tmp_path / "doctor.json")
+    recording = json.loads(report.read_text())["recording"]
+    formats = [engine for engine in recording["engines"] if engine["purpose"] == "format"]
+    assert formats and all(engine["run"]["reply"] for engine in formats)
+    assert recording["load"]["reply"]["both_cores_fps"] and "scratch" not in report.read_text()
+
+
 def test_each_cause_of_a_refusal_gets_its_fix(jetson, model, study, capfd):
     def error(board=ADDRESS):
         ran = call(capfd, "search", model, "--study", study, "--board", board, *QUICK)
@@ -108,3 +119,5 @@ def test_several_boards_share_the_builds_and_a_bad_one_is_left_out(jetson, model
     flags = [word for board in boards for word in ("--board", board)]
     ran = call(capfd, "search", model, "--study", study, *flags, *QUICK)
     assert ran.status == 0 and "on 2 boards" in ran.err and "Nothing listens" in ran.err
+    (plan := study / "plan.yaml").write_text("layers: [{match: /stem/*, device: dla}]")
+    assert call(capfd, "measure", study, "--plan", plan, "--board", boards[-1]).status == 1

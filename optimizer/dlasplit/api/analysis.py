@@ -103,21 +103,25 @@ def report(study: AnyPath, out: AnyPath) -> Summary:
     return snapshot.summary()
 
 
-def compare(a: AnyPath, b: AnyPath) -> Comparison:
+def compare(a: AnyPath, b: AnyPath, *, max_slowdown: float | None = None) -> Comparison:
     """Name what is behind the difference between two studies' best plans, bundles or profiles.
 
-    For two studies of deployments, it sets the best of each side by side.
+    For two studies of deployments, it sets the best of each side by side. With `max_slowdown`, each
+    side is its own best, and the answer's `passes` says whether B is slower by no more than that.
     """
     from dlasplit.explain.compare.differences import compare_engines
+    from dlasplit.explain.compare.gate import held_to
     from dlasplit.explain.compare.inputs import engines_at
     from dlasplit.study.folder import StudyFolder
 
+    paths = Path(a).expanduser(), Path(b).expanduser()
     with disk_errors(Path(a), then=lambda: "try again"):
         if StudyFolder(a).holds_scenario() or StudyFolder(b).holds_scenario():
             from dlasplit.explain.compare.deployments import compare_deployments
 
-            return compare_deployments(Path(a).expanduser(), Path(b).expanduser())
-        return compare_engines(*engines_at(Path(a).expanduser(), Path(b).expanduser()))
+            return held_to(compare_deployments(*paths), max_slowdown)
+        engines = engines_at(*paths, is_each_best=max_slowdown is not None)
+        return held_to(compare_engines(*engines), max_slowdown)
 
 
 @contextmanager

@@ -37,14 +37,15 @@ def plan(study: AnyPath, out: AnyPath, *, trial: int | None = None) -> Result:
 
     Raises `NoPlanError` if no measured plan keeps the limits.
     """
+    from dlasplit.plans.plan_file import is_replaceable
     from dlasplit.plans.writing import plan_file_text
     from dlasplit.selection.result import result_of
     from dlasplit.selection.snapshot import Snapshot
     from dlasplit.study.folder import StudyFolder
 
     path = Path(out).expanduser()
-    if path.is_dir() or (path.exists() and path.suffix.lower() not in (".yaml", ".yml")):
-        raise InputError(f"The plan would overwrite {path}. Name a new file, or one in .yaml.")
+    if path.exists() and not is_replaceable(path):
+        raise InputError(f"The plan would overwrite {path}, which is no plan file. Name another.")
     with disk_errors(path, then=lambda: "try again"):
         snapshot = Snapshot.of(StudyFolder(study))
         chosen = snapshot.measured_trial(trial)

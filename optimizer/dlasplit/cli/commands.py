@@ -78,16 +78,25 @@ def _export(
 
 
 def _measure(study: str, **flags: Any) -> Measured:
-    before = studies.status(study)
-    return Measured(plans.measure(study, **flags), before, studies.status(study))
+    from dlasplit.pages.missed_limits import missed_limits
+    from dlasplit.selection.snapshot import Snapshot
+    from dlasplit.study.folder import StudyFolder
+
+    before, result = studies.status(study), plans.measure(study, **flags)
+    snapshot = Snapshot.of(StudyFolder(study))
+    after = snapshot.summary()
+    missed = missed_limits(snapshot.measured_trial(result.trial), after.goal)
+    return Measured(result, before, after, list(missed.values()))
 
 
-def _compare(a: str, b: str, server: str | None = None) -> Comparison:
+def _compare(
+    a: str, b: str, server: str | None = None, max_slowdown: float | None = None
+) -> Comparison:
     if not server:
-        return analysis.compare(a, b)
+        return analysis.compare(a, b, max_slowdown=max_slowdown)
     from dlasplit.client.comparing import compare_with_service
 
-    return compare_with_service(server, a, b)
+    return compare_with_service(server, a, b, max_slowdown)
 
 
 def _stop(study: str) -> Summary | None:

@@ -23,7 +23,6 @@ from dlasplit.cli.parser import build_parser
 from dlasplit.cli.table import print_exported, print_summary, print_validated
 from dlasplit.cli.terminal import console, labelled, messages_on, plain
 from dlasplit.doctor.records import Diagnosis
-from dlasplit.explain.compare.gate import slowdown_verdict
 from dlasplit.explain.records import Check, Comparison, Inspection, Rewriting
 from dlasplit.long_steps import long_steps_reported
 from dlasplit.results import Deployment, NoPlanError, Result, Summary
@@ -31,7 +30,7 @@ from dlasplit.statuses import EXIT_DONE, EXIT_FAILED, EXIT_NO_PLAN, EXIT_STOPPED
 from dlasplit.strict_json import to_json
 from dlasplit_spaces.errors import DlasplitError
 
-_NOT_API_ARGUMENTS = ("command", "json", "all", "strict", "max_slowdown")
+_NOT_API_ARGUMENTS = ("command", "json", "all", "strict")
 _FIRST_STEPS = {
     "search": "Starting the search",
     "resume": "Opening the study and its boards",
@@ -67,10 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         ):
             answer = perform(flags["command"], arguments)
         _show(answer, flags)
-        if isinstance(answer, Comparison) and "max_slowdown" in flags:
-            is_kept, verdict = slowdown_verdict(answer, flags["max_slowdown"])
-            messages.print(plain(verdict))
-            return EXIT_DONE if is_kept else EXIT_NO_PLAN
+        if isinstance(answer, Comparison) and answer.passes is False:
+            return EXIT_NO_PLAN
         if isinstance(answer, Diagnosis) and ("json" not in flags or "strict" in flags):
             return EXIT_DONE if answer.healthy else EXIT_FAILED
     except DlasplitError as error:
@@ -150,7 +147,7 @@ def _show(answer: Answer, flags: dict[str, Any], *, before_error: bool = False) 
         case Comparison():
             print_comparison(screen, answer, every_layer)
     file_flag = "out" if flags["command"] in ("report", "rewrite", "plan") else "html"
-    if written := flags.get(file_flag):
+    if (written := flags.get(file_flag)) and not before_error:
         screen.print(plain(f"Wrote {written}."))
     if "json" in flags:
         print(to_json(answer or {}, default=vars), flush=True)

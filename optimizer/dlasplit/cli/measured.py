@@ -1,6 +1,6 @@
 """Printing a plan that `measure` has built, beside the best plan that the study had before."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from dlasplit.explain import wording
 from dlasplit.explain.study_notes import TIMING_ONLY
 from dlasplit.results import Result, Summary
 from dlasplit_spaces.plan import BuildOptions
-from dlasplit_spaces.text import count
+from dlasplit_spaces.text import count, first_few
 
 _MOST_RUNS = 12
 
@@ -25,9 +25,12 @@ class Measured(NamedTuple):
     before: Summary
     after: Summary
 
+    missed: Sequence[str]
+    """A phrase for each limit of the study that the plan misses."""
+
 
 def print_measured(screen: Console, measured: Measured) -> None:
-    yours, before, after = measured
+    yours, before, after, missed = measured
     is_best = bool(after.best and after.best.trial == yours.trial)
     other = before.best if is_best else after.best
     other = None if other and other.trial == yours.trial else other
@@ -38,12 +41,17 @@ def print_measured(screen: Console, measured: Measured) -> None:
     screen.print(results_table(rows), soft_wrap=False)
     if any(result.timing_only for result in rows.values()):
         screen.print(TIMING_ONLY)
+    for name, result in rows.items():
+        if load := result.under_load:
+            screen.print(f"Under the load, {name} has a p99 of {load.latency_p99_ms:.3f} ms.")
     if is_best:
         screen.print("Yours is the best plan of the study.")
+    elif missed:
+        screen.print(plain(f"Yours misses {', and '.join(missed)}."))
     for line in _differences(yours, other) if other else ():
         screen.print(plain(line))
     if yours.trial >= sum(vars(before.trials).values()):
-        screen.print("`dlasplit resume` searches on with what this trial has shown.")
+        screen.print("`dlasplit resume`, with more --trials if need be, learns from this trial.")
 
 
 def _differences(yours: Result, other: Result) -> Iterator[str]:
@@ -68,9 +76,12 @@ def _differences(yours: Result, other: Result) -> Iterator[str]:
     ]
     if runs:
         layers = count(sum(len(names) for _, names in runs), "layer")
-        yield f"{layers} ran differently, in yours and in that:"
+        yield f"{layers} ran differently:"
+        yield f"  {'yours':8}  trial {other.trial}"
     for (own, there), names in runs[:_MOST_RUNS]:
         span = f"{names[0]} to {names[-1]} ({len(names)} layers)" if names[1:] else names[0]
         yield f"  {own}  {there}  {span}"
+    if own_only := [layer.name for layer in yours.layers if layer.name not in theirs]:
+        yield f"The rewrites differ, so only yours has {first_few(own_only)}."
     if runs[_MOST_RUNS:]:
         yield "  `dlasplit plan --trial N` writes each in full."

@@ -59,8 +59,8 @@ class RemoteStudy:
             if getattr(options, name) != option.default
         }
         _check_taken(given, SERVICE_SEARCH_OPTIONS)
-        if options.start_from and Path(options.start_from).is_file():
-            raise InputError("With --server, --start-from takes no file. Name a study there.")
+        if (start := options.start_from) and ("/" in str(start) or Path(start).is_file()):
+            raise InputError("With --server, --start-from takes no path. Name a study there.")
         with (
             disk_errors(Path(options.model).expanduser(), then=lambda: "search again"),
             long_steps_reported("Checking the files"),

@@ -206,6 +206,9 @@ class Side:
     profile_ms: float | None
     dla_subgraphs: int | None
 
+    has_best: bool = True
+    """This is false for a study in which nothing keeps the limits. Its closest then stands in."""
+
     deployment: Deployment | None = None
     """For the study of a deployment, its best. `trial` is then that joint run."""
 
@@ -257,6 +260,9 @@ class Comparison:
     reformats: tuple[Change, ...]
     shared_plans: tuple[SharedPlan, ...]
     notes: tuple[str, ...]
+
+    passes: bool | None = None
+    """Whether B keeps the limit on the slowdown, if one was given. The last note says why."""
 
 
 @dataclass(frozen=True, kw_only=True)

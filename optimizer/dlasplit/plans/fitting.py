@@ -9,13 +9,14 @@ from dlasplit.selection.baselines import baseline_trial
 from dlasplit.study.settings import InitialTrial
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.plan import Choice, Plan
+from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_spaces.text import count, first_few
 
 _log = logging.getLogger(__name__)
 
-_NEW_NODES = Choice("gpu", "fp16")
+_CHOICE_OF_NEW_NODES = Choice("gpu", "fp16")
 _MOST_SHOWN = 3
 
 _HOW_TO_GET = {
@@ -33,7 +34,7 @@ def initial_trial_of(given: GivenPlan, space: SearchSpace, *, is_exact: bool) ->
     """
     variant, found = _variant_for(given, space, is_exact)
     _check_matches(given, variant, found, is_exact)
-    default = given.default or _NEW_NODES
+    default = given.default or _CHOICE_OF_NEW_NODES
     wanted = {
         name: Choice(
             found.devices.get(name, default.device), found.precisions.get(name, default.precision)
@@ -56,6 +57,22 @@ def initial_trial_of(given: GivenPlan, space: SearchSpace, *, is_exact: bool) ->
         default.device == "gpu" or space.dla_nodes
     )
     return baseline_trial(space, default) if is_automatic and has_baseline else InitialTrial(params)
+
+
+def definition_for(given: GivenPlan, definition: SpaceDefinition) -> SpaceDefinition:
+    """Return a new search's space with the FP32 and the fixed build options that a plan needs.
+
+    What the user's space file says is kept.
+    """
+    fixed = {key: given.options.get(key) for key in ("workspace_mib", "tactic_sources")}
+    unset = {
+        key: value for key, value in fixed.items() if key not in definition.build.model_fields_set
+    }
+    changes: dict[str, object] = {"build": definition.build.model_copy(update=unset)}
+    asked = {one.precision for one in (given.default, *given.rules) if one}
+    if "fp32" in asked and "precisions" not in definition.model_fields_set:
+        changes["precisions"] = ("fp32", *definition.precisions)
+    return definition.model_copy(update=changes)
 
 
 def _variant_for(
@@ -83,7 +100,7 @@ def _check_matches(
     if unmatched and is_exact:
         raise InputError(f"{given.source}: {listed}")
     if given.default:
-        fits = 2 * len(unmatched) <= len(given.rules)
+        fits = len(unmatched) <= max(len(given.rules) / 2, _MOST_SHOWN)
     else:
         fits = not unmatched or graph.share(graph.named[name] for name in found.nodes) >= 0.5
     if not fits:

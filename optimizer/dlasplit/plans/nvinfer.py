@@ -47,7 +47,12 @@ def _properties(text: str) -> dict[str, str]:
     """Return the keys of the section `property`. Of one that is given twice, the later holds."""
     section = re.split(r"(?m)^(?:[ \t]*\[|[\w-]+:[ \t]*$)", _SECTION.split(text, 1)[1], maxsplit=1)
     pairs = re.findall(r"(?m)^[ \t]*([\w-]+)[ \t]*[=:][ \t]*(.*)$", section[0])
-    return {key: value.strip().strip("\"'") for key, value in pairs}
+    return {key: _unquoted(value.strip()) for key, value in pairs}
+
+
+def _unquoted(value: str) -> str:
+    """Return a value without YAML's quotes, and without a comment after them."""
+    return quoted[2] if (quoted := re.fullmatch(r"""(["'])(.*)\1\s*(#.*)?""", value)) else value
 
 
 def _number(value: str) -> str:

@@ -1,5 +1,6 @@
 """Reading dlasplit's own plan file."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -47,7 +48,7 @@ class _Rule(_Section):
 
 class _Build(_Section):
     tactic_sources: Words[TacticSource] | None = None
-    workspace_mib: int | None = None
+    workspace_mib: int | None = Field(default=None, gt=0)
     optimization_level: int | None = None
     dla_sram_kib: int | None = None
     sparse_weights: bool | None = None
@@ -76,3 +77,10 @@ def read_plan_file(path: Path, source: str) -> GivenPlan:
         inputs=file.build.inputs,
         outputs=file.build.outputs,
     )
+
+
+def is_replaceable(path: Path) -> bool:
+    """Tell whether a path is an empty file or a plan file, so that a new plan may replace it."""
+    with suppress(InputError):
+        return path.is_file() and (not path.stat().st_size or bool(read_plan_file(path, str(path))))
+    return False

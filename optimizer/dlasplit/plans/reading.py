@@ -13,6 +13,7 @@ from dlasplit.plans.nvinfer import is_nvinfer, read_nvinfer
 from dlasplit.plans.plan_file import read_plan_file
 from dlasplit.plans.records import GivenPlan, Rule
 from dlasplit.plans.trtexec import is_trtexec, read_trtexec
+from dlasplit.study.folder import StudyFolder
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.text import read_text
@@ -52,6 +53,8 @@ def _bundle_of(path: Path) -> Path | None:
 
     A bundle's scripts and configs cannot say all of its plan, such as the model's rewrites.
     """
+    if StudyFolder(path).is_created():
+        raise InputError(f"{path} is a study. Write its plan to a file with `dlasplit plan`.")
     if path.is_dir():
         return path
     for folder in filter(is_bundle, path.absolute().parents[:2] if path.is_file() else ()):

@@ -29,7 +29,7 @@ class Selection(NamedTuple):
     """A sentence for each name that matches no layer."""
 
     resized: list[str]
-    """A sentence for each range that no longer has the number of layers that it had."""
+    """A sentence for each range that has another size than it had, or that its size placed."""
 
     @property
     def nodes(self) -> set[str]:
@@ -69,33 +69,39 @@ class _Selector:
                 self._note_unmatched(rule.name, self._named)
             return self._named.get(rule.name, ())
         nodes = set(self._range(rule))
-        if rule.match or rule.module or rule.op:
+        if nodes and (rule.match or rule.module or rule.op):
             asked = LayerRule.model_construct(match=rule.match, module=rule.module, op=rule.op)
             try:
                 nodes &= selected_nodes(self._graph, asked, "A rule")
             except InputError as error:
                 self.found.unmatched.append(str(error).removeprefix("A rule: "))
                 return ()
+            if not nodes:
+                self.found.unmatched.append(
+                    f"No layer from {rule.first} to {rule.last} fits its rule."
+                )
         return nodes
 
     def _range(self, rule: Rule) -> list[str]:
         """Return a range's nodes. If one end is gone, the other and the count still place it."""
-        whole = 0, len(self._names) - 1
-        first, last = (self._ends.get(end) if end else whole for end in (rule.first, rule.last))
-        for end, positions in (rule.first, first), (rule.last, last):
-            if end and not positions:
+        for end in rule.first, rule.last:
+            if end and end not in self._ends:
                 self._note_unmatched(end, self._ends)
-        if first and last:
-            names = self._names[first[0] : last[1] + 1]
-            title = f"The range from {rule.first!r} to {rule.last!r}"
-            if not names:
-                self.found.unmatched.append(f"{title} runs backwards. Swap its ends.")
-            elif rule.count not in (None, len(names)):
-                self.found.resized.append(f"{title} has {len(names)} layers, not {rule.count}.")
+        first, last = self._ends.get(rule.first or ""), self._ends.get(rule.last or "")
+        title = f"The range from {rule.first or 'the start'} to {rule.last or 'the end'}"
+        if rule.count and bool(first) != bool(last):
+            start = first[0] if first else max((last or (0, 0))[1] + 1 - rule.count, 0)
+            names = self._names[start : start + rule.count]
+            self.found.resized.append(f"{title} is taken to be {names[0]} to {names[-1]}.")
             return names
-        if first:
-            return self._names[first[0] :][: rule.count or 0]
-        return self._names[: last[1] + 1][-rule.count :] if last and rule.count else []
+        if (rule.first and not first) or (rule.last and not last):
+            return []
+        names = self._names[first[0] if first else 0 : last[1] + 1 if last else None]
+        if not names:
+            self.found.unmatched.append(f"{title} runs backwards. Swap its ends.")
+        elif rule.count not in (None, len(names)):
+            self.found.resized.append(f"{title} has {len(names)} layers, not {rule.count}.")
+        return names
 
     def _note_unmatched(self, name: str, known: Collection[str]) -> None:
         hint = ""

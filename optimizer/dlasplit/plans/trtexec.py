@@ -3,6 +3,7 @@
 Nothing is run or expanded, so a flag whose value needs the shell is refused.
 """
 
+import difflib
 import logging
 import re
 import shlex
@@ -19,6 +20,11 @@ _log = logging.getLogger(__name__)
 _Value = TypeVar("_Value", bound=str)
 
 _BUILDS = re.compile(r"--(onnx|fp16|int8|best|useDLACore|layerPrecisions|layerDeviceTypes)\b")
+_READ = (
+    *("useDLACore", "layerDeviceTypes", "layerPrecisions", "precisionConstraints", "memPoolSize"),
+    *("inputIOFormats", "outputIOFormats", "builderOptimizationLevel", "tacticSources", "sparsity"),
+)
+_OPERATORS = ";&|<>"
 _EXPANDED = re.compile(r"(--(?:layer[DP]\w+|\w+IOFormats|memPoolSize|builderOpt\w+))=\S*[$`]")
 _NOT_FOLLOWED = (
     "layerOutputTypes",
@@ -41,8 +47,6 @@ def read_trtexec(text: str, source: str) -> GivenPlan:
     if len(commands) > 1:
         raise InputError(f"{source} has {len(commands)} commands that build an engine. Keep one.")
     try:
-        if shell := re.search(r"(?<!\S)\$\{?\w+\}?(?!\S)", commands[0].partition(" --")[2]):
-            _log.warning("Any flags in %s are left out. Write them out if they matter.", shell[0])
         return _plan(_flags(commands[0]), source)
     except ValueError as error:
         raise InputError(f"{source}: {str(error).rstrip('.')}.") from None
@@ -56,27 +60,47 @@ def _commands(text: str) -> list[str]:
     # A line goes on after a backslash, and a forum may have lost that before a flag.
     text = re.sub(r"[\\^`][ \t]*\n|\n(?=\s*--\w)", lambda found: " " * (found[0] == "\n"), text)
     lines = (line.strip() for line in text.splitlines() if not line.startswith("["))
-    return list(dict.fromkeys(filter(_BUILDS.search, lines)))
+    commands = list(dict.fromkeys(filter(_BUILDS.search, lines)))
+    return [one for one in commands if "--onnx" in one or "--loadEngine" not in one] or commands[:1]
+
+
+def _words(command: str) -> list[str]:
+    """Split a command as a shell would, without its comment. A quoted command is split too."""
+    bare = re.sub(r"""("[^"]*"|'[^']*')|\s#.*""", r"\1", command)
+    if expanded := _EXPANDED.search(re.sub(r"'[^']*'", "", bare)):
+        raise ValueError(f"{expanded[1]} takes its value from the shell. Write that value out")
+    lexer = shlex.shlex(bare, posix=True, punctuation_chars=_OPERATORS)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        words = list(lexer)
+    except ValueError:
+        raise ValueError("a quote is not closed. Check the command") from None
+    inner = next((word for word in words if re.search(r"trtexec\S* +--", word)), None)
+    return _words(inner) if inner else words
 
 
 def _flags(command: str) -> dict[str, str]:
-    """Return the value of each flag, which is empty for a switch."""
-    if expanded := _EXPANDED.search(re.sub(r"'[^']*'", "", command)):
-        raise ValueError(f"{expanded[1]} takes its value from the shell. Write that value out")
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        raise ValueError("a quote is not closed. Check the command") from None
+    """Return the value of each of trtexec's flags, which is empty for a switch."""
+    words = _words(command)
+    programs = (n for n, word in enumerate(words) if re.match(r"(?i)(?!--).*trtexec", word))
     flags: dict[str, str] = {}
     name = ""
-    for word in words:
-        if word.startswith("#") or (flags and word in ("|", "&&", ";")):
+    for word in words[next(programs, 0) :]:
+        if flags and not word.strip(_OPERATORS):
             break
+        is_variable = (
+            "$" in word.partition("=")[0] and word != "$@" and "trtexec" not in word.lower()
+        )
+        if is_variable and (flags or word != words[0]):
+            raise ValueError(f"{word} takes flags from the shell. Write them out")
         if word.startswith("--"):
             name, _, value = word[2:].partition("=")
             flags[name] = value
         elif name and flags[name].endswith(","):  # a list that was broken after a comma
             flags[name] += word
+    for name in flags.keys() - set(_READ):
+        if close := difflib.get_close_matches(name, _READ, n=1, cutoff=0.8):
+            raise ValueError(f"trtexec has no --{name}. Write --{close[0]}")
     return flags
 
 

@@ -20,6 +20,7 @@ from dlasplit_spaces.versions import parse_version
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.board import Identity, Probe, Workload
 from dlasplit_workers.locks import between_timings
+from dlasplit_workers.ssh.address import is_ssh
 
 _log = logging.getLogger(__name__)
 
@@ -38,6 +39,12 @@ def identify(
             boards = replace(boards, boards=None)  # they are all alike, so one is enough
         with open_pool(boards, own_board, workload, status) as (_, probe):
             return probe
+
+
+def raise_if_unreachable(boards: BoardSettings, own_board: GivenBoards) -> None:
+    """Try any boards behind ssh once. A search would wait for them, but a short command may not."""
+    if own_board is None and is_ssh(boards.board or ""):
+        identify(boards, None)
 
 
 class LazyTensorRTProbe:

@@ -12,7 +12,7 @@ from dlasplit.disk import AnyPath, as_paths, write_whole
 from dlasplit.goal import DEFAULT_MAX_DRIFT, Goal
 from dlasplit.options import SearchOptions
 from dlasplit.plans.bundles import is_bundle
-from dlasplit.plans.fitting import initial_trial_of
+from dlasplit.plans.fitting import definition_for, initial_trial_of
 from dlasplit.plans.reading import read_plan
 from dlasplit.plans.records import GivenPlan
 from dlasplit.pool.pool import BoardPool, GivenBoards, open_pool
@@ -94,6 +94,8 @@ def _prepared(
     calib = as_paths(options.calib)
     goal = with_implied_limits(options, has_samples=any(map(holds_samples, calib)))
     start = _start_of(options.start_from) if options.start_from else None
+    if isinstance(start, GivenPlan):
+        definition = definition_for(start, definition)
 
     tensorrt = LazyTensorRTProbe(boards, own_board, status)
     paths = ValidationPaths.of(options.validate, options.labels) if options.validate else None
@@ -122,7 +124,7 @@ def _prepared(
     initial_trials: tuple[InitialTrial, ...] = ()
     if isinstance(start, Snapshot):
         initial_trials = warm_start_trials(start, leaders, space)
-        write_earlier_trials(folder, earlier_trials_for(start, space, probe.identity))
+        write_earlier_trials(folder, earlier_trials_for(start, space, probe))
     elif start:
         initial_trials = (initial_trial_of(start, space, is_exact=False),)
     settings = Settings(

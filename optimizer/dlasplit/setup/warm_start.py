@@ -7,7 +7,7 @@ from dataclasses import replace
 from dlasplit.selection.ranking import FINALISTS
 from dlasplit.selection.snapshot import Snapshot
 from dlasplit.setup.initial_trials import nearest_initial_trials
-from dlasplit.study.earlier_trials import EarlierTrial
+from dlasplit.study.earlier_trials import EarlierTrial, renamed_row
 from dlasplit.study.settings import InitialTrial
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.errors import InputError
@@ -15,7 +15,7 @@ from dlasplit_spaces.graph.matching import Counterparts
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_spaces.text import count, first_few
-from dlasplit_workers.board import Identity, Measurement, Row
+from dlasplit_workers.board import Measurement, Probe
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def best_trials_of(earlier: Snapshot, graph: Graph) -> list[TrialView]:
     if new:
         _log.warning("The study %s lacks %s, which start on the GPU.", path, first_few(new))
     numbers = ", ".join(str(leader.number) for leader in leaders)
-    _log.info("The first builds repeat the best of %s: trials %s.", path, numbers)
+    _log.info("The first builds repeat the best of %s: trials %s.", path.name, numbers)
     return leaders
 
 
@@ -62,14 +62,13 @@ def warm_start_trials(
     return nearest_initial_trials(renamed, space)
 
 
-def earlier_trials_for(
-    earlier: Snapshot, space: SearchSpace, identity: Identity
-) -> list[EarlierTrial]:
+def earlier_trials_for(earlier: Snapshot, space: SearchSpace, probe: Probe) -> list[EarlierTrial]:
     """Return the earlier study's measurements in this model's names, if their times hold here.
 
-    They do on the same kind of board, for a variant whose layers and shapes are all the same.
+    They do on the same kind of board and clocks, for a variant with the same layers and shapes.
     """
-    if earlier.settings.probe.identity != identity:
+    then = earlier.settings.probe
+    if (then.identity, then.clocks_locked) != (probe.identity, probe.clocks_locked):
         return []
     trials = []
     for old in earlier.space.variants:
@@ -103,12 +102,4 @@ def _renamed(measurement: Measurement, names: Counterparts) -> Measurement:
         placement={names.nodes[name]: choice for name, choice in measurement.placement.items()},
         subgraphs=tuple(tuple(names.nodes[name] for name in own) for own in measurement.subgraphs),
         profile=tuple(renamed_row(row, names) for row in measurement.profile),
-    )
-
-
-def renamed_row(row: Row, names: Counterparts) -> Row:
-    """Return a row of a profile in the names of another export."""
-    nodes = tuple(names.nodes[name] for name in row.nodes if name in names.nodes)
-    return replace(
-        row, nodes=nodes, tensor=row.tensor and names.tensors.get(row.tensor, row.tensor)
     )

@@ -4,15 +4,16 @@ They inform the cost model alone. They are no trials of this study, and never wi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dlasplit.figures import figures_of
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import read_record_file, write_record_file
 from dlasplit.study.trials import BuildRecord, TrialView
+from dlasplit_spaces.graph.matching import Counterparts
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_workers.board import Measurement
+from dlasplit_workers.board import Measurement, Row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,3 +53,11 @@ def read_earlier_trials(folder: StudyFolder, space: SearchSpace) -> list[TrialVi
         )
         views.append(view.retimed(trial.retimings))
     return views
+
+
+def renamed_row(row: Row, names: Counterparts) -> Row:
+    """Return a row of a profile in the names of another export."""
+    nodes = tuple(names.nodes[name] for name in row.nodes if name in names.nodes)
+    return replace(
+        row, nodes=nodes, tensor=row.tensor and names.tensors.get(row.tensor, row.tensor)
+    )

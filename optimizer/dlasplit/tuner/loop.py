@@ -27,7 +27,7 @@ from dlasplit.setup.prepare import SearchContext
 from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.earlier_trials import read_earlier_trials
 from dlasplit.study.folder import StudyFolder
-from dlasplit.study.settings import InitialTrial
+from dlasplit.study.settings import Budget, InitialTrial
 from dlasplit.study.state import StateKeeper
 from dlasplit.study.store import StudyStore
 from dlasplit.study.trials import BuildRecord, TrialView
@@ -119,6 +119,7 @@ class Tuner:
             self._refresh()
             tasks = [*self._remeasurer.background_build_tasks(), *self._unfinished_builds()]
             trial = self._store.ask(initial)
+            self._settings = replace(self._settings, budget=Budget(trials=trial.number + 1))
             self._scheduler.run_all([*tasks, self._build(trial)])
             self._remeasurer.run(self._scheduler, self._store.trials, self._goal)
             self._refresh()

@@ -10,6 +10,7 @@ from dlasplit.pool.pool import GivenBoards
 from dlasplit.results import Result
 from dlasplit.selection.result import result_of
 from dlasplit.selection.snapshot import Snapshot
+from dlasplit.setup.identify import raise_if_unreachable
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import BoardSettings, Budget
 from dlasplit.tuner.session import reopened_tuner
@@ -32,6 +33,7 @@ def measure_plan(
     if trial:
         _log.info("The study has measured this plan already, as trial %d.", trial.number)
         return result_of(trial, study.settings)
+    raise_if_unreachable(boards, own_board)
     stored = study.settings.board_settings
     with (
         long_steps_reported("Opening the study and its boards"),

@@ -17,6 +17,7 @@ from dlasplit.results import NoPlanError, Result, Validation
 from dlasplit.selection.accuracy_notes import validation_sentence
 from dlasplit.selection.result import result_of
 from dlasplit.selection.snapshot import Snapshot
+from dlasplit.setup.identify import raise_if_unreachable
 from dlasplit.setup.preflight import check_can_validate
 from dlasplit.setup.prepare import SearchContext
 from dlasplit.study.folder import StudyFolder
@@ -51,6 +52,7 @@ def validate_trial(
         paths, metric = paths or _own_paths(stored, metric), metric or stored.goal.metric
         trial = study.measured_trial(number)
         settings = replace(stored, board_settings=boards)
+        raise_if_unreachable(boards, own_board)
         variants = checked_variants(folder, settings, space)
         status, identity = status or StatusFile(folder.path), settings.probe.identity
         with (

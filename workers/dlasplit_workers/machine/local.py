@@ -99,7 +99,10 @@ class LocalMachine:
             cache.copy_to(Path(task.request["timing_cache"]))
         result = self._children.run(task)
         if shutil.disk_usage(folder := task.log.parent).free < _FULL_BYTES:
-            raise Outage(f"The disk that holds {folder} is full. Free some space, then resume.")
+            mount = next(
+                path for path in folder.resolve().parents if path.is_mount() or not path.name
+            )
+            raise Outage(f"The disk at {mount} is full. Free some space there.")
         if cache and result.has_succeeded:
             cache.update_from(Path(task.request["timing_cache"]))
         return result

@@ -16,7 +16,7 @@ from dlasplit_workers.machine import system
 CHUNK_BYTES = 8 * 2**20
 """Larger objects overflow a small object store of Ray's, and multiply the board's memory."""
 
-DISK_FULL = "Its disk is full. Free some space there."
+DISK_FULL = "Its disk is full. Free some space there, as by deleting ~/.cache/dlasplit/files."
 
 BUDGET_BYTES = 3 * 2**30
 _SPARE_BYTES = 4 * 2**30
@@ -69,12 +69,17 @@ class Store:
         self.add(linked, digest)
 
     def add(self, path: Path, digest: str) -> None:
-        """Cache a file of the scratch folder, evicting the least recently used files."""
+        """Cache a file of the scratch folder, evicting the least recently used files.
+
+        On a small disk, the cache takes at most half of the space that nothing else uses.
+        """
         with suppress(FileExistsError):
             os.link(path, self._cache / digest)
         with suppress(FileNotFoundError):
-            room = BUDGET_BYTES
-            for cached in sorted(self._cache.iterdir(), key=lambda one: -one.stat().st_mtime):
+            files = sorted(self._cache.iterdir(), key=lambda one: -one.stat().st_mtime)
+            used = sum(cached.stat().st_size for cached in files)
+            room = min(BUDGET_BYTES, (used + shutil.disk_usage(self._cache).free) // 2)
+            for cached in files:
                 if (room := room - cached.stat().st_size) < 0:
                     cached.unlink()
 

@@ -105,7 +105,7 @@ class SshMachine:
                 if isinstance(file, Path):
                     return {"$input": send_file(self._call, file)}
                 return {
-                    "$output": names.setdefault(file.path, str(len(names))),
+                    "$output": names.setdefault(file.path, f"{len(names)}{file.path.suffix}"),
                     "earlier": send_file(self._call, file.path) if file.path.exists() else None,
                     "is_reused": file.is_reused,
                 }

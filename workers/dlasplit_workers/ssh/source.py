@@ -1,14 +1,16 @@
 """The source of a search's boards behind ssh. One that is lost comes back when it answers again."""
 
+import logging
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 from dlasplit_spaces.errors import RunError
 from dlasplit_workers.board import Board
 from dlasplit_workers.ssh.address import Address
 from dlasplit_workers.ssh.machine import SshMachine
 from dlasplit_workers.trt.board import TensorRTBoard
+
+_log = logging.getLogger("dlasplit.boards")
 
 RETRY_S = 3
 
@@ -42,9 +44,14 @@ class SshBoards:
     def _reconnect(self, name: str, wait_s: float) -> None:
         self._machines[name].close()
         machine = self._machines[name] = SshMachine(self._addresses[name])
+        told = ""
         while not self._closed.wait(wait_s):
-            with suppress(RunError):
+            try:
                 machine.connect()
+            except RunError as error:
+                if str(error) != told and not self._closed.is_set():
+                    _log.warning("Cannot reach %s, and will keep trying. %s", name, error)
+                told, wait_s = str(error), RETRY_S
+            else:
                 self._ready.append(name)
                 return
-            wait_s = RETRY_S

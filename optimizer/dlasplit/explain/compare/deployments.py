@@ -33,6 +33,7 @@ def compare_deployments(a: Path, b: Path) -> Comparison:
                 latency_ms=None,
                 profile_ms=None,
                 dla_subgraphs=sum(slot.engine.subgraphs for slot in run.slots),
+                has_best=study.best is not None,
                 deployment=deployment_of(scenario, run),
             )
         )

@@ -13,7 +13,7 @@ from dlasplit.explain.records import Side
 from dlasplit.goal import Goal
 from dlasplit.plans.bundles import is_bundle, opened_bundle
 from dlasplit.selection.snapshot import Snapshot
-from dlasplit.setup.warm_start import renamed_row
+from dlasplit.study.earlier_trials import renamed_row
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import load
 from dlasplit_spaces.errors import InputError
@@ -52,11 +52,12 @@ class ComparedEngine:
     notes: tuple[str, ...] = ()
 
 
-def engines_at(a: Path, b: Path) -> tuple[ComparedEngine, ComparedEngine]:
+def engines_at(a: Path, b: Path, *, is_each_best: bool) -> tuple[ComparedEngine, ComparedEngine]:
     """Read the engines to compare from two paths, each a study's folder, a bundle or a file.
 
-    If the second study has measured the first one's best plan, that plan is used for both. The
-    first study's nodes take their names from the second, whose model may be another export.
+    If the second study has measured the first one's best plan, that plan is used for both, unless
+    `is_each_best`. The first study's nodes take their names from the second, whose model may be
+    another export.
     """
     first = engine_at(a)
     if not (first.study and first.plan and b.is_dir() and not is_bundle(b)):
@@ -65,7 +66,7 @@ def engines_at(a: Path, b: Path) -> tuple[ComparedEngine, ComparedEngine]:
     names = counterparts(first.study, second, first.plan)
     rows = tuple(renamed_row(row, names) for row in first.rows)
     first = replace(first, rows=rows, plan=names.translate(first.plan))
-    return first, _from_study(second, first.plan)
+    return first, _from_study(second, None if is_each_best else first.plan)
 
 
 def engine_at(path: Path) -> ComparedEngine:
@@ -89,9 +90,10 @@ def _from_study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
     assert trial.figures
     own = f"Its own best plan is trial {best.number}, at {best.figures.latency_ms:.3f} ms."
     notes = () if trial is best else (f"The same plan is shown on both sides. {own}",)
+    summary = study.summary()
     settings, probe, plan = study.settings, study.settings.probe, trial.plan
     identity = {
-        **_setup(probe.identity, settings.model_name, settings.goal, plan),
+        **_setup(probe.identity, settings.model_name, summary.goal, plan),
         "clocks": {True: "locked", False: "not locked", None: "unknown"}[probe.clocks_locked],
         "DLA core": str(settings.board_settings.dla_core),
         "model hash": settings.model_sha256[:12],
@@ -103,6 +105,7 @@ def _from_study(study: Snapshot, wanted: Plan | None) -> ComparedEngine:
         latency_ms=trial.figures.latency_ms,
         profile_ms=None,
         dla_subgraphs=trial.figures.dla_subgraphs,
+        has_best=summary.best is not None,
     )
     tensorrt = _version_numbers(probe.identity.tensorrt)
     return ComparedEngine(side, identity, tensorrt, trial.steps, study, trial.plan, notes)
