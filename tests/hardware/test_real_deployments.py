@@ -45,7 +45,7 @@ def played(source, folder, *flags):
     best = dlasplit.export(study, out := folder / "out")
     command = [find_environment(LocalMachine()).python, out / "run_deployment.py", "--json"]
     rates = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    print(summary, rates, sep="\n")
+    print(summary.board, summary.builds, summary.trials, best, rates, sep="\n")
     return best, rates
 
 
