@@ -7,6 +7,7 @@ weights are learned from joint runs. Each ordered pair of models has weights of 
 common ones, since what really overlaps depends on the order of their stretches.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -24,6 +25,7 @@ _OWN_MEANS, _OWN_SDS = (0.05, 0.02), (0.2, 0.03)
 _WAIT_MEANS, _WAIT_SDS = (0.7, 0.6, 0.1), (0.25, 0.2, 0.08)
 _PAIR_SDS = (0.3, 0.45, 0.05)
 _NOISE = 0.02
+_MODEL_ERROR = 0.15  # of a delay, since the three waits do not tell all about an overlap
 _WORST_LATENESS = 1.5  # at which the p99 of an engine whose frames pile up is cut off
 
 
@@ -54,7 +56,8 @@ class DelayModel:
                     continue  # a lower bound says nothing where the prior expects more
                 rows.append(row)
                 delays_ms.append(p99_ms - engine.latency_ms)
-                noises_ms.append(p99_ms * _NOISE * (10 if is_cut_off else 1))
+                error_ms = math.hypot(_NOISE * p99_ms, _MODEL_ERROR * (p99_ms - engine.latency_ms))
+                noises_ms.append(error_ms * (10 if is_cut_off else 1))
         weights = posterior_mean(
             np.array(rows),
             np.array(delays_ms),

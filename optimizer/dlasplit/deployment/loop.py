@@ -11,7 +11,7 @@ from dlasplit.deployment.fronts import FrontFinder
 from dlasplit.deployment.jobs import describe_run, joint_job
 from dlasplit.deployment.lower_rates import next_lowered_run
 from dlasplit.deployment.members import SearchedModel, member_in
-from dlasplit.deployment.planner import due_runs, most_runs, propose, unconfirmed
+from dlasplit.deployment.planner import due_runs, may_propose, most_runs, propose, unconfirmed
 from dlasplit.deployment.runs import Run, cost_of
 from dlasplit.deployment.snapshot import ScenarioSnapshot
 from dlasplit.pool.losses import BoardLosses
@@ -84,7 +84,7 @@ class DeploymentTuner:
         if slots:
             self._try(slots)
         elif not self._validate_best() and not self._try_lower_rates():
-            if not (slots := unconfirmed(scenario, study.runs)):
+            if not (slots := unconfirmed(scenario, self._counted_runs())):
                 return ending or self._convergence()
             self._run_jointly([slots])
         return None
@@ -99,8 +99,8 @@ class DeploymentTuner:
         return self._study.runs[self._n_disregarded :]
 
     def _spent_budget(self) -> Ending | None:
-        most = most_runs(self._scenario)
-        if len(self._counted_runs()) + 1 >= most:  # the last is kept for running the best again
+        if not may_propose(self._scenario, self._counted_runs()):
+            most = most_runs(self._scenario)
             return Ending("trials", f"The budget of {most:.0f} joint runs is used up.")
         if self._is_out_of_time():
             return Ending("time", "The time to search is used up.")

@@ -37,11 +37,16 @@ class PacedSolver:
         self._cost_weights = _power_weights(runs) if scenario.objective == "energy" else (0, 1, 0)
 
     def solve(
-        self, engines: Mapping[str, Sequence[Engine]], most_cost: float, rate_share: float = 1
+        self,
+        engines: Mapping[str, Sequence[Engine]],
+        most_cost: float,
+        rate_share: float = 1,
+        delay_share: float = 1,
     ) -> Candidates:
         """Return deployments of these engines that cost less than `most_cost`.
 
         `rate_share` multiplies all rates, and so divides the deadlines that are one frame.
+        `delay_share` multiplies the predicted delays, so that below 1 the solver is optimistic.
         """
         scenario = self._scenario.at_rates(rate_share)
         cores = range(scenario.probe.dla_cores)
@@ -52,7 +57,7 @@ class PacedSolver:
             for core in (cores if engine.subgraphs else [None])
         ]
         rates = {model.name: model.fps or 0 for model in scenario.models}
-        table = _Table(scenario, options, rates, self._delays)
+        table = _Table(scenario, options, rates, self._delays, delay_share)
         base, by_gpu, by_dla = self._cost_weights
         costs = by_gpu * table.loads[:, 0] + by_dla * table.loads[:, 1:].sum(axis=1)
         of_models = [
@@ -100,6 +105,7 @@ class _Table:
         options: Sequence[Slot],
         rates: Mapping[str, float],
         delays: DelayModel,
+        delay_share: float,
     ) -> None:
         engines = [slot.engine for slot in options]
         self.cores = np.array([-1 if slot.dla_core is None else slot.dla_core for slot in options])
@@ -114,7 +120,8 @@ class _Table:
         self.loadables = on_core * np.array([engine.subgraphs for engine in engines])[:, None]
         models = [scenario.model(engine.model) for engine in engines]
         self._deadlines_ms = np.array([scenario.deadline_ms(model) for model in models], float)
-        self._alone_ms, self._delays_ms = delays.alone_ms(options), delays.delays_ms(options, rates)
+        self._alone_ms = delays.alone_ms(options)
+        self._delays_ms = delay_share * delays.delays_ms(options, rates)
         sds = [_UNBUILT_SD if engine.trial is None else _LATENCY_SD for engine in engines]
         self._alone_sds_ms = self._alone_ms * sds
 

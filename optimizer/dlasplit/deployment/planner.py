@@ -20,6 +20,11 @@ _RUNS_PER_BUILD = 2.5
 _LEAST_IMPROVEMENT = 0.001
 """The expected improvement, in the logarithm of the cost, that is worth a joint run."""
 
+_DELAY_SHARES = (1, 0.7, 0.5, 0.3)
+"""At fixed rates, the shares of the predicted delays that are believed, one after another."""
+
+_LEAST_PROBABILITY = 0.25
+_RUNS_TO_CONFIRM = 2
 _OPTIMISM, _LAST_OPTIMISM = 0.7, 2.0
 
 _LEAST_GAIN_FOR_BUILD = 0.012
@@ -30,6 +35,11 @@ def most_runs(scenario: Scenario) -> float:
     """Return the budget of joint runs, which grows with that of builds."""
     builds = scenario.budget.trials or math.inf
     return _RUNS_PER_BUILD * max(builds, DEFAULT_BUILDS_PER_MODEL)
+
+
+def may_propose(scenario: Scenario, runs: Sequence[Run]) -> bool:
+    """Tell whether a new deployment may be run. The last runs are kept for repeating the best."""
+    return len(runs) + _RUNS_TO_CONFIRM < most_runs(scenario)
 
 
 def due_runs(
@@ -43,7 +53,7 @@ def due_runs(
 
 def unconfirmed(scenario: Scenario, runs: Sequence[Run]) -> Slots | None:
     """Return the best deployment if it has been run only once. A p99 may have been lucky."""
-    ranking = ranked(scenario, runs)
+    ranking = ranked(scenario, runs) if len(runs) < most_runs(scenario) else []
     return ranking[0][1][0].slots if ranking and len(ranking[0][1]) == 1 else None
 
 
@@ -87,11 +97,13 @@ def _candidates(
 ) -> Iterator[Candidates]:
     """Yield sets of candidates. A later set is for when none in the earlier ones is worth trying.
 
-    The solver for throughput is local, and its predictions are rough. Runs are cheap, so it goes on
-    with the built engines from other starts, and then with more optimism.
+    The predictions are rough and runs are cheap, so later sets are more optimistic. The solver for
+    throughput is local, so it also goes on from other starts.
     """
     if scenario.is_paced:
-        yield PacedSolver(scenario, runs).solve(engines, incumbent)
+        solver = PacedSolver(scenario, runs)
+        for delay_share in _DELAY_SHARES:
+            yield solver.solve(engines, incumbent, delay_share=delay_share)
         return
     starts = [repeats[0].slots for _, repeats in ranked(scenario, runs)]
     best, *others = starts or [_simplest(scenario, engines, runs)]
@@ -99,20 +111,19 @@ def _candidates(
     built = {name: [one for one in own if one.trial is not None] for name, own in engines.items()}
     for start in others[-2:]:
         yield solve_throughput(scenario, built, runs, start, _OPTIMISM)
-    yield solve_throughput(scenario, built, runs, best, _LAST_OPTIMISM)
+    yield solve_throughput(scenario, engines, runs, best, _LAST_OPTIMISM)
 
 
 def _priorities(candidates: Candidates, incumbent: float) -> Floats:
-    """Return each candidate's expected improvement, less what its builds cost.
-
-    A deployment that needs builds must be likelier to work, since a model has few of them.
-    """
+    """Return each candidate's expected improvement, less what its builds cost, or 0 if unlikely."""
     is_unbuilt = np.array([*(slot.engine.trial is None for slot in candidates.options), False])
     builds = is_unbuilt[candidates.choices].sum(axis=1)
     # Until something keeps the limits, anything that does is a large improvement.
     reference = incumbent if incumbent < math.inf else 3 * candidates.costs.max(initial=0)
     gains = np.log(reference / np.maximum(candidates.costs, 1e-9)) - _LEAST_GAIN_FOR_BUILD * builds
-    return np.asarray(gains * candidates.probabilities ** np.where(builds, 2, 1))
+    return np.asarray(
+        gains * candidates.probabilities * (candidates.probabilities >= _LEAST_PROBABILITY)
+    )
 
 
 def _simplest(

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from dlasplit.deployment.engines import Engine, Slots, engine_of
 from dlasplit.deployment.fronts import FrontFinder
-from dlasplit.deployment.planner import due_runs, most_runs, propose, unconfirmed
+from dlasplit.deployment.planner import due_runs, may_propose, propose, unconfirmed
 from dlasplit.deployment.runs import Run, cost_of, lateness_of, ranked
 from dlasplit.goal import Goal
 from dlasplit.study.scenario import DeploymentObjective, Scenario, ScenarioModel
@@ -108,7 +108,7 @@ class DeploymentLab:
         return cost_of(self.scenario, run)
 
     def _proposal(self) -> Slots | None:
-        if len(self.runs) + 1 >= most_runs(self.scenario):
+        if not may_propose(self.scenario, self.runs):
             return None
         began, engines = time.perf_counter(), dict[str, Sequence[Engine]](self.engines)
         for model in self.scenario.models:
