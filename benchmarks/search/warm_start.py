@@ -71,3 +71,7 @@ def _search(board: RandomBoard, goal: Goal) -> list[tuple[int, float]]:
     best_ms = cost_of(board, goal, best_known(board, goal, filter(None, picks))).objective_ms
     gaps = (max(cost_of(board, goal, pick).score(best_ms) - 1, 0) for pick in picks)
     return [(len(lab.trials), gap) for lab, gap in zip(labs, gaps, strict=True)]
+
+
+if __name__ == "__main__":
+    main()
