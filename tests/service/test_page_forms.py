@@ -40,7 +40,11 @@ def dynamic_model():
 def test_the_form_has_every_option_but_the_operators_and_names_no_flag():
     html = front_page().body.decode()
     offered = set(re.findall(r'data-field="(\w+)"', html))
-    assert offered == {"name", *OPTIONS, *GOAL_OPTIONS} - {"cluster", "storage", "plugins"}
+    assert offered == {"name", "maximize", *OPTIONS, *GOAL_OPTIONS} - {
+        "cluster",
+        "storage",
+        "plugins",
+    }
     assert "--" not in html
 
 
