@@ -86,8 +86,8 @@ def export_deployment(
         _log.warning("Joint run %d is outside the scenario's limits.", run.number)
     if len(engines) > 1 and scenario.arrangement == "processes":
         _log.info(
-            "These engines were measured in a process each. One Triton server or DeepStream "
-            "pipeline runs them as threads, which a search with --arrangement threads measures."
+            "These figures are for a process for each engine. One Triton server or DeepStream "
+            "pipeline runs engines as threads. For that, search with --arrangement threads."
         )
     _log.info("Next, in the bundle's folder on the board: python3 run_deployment.py")
     return result

@@ -1,6 +1,5 @@
 """`compare` with `--server`, where each side is a path on this machine or else a study there."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from dlasplit.client.commands import RemoteStudy
@@ -18,6 +17,6 @@ def compare_with_service(server: str, a: str, b: str, max_slowdown: float | None
         if "/" in side or Path(side).is_file():
             return engine_at(Path(side).expanduser())
         best = RemoteStudy(Client(server), side).best_engine()
-        return ComparedEngine(replace(best.side, source=side), best.setup, best.tensorrt, best.rows)
+        return ComparedEngine(best.side, best.setup, best.tensorrt, best.rows)
 
     return held_to(compare_engines(engine(a), engine(b)), max_slowdown)

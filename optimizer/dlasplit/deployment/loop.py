@@ -92,7 +92,7 @@ class DeploymentTuner:
     def _post_status(self) -> None:
         """Show the builds of all models in the status file, in place of the last model's."""
         builds = sum(member.builds for member in self._study.members.values())
-        minutes = self._study.summary().build_minutes
+        minutes = self._study.build_minutes
         self._status.post(finished=builds, total=None, build_minutes=minutes, best_latency_ms=None)
 
     def _counted_runs(self) -> Sequence[Run]:

@@ -17,6 +17,7 @@ NOISE = 0.02
 """Throughputs or powers that differ by less than this share count as tied."""
 
 _WORTH_OF_A_COPY = 0.003
+"""The share of the cost that each further copy must save in order to win."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +46,7 @@ class ModelRun(NamedTuple):
     latency_p99_ms: float
 
     lateness: float
-    """The larger of its p99 over its deadline, and its rate over the one kept. Over 1 is a own."""
+    """The larger of its p99 over its deadline, and its rate over the one kept. Over 1 is late."""
 
 
 def frames_of(scenario: Scenario, engine: Engine) -> float:

@@ -112,10 +112,9 @@ def update_scenario(
 
 def _with_budget(scenario: Scenario, store: JointRunStore, budget: Budget) -> Scenario:
     """Return the scenario with a new budget, if any, whose time is added to that already spent."""
-    time_s = budget.time_s and store.read_state().spent_s + budget.time_s
-    return (
-        scenario if budget == Budget() else replace(scenario, budget=replace(budget, time_s=time_s))
-    )
+    if budget == Budget():
+        return scenario
+    return replace(scenario, budget=budget.after(store.read_state().spent_s))
 
 
 def _check_board(probe: Probe, objective: DeploymentObjective) -> None:

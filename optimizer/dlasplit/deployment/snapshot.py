@@ -105,6 +105,12 @@ class ScenarioSnapshot:
         wanted = baseline_deployments(self.scenario, self.engines)
         return {name: last[key] for name, slots in wanted.items() if (key := key_of(slots)) in last}
 
+    @property
+    def build_minutes(self) -> float:
+        """The time that the builds of all models took."""
+        studies = (one.study for one in self.members.values() if isinstance(one, SearchedModel))
+        return sum(build_minutes(study.trials, study.settings) for study in studies)
+
     def summary(self) -> Summary:
         scenario, closest = self.scenario, None if self.best else self.closest
         best = deployment_of(scenario, self.best) if self.best else None
@@ -123,7 +129,6 @@ class ScenarioSnapshot:
             for run in self.all_runs
             if isinstance(failure := run.outcome, Failure)
         )
-        studies = [one.study for one in self.members.values() if isinstance(one, SearchedModel)]
         advice = None
         if self.ended and not best:
             advice = advice_for(scenario, self.engines, closest, self.lowered_runs)
@@ -137,7 +142,7 @@ class ScenarioSnapshot:
                 running=0,
                 interrupted=0,
             ),
-            build_minutes=sum(build_minutes(study.trials, study.settings) for study in studies),
+            build_minutes=self.build_minutes,
             best=None,
             baselines={},
             trade=None,

@@ -307,7 +307,7 @@ class Collector:
         """Return what came of a task, without anything that belongs to the user."""
         lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
         step = TaskRecord(log=tuple(map(self._redact, shorten(lines))))
-        if result.reply is not None and "error" not in result.reply:
+        if result.has_succeeded:
             return replace(step, reply=result.reply)
         if result.overrun == "maximum":
             return step  # it was still working, so only our budget is to blame

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +27,18 @@ class StoredBundle:
             raise InputError(f"{folder} holds several engines. Give the folder of one of them.")
         check_format(self.manifest["format"], folder)
 
+    @cached_property
     def plan_json(self) -> Any:
         return json.loads((self.folder / "plan.json").read_bytes())
 
     def plan(self) -> Plan:
-        plain = self.plan_json()
+        plain = self.plan_json
         options, rewrites = load(BuildOptions, plain["options"]), tuple(plain.get("rewrites", ()))
         return Plan(self.choices("asked"), options, plain["automatic"], rewrites)
 
     def choices(self, key: str) -> dict[str, Choice]:
         """Return each node's choice that was `asked`, or its `actual` one."""
-        return {layer["name"]: CHOICE_NAMED[layer[key]] for layer in self.plan_json()["layers"]}
+        return {layer["name"]: CHOICE_NAMED[layer[key]] for layer in self.plan_json["layers"]}
 
     def graph(self) -> Graph:
         return to_graph(read_model(self.folder / "model.onnx"))

@@ -11,6 +11,7 @@ from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS
+from dlasplit_spaces.space.options import USUAL_LEVEL
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_spaces.text import count, first_few
 
@@ -43,11 +44,11 @@ def initial_trial_of(given: GivenPlan, space: SearchSpace, *, is_exact: bool) ->
     }
     _check_precisions(given, variant, wanted, is_exact)
     # Fused layers share a choice, which is that of the one with the most arithmetic.
-    leaders = {
+    of_groups = {
         group.name: wanted[max(group.nodes, key=lambda name: variant.graph.named[name].macs)]
         for group in variant.groups
     }
-    usual = variant.params({name: _possible(choice) for name, choice in leaders.items()})
+    usual = variant.params({name: _possible(choice) for name, choice in of_groups.items()})
     params = usual | dict(_engine_settings(given, variant))
     plan = space.plan(params)
     for warning in _differences(given, variant, found, wanted, plan):
@@ -165,7 +166,7 @@ def _differences(
         f"{field} {value}"
         for field, value in given.options.items()
         if value is not None and getattr(plan.options, field) != value
-        if (field, value) != ("optimization_level", 3) or plan.options.optimization_level
+        if (field, value) != ("optimization_level", USUAL_LEVEL) or plan.options.optimization_level
     ]
     bound = {port.format for port in plan.options.io}
     lacking += [f"I/O in {name}" for name in {*given.inputs, *given.outputs} - bound]

@@ -2,9 +2,9 @@
 
 import re
 
-from dlasplit.plans.records import GivenPlan, Rule
+from dlasplit.plans.records import GivenPlan, Rule, default_choice
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.plan import CHOICE_NAMED, Choice, Precision
+from dlasplit_spaces.plan import CHOICE_NAMED, Precision
 
 NETWORK_MODES: dict[Precision, int] = {"int8": 1, "fp16": 2, "fp32": 0}
 """nvinfer's number for the lowest precision that it may use, from the lowest up."""
@@ -23,9 +23,8 @@ def read_nvinfer(text: str, source: str) -> GivenPlan:
     modes = {str(number): precision for precision, number in NETWORK_MODES.items()}
     if not (lowest := modes.get(_number(keys.get("network-mode", "0")))):
         raise InputError(f"{source}: network-mode is {keys['network-mode']!r}. Give 0, 1 or 2.")
-    default = Choice("gpu", lowest)
-    if _number(keys.get("enable-dla", "0")).lower() in ("1", "true"):
-        default = Choice("dla", "fp16" if lowest == "fp32" else lowest)
+    has_dla = _number(keys.get("enable-dla", "0")).lower() in ("1", "true")
+    default = default_choice(lowest, has_dla=has_dla)
     rules = []
     for escaped in re.findall(r"(?:\\.|[^;\\])+", keys.get("layer-device-precision", "")):
         item = re.sub(r"\\(.)", lambda found: _UNESCAPED.get(found[1], found[1]), escaped.strip())

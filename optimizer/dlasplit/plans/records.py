@@ -10,7 +10,10 @@ from dlasplit_spaces.plan import Choice, Device, Precision
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """A device, a precision or both, for the layers that fit all that it gives to select them."""
+    """A device, a precision or both, for some layers.
+
+    It selects one layer by its `name`, or else the layers that fit all of its other fields.
+    """
 
     device: Device | None = None
     precision: Precision | None = None
@@ -56,3 +59,10 @@ class GivenPlan:
 
     graph: Graph | None = None
     """The model whose layers it names, if that came with it."""
+
+
+def default_choice(lowest: Precision, *, has_dla: bool) -> Choice:
+    """Return the default of a tool that may go down to this precision. The DLA has no FP32."""
+    return (
+        Choice("dla", "fp16" if lowest == "fp32" else lowest) if has_dla else Choice("gpu", lowest)
+    )

@@ -29,7 +29,7 @@ class Selection(NamedTuple):
     """A sentence for each name that matches no layer."""
 
     resized: list[str]
-    """A sentence for each range that has another size than it had, or that its size placed."""
+    """A sentence for each range whose `count` is no longer right, or stood in for an end."""
 
     @property
     def nodes(self) -> set[str]:

@@ -10,9 +10,9 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
-from dlasplit.plans.records import GivenPlan, Rule
+from dlasplit.plans.records import GivenPlan, Rule, default_choice
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.plan import Choice, Device, IoFormat, Precision, TacticSource
+from dlasplit_spaces.plan import Device, IoFormat, Precision, TacticSource
 from dlasplit_spaces.text import plain_punctuation
 
 _log = logging.getLogger(__name__)
@@ -110,10 +110,6 @@ def _plan(flags: Mapping[str, str], source: str) -> GivenPlan:
     lowest: Precision = "fp16" if "fp16" in flags else "fp32"
     lowest = "int8" if flags.keys() & {"int8", "best"} else lowest
     has_dla = flags.get("useDLACore", "") not in ("", "-1")
-    # For the DLA, trtexec turns FP16 on unless it has INT8.
-    default = (
-        Choice("dla", "fp16" if lowest == "fp32" else lowest) if has_dla else Choice("gpu", lowest)
-    )
     devices: dict[str, Device] = dict(_by_layer(flags, "layerDeviceTypes", get_args(Device)))
     precisions: dict[str, Precision] = dict(
         _by_layer(flags, "layerPrecisions", get_args(Precision))
@@ -136,7 +132,7 @@ def _plan(flags: Mapping[str, str], source: str) -> GivenPlan:
     rules.sort(key=lambda rule: (rule.name is not None, rule.match != ("*",)))
     return GivenPlan(
         source=source,
-        default=default,
+        default=default_choice(lowest, has_dla=has_dla),
         rules=rules,
         options=dict(_options(flags)),
         inputs=list(_formats(flags, "inputIOFormats")),

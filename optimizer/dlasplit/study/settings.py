@@ -71,6 +71,10 @@ class Budget:
         _check_whole(self.trials, "number of trials", least=1)
         _check_seconds(self.time_s, "time to search")
 
+    def after(self, spent_s: float) -> "Budget":
+        """Return this budget with its time added to that which a study has already spent."""
+        return replace(self, time_s=self.time_s and spent_s + self.time_s)
+
 
 @dataclass(frozen=True, kw_only=True)
 class SamplerSettings:

@@ -150,8 +150,7 @@ def _with_budget(settings: Settings, store: StudyStore, budget: Budget) -> Setti
         budget = replace(budget, trials=existing)
     if budget == Budget():
         return settings
-    time_s = budget.time_s and store.read_state().spent_s + budget.time_s
-    return replace(settings, budget=replace(budget, time_s=time_s))
+    return replace(settings, budget=budget.after(store.read_state().spent_s))
 
 
 def _with_baselines(settings: Settings, store: StudyStore, baselines: Baselines | None) -> Settings:

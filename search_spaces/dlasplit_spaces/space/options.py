@@ -13,7 +13,7 @@ from dlasplit_spaces.space.records import SearchSpace
 
 _Item = TypeVar("_Item", bound=str)
 
-_USUAL_LEVEL, _HIGHEST_LEVEL = 3, 5
+USUAL_LEVEL, _HIGHEST_LEVEL = 3, 5
 
 
 def with_options(
@@ -85,7 +85,7 @@ def _worth_trying(space: SearchSpace, offers: Offers) -> Mapping[str, Sequence[A
     return {
         "sparse_weights": (False, offers.sparse_weights and bool(space.graph.sparse)),
         "dla_sram_kib": (usual_kib, max(usual_kib, half_kib)),
-        "optimization_level": (_USUAL_LEVEL, _HIGHEST_LEVEL) if offers.optimization_level else (),
+        "optimization_level": (USUAL_LEVEL, _HIGHEST_LEVEL) if offers.optimization_level else (),
     }
 
 

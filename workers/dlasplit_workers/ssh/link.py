@@ -31,8 +31,8 @@ _SENT_MODULES = {
     "dlasplit_workers": ("deadline.py", "locks.py", "machine/*.py", "trt/runner/*.py"),
 }
 
-# It is one line without quotes, so that any login shell passes it on. The zip file has no name on
-# the disk, and goes with the process.
+# It is one line without single quotes, so that any login shell passes it on. The zip file has no
+# name on the disk, and goes with the process.
 _BOOTSTRAP = (
     "import os, sys, tempfile; "
     'sys.version_info < (3, 8) and sys.exit("Its Python is older than 3.8."); '
