@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 ORDER = {
     "search_spaces/dlasplit_spaces": """
         errors digest text yaml_file steps telemetry onnx_runtime plan graph dla versions runtimes
-        space calibration_cache samples accuracy calibration model rewrites zoo __init__
+        space calibration_cache samples accuracy calibration typed model rewrites zoo __init__
     """,
     "workers/dlasplit_workers": """
         board deadline locks machine transfer release guarded parsers advice simulator trt ssh

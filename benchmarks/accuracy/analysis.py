@@ -11,7 +11,7 @@ from dlasplit.study.folder import StudyFolder
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
 from dlasplit_spaces.accuracy.host import run_on_host
-from dlasplit_spaces.accuracy.typed import TypedModels
+from dlasplit_spaces.accuracy.rounding import RoundedModels
 from dlasplit_spaces.calibration.scales import tied_for
 from dlasplit_spaces.plan import Choice, Precision
 from dlasplit_spaces.samples.records import Arrays
@@ -57,14 +57,14 @@ class StudyAnalysis:
         batches: Sequence[Arrays],
         scales: Mapping[str, float] | None = None,
     ) -> list[Arrays]:
-        """Return the outputs of a placement's typed model, by default with the study's scales."""
+        """Return the outputs of a placement's rounded model, by default with the study's scales."""
         on_dla = [name for name, choice in placement.items() if choice == ("dla", "int8")]
         used = tied_for(self.graph, scales or self.scales, on_dla)
-        typed = TypedModels(self.model, self.graph, used).of(placement)
-        return list(run_on_host(typed.SerializeToString(), batches))
+        rounded = RoundedModels(self.model, self.graph, used).of(placement)
+        return list(run_on_host(rounded.SerializeToString(), batches))
 
     def outputs(self, trial: TrialView, batches: Sequence[Arrays]) -> list[Arrays]:
-        """Return the outputs of a trial's engine or, on a simulated board, of its typed model."""
+        """Return the outputs of a trial's engine or, on a simulated board, of its rounded model."""
         assert trial.measurement
         if self.summary.simulated:
             return self.on_host(trial.measurement.placement, batches)

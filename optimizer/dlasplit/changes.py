@@ -35,4 +35,6 @@ def changes_in(rewrites: tuple[str, ...], options: BuildOptions, usual: BuildOpt
         changes.append(f"{options.dla_sram_kib} KiB of DLA SRAM")
     if options.sparse_weights != usual.sparse_weights:
         changes.append("sparse weights" if options.sparse_weights else "dense weights")
+    if options.adjust_for_dla != usual.adjust_for_dla:
+        changes.append(f"{'' if options.adjust_for_dla else 'not '}adjusted for the DLA")
     return changes

@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 Device = Literal["gpu", "dla"]
 Precision = Literal["fp32", "fp16", "int8"]
 TacticSource = Literal["cublas", "cublas_lt", "cudnn", "edge_mask_convolutions", "jit_convolutions"]
+Typing = Literal["weak", "strong"]
+"""How a TensorRT takes precisions: as requests to its builder, or from the model's own types."""
+
 IoType = Literal["fp16", "int8"]
 IoFormat = Literal["dla_hwc4", "chw32", "chw16", "dla_linear", "linear"]
 """The tensor formats, best first. The first ones need no reformat and are packed tightest."""
@@ -76,6 +79,9 @@ class BuildOptions:
 
     sparse_weights: bool = False
 
+    adjust_for_dla: bool = False
+    """Whether the parser of TensorRT 11 may rewrite layers so that the DLA takes them."""
+
     io: tuple[Port, ...] = ()
     """The bindings with a special type or format. The rest are linear, in the model's types."""
 
@@ -88,6 +94,9 @@ class Offers:
     optimization_level: bool = False
     most_dla_sram_kib: int = 0
     sparse_weights: bool = False
+
+    adjust_for_dla: tuple[bool, ...] = ()
+    """The settings of that option, with the one under which the DLA takes more layers first."""
 
 
 @dataclass(frozen=True)

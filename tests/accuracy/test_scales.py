@@ -11,7 +11,7 @@ from dlasplit import InputError
 from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
-from dlasplit_spaces.accuracy.typed import TypedModels
+from dlasplit_spaces.accuracy.rounding import RoundedModels
 from dlasplit_spaces.calibration.observe import observe
 from dlasplit_spaces.calibration.scales import derived, tied_for, unified
 from dlasplit_spaces.calibration.sources import calibrate
@@ -125,10 +125,10 @@ def test_a_typed_model_rounds_as_its_plan_says(tmp_path):
     net = OnnxBuilder()
     x = net.input("images", 1, 3, 16, 16)
     workload = workload_of(net.model(net.op("Abs", net.op("Mul", x, net.constant(3e4)))), tmp_path)
-    typed = TypedModels(workload.model, workload.graph, {"images": 0.5, "/Abs_output_0": 100})
+    rounded = RoundedModels(workload.model, workload.graph, {"images": 0.5, "/Abs_output_0": 100})
 
     def run(choice):
-        model = typed.of(dict.fromkeys(workload.graph.named, choice))
+        model = rounded.of(dict.fromkeys(workload.graph.named, choice))
         onnx.checker.check_model(model, full_check=True)
         return outputs(model.SerializeToString())["/Abs_output_0"]
 
@@ -150,11 +150,14 @@ def test_int8_drifts_far_more_than_fp16_in_any_opset(tmp_path, opset):
     scales = calibrate(
         workload.model, workload.graph, [tmp_path / "x.npy"], SpaceDefinition(), tmp_path
     ).scales
-    typed, expected = TypedModels(workload.model, workload.graph, scales), outputs(workload.model)
+    rounded, expected = (
+        RoundedModels(workload.model, workload.graph, scales),
+        outputs(workload.model),
+    )
     fp16, int8 = (
         drift(
             outputs(
-                typed.of(
+                rounded.of(
                     dict.fromkeys(workload.graph.named, Choice("dla", precision))
                 ).SerializeToString()
             ),

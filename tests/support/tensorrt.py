@@ -20,6 +20,7 @@ def double_environment(folder, version="10.3", dla_cores=2, python=None, fault=N
     - in a build: `crash`, `hang`, `killed`, `terminated`, `lose-gpu`, `oom`, `build-error`;
     - in a run: `run-crash`, `run-hang`, `run-oom`, `run-error`;
     - `refuse:LAYER`, which passes the probe and is then moved to the GPU;
+    - under 11.4, `no-int8` or `no-int8:LAYER`, where the DLA takes no layer, or not that, in INT8;
     - `unpadded-strides`, a DLA format whose strides leave its padding out;
     - `no-blocks`, a log without the DLA's per-layer blocks, and `unescaped`, broken JSON.
     """

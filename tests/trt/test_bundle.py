@@ -64,7 +64,7 @@ def test_the_script_refuses_clearly(bench):
     bench.use(dla_cores=0)
     assert "there is none here" in refusal()
     bench.use(version="11.4")
-    assert "is not supported" in refusal()
+    assert "is for TensorRT 8.5 to 10.x" in refusal()
     bench.use()
     (folder / "model.onnx").write_bytes(b"another")
     assert "not the model that was searched" in refusal()

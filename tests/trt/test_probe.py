@@ -44,7 +44,6 @@ def test_without_a_dla_every_node_is_refused(bench):
         ({"fault": "no-tensorrt"}, "TensorRT was not found.*apt install.*DLASPLIT_TRT_PYTHON"),
         ({"fault": "no-gpu"}, "No GPU.*CUDA_ERROR_NO_DEVICE.*--runtime nvidia"),
         ({"version": "8.2.1"}, "TensorRT 8.2.1 is not supported.*JetPack 5.1"),
-        ({"version": "11.4"}, r"TensorRT 11.4[\d.]+ is not supported"),
         ({"python": "/no/such/python"}, "'/no/such/python', which is no program"),
         ({"python": "false"}, "did not start.*exited with status 1"),
     ],

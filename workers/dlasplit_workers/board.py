@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 
 from dlasplit_spaces.errors import Outage
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.plan import Choice, Offers, Plan, Precision
+from dlasplit_spaces.plan import Choice, Offers, Plan, Precision, Typing
 
 DEFAULT_BUILD_TIMEOUT_S = 1800
 
@@ -63,6 +63,13 @@ class Workload:
         on_dla = [name for name, choice in plan.layers.items() if choice == ("dla", "int8")]
         return tied_for(self.graph, self.scales, on_dla)
 
+    def typed_scales_for(self, plan: Plan) -> dict[str, float]:
+        """Return the scales of a plan's typed model, which has any placeholders written into it."""
+        from dlasplit_spaces.calibration.scales import PLACEHOLDER_SCALE, float_tensors
+
+        unscaled = float_tensors(self.graph) if self.timing_only else []
+        return dict.fromkeys(unscaled, PLACEHOLDER_SCALE) | self.scales_for(plan)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
@@ -112,6 +119,12 @@ class Probe:
 
     reads_power: bool = False
     """Whether a joint run on this board has the module's power."""
+
+    typing: Typing = "weak"
+    """Whether its TensorRT takes precisions as requests, or from the model's types as 11 does."""
+
+    refused_precisions: Mapping[str, Precision] = field(default_factory=dict)
+    """The nodes that the DLA takes in one precision alone, each with the one that it refuses."""
 
 
 @dataclass(frozen=True, kw_only=True)

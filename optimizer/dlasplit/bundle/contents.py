@@ -28,9 +28,9 @@ from dlasplit_workers.board import (
     ENGINE_FILE,
     LOG_FILE,
     TIMING_CACHE_FILE,
-    Workload,
 )
-from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS, plan_json
+from dlasplit_workers.trt.build_input import BuildInput, build_input
+from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS
 
 FORMAT = 1
 """The format number of the manifest and of the bundle's files. `plan.json` has its own."""
@@ -57,7 +57,7 @@ def write_bundle(
 ) -> str | None:
     """Write a trial's bundle into `out`, and return the next step for its runtime, if any."""
     settings, source = study.settings, study.folder.trial(trial.number)
-    workload = study.variant_of(trial.plan).workload
+    workload, probe = (variant := study.variant_of(trial.plan)).workload, variant.probe
     _copy_checked(workload.model, out / "model.onnx", workload.model_sha256)
     engine = _copy_engine(out, study, trial, result)
     for name in (LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE):
@@ -65,13 +65,14 @@ def write_bundle(
             shutil.copyfile(source / name, out / name)
     for script in BUNDLE_SCRIPTS:
         shutil.copyfile(script, out / script.name)
-    if workload.scales and not (out / CALIBRATION_FILE).exists():
+    given = build_input(workload, trial.plan, probe.typing, out, is_inline=True)
+    if workload.scales and probe.typing == "weak" and not (out / CALIBRATION_FILE).exists():
         cache = format_cache(workload.scales_for(trial.plan), settings.probe.identity.tensorrt)
         (out / CALIBRATION_FILE).write_text(cache, encoding="utf-8")
     if settings.images:
         write_json(out / "preprocessing.json", {"format": FORMAT, **settings.images})
     _add_sample(out, study, trial)
-    write_json(out / "plan.json", _plan(workload, trial, result))
+    write_json(out / "plan.json", _plan(given, result))
     next_step = None
     if runtime:
         assert trial.measurement
@@ -80,7 +81,7 @@ def write_bundle(
             model_name=settings.model_name,
             engine=engine,
             workload=workload,
-            probe=study.variant_of(trial.plan).probe,
+            probe=probe,
             plan=trial.plan,
             placement=trial.measurement.placement,
             timing_only=result.timing_only,
@@ -180,13 +181,11 @@ def _add_sample(out: Path, study: Snapshot, trial: TrialView) -> None:
     shutil.copyfile(drift.__file__, out / "drift.py")
 
 
-def _plan(workload: Workload, trial: TrialView, result: Result) -> dict[str, Any]:
+def _plan(given: BuildInput, result: Result) -> dict[str, Any]:
     """Return the contents of `plan.json`: the requested plan, and where each layer really ran."""
-    plan = plan_json(workload, trial.plan)
     actual = {layer.name: f"{layer.device}:{layer.precision}" for layer in result.layers}
-    for layer in plan["layers"]:
-        layer["actual"] = actual[layer["name"]]
-    return {"simulated": result.simulated, **plan}
+    layers = [layer | {"actual": actual[layer["name"]]} for layer in given.plan["layers"]]
+    return {"simulated": result.simulated, **given.plan, "layers": layers}
 
 
 def _copy_checked(source: Path, target: Path, expected_sha256: str) -> None:

@@ -13,6 +13,8 @@ from dlasplit.doctor.meanings import meaning_of
 from dlasplit.doctor.records import Diagnosis, Finding
 from dlasplit.doctor.versions import versions
 from dlasplit_spaces import onnx_runtime
+from dlasplit_spaces.dla.fixes import JETPACK_WITH_DLA
+from dlasplit_spaces.dla.targets import WITHOUT_DLA
 from dlasplit_spaces.errors import DlasplitError, InputError, RunError
 from dlasplit_spaces.text import count, format_bytes
 from dlasplit_workers.machine import power, system
@@ -151,9 +153,9 @@ def _dla_cores(environment: Environment, readings: Readings) -> Finding:
         return Finding(topic, "ok", count(environment.dla_cores, "core"))
     if not is_jetson or (module or "").startswith(_WITHOUT_DLA):
         return Finding(topic, "warning", f"{module or environment.gpu} has none", _NO_DLA_FIX)
-    if (10, 8) <= version < (11, 4):
+    if WITHOUT_DLA[0] <= version < WITHOUT_DLA[1]:
         found = f"TensorRT {environment.tensorrt} has no DLA support"
-        return Finding(topic, "fault", found, "Use JetPack 5 or 6.")
+        return Finding(topic, "fault", found, JETPACK_WITH_DLA)
     if not readings.is_container:
         fix = "Install nvidia-l4t-dla-compiler, and put this user in the group `video`."
         return Finding(topic, "fault", f"TensorRT sees none of {module or environment.gpu}'s", fix)

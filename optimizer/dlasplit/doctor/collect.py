@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import re
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -35,15 +36,18 @@ from dlasplit_spaces.calibration.scales import unified
 from dlasplit_spaces.errors import DlasplitError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.model.convert import to_graph
+from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_spaces.samples.records import Arrays, Sample, Samples
 from dlasplit_workers.board import Failure, Load, Workload
 from dlasplit_workers.machine.protocol import ChildResult, ChildTask, Machine, Output
 from dlasplit_workers.parsers.log import read_log
+from dlasplit_workers.parsers.wiring import Origins
 from dlasplit_workers.trt import contention
+from dlasplit_workers.trt.build_input import BuildInput, build_input
 from dlasplit_workers.trt.capabilities import CHIPS
 from dlasplit_workers.trt.environment import Environment
 from dlasplit_workers.trt.failures import describe_ending
-from dlasplit_workers.trt.plan_json import io_scales, node_entry, plan_json
+from dlasplit_workers.trt.plan_json import io_scales
 from dlasplit_workers.trt.together import Replies, Reply, replies_of
 
 BUDGET_S = 540.0
@@ -128,14 +132,19 @@ class Collector:
 
         One process answers them all. If a case crashes it, a new process goes on from the next.
         """
-        records, requests = [], []
+        records, requests, origins = [], [], []
         for number, case in enumerate(rule_cases()):
             path = self._folder / f"case{number}.onnx"
             graph = _save_model(case.model, path)
             records.append(CaseRecord(name=case.name, graph=graph, precision=case.precision))
-            flags = ["FP16"] if case.precision == "fp16" else ["FP16", "INT8"]
-            nodes = [node_entry(node) for node in graph.nodes]
-            requests.append({"model": path, "nodes": nodes, "flags": flags})
+            # An untyped model that may use INT8 may use FP16 too. A typed one has a single type.
+            precision = case.precision or ("int8" if self._environment.typing == "weak" else "fp16")
+            workload = Workload(graph=graph, model=path, model_sha256="", timing_only=True)
+            given = self._input(
+                workload, Plan(dict.fromkeys(graph.named, Choice("dla", precision)))
+            )
+            requests.append({"model": given.model, "nodes": given.nodes, "precision": precision})
+            origins.append(given.origins)
         _log.info("Giving TensorRT %d small models, which cover every DLA rule.", len(records))
         answers: list[dict[str, Any]] = []
         steps: list[TaskRecord] = []
@@ -152,16 +161,21 @@ class Collector:
             if not steps[-1].error:
                 break
             answers.append({"error": steps[-1].error})
-        answered = [self._answered(*pair) for pair in zip(records, answers, strict=False)]
+        answered = list(map(self._answered, records, answers, origins))
         return answered + records[len(answered) :], steps
 
-    def _answered(self, record: CaseRecord, answer: Mapping[str, Any]) -> CaseRecord:
+    def _answered(
+        self, record: CaseRecord, answer: Mapping[str, Any], origins: Origins
+    ) -> CaseRecord:
         """Return a case's record with TensorRT's answer filled in and redacted."""
         if "error" in answer:
             return replace(record, error=self._redact(answer["error"]))
         layers = (
-            LayerAnswer(node, kind, accepted, tuple(map(self._redact, warnings)))
+            LayerAnswer(
+                origins.nodes.get(node, node), kind, accepted, tuple(map(self._redact, warnings))
+            )
             for node, kind, accepted, warnings in answer["layers"]
+            if node not in origins.conversions
         )
         return replace(record, layers=tuple(layers))
 
@@ -186,9 +200,10 @@ class Collector:
         samples = engine.with_suffix(".npz")
         keyed: dict[str, Any] = {f"0/{name}": array for name, array in inputs.items()}
         np.savez(samples, **keyed)
+        given = self._input(workload, plan)
         request = {
-            "model": model,
-            "plan": plan_json(workload, plan),
+            "model": given.model,
+            "plan": given.plan,
             "engine": Output(engine, is_reused=True),
             "timing_cache": Output(self._folder / "timing.cache", is_reused=True),
         }
@@ -204,9 +219,16 @@ class Collector:
             if run.reply and experiment.purpose == "placement":
                 self._working = self._working or built
         name, purpose = experiment.name, experiment.purpose
-        return EngineRecord(
+        record = EngineRecord(
             name=name, purpose=purpose, graph=graph, plan=plan, build=build, run=run
         )
+        if self._environment.typing == "weak":
+            return record
+        return replace(record, typed_choices=given.choices, origins=given.origins)
+
+    def _input(self, workload: Workload, plan: Plan) -> BuildInput:
+        folder = Path(tempfile.mkdtemp(dir=self._folder))
+        return build_input(workload, plan, self._environment.typing, folder, is_inline=True)
 
     def _reference(
         self, model: Path, inputs: Arrays, tensors: list[str]

@@ -12,7 +12,7 @@ from dlasplit_spaces.text import count, first_few
 from dlasplit_workers.board import Row
 from dlasplit_workers.parsers.engine import read_engine
 from dlasplit_workers.parsers.log import read_log
-from dlasplit_workers.parsers.placement import Placement
+from dlasplit_workers.parsers.placement import Placement, with_enforced_types
 from dlasplit_workers.parsers.profile import is_usable
 
 # Rounding costs these models about 0.001 and 0.02. A wrong layout or scale costs about 1.
@@ -31,8 +31,16 @@ def evaluate_engine(engine: EngineRecord, machine: MachineRecord) -> Iterator[Fi
     log, reply = read_log(engine.build.log + engine.run.log), engine.run.reply
     times = [(name, ms) for name, ms in reply.get("profile", ())]
     wiring, placement, rows = read_engine(
-        engine.graph, engine.plan.layers, engine.build.reply["owners"], log, reply["layers"], times
+        engine.graph,
+        engine.plan.layers,
+        engine.build.reply["owners"],
+        log,
+        reply["layers"],
+        times,
+        engine.origins,
     )
+    if engine.typed_choices:
+        placement = with_enforced_types(placement, engine.typed_choices)
     if engine.purpose == "format":
         yield _format(engine, reply["tensors"], placement, machine)
     elif not wiring.layers:

@@ -13,10 +13,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from dlasplit.disk import write_whole
 from dlasplit.doctor.records import Finding
-from dlasplit_spaces.dla.targets import Chip, Target
+from dlasplit_spaces.dla.targets import Chip, Target, target_of
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.plan import Plan, Precision
+from dlasplit_spaces.plan import Choice, Plan, Precision
+from dlasplit_workers.parsers.wiring import Origins
 
 Purpose = Literal["placement", "format", "fallback", "limit"]
 """What an engine tests: a requested placement, an I/O format, fallback or the subgraph limit."""
@@ -37,7 +38,8 @@ class MachineRecord:
     def dla(self) -> Target | None:
         """The DLA whose rules should hold here, if there is one."""
         major, minor = map(int, self.tensorrt.split(".")[:2])
-        return Target(self.chip or "orin", (major, minor)) if self.dla_cores else None
+        target = target_of(self.chip or "orin", (major, minor), has_dla=True)
+        return target if self.dla_cores else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +85,10 @@ class EngineRecord:
     plan: Plan
     build: TaskRecord
     run: TaskRecord
+
+    typed_choices: Mapping[str, Choice] | None = None
+    origins: Origins | None = None
+    """Under strong typing, the choices that the typed model has, and what its parts stand for."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,7 +53,7 @@ def initial_trial_of(given: GivenPlan, space: SearchSpace, *, is_exact: bool) ->
     plan = space.plan(params)
     for warning in _differences(given, variant, found, wanted, plan):
         _log.warning("%s", warning)
-    is_automatic = not given.rules and params == usual and variant is space
+    is_automatic = not given.rules and not given.precisions and params == usual and variant is space
     has_baseline = default.precision in space.precisions and (
         default.device == "gpu" or space.dla_nodes
     )
@@ -71,6 +71,7 @@ def definition_for(given: GivenPlan, definition: SpaceDefinition) -> SpaceDefini
     }
     changes: dict[str, object] = {"build": definition.build.model_copy(update=unset)}
     asked = {one.precision for one in (given.default, *given.rules) if one}
+    asked.update(given.precisions.values())
     if "fp32" in asked and "precisions" not in definition.model_fields_set:
         changes["precisions"] = ("fp32", *definition.precisions)
     return definition.model_copy(update=changes)

@@ -52,6 +52,7 @@ class _Build(_Section):
     optimization_level: int | None = None
     dla_sram_kib: int | None = None
     sparse_weights: bool | None = None
+    adjust_for_dla: bool | None = None
     inputs: Words[IoFormat] = ()
     outputs: Words[IoFormat] = ()
 

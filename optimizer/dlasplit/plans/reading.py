@@ -41,7 +41,7 @@ def _read_text_file(path: Path, source: str) -> GivenPlan:
     if _OWN_KEYS.search(text):
         return read_plan_file(path, source)
     if is_trtexec(text):
-        return read_trtexec(text, source)
+        return read_trtexec(text, source, path.parent)
     raise InputError(
         f"{source} holds no plan. Give a file that `dlasplit plan` wrote, a bundle, a trtexec "
         "command or an nvinfer config."

@@ -47,6 +47,9 @@ class GivenPlan:
     rules: Sequence[Rule] = ()
     """A later rule overrules an earlier one. With none, all but the default is left to TensorRT."""
 
+    precisions: Mapping[str, Precision] = field(default_factory=dict)
+    """The precisions in a typed model that it builds. A name that matches no layer is ignored."""
+
     rewrites: tuple[str, ...] | None = None
     """The rewrites of its model, or `None` if only the names of its layers can tell."""
 

@@ -14,8 +14,11 @@ from dlasplit_spaces.space.definition import LayerRule
 from dlasplit_spaces.space.pins import selected_nodes
 from dlasplit_spaces.text import first_few, suggestion
 
-# TensorRT's parser makes layers of its own, and of constants. They go with their node.
-_NO_NODE = re.compile(r"\(Unnamed Layer|ONNXTRT_|(^|/)Constant(_\d+)*(_output_0)?$")
+# TensorRT's parser makes layers of its own, and of constants, and a typed model has conversions.
+# They go with their node.
+_NO_NODE = re.compile(
+    r"\(Unnamed Layer|ONNXTRT_|(^|/)(Constant|Cast|(Deq|Q)uantizeLinear)(_\d+)*(_output_0)?$"
+)
 _MOST_SUGGESTIONS = 3
 
 
@@ -40,6 +43,7 @@ def select(given: GivenPlan, graph: Graph) -> Selection:
     """Apply each rule to the layers that it selects. One that selects none is only noted."""
     selector = _Selector(given, graph)
     found = selector.found
+    found.precisions.update((n, given.precisions[n]) for n in graph.named if n in given.precisions)
     for rule in given.rules:
         nodes = selector.nodes_of(rule)
         if rule.device:

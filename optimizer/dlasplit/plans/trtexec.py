@@ -8,12 +8,15 @@ import logging
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from dlasplit.plans.records import GivenPlan, Rule, default_choice
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.model.read import read_model
 from dlasplit_spaces.plan import Device, IoFormat, Precision, TacticSource
 from dlasplit_spaces.text import plain_punctuation
+from dlasplit_spaces.typed.reading import precisions_in
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +33,6 @@ _NOT_FOLLOWED = (
     "layerOutputTypes",
     "buildDLAStandalone",
     "safe",
-    "stronglyTyped",
     "noTF32",
     "bf16",
 )
@@ -41,13 +43,13 @@ def is_trtexec(text: str) -> bool:
     return bool(_commands(text))
 
 
-def read_trtexec(text: str, source: str) -> GivenPlan:
-    """Return the plan that the one command in the text would build."""
+def read_trtexec(text: str, source: str, folder: Path | None = None) -> GivenPlan:
+    """Return the plan that the one command in the text would build. `folder` holds that text."""
     commands = _commands(text)
     if len(commands) > 1:
         raise InputError(f"{source} has {len(commands)} commands that build an engine. Keep one.")
     try:
-        return _plan(_flags(commands[0]), source)
+        return _plan(_flags(commands[0]), source, folder or Path())
     except ValueError as error:
         raise InputError(f"{source}: {str(error).rstrip('.')}.") from None
 
@@ -104,11 +106,13 @@ def _flags(command: str) -> dict[str, str]:
     return flags
 
 
-def _plan(flags: Mapping[str, str], source: str) -> GivenPlan:
+def _plan(flags: Mapping[str, str], source: str, folder: Path) -> GivenPlan:
     if "loadEngine" in flags and "onnx" not in flags:
         raise ValueError("this command only loads an engine. Give the one that built it")
     lowest: Precision = "fp16" if "fp16" in flags else "fp32"
     lowest = "int8" if flags.keys() & {"int8", "best"} else lowest
+    typed = _typed_precisions(flags.get("onnx", ""), folder) if lowest == "fp32" else {}
+    lowest = "fp16" if typed else lowest
     has_dla = flags.get("useDLACore", "") not in ("", "-1")
     devices: dict[str, Device] = dict(_by_layer(flags, "layerDeviceTypes", get_args(Device)))
     precisions: dict[str, Precision] = dict(
@@ -134,10 +138,23 @@ def _plan(flags: Mapping[str, str], source: str) -> GivenPlan:
         source=source,
         default=default_choice(lowest, has_dla=has_dla),
         rules=rules,
+        precisions=typed,
         options=dict(_options(flags)),
         inputs=list(_formats(flags, "inputIOFormats")),
         outputs=list(_formats(flags, "outputIOFormats")),
     )
+
+
+def _typed_precisions(model: str, folder: Path) -> dict[str, Precision]:
+    """Return the precisions in the command's model, as TensorRT 11 takes them, if it is at hand."""
+    path = Path(model.replace("$bundle", str(folder.parent))).expanduser()
+    if not (found := next(filter(Path.is_file, (folder / path, path, folder / path.name)), None)):
+        _log.warning(
+            "The command has no flag for precision, and its model was not found. If that is a "
+            "typed one for TensorRT 11, put it beside the command, so that its types are read."
+        )
+        return {}
+    return precisions_in(read_model(found))
 
 
 def _items(flags: Mapping[str, str], name: str) -> list[str]:
@@ -173,6 +190,8 @@ def _options(flags: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
         yield "optimization_level", int(level)
     if flags.get("sparsity", "") in ("enable", "force"):
         yield "sparse_weights", True
+    if "adjustForDLA" in flags:
+        yield "adjust_for_dla", True
     if signed := [item.lower() for item in _items(flags, "tacticSources")]:
         yield (
             "tactic_sources",
@@ -189,9 +208,9 @@ def _mib(text: str) -> float:
 def _formats(flags: Mapping[str, str], flag: str) -> Iterator[str]:
     """Yield the formats of the tensors that are bound in FP16 or INT8."""
     for item in _items(flags, flag):
-        kind, _, layouts = item.lower().partition(":")
+        kind, _, layouts = item.lower().rpartition(":")  # TensorRT 11 takes no type here
         layout = layouts.partition("+")[0]
-        if kind in ("fp16", "int8"):
+        if kind in ("fp16", "int8") or (not kind and layout != "chw"):
             if (layout := "linear" if layout == "chw" else layout) in get_args(IoFormat):
                 yield layout
             else:

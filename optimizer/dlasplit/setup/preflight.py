@@ -80,8 +80,11 @@ def log_preflight(settings: Settings, variants: Sequence[Variant]) -> None:
             for name in tensors_without_range(graph, node, settings.scales)
         )
         if floats := [name for name in dict.fromkeys(unscaled) if graph.tensors[name].is_float]:
+            where = " on the DLA" if probe.typing == "strong" else ""
             _log.warning(
-                "No INT8 scale for %s. Their layers stay out of INT8.", first_few(floats, 12)
+                "No INT8 scale for %s. Their layers stay out of INT8%s.",
+                first_few(floats, 12),
+                where,
             )
         if not settings.samples and not settings.validation:
             _log.warning("Accuracy is unchecked: there are scales, but --calib gave no samples.")

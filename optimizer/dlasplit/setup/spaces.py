@@ -17,6 +17,7 @@ from dlasplit_spaces.errors import Outage
 from dlasplit_spaces.space.build import Restrictions, build_space
 from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.records import SearchSpace, Sensitivity
+from dlasplit_spaces.typed.choices import unquantized_on_gpu
 from dlasplit_workers.board import Probe, Workload
 from dlasplit_workers.locks import between_timings
 
@@ -71,6 +72,10 @@ def _variant(
         max_subgraphs=probe.max_subgraphs,
         ranged=graph.tensors if workload.timing_only else workload.scales,
         overflowing=overflowing(graph, model.calibration.peaks),
+        refused_precisions=probe.refused_precisions,
+        unranged_on_gpu=unquantized_on_gpu(graph, workload.scales)
+        if probe.typing == "strong"
+        else (),
     )
     space = build_space(graph, definition, restrictions, model.source.pins)
     return Variant(
@@ -84,8 +89,8 @@ def with_sensitivities(variants: Sequence[Variant]) -> SearchSpace:
     A group that several variants share is tried only in the first. All get the same batches.
     """
     # ONNX Runtime is slow to import.
+    from dlasplit_spaces.accuracy.rounding import RoundedModels
     from dlasplit_spaces.accuracy.sensitivity import affordable_batches, estimate_sensitivity
-    from dlasplit_spaces.accuracy.typed import TypedModels
 
     _log.debug("Estimating sensitivity")
     own = variants[0]
@@ -98,8 +103,8 @@ def with_sensitivities(variants: Sequence[Variant]) -> SearchSpace:
         space, workload = variant.space, variant.workload
         if new := [group for group in space.groups if group.nodes not in known]:
             with between_timings(), body_file(workload.model, space.graph) as (model, body):
-                typed = TypedModels(model, body, workload.scales)
-                estimates = estimate_sensitivity(typed, body, new, batches)
+                rounded = RoundedModels(model, body, workload.scales)
+                estimates = estimate_sensitivity(rounded, body, new, batches)
             known |= {group.nodes: estimates[group.name] for group in new}
         by_group = {group.name: known[group.nodes] for group in space.groups}
         spaces.append(replace(space, sensitivities=by_group))

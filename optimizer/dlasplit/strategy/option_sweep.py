@@ -10,7 +10,7 @@ from dlasplit.goal import Goal
 from dlasplit.selection.ranking import closest, ranked
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import Plan, has_dla
-from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS
+from dlasplit_spaces.space.engine_parameters import DLA_OPTIONS, INPUTS, OPTIONS, OUTPUTS
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 _IO_PARAMETERS = (INPUTS, OUTPUTS)
@@ -89,7 +89,7 @@ def _effect(space: SearchSpace, name: str, params: Params) -> object:
 
 def _applies(name: str, plan: Plan) -> bool:
     """Tell whether an engine parameter can affect a plan, as the DLA's SRAM cannot without it."""
-    return OPTIONS.get(name) != "dla_sram_kib" or has_dla(plan.layers)
+    return OPTIONS.get(name) not in DLA_OPTIONS or has_dla(plan.layers)
 
 
 def _winning_settings(space: SearchSpace, ranking: Sequence[TrialView]) -> Params:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
+from dlasplit_spaces.accuracy.rounding import RoundedModels
 from dlasplit_spaces.accuracy.sections import sections
-from dlasplit_spaces.accuracy.typed import TypedModels
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Choice, Precision
 from dlasplit_spaces.samples.records import Arrays
@@ -27,7 +27,7 @@ def affordable_batches(graph: Graph, groups: int) -> int:
 
 
 def estimate_sensitivity(
-    typed: TypedModels, graph: Graph, groups: Sequence[Group], batches: Sequence[Arrays]
+    rounded: RoundedModels, graph: Graph, groups: Sequence[Group], batches: Sequence[Arrays]
 ) -> dict[str, Sensitivity]:
     """Return the sensitivity of each group, by name.
 
@@ -44,7 +44,7 @@ def estimate_sensitivity(
 
     def outputs(lowered: Sequence[Group], precision: Precision) -> Arrays:
         placement = {name: Choice("gpu", precision) for group in lowered for name in group.nodes}
-        return joined(list(run_on_host(typed.of(placement).SerializeToString(), batches)))
+        return joined(list(run_on_host(rounded.of(placement).SerializeToString(), batches)))
 
     expected = outputs([], "fp32")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
+from dlasplit_spaces.accuracy.rounding import RoundedModels
 from dlasplit_spaces.accuracy.sections import sections
-from dlasplit_spaces.accuracy.typed import TypedModels
 from dlasplit_spaces.calibration.methods import METHODS
 from dlasplit_spaces.calibration.observe import Observer, runs_in
 from dlasplit_spaces.calibration.scales import Ranges, float_tensors
@@ -72,7 +72,7 @@ def _drifts(
     expected, drifts = joined(list(run_on_host(model, batches))), {}
     with step("Choosing a calibrator", "calibrator", len(candidates)) as choosing:
         for method, scales in choosing.counting(candidates.items()):
-            typed = TypedModels(model, graph, scales).of(placement).SerializeToString()
-            outputs = joined(list(run_on_host(typed, batches)))
+            rounded = RoundedModels(model, graph, scales).of(placement).SerializeToString()
+            outputs = joined(list(run_on_host(rounded, batches)))
             drifts[method] = drift(outputs, expected, sections(graph))
     return drifts

@@ -1,6 +1,6 @@
 """Completing a set of INT8 scales with those that follow from the graph, without guessing."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dlasplit_spaces.dla.rules import refusals
@@ -14,9 +14,20 @@ LEVELS = 127
 BOUNDED = frozenset({"Sigmoid", "Softmax", "Tanh", "HardSigmoid"})
 """The operators whose results are at most 1."""
 
-_SELECTING = SHUFFLES | {"Relu", "MaxPool", "Concat", "Slice", "Split", "GlobalMaxPool"}
+MOVING = SHUFFLES | {"MaxPool", "Concat", "Slice", "Split", "GlobalMaxPool"}
+"""The operators whose results are some of their inputs' values, unchanged."""
+
+FP16_MOST = 65504
+
+PLACEHOLDER_SCALE = 4 / LEVELS
+"""The scale of an uncalibrated tensor, in a search for timing only.
+
+It must agree with `PLACEHOLDER_RANGE` in the runner, and a test holds the two together. Neither
+module can import the other: the runner needs TensorRT, and stands alone in a bundle.
+"""
+
+_SELECTING = MOVING | {"Relu"}
 _AVERAGING = frozenset({"AveragePool", "GlobalAveragePool", "ReduceMean"})
-_FP16_MOST = 65504
 
 
 class Ranges(NamedTuple):
@@ -78,8 +89,14 @@ def tied_tensors(
 ) -> dict[str, set[str]]:
     """Return, for each of some tensors, those among them with which it must share its range."""
     asked = set(on_dla) - refusals(graph, MOST_CAPABLE).keys() if on_dla else set()
+    nodes = [node for node in graph.nodes if node.name in asked]
+    return sharing_a_range(names, _ties(graph, nodes))
+
+
+def sharing_a_range(names: Iterable[str], ties: Iterable[Sequence[str]]) -> dict[str, set[str]]:
+    """Return, for each of some tensors, those among them to which a chain of ties joins it."""
     sharing = {name: {name} for name in names}
-    for tied in _ties(graph, [node for node in graph.nodes if node.name in asked]):
+    for tied in ties:
         together = set[str]().union(*(sharing[name] for name in tied if name in sharing))
         sharing.update(dict.fromkeys(together, together))
     return sharing
@@ -87,7 +104,7 @@ def tied_tensors(
 
 def overflowing(graph: Graph, peaks: Mapping[str, float]) -> set[str]:
     """Return the nodes that touch a tensor whose values on the samples were too large for FP16."""
-    large = {name for name, peak in peaks.items() if peak > _FP16_MOST}
+    large = {name for name, peak in peaks.items() if peak > FP16_MOST}
     return {
         node.name for node in graph.nodes if not large.isdisjoint((*node.inputs, *node.outputs))
     }

@@ -8,6 +8,7 @@ from dlasplit_spaces.dla.layer import NodeView
 LEAVE_ON_GPU = "Leave it on the GPU."
 """The fix of every refusal that has no other."""
 
+JETPACK_WITH_DLA = "Use JetPack 5, 6, or 7.2.2 and later."
 NEWER = "Use JetPack 6.1 or later on Orin."
 RANK_4 = "Keep the tensor in NxCxHxW form."
 FIXED_SHAPES = "Export the model with fixed shapes."

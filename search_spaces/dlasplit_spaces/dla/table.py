@@ -28,7 +28,7 @@ from dataclasses import KW_ONLY, dataclass
 from dlasplit_spaces.dla import checks, fixes
 from dlasplit_spaces.dla.checks import COMPARISONS, Check, never, require, within
 from dlasplit_spaces.dla.layer import NodeView
-from dlasplit_spaces.dla.targets import Chip, Target, Version
+from dlasplit_spaces.dla.targets import WITHOUT_DLA, Chip, Target, Version
 from dlasplit_spaces.plan import Precision
 
 
@@ -128,9 +128,9 @@ _MISSING_LAYERS = (
     Rule(
         SUPPORTED,
         never("TensorRT 10.8 to 11.3 has no DLA support"),
-        "Use JetPack 5 or 6.",
-        since=(10, 8),
-        before=(11, 4),
+        fixes.JETPACK_WITH_DLA,
+        since=WITHOUT_DLA[0],
+        before=WITHOUT_DLA[1],
     ),
     Rule(("Softmax",), never("Xavier's DLA has no Softmax"), chip="xavier"),
     Rule(

@@ -7,11 +7,11 @@ from dlasplit_spaces.graph.records import Graph, Node
 _WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
 _SUMS = frozenset({"Add", "Sum"})
 _ARITHMETIC = _SUMS | frozenset({"Sub", "Mul", "Div", "Pow", "Max", "Min"})
-_ACTIVATIONS = frozenset(
+ACTIVATIONS = frozenset(
     {"Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "Tanh", "HardSigmoid", "HardSwish", "Elu"}
     | {"Selu", "Softplus", "Softsign", "Gelu", "Mish", "Erf", "Abs", "Neg", "Exp", "Log", "Sqrt"}
 )
-POINTWISE = _ARITHMETIC | _ACTIVATIONS | {"BatchNormalization"}
+POINTWISE = _ARITHMETIC | ACTIVATIONS | {"BatchNormalization"}
 SHUFFLES = frozenset({"Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity"})
 
 
@@ -63,7 +63,7 @@ def _is_gate(graph: Graph, tensor: str, readers: tuple[Node, ...]) -> bool:
         return False
     gate, product = readers
     return (
-        gate.op in _ACTIVATIONS
+        gate.op in ACTIVATIONS
         and product.op == "Mul"
         and set(product.inputs) == {tensor, gate.outputs[0]}
         and graph.readers[gate.outputs[0]] == (product,)

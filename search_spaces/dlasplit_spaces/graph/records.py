@@ -63,6 +63,14 @@ class ChangedNode:
 
 
 @dataclass(frozen=True)
+class WeightScales:
+    """The INT8 scales that training gave a constant: one, or one for each index along `axis`."""
+
+    scales: tuple[float, ...]
+    axis: int | None = None
+
+
+@dataclass(frozen=True)
 class Graph:
     """A model's nodes in topological order, and every tensor that they read or write."""
 
@@ -82,6 +90,9 @@ class Graph:
 
     quantized: bool = False
     """Whether the source model had Q/DQ nodes. Q/DQ on weights alone leaves `scales` empty."""
+
+    weight_scales: Mapping[str, WeightScales] = field(default_factory=dict)
+    """The scales of the constants that the source model had in INT8, with a zero point of 0."""
 
     @cached_property
     def named(self) -> Mapping[str, Node]:

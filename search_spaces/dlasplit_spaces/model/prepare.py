@@ -43,14 +43,20 @@ def prepare(
         inputs.check()
         changed = remove_noops(model.graph)
         quantized = any(node.op_type in QUANTIZERS for node in model.graph)
-        scales = strip_quantizers(model)
+        scales, weight_scales = strip_quantizers(model)
         common.RemoveUnusedNodesPass()(model)
         _name_nodes(model.graph)
         _check_searchable(source, model.graph)
         if tensorrt:
             changed += lower(model, tensorrt)
             _name_nodes(model.graph)
-        graph = replace(to_graph(model), scales=scales, changed=tuple(changed), quantized=quantized)
+        graph = replace(
+            to_graph(model),
+            scales=scales,
+            weight_scales=weight_scales,
+            changed=tuple(changed),
+            quantized=quantized,
+        )
         write_model(model, target)
     except (DlasplitError, OSError, MemoryError):
         raise

@@ -1,6 +1,8 @@
 """Removing Q/DQ nodes, which keep layers off the DLA, while keeping their INT8 scales."""
 
-from typing import Any
+import logging
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -8,6 +10,10 @@ from numpy.typing import NDArray
 from onnx_ir.passes import common
 
 from dlasplit_spaces.graph.fusion import SHUFFLES
+from dlasplit_spaces.graph.records import WeightScales
+from dlasplit_spaces.text import count
+
+_log = logging.getLogger("dlasplit.calibration")
 
 _NEVER_NEGATIVE = frozenset({"Relu", "Sigmoid", "HardSigmoid", "Softmax", "Abs", "Exp"})
 _SIGN_KEEPING = SHUFFLES | {
@@ -22,12 +28,21 @@ _CLIPS = ((0, 6), (0, 1), (-1, 1))
 _INT8_TYPES = (np.int8, np.uint8)
 
 
-def strip_quantizers(model: ir.Model) -> dict[str, float]:
-    """Remove a model's Q/DQ nodes, and return the INT8 scale of each activation that had them.
+class TrainedScales(NamedTuple):
+    """The INT8 scales of the tensors that had Q/DQ nodes, by name."""
 
-    Quantized weights become the floats that they stood for.
+    activations: dict[str, float]
+    weights: dict[str, WeightScales]
+
+
+def strip_quantizers(model: ir.Model) -> TrainedScales:
+    """Remove a model's Q/DQ nodes, and return their scales.
+
+    Quantized weights and biases become the floats that they stood for. A range with a zero point
+    becomes the symmetric one that holds it.
     """
     graph, ranges = model.graph, dict[ir.Value, float]()
+    of_weights, converted = dict[str, WeightScales](), Counter[str]()
     dequantizers = [node for node in graph if node.op_type == "DequantizeLinear"]
     for node in dequantizers:
         (result,), packed = node.outputs, node.inputs[0]
@@ -45,19 +60,44 @@ def strip_quantizers(model: ir.Model) -> dict[str, float]:
                 limits = np.iinfo(zero.dtype)
                 values = np.clip(np.rint(values / scale) + zero, limits.min, limits.max)
             weights = ((values.astype(np.float64) - zero) * scale).astype(scale.dtype)
-            _replace(graph, result, _constant(graph, f"{result.name}/weights", weights))
+            name = f"{result.name}/weights"
+            _replace(graph, result, _constant(graph, name, weights))
+            if zero.dtype == np.int32:
+                converted["biases"] += 1
+            elif zero.dtype == np.int8 and not zero.any():
+                axis = int(np.argmax(scale.shape)) if scale.size > 1 else None
+                of_weights[name] = WeightScales(tuple(scale.ravel().tolist()), axis)
+            else:
+                converted["zero points"] += bool(zero.any())
         elif quantizer and scale.size == 1 and zero.dtype in _INT8_TYPES:
             limits, offset = np.iinfo(zero.dtype), zero.item()
             # Two's complement has one more step below zero, which a symmetric range lacks.
             below, above = offset - limits.min - 1, limits.max - offset
             ends = -(below + 1) * scale.item(), above * scale.item()
+            converted["zero points"] += below != above
             source = _clamped(graph, source, ends, model.opset_imports[""])
             for value in source, _replace(graph, result, source):
                 ranges[value] = max(ranges.get(value, 0), max(below, above) * scale.item())
     if dequantizers:
         common.RemoveUnusedNodesPass()(model)
         graph.sort()
-    return {value.name: limit / 127 for value, limit in ranges.items() if value.name and limit > 0}
+    _log_conversions(converted["zero points"], converted["biases"])
+    scales = {
+        value.name: limit / 127 for value, limit in ranges.items() if value.name and limit > 0
+    }
+    return TrainedScales(scales, of_weights)
+
+
+def _log_conversions(zero_points: int, biases: int) -> None:
+    if zero_points:
+        _log.info(
+            "The DLA takes no zero points, so the range of %s is now symmetric, with larger steps.",
+            count(zero_points, "tensor"),
+        )
+    if biases:
+        _log.info(
+            "The DLA takes no INT32 biases, so those of %s are floats.", count(biases, "layer")
+        )
 
 
 def _scale_and_zero_point(

@@ -52,7 +52,12 @@ def rewrite_model(
     rewriter = _Rewriter(rewrites, {} if pins is None else pins)
     while more := rewriter.run_pass(model, graph, draft):
         applied += more
-        graph = prepare(draft, model)
+        earlier, graph = graph, prepare(draft, model)
+        graph = replace(
+            graph,
+            scales={n: scale for n, scale in earlier.scales.items() if n in graph.tensors},
+            weight_scales={n: s for n, s in earlier.weight_scales.items() if n in graph.tensors},
+        )
         draft.unlink()
     return graph, applied
 

@@ -1,7 +1,7 @@
 """Working out each group's choices from what the user, the board and the calibration allow."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.fusion import fuse
@@ -30,6 +30,12 @@ class Restrictions:
 
     overflowing: Container[str] = ()
     """The nodes whose values are too large for FP16."""
+
+    refused_precisions: Mapping[str, Precision] = field(default_factory=dict)
+    """The nodes that the DLA takes in one precision alone, each with the one that it refuses."""
+
+    unranged_on_gpu: Container[str] = ()
+    """The tensors whose layers can be in INT8 on the GPU though these have no range."""
 
 
 def build_space(
@@ -79,9 +85,7 @@ def _open_precisions(
             f"The space asks for {', '.join(definition.precisions)}, but the board offers only "
             f"{', '.join(restrictions.precisions)}. Choose another --space."
         )
-    if "int8" in usable and all(
-        tensors_without_range(graph, node, restrictions.ranged) for node in graph.nodes
-    ):
+    if "int8" in usable and all(_bars_int8(graph, node, restrictions) for node in graph.nodes):
         usable.remove("int8")
     if not usable:
         raise InputError(ONLY_INT8)
@@ -95,9 +99,7 @@ def _choices(
     precisions = [p for p in pin.precisions or default if p in restrictions.precisions]
     if not precisions:
         raise _unsatisfiable(node, "the board offers only " + ", ".join(restrictions.precisions))
-    if "int8" in precisions and (
-        missing := tensors_without_range(graph, node, restrictions.ranged)
-    ):
+    if "int8" in precisions and (missing := _bars_int8(graph, node, restrictions)):
         precisions.remove("int8")
         if not precisions and pin.precisions:
             raise _unsatisfiable(node, f"{missing[0]!r} has no INT8 range. {_NO_INT8}")
@@ -116,7 +118,22 @@ def _choices(
     choices = [c for c in CHOICES if c.device in devices and c.precision in precisions]
     if not choices:
         raise _unsatisfiable(node, "the DLA has no FP32")
-    return tuple(choices)
+    barred = {Choice("dla", restrictions.refused_precisions.get(node.name, "fp32"))}
+    if tensors_without_range(graph, node, restrictions.ranged):
+        barred.add(Choice("dla", "int8"))
+    if not (kept := tuple(choice for choice in choices if choice not in barred)):
+        raise _unsatisfiable(node, f"the DLA cannot run it in {choices[0].precision.upper()}")
+    return kept
+
+
+def _bars_int8(graph: Graph, node: Node, restrictions: Restrictions) -> list[str]:
+    """Return the tensors that keep a node out of INT8 on both devices."""
+    missing = tensors_without_range(graph, node, restrictions.ranged)
+    return [
+        name
+        for name in missing
+        if name not in restrictions.unranged_on_gpu or not graph.tensors[name].is_float
+    ]
 
 
 def _unsatisfiable(node: Node, why: str) -> InputError:

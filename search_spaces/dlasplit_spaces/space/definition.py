@@ -104,6 +104,7 @@ class BuildSection(_Section):
     optimization_level: _NonEmptyWords[Annotated[int, Field(ge=0, le=5)]] | None = None
     dla_sram_kib: _NonEmptyWords[Annotated[int, AfterValidator(_power_of_two)]] | None = None
     sparse_weights: _NonEmptyWords[bool] | None = None
+    adjust_for_dla: _NonEmptyWords[bool] | None = None
     io_formats: Annotated[tuple[IoFormat, ...], _subset_of(IoFormat)] | None = None
     io_types: Annotated[tuple[IoType, ...], _subset_of(IoType)] | None = None
 

@@ -1,4 +1,4 @@
-"""Engine parameters: the search parameters that apply to a whole engine and not to candidate group.
+"""Engine parameters: the search parameters that apply to a whole engine and not to one group.
 
 They select the model variant, the builder options, and the tensor formats of the engine's inputs
 and outputs. This module names them, and turns their values into `BuildOptions`.
@@ -22,9 +22,13 @@ PLAIN = "plain"
 
 
 OPTIONS: Mapping[str, str] = {
-    f"dlasplit:{field}": field for field in ("sparse_weights", "dla_sram_kib", "optimization_level")
+    f"dlasplit:{field}": field
+    for field in ("sparse_weights", "dla_sram_kib", "optimization_level", "adjust_for_dla")
 }
 """The engine parameters that each set one field of `BuildOptions`, with that field's name."""
+
+DLA_OPTIONS = frozenset({"dla_sram_kib", "adjust_for_dla"})
+"""The fields of `BuildOptions` that make no difference to a plan without the DLA."""
 
 _IMAGE_CHANNELS = (1, 3, 4)
 
@@ -34,7 +38,7 @@ def with_settings(
 ) -> BuildOptions:
     """Return `options` with the builder options that the point `params` selects."""
     changed: dict[str, Any] = {
-        field: params[name] == "True" if field == "sparse_weights" else int(params[name])
+        field: int(params[name]) if params[name].isdecimal() else params[name] == "True"
         for name, field in OPTIONS.items()
         if name in parameters and params[name] != parameters[name][0]
     }

@@ -41,8 +41,9 @@ def with_options(
     options = BuildOptions(
         tactic_sources=asked.tactic_sources,
         workspace_mib=asked.workspace_mib,
-        **{field: values[0] for field, values in given.items()},
+        adjust_for_dla=any(offers.adjust_for_dla[:1]),
     )
+    options = replace(options, **{field: values[0] for field, values in given.items()})
     return replace(space, options=options, engine_parameters=parameters, io_types=types)
 
 
@@ -86,6 +87,7 @@ def _worth_trying(space: SearchSpace, offers: Offers) -> Mapping[str, Sequence[A
         "sparse_weights": (False, offers.sparse_weights and bool(space.graph.sparse)),
         "dla_sram_kib": (usual_kib, max(usual_kib, half_kib)),
         "optimization_level": (USUAL_LEVEL, _HIGHEST_LEVEL) if offers.optimization_level else (),
+        "adjust_for_dla": offers.adjust_for_dla,
     }
 
 
@@ -97,6 +99,8 @@ def _check(asked: BuildSection, offers: Offers, *, has_sparse_weights: bool) -> 
     if max(asked.dla_sram_kib or (0,)) > (most := offers.most_dla_sram_kib):
         why = f"this board's DLA has {most} KiB" if most else "that takes a real board with a DLA"
         raise _unsatisfiable("dla_sram_kib", why)
+    if any(asked.adjust_for_dla or ()) and not offers.adjust_for_dla:
+        raise _unsatisfiable("adjust_for_dla", "that takes a DLA under TensorRT 11")
     if any(asked.sparse_weights or ()):
         if not offers.sparse_weights:
             raise _unsatisfiable("sparse_weights", "that takes an Orin, or a GPU from Ampere on")

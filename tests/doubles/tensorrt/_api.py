@@ -20,6 +20,7 @@ FAULT = _SETTINGS["fault"] or ""
 FOLDER = Path(_SETTINGS["folder"])
 VERSION = next((v for v in _RECORDED if v.startswith(_SETTINGS["version"])), _SETTINGS["version"])
 MAJOR = int(VERSION.split(".")[0])
+IS_STRONG = MAJOR >= 11
 LISTED = _RECORDED.get(VERSION, {"Logger": "", "ILogger": ""})
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import time
 
-from . import _api, _compiler, _cuda
+from . import _api, _compiler, _cuda, _typing
 from ._api import Listed, enum, note
 from ._callbacks import say
 from ._network import INetworkDefinition
@@ -71,8 +71,10 @@ class IBuilderConfig(Listed):
         return self._cache
 
     def can_run_on_DLA(self, layer):
-        if not _api.DLA_CORES or not self._flags & {"FP16", "INT8"}:
+        if not _api.DLA_CORES or not (_api.IS_STRONG or self._flags & {"FP16", "INT8"}):
             return False
+        if _api.IS_STRONG and (reason := _typed_refusal(layer)):
+            return self._refuse(layer, reason)
         if layer._kind == "MATRIX_MULTIPLY":
             return layer._inputs[1]._constant
         if layer._kind == "REDUCE":
@@ -87,6 +89,16 @@ class IBuilderConfig(Listed):
     def _refuse(self, layer, reason):
         say(self._logger, "WARNING", f"{layer.name}: {reason}")
         return False
+
+
+def _typed_refusal(layer):
+    is_sum = layer._detail == "SUM" if layer._kind == "ELEMENTWISE" else False
+    if is_sum and not layer._is_adjusted and not any(t._constant for t in layer._inputs):
+        return "ElementWise SUM requires non-empty inputs"
+    is_quantized = any("DequantizeLinear" in tensor.name for tensor in layer._inputs)
+    if is_quantized and _api.FAULT in ("no-int8", f"no-int8:{layer.name}"):
+        return "The double's DLA takes it in FP16 alone."
+    return None
 
 
 class Builder(Listed):
@@ -117,6 +129,8 @@ class Builder(Listed):
             say(self._logger, "ERROR", error)
             say(self._logger, "ERROR", "2: Internal Error (Assertion engine != nullptr failed. )")
             return None
+        if _api.IS_STRONG:
+            _typing.fold_conversions(network)
         seats = self._seat(network, config)
         if config._cache:
             config._cache._builds += 1
@@ -144,7 +158,8 @@ class Builder(Listed):
             default_device=config.default_device_type.name,
             core=config.DLA_core,
             devices=config._devices,
-            precisions={x.name: x.precision.name for x in network._layers if x.precision},
+            precisions={x.name: _asked(x).name for x in network._layers if _asked(x)},
+            is_adjusted=network._is_adjusted,
             ranges={tensor.name: tensor._range for tensor in tensors if tensor._range},
             settings=config._settings,
             level=vars(config).get("builder_optimization_level"),
@@ -166,15 +181,18 @@ class Builder(Listed):
             return f"10: Error Code 10: Internal Error ({cause})"
         if "INT8" in config._flags and not any(x._outputs[0]._range for x in network._layers):
             return "4: Error Code 4: Internal Error (Calibration failure: no scaling factors.)"
+        if _api.IS_STRONG and (error := _typing.objection(network)):
+            return error
         for layer in network._layers:
-            flag = {"HALF": "FP16", "INT8": "INT8"}.get(layer.precision and layer.precision.name)
+            flag = {"HALF": "FP16", "INT8": "INT8"}.get(_asked(layer) and _asked(layer).name)
             if flag and flag not in config._flags:
                 return f"4: Error Code 4: Internal Error ({flag} is set for a layer, not allowed.)"
             if flag and layer._outputs[0].dtype.name not in ("FLOAT", "HALF", "INT8"):
                 return f"4: Error Code 4: Internal Error ({layer.name}: cannot use {flag}.)"
         for tensor in network._inputs + network._outputs:
             kind, _, form = _port(tensor)
-            if kind not in _TYPES_OF.get(form, [kind]) or (kind == "INT8" and not tensor._range):
+            lacks_range = kind == "INT8" and not tensor._range and not _api.IS_STRONG
+            if kind not in _TYPES_OF.get(form, [kind]) or lacks_range:
                 return f"4: Error Code 4: Internal Error ({tensor.name}: no {kind} in {form}.)"
         if _api.DLA_CORES and "DLA" in (config.default_device_type.name, *config._devices.values()):
             if not 0 <= config.DLA_core < _api.DLA_CORES:
@@ -208,7 +226,13 @@ def _port(tensor):
     return tensor.dtype.name, tensor.shape, form.name
 
 
+def _asked(layer):
+    return vars(layer)["precision"]
+
+
 def _precision(layer, config):
+    if _api.IS_STRONG:
+        return layer._precision
     allowed = ["FLOAT", "HALF"] if "FP16" in config._flags else ["FLOAT"]
     if "INT8" in config._flags and all(t._range for t in layer._inputs + layer._outputs):
         allowed.append("INT8")

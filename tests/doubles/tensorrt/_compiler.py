@@ -12,6 +12,7 @@ _FORMATS = {
     "HALF": "Channel major FP16 format where channel % 8 == 0",
     "INT8": "Thirty-two wide channel vectorized row major Int8 format",
 }
+_WORDS = {text: precision.title() for precision, text in _FORMATS.items()}
 _LAYER_MS = {"GPU": {"FLOAT": 0.8, "HALF": 0.4, "INT8": 0.2}, "DLA": {"HALF": 1.6, "INT8": 0.3}}
 _REFORMAT_MS = 0.1
 
@@ -26,6 +27,7 @@ def compile_layers(network, seats, logger):
         name, inputs, outputs, after = _name(run), [], [], []
         written = {seat.layer._outputs[0].name: seat.precision for seat in run}
         read = {t.name: s.precision for s in run for t in s.layer._inputs if not t._constant}
+        converters = {t.name: names for s in run for t, names in s.layer._converters.items()}
         wanted = {
             t.name for other in runs if other is not run for s in other for t in s.layer._inputs
         }
@@ -36,6 +38,8 @@ def compile_layers(network, seats, logger):
                     what = f"Input Tensor {len(inputs)} to {name}"
                     entries.append(_reformat(what, port, (f"Reformatted {what}", precision)))
                     port = (f"Reformatted {what}", precision)
+                    if names := converters.get(tensor):
+                        entries[-1]["Name"] = " + ".join(names)
                 inputs.append(port)
         for tensor, precision in written.items():
             if tensor in wanted or tensor in exits:
@@ -52,6 +56,9 @@ def compile_layers(network, seats, logger):
         ms = sum(_LAYER_MS[seat.device][seat.precision] for seat in heavy) * (kind != "NoOp")
         entries += [_entry(name, kind, inputs, outputs, ms), *after]
     _log(runs, entries, logger)
+    for port in (port for entry in entries for port in entry["Inputs"] + entry["Outputs"]):
+        if _api.IS_STRONG:
+            port.update(Format="Channel major format", Datatype=_WORDS[port.pop("Format/Datatype")])
     if _computing.IS_ON:
         entries[0]["source"] = _computing.source_of(network)
     return entries
@@ -115,10 +122,9 @@ def _log(runs, entries, logger):
             lines.append(f"Layer({layer._kind}): {layer.name}, Precision: {precision.title()}, ")
         say(logger, "VERBOSE", "\n".join(lines))
     lines = ["Engine Layer Information:"]
-    words = {text: precision.title() for precision, text in _FORMATS.items()}
     for entry in entries:
         inputs, outputs = (
-            ", ".join(f"{t['Name']} ({words[t['Format/Datatype']]}[1])" for t in entry[side])
+            ", ".join(f"{t['Name']} ({_WORDS[t['Format/Datatype']]}[1])" for t in entry[side])
             for side in ("Inputs", "Outputs")
         )
         lines.append(

@@ -31,6 +31,9 @@ _OPERATORS = {
     "MATRIX_MULTIPLY": "MatMul",
 }
 _KINDS = {op: kind for kind, ops in _OPERATORS.items() for op in ops.split()}
+_CONVERSIONS = {"QuantizeLinear": "QUANTIZE", "DequantizeLinear": "DEQUANTIZE"}
+if _api.IS_STRONG:
+    _CONVERSIONS["Cast"] = "CAST"
 
 
 class ITensor(Listed):
@@ -49,6 +52,7 @@ class ILayer(Listed):
     def __init__(self, name, kind, inputs, outputs, detail):
         self._fill(name=name, precision=None, num_inputs=len(inputs), num_outputs=len(outputs))
         self._kind, self._inputs, self._outputs, self._detail = kind, inputs, outputs, detail
+        self._converters = {}
 
     type = property(lambda self: enum("LayerType")[self._kind])
 
@@ -77,6 +81,7 @@ class IActivationLayer(ILayer):
 
 class INetworkDefinition(Listed):
     def __init__(self, flags):
+        self._is_adjusted = False
         self._flags, self._layers, self._inputs, self._outputs = flags, [], [], []
 
     num_layers = property(lambda self: len(self._layers))
@@ -111,11 +116,15 @@ class OnnxParser(Listed):
     def get_error(self, index):
         return self._errors[index]
 
+    def set_flag(self, flag):
+        self._network._is_adjusted |= flag.name == "ADJUST_FOR_DLA"
+
     def parse_from_file(self, model):
         if _api.MAJOR < 10 and not self._network._flags & 1:
             return self._fail(-1, "This parser only supports networks with an explicit batch.")
         self._network._source = model
-        self._model = _onnx.read(Path(model + "").read_bytes())  # the real one takes no Path
+        path = Path(model + "")  # the real one takes no Path
+        self._model = _onnx.read(path.read_bytes(), path.parent)
         self._tensors = {name: self._tensor(name) for name in self._model.inputs}
         self._network._inputs = list(self._tensors.values())
         for index, node in enumerate(self._model.nodes):
@@ -132,7 +141,9 @@ class OnnxParser(Listed):
     def _import(self, node):
         name, op, (out, *_) = node.name, node.op, node.outputs
         data = [self._tensors[t] for t in node.inputs if t and t not in self._model.weights]
-        if op in _ACTIVATIONS:
+        if op in _CONVERSIONS:
+            self._add(name, _CONVERSIONS[op], self._operands(node.inputs[:1]), out)
+        elif op in _ACTIVATIONS:
             self._add(name, "ACTIVATION", data, out, _ACTIVATIONS[op])
         elif op == "HardSwish":
             gate = self._add(name, "ACTIVATION", data, None, "HARD_SIGMOID")
@@ -187,9 +198,11 @@ class OnnxParser(Listed):
         if output:
             tensor = self._tensors[output] = self._tensor(output)
         else:
-            tensor = ITensor(f"{unnamed}_output", "FLOAT", inputs[0].shape if inputs else ())
+            own = inputs[0].dtype.name if inputs and _api.IS_STRONG else "FLOAT"
+            tensor = ITensor(f"{unnamed}_output", own, inputs[0].shape if inputs else ())
         tensor._constant = all(source._constant for source in inputs)
         layers.append(ILayer(name or unnamed, kind, inputs, [tensor], detail))
+        layers[-1]._is_adjusted = self._network._is_adjusted
         return tensor
 
     def _tensor(self, name):

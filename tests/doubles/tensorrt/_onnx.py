@@ -8,10 +8,10 @@ Node = namedtuple("Node", "name op inputs outputs")
 Model = namedtuple("Model", "nodes inputs outputs types weights")
 
 _TYPES = {1: ("FLOAT", "f4"), 6: ("INT32", "i4"), 7: ("INT32", "i8"), 9: ("BOOL", "?")}
-_TYPES[10] = ("HALF", "f2")
+_TYPES.update({3: ("INT8", "i1"), 10: ("HALF", "f2")})
 
 
-def read(data):
+def read(data, folder):
     """`types` holds each tensor's type and shape, with -1 for a size that is not known."""
     graph = _fields(_fields(data)[7][0])
     nodes = [
@@ -26,9 +26,17 @@ def read(data):
         types[_texts(value[1])[0]] = (_TYPES[tensor[1][0]][0], shape)
     for tensor in map(_fields, graph[5]):
         name, (kind, code) = _texts(tensor[8])[0], _TYPES[tensor[2][0]]
-        types[name], weights[name] = (kind, tensor[1]), np.frombuffer(tensor[9][0], code)
+        types[name], weights[name] = (kind, tensor[1]), _values(tensor, code, folder)
     inputs, outputs = ([_texts(_fields(value)[1])[0] for value in graph[n]] for n in (11, 12))
     return Model(nodes, inputs, outputs, types, weights)
+
+
+def _values(tensor, code, folder):
+    if not tensor[13]:
+        return np.frombuffer(tensor[9][0], code)
+    place = {_texts(entry[1])[0]: _texts(entry[2])[0] for entry in map(_fields, tensor[13])}
+    count = int(place["length"]) // np.dtype(code).itemsize
+    return np.fromfile(folder / place["location"], code, count, offset=int(place["offset"]))
 
 
 def _texts(values):

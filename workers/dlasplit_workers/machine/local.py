@@ -28,7 +28,13 @@ from dlasplit_workers.machine.together import run_together
 
 PYTHON_VARIABLE = "DLASPLIT_TRT_PYTHON"
 
-_STOCK_PYTHONS = ("/usr/bin/python3", "/usr/bin/python3.8", "/usr/bin/python3.10", "python3")
+_STOCK_PYTHONS = (
+    "/usr/bin/python3",
+    "/usr/bin/python3.8",
+    "/usr/bin/python3.10",
+    "/usr/bin/python3.12",
+    "python3",
+)
 _CONTAINER_MARKERS = (".dockerenv", "run/.containerenv")
 _FULL_BYTES = 1 << 20
 

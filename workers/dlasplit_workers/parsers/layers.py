@@ -24,7 +24,8 @@ _OLD_STYLE = re.compile(r"Layer\((\w+)\): (.+), Tactic: -?\w+, (.*)")
 _OLD_PORT = re.compile(r"(?: \(|\[)(\w+)[\[(]([-\d:,]*)(?:\]\)|\)\])(?:, |$)")
 _ONE_LINE_STYLE = re.compile(r"Name: (.+?), LayerType: (\w+)(.*)")
 _ONE_LINE_PORT = re.compile(
-    r"(.*?), (?:Location: \w+, )?Dimensions: \[([-\d,]*)\], Format/Datatype: ([^}]*)"
+    r"(.*?), (?:Location: \w+, )?Dimensions: \[([-\d,]*)\], "
+    r"(?:Format: [^}]*?, )?(?:Format/)?Datatype: ([^}]*)"
 )
 
 MALFORMED = (KeyError, TypeError, AttributeError)
@@ -94,7 +95,9 @@ def inspected_layer(entry: Any) -> EngineLayer:
         tuple(
             _port(
                 str(tensor["Name"]),
-                str(tensor.get("Format/Datatype")),
+                str(
+                    tensor.get("Datatype") or tensor.get("Format/Datatype")
+                ),  # the first from 11 on
                 str(tensor.get("Dimensions", "?")),
             )
             for tensor in entry.get(side, ())

@@ -85,6 +85,22 @@ def read_placement(
     return Placement(choices, subgraphs, nodes, inferred, frozenset(precision_inferred))
 
 
+def with_enforced_types(placement: Placement, typed: Mapping[str, Choice]) -> Placement:
+    """Correct a strongly typed engine's precisions by the types that its model gave each node.
+
+    TensorRT must keep those, though a kernel that takes in a Cast reads another type. Only whether
+    it fused the Q/DQ nodes, and so computes in INT8, is left for the engine to tell.
+    """
+    choices = {}
+    for name, found in placement.choices.items():
+        precision = typed[name].precision
+        if precision == "int8" and found.precision != "int8":
+            precision = "fp16"
+        choices[name] = found._replace(precision=precision)
+    unsure = frozenset(n for n in placement.precision_inferred if typed[n].precision == "int8")
+    return replace(placement, choices=choices, precision_inferred=unsure)
+
+
 def _has_own_precision(graph: Graph, node: Node) -> bool:
     """Return whether a node computes floats. One that only moves data has no precision to read."""
     return node.op not in ERASABLE and any(graph.tensors[name].is_float for name in node.outputs)
@@ -129,9 +145,10 @@ def _locate_in_group(wiring: Wiring, group: FusedGroup, locations: dict[str, _Lo
     """Locate the nodes of a fused group that none of its kernels names."""
     own = {kernel.name for kernel in group.kernels}
     elsewhere = {node for node, location in locations.items() if location.layer.name not in own}
-    kernel = next(
-        (member for member in group.kernels if not wiring.named_by(member)), group.kernels[0]
-    )
+    working = [kernel for kernel in group.kernels if not wiring.converted_by(kernel)]
+    if not working:
+        return
+    kernel = next((member for member in working if not wiring.named_by(member)), working[0])
     precisions = group.precisions
     narrowest = min(precisions, key=BYTES_PER_ELEMENT.__getitem__, default=None)
     for node in wiring.enclosed_by(group.whole, elsewhere | wiring.dla_ends):

@@ -28,11 +28,12 @@ def read_rows(
         old_transfer = borders.has_dla and is_old_transfer(name)
         # A Slice or a Cast can become a layer of kind Reformat. That is the node's own work.
         is_copy = layer.is_reformat or (layer.kind == "Reformat" and not wiring.named_by(layer))
+        converted = wiring.converted_by(layer)
         if layer.on_dla:
             rows.append(Row(name, ms, "dla", placement.members.get(name, ())))
-        elif is_copy or old_transfer:
+        elif is_copy or old_transfer or converted:
             crosses = old_transfer or borders.crossed_by(layer)
-            tensor = next(iter(wiring.tensors(layer.inputs + layer.outputs)), None)
+            tensor = next(iter(wiring.tensors(layer.inputs + layer.outputs)), converted)
             rows.append(Row(name, ms, "transfer" if crosses else "reformat", tensor=tensor))
         else:
             rows.append(

@@ -1,6 +1,7 @@
 """Relating an engine's layers to the tensors and nodes of the model's graph."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from dlasplit_spaces.graph.records import Graph
@@ -8,29 +9,69 @@ from dlasplit_workers.parsers.layers import EngineLayer, LayerPort
 from dlasplit_workers.parsers.names import Names, by_kernel_spelling
 
 
+@dataclass(frozen=True, kw_only=True)
+class Origins:
+    """What the nodes and tensors of a typed model stand for in the graph."""
+
+    nodes: Mapping[str, str] = field(default_factory=dict)
+    """The graph's node behind each node that does some of the model's work."""
+
+    conversions: Mapping[str, str] = field(default_factory=dict)
+    """The graph's tensor that each added Cast or Q/DQ node converts."""
+
+    tensors: Mapping[str, str] = field(default_factory=dict)
+    """The graph's tensor behind each one that was added."""
+
+    def of_layers(self, owners: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+        """Split the layers' `owners` into the graph's nodes, and the tensors that are converted."""
+        added = self.conversions
+        return (
+            {
+                name: self.nodes.get(node, node)
+                for name, node in owners.items()
+                if node not in added
+            },
+            {name: added[node] for name, node in owners.items() if node in added},
+        )
+
+
 class Wiring:
     """An engine's layers, with the means to find the graph's tensors and nodes behind each."""
 
-    def __init__(self, graph: Graph, names: Names, layers: Sequence[EngineLayer]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        names: Names,
+        layers: Sequence[EngineLayer],
+        conversions: Names | None = None,
+        added_tensors: Mapping[str, str] | None = None,
+    ) -> None:
+        """For a typed model, the last two give the graph's tensor behind each layer and tensor."""
         self.graph = graph
         self.names = names
         self.layers = layers
-        self._originals: dict[str, str] = {}  # a reformat's private copy -> the graph's tensor
+        self._conversions = conversions or Names({})
+        own = {name: name for name in graph.tensors} | dict(added_tensors or {})
+        self._originals = dict(own)  # and a kernel's spelling, and a reformat's private copy
         if any(layer.is_kernel for layer in layers):
-            self._originals.update(by_kernel_spelling(graph.tensors))  # or a kernel's spelling
+            spelled = {spelling: own[name] for spelling, name in by_kernel_spelling(own).items()}
+            self._originals = spelled | own
         for layer in layers:
             touched = [port.tensor for port in layer.inputs + layer.outputs]
-            known = [tensor for tensor in touched if tensor in graph.tensors]
+            known = [own[tensor] for tensor in touched if tensor in own]
             if layer.is_reformat and known:
-                self._originals.update(dict.fromkeys(touched, known[0]))
+                self._originals.update((name, known[0]) for name in touched if name not in own)
 
     def tensors(self, ports: Iterable[LayerPort]) -> list[str]:
         """Return the graph's tensors behind these ports, without those that the builder added."""
-        names = (port.tensor for port in ports)
-        found = (
-            name if name in self.graph.tensors else self._originals.get(name) for name in names
-        )
-        return [name for name in found if name]
+        return [self._originals[port.tensor] for port in ports if port.tensor in self._originals]
+
+    def converted_by(self, layer: EngineLayer) -> str | None:
+        """Return the tensor that a layer converts, if it has only added Cast or Q/DQ nodes."""
+        if layer.on_dla or layer.is_reformat or self.named_by(layer):
+            return None
+        found = self._conversions.nodes_in(layer.name) + self._conversions.nodes_in(layer.metadata)
+        return found[0] if found else None
 
     def named_by(self, layer: EngineLayer) -> tuple[str, ...]:
         """Return the nodes in a layer's name and metadata.

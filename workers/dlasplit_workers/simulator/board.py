@@ -34,7 +34,7 @@ _WORKLOADS_KEPT = 32
 
 
 class SimulatedBoard:
-    """A simulated Jetson module with one release of TensorRT, by default its latest.
+    """A simulated Jetson module with one release of TensorRT, by default the latest checked.
 
     `noise` is the relative spread of a timing, `build_s` the real seconds that a build takes, and
     `refuse_late` names nodes that pass the probe and are moved to the GPU all the same.
@@ -49,9 +49,9 @@ class SimulatedBoard:
         build_s: float = 0,
         refuse_late: Collection[str] = (),
     ) -> None:
-        self.target = Target(module.chip, tensorrt or module.versions[-1])
+        self.target = Target(module.chip, tensorrt or module.default_version)
         self.identity = Identity(
-            module=module.name,
+            module=module.name_under(self.target.tensorrt),
             tensorrt=RELEASES[self.target.tensorrt],
             power_mode="MAXN",
             simulated=True,
@@ -72,7 +72,12 @@ class SimulatedBoard:
             chip=self.target.chip,
             max_subgraphs=self.target.max_subgraphs,
             clocks_locked=True,
-            offers=Offers(io_formats=get_args(IoFormat), sparse_weights=self.target.chip == "orin"),
+            offers=Offers(
+                io_formats=get_args(IoFormat),
+                sparse_weights=self.target.chip == "orin",
+                adjust_for_dla=(True, False) if self.target.typing == "strong" else (),
+            ),
+            typing=self.target.typing,
             runs_loads=True,
             runs_inputs=True,
             runs_deployments=True,
@@ -94,7 +99,7 @@ class SimulatedBoard:
         if job.inputs or (job.workload.samples and not is_rerun):
             from dlasplit_workers.simulator.outputs import write_outputs
 
-            write_outputs(job, engine.placement)
+            write_outputs(job, engine.placement, self.target.typing)
         joint_run = self._run_jointly(job) if job.deployment else None
         if isinstance(joint_run, Failure):
             self._log(job, joint_run.message)

@@ -15,8 +15,19 @@ FITTED_FILE = Path(__file__).with_name("fitted.json")
 POWER_FILE = Path(__file__).with_name("power.json")
 """The watts of some modules, from `python -m benchmarks.contention_fit`."""
 
-RELEASES: Mapping[Version, str] = {(8, 5): "8.5.2", (8, 6): "8.6.2", (10, 3): "10.3.0"}
-"""TensorRT as JetPack 5.1, 6.0 and 6.1 ship it."""
+RELEASES: Mapping[Version, str] = {
+    (8, 5): "8.5.2",
+    (8, 6): "8.6.2",
+    (10, 3): "10.3.0",
+    (11, 4): "11.4.1",
+}
+"""TensorRT as JetPack 5.1, 6.0, 6.1 and 7.2.2 ship it."""
+
+NEWEST_FITTED: Version = (10, 3)
+"""The newest release with published timings behind the simulator. Later ones borrow its speeds."""
+
+
+_UNCHECKED = ", unchecked"
 
 
 class Power(NamedTuple):
@@ -34,7 +45,7 @@ class Module:
     name: str
     chip: Chip
     versions: tuple[Version, ...]
-    """The releases of TensorRT that it has had, the default last."""
+    """The releases of TensorRT that it has had, the oldest first."""
 
     power_of: str
     """The module whose power it has. For the AGX Xavier, none is published."""
@@ -43,6 +54,15 @@ class Module:
     dla: float = 1
     memory: float = 1
     """`gpu`, `dla` and `memory` are published peak rates, relative to the AGX module's."""
+
+    @property
+    def default_version(self) -> Version:
+        return min(self.versions[-1], NEWEST_FITTED)
+
+    def name_under(self, tensorrt: Version) -> str:
+        """Return the module's name, which says so if no published timing backs it there."""
+        is_marked = tensorrt <= NEWEST_FITTED or self.name.endswith(_UNCHECKED)
+        return self.name if is_marked else self.name + _UNCHECKED
 
     @property
     def speeds(self) -> Speeds:
@@ -59,7 +79,7 @@ MODULES: Mapping[str, Module] = {
     "orin-nx": Module(
         "Orin NX 16GB, unchecked",
         "orin",
-        tuple(RELEASES),
+        ((8, 5), (8, 6), (10, 3)),
         "orin-nx",
         30 / 85,
         614 / 1600,

@@ -10,6 +10,7 @@ from dlasplit_spaces.graph.fusion import fuse
 from dlasplit_spaces.graph.partition import dla_subgraphs
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.plan import Choice, Plan, Precision
+from dlasplit_spaces.typed.choices import typed_choices
 
 Subgraphs = tuple[tuple[str, ...], ...]
 
@@ -32,6 +33,7 @@ class Placer:
     ) -> None:
         self.graph = graph
         self.target = target
+        self._calibrated = calibrated
         self.refusals = refusals(graph, target)
         """The nodes that the DLA rules refuse, which a probe therefore reports."""
 
@@ -46,7 +48,8 @@ class Placer:
         self._without_int8 = {
             node.name
             for run in self.runs
-            if run[0].op in _NO_INT8 or not _has_scales(graph, run, calibrated)
+            if run[0].op in _NO_INT8
+            or (target.typing == "weak" and not _has_scales(graph, run, calibrated))
             for node in run
         }
 
@@ -68,7 +71,8 @@ class Placer:
         An automatic plan asks the same of every node, so it needs no case of its own: the DLA gets
         all that it takes, however many pieces that makes, up to the cap.
         """
-        placement = {name: self.granted(name, plan.layers[name]) for name in self.graph.named}
+        asked = self._under_strong_typing(plan) if self.target.typing == "strong" else plan.layers
+        placement = {name: self.granted(name, asked[name]) for name in self.graph.named}
         subgraphs = self._subgraphs(placement)
         if len(subgraphs) <= self.target.max_subgraphs:
             return placement, subgraphs
@@ -76,6 +80,18 @@ class Placer:
         for excess in sorted(subgraphs, key=self._macs, reverse=True)[self.target.max_subgraphs :]:
             placement.update({name: Choice("gpu", placement[name].precision) for name in excess})
         return placement, self._subgraphs(placement)
+
+    def _under_strong_typing(self, plan: Plan) -> dict[str, Choice]:
+        """Return the choices of the plan's typed model.
+
+        A study of TensorRT 11.3 found that the DLA refuses residual sums unless they are adjusted.
+        """
+        scaled = self.graph.tensors if self._calibrated is None else self._calibrated
+        choices = typed_choices(self.graph, plan, scaled)
+        for node in () if plan.options.adjust_for_dla else self.graph.nodes:
+            if node.op == "Add" and len(self.graph.activations(node)) > 1:
+                choices[node.name] = choices[node.name]._replace(device="gpu")
+        return choices
 
     def _subgraphs(self, placement: Mapping[str, Choice]) -> Subgraphs:
         on_dla = {name for name, choice in placement.items() if choice.device == "dla"}

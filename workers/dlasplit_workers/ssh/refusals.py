@@ -30,7 +30,7 @@ _CAUSES = {
     r"python3:.*not found|not found: python3": (
         "It has no `python3`. Run `sudo apt install python3` there."
     ),
-    r"older than 3\.8": "Its Python is older than 3.8. Use JetPack 5.1 to 6.2.",
+    r"older than 3\.8": "Its Python is older than 3.8. Use JetPack 5.1 or later.",
 }
 
 

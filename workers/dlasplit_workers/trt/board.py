@@ -2,17 +2,18 @@
 
 import errno
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from dlasplit_spaces.calibration_cache import format_cache
 from dlasplit_spaces.dla.rules import refusals
-from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.errors import Outage, RunError
-from dlasplit_spaces.plan import has_dla
+from dlasplit_spaces.plan import Choice, Typing, has_dla
 from dlasplit_workers.board import (
     CALIBRATION_FILE,
     ENGINE_FILE,
@@ -36,16 +37,30 @@ from dlasplit_workers.machine.local import LocalMachine
 from dlasplit_workers.machine.protocol import ChildResult, ChildTask, Machine, Output
 from dlasplit_workers.parsers.engine import read_engine
 from dlasplit_workers.parsers.log import read_log
+from dlasplit_workers.parsers.placement import with_enforced_types
+from dlasplit_workers.parsers.wiring import Origins
+from dlasplit_workers.trt.build_input import BuildInput, build_input
 from dlasplit_workers.trt.capabilities import CHIPS, offers_of
 from dlasplit_workers.trt.contention import under_load
 from dlasplit_workers.trt.environment import Environment, describe, find_environment
 from dlasplit_workers.trt.failures import classify_failure, raise_unless_caused_by_plan
 from dlasplit_workers.trt.joint_run import run_jointly
-from dlasplit_workers.trt.plan_json import io_scales, plan_json
+from dlasplit_workers.trt.plan_json import io_scales
 from dlasplit_workers.trt.probe import probe_model
 from dlasplit_workers.trt.together import Replies, Reply, RunTogether, replies_of
 
 RUN_TIMEOUT_S = 300
+
+
+class _Built(NamedTuple):
+    """What a build tells about its engine, for reading the placement back."""
+
+    owners: Mapping[str, str]
+    """The node of each layer that was parsed."""
+
+    choices: Mapping[str, Choice]
+    origins: Origins
+    seconds: float
 
 
 class TensorRTBoard:
@@ -60,15 +75,14 @@ class TensorRTBoard:
     def probe(self, workload: Workload) -> Probe:
         with _board_errors(), self._machine.board_lock():
             environment, identity = self._check_ready(workload)
-            refused = probe_model(self._machine, environment, workload)
-        chip = CHIPS.get(environment.capability)
-        major, minor = map(int, environment.tensorrt.split(".")[:2])
-        target = Target(chip or "orin", (major, minor))
+            answers = probe_model(self._machine, environment, workload)
+        target = environment.target
+        offers = offers_of(target, environment.capability, has_dla=environment.dla_cores > 0)
         if environment.dla_cores:
             rules = refusals(workload.graph, target)
             reasons = {
                 node: rules[node].reason if node in rules else reason or "TensorRT refuses it"
-                for node, reason in refused.items()
+                for node, reason in answers.refusals.items()
             }
         else:
             reasons = dict.fromkeys(workload.graph.named, f"{identity} has no DLA")
@@ -76,15 +90,17 @@ class TensorRTBoard:
             identity=identity,
             dla_cores=environment.dla_cores,
             refusals=reasons,
-            chip=chip,
+            chip=CHIPS.get(environment.capability),
             precisions=environment.precisions,
             max_subgraphs=target.max_subgraphs,
             clocks_locked=self._machine.readings().clocks_locked,
-            offers=offers_of(target, environment.capability, has_dla=environment.dla_cores > 0),
+            offers=replace(offers, adjust_for_dla=answers.adjust_for_dla),
             runs_loads=True,
             runs_inputs=True,
             runs_deployments=True,
             reads_power=self._machine.reads_power(),
+            typing=environment.typing,
+            refused_precisions=answers.refused_precisions,
         )
 
     def measure(self, job: Job) -> Outcome:
@@ -92,15 +108,12 @@ class TensorRTBoard:
             environment, identity = self._check_ready(job.workload)
             if job.engine:
                 # Without its build, an engine tells only what its layers' names and tensors do.
-                owners, build_s = {name: name for name in job.workload.graph.named}, 0.0
+                owners = {name: name for name in job.workload.graph.named}
+                built: _Built | Failure = _Built(owners, job.plan.layers, Origins(), 0.0)
             else:
-                start = time.monotonic()
                 built = self._build(environment, job, identity)
-                if isinstance(built, Failure):
-                    return built
-                if job.workload.exposed and (failure := self._run_exposed(environment, job)):
-                    return failure
-                owners, build_s = built["owners"], time.monotonic() - start
+            if isinstance(built, Failure):
+                return built
             with self._machine.watching_temperature() as thermal:
                 run = self._time(environment, job)
             if isinstance(run, Failure):
@@ -112,7 +125,7 @@ class TensorRTBoard:
             if isinstance(joint_run, Failure):
                 return joint_run
             return replace(
-                _read_back(job, owners, run, build_s),
+                _read_back(job, built, run, environment.typing),
                 clocks_locked=self._machine.readings().clocks_locked,
                 temperature_c=thermal.peak_c,
                 throttled=thermal.throttled,
@@ -143,11 +156,25 @@ class TensorRTBoard:
             raise RunError(f"There is no DLA core {core}: {identity} has {cores}. {advice}")
         return environment, identity
 
-    def _build(self, environment: Environment, job: Job, identity: Identity) -> Reply | Failure:
-        """Build the job's engine, and keep the timing cache and the INT8 ranges that it used."""
+    def _build(self, environment: Environment, job: Job, identity: Identity) -> _Built | Failure:
+        """Build the job's engine and, for a model with a tail, get its body's outputs."""
+        start = time.monotonic()
+        with tempfile.TemporaryDirectory(prefix="typed-", dir=job.folder) as folder:
+            given = build_input(job.workload, job.plan, environment.typing, Path(folder))
+            reply = self._build_engine(environment, job, given, identity)
+            if isinstance(reply, Failure):
+                return reply
+            if job.workload.exposed and (failure := self._run_exposed(environment, job, given)):
+                return failure
+        return _Built(reply["owners"], given.choices, given.origins, time.monotonic() - start)
+
+    def _build_engine(
+        self, environment: Environment, job: Job, given: BuildInput, identity: Identity
+    ) -> Reply | Failure:
+        """Build the engine, and keep the timing cache and the INT8 ranges that it used."""
         request = {
-            "model": job.workload.model,
-            "plan": plan_json(job.workload, job.plan),
+            **given.files,
+            "plan": given.plan,
             "engine": Output(job.folder / ENGINE_FILE, is_reused=True),
             "timing_cache": Output(
                 job.folder / TIMING_CACHE_FILE, is_reused=bool(job.workload.exposed)
@@ -162,15 +189,15 @@ class TensorRTBoard:
             (job.folder / CALIBRATION_FILE).write_text(text, encoding="utf-8")
         return built
 
-    def _run_exposed(self, environment: Environment, job: Job) -> Failure | None:
+    def _run_exposed(self, environment: Environment, job: Job, given: BuildInput) -> Failure | None:
         """Build the plan again with the exposed tensors as outputs, and run it on the samples.
 
         The first engine's timing cache makes this build short, and gives it the same kernels.
         """
         workload, engine = job.workload, job.folder / "exposed.engine"
         build = {
-            "model": workload.model,
-            "plan": plan_json(workload, job.plan),
+            **given.files,
+            "plan": given.plan,
             "engine": Output(engine, is_reused=True),
             "timing_cache": Output(job.folder / TIMING_CACHE_FILE),
             "exposed": workload.exposed,
@@ -265,18 +292,26 @@ def _engine_request(job: Job) -> Reply:
     }
 
 
-def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) -> Measurement:
+def _read_back(job: Job, built: _Built, run: Reply, typing: Typing) -> Measurement:
     """Return a measurement with the placement and profile that the log and inspector give."""
     (job.folder / LAYERS_FILE).write_text(run["layers"], encoding="utf-8", errors="replace")
     with (job.folder / LOG_FILE).open(encoding="utf-8", errors="replace") as lines:
         log = read_log(lines)
     wiring, placement, rows = read_engine(
-        job.workload.graph, job.plan.layers, owners, log, run["layers"], run["profile"]
+        job.workload.graph,
+        built.choices,
+        built.owners,
+        log,
+        run["layers"],
+        run["profile"],
+        built.origins,
     )
+    if typing == "strong":
+        placement = with_enforced_types(placement, built.choices)
     if not wiring.layers and not job.engine:
         raise RunError(
             "Neither TensorRT's inspector nor its log lists the engine's layers, so the placement "
-            "is unknown. Use TensorRT 8.5, 8.6 or 10.3, whose output dlasplit can read."
+            "is unknown. Use TensorRT 8.5, 8.6, 10.3 or 11.4, whose output dlasplit can read."
         )
     return Measurement(
         timing=Timing(**run["timing"]),
@@ -284,7 +319,7 @@ def _read_back(job: Job, owners: Mapping[str, str], run: Reply, build_s: float) 
         subgraphs=placement.subgraphs,
         inferred=placement.inferred,
         profile=rows,
-        build_s=build_s,
+        build_s=built.seconds,
         pack_ms=run["pack_ms"],
         unpack_ms=run["unpack_ms"],
     )

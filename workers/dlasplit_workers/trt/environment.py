@@ -4,11 +4,14 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from dlasplit_spaces.dla.targets import MOST_CAPABLE, Target, target_of
 from dlasplit_spaces.errors import Outage, RunError
-from dlasplit_spaces.plan import Precision
+from dlasplit_spaces.plan import Precision, Typing
+from dlasplit_spaces.versions import parse_version
 from dlasplit_workers.board import Identity
 from dlasplit_workers.machine.local import PYTHON_VARIABLE
 from dlasplit_workers.machine.protocol import ChildTask, Machine
+from dlasplit_workers.trt.capabilities import CHIPS
 from dlasplit_workers.trt.failures import describe_ending
 from dlasplit_workers.trt.libraries import remedy_for
 
@@ -16,7 +19,7 @@ START_TIMEOUT_S = 300
 
 _HOW_TO_GET_IT = (
     "On a Jetson run `sudo apt install python3-libnvinfer python3-numpy`, and on a desktop "
-    f"`pip install 'tensorrt<11'`; or set {PYTHON_VARIABLE} to a Python that has both "
+    f"`pip install tensorrt`; or set {PYTHON_VARIABLE} to a Python that has both "
     "TensorRT and NumPy. To try dlasplit without a board, give --board sim:agx-orin."
 )
 
@@ -31,6 +34,13 @@ class Environment:
     capability: tuple[int, int]
     dla_cores: int
     precisions: tuple[Precision, ...]
+    typing: Typing
+
+    @property
+    def target(self) -> Target:
+        """The DLA whose rules hold here, which is taken for Orin's if the GPU is no Jetson's."""
+        version = parse_version(self.tensorrt) or MOST_CAPABLE.tensorrt
+        return target_of(CHIPS.get(self.capability, "orin"), version, has_dla=self.dla_cores > 0)
 
     def identity(self, machine: Machine) -> Identity:
         """Return the board's identity as it is now, since the power mode can change."""
@@ -78,7 +88,13 @@ def describe(machine: Machine, python: str) -> Environment:
     major, minor = reply["capability"]
     precisions = tuple(reply["precisions"])
     return Environment(
-        python, reply["tensorrt"], reply["gpu"], (major, minor), reply["dla_cores"], precisions
+        python,
+        reply["tensorrt"],
+        reply["gpu"],
+        (major, minor),
+        reply["dla_cores"],
+        precisions,
+        reply["typing"],
     )
 
 

@@ -3,23 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
+from dlasplit_spaces.calibration.scales import PLACEHOLDER_SCALE
 from dlasplit_spaces.graph.records import Node
 from dlasplit_spaces.plan import Plan, Port
 from dlasplit_workers.board import Workload
 from dlasplit_workers.machine.subprocesses import RUNNER
 
-BUNDLE_SCRIPTS = (RUNNER / "build_engine.py", RUNNER / "load_engine.py")
+BUNDLE_SCRIPTS = tuple(
+    RUNNER / f"{name}.py"
+    for name in ("build_engine", "weak_typing", "strong_typing", "load_engine")
+)
 """The files that go into a bundle as they are."""
 
 DEPLOYMENT_SCRIPTS = (RUNNER / "run_deployment.py", RUNNER / "load_engine.py")
 """The same for the bundle of a whole deployment."""
-
-_PLACEHOLDER_SCALE = 4 / 127
-"""The scale of an uncalibrated INT8 input or output, in a search for timing only.
-
-It must agree with `PLACEHOLDER_RANGE` in `build_engine.py`, and a test holds the two together.
-Neither module can import the other: that one needs TensorRT, and runs alone in a bundle.
-"""
 
 
 def plan_json(workload: Workload, plan: Plan) -> dict[str, Any]:
@@ -41,6 +38,7 @@ def plan_json(workload: Workload, plan: Plan) -> dict[str, Any]:
             "optimization_level": options.optimization_level,
             "dla_sram_kib": options.dla_sram_kib,
             "sparse_weights": options.sparse_weights,
+            "adjust_for_dla": options.adjust_for_dla,
             "io": [
                 {"tensor": port.tensor, "type": port.type, "format": port.format, "scale": scale}
                 for port, scale in _ports_with_scales(workload, plan)
@@ -66,7 +64,7 @@ def io_scales(workload: Workload, plan: Plan) -> dict[str, float]:
 def _ports_with_scales(workload: Workload, plan: Plan) -> Iterator[tuple[Port, float | None]]:
     scales = workload.scales_for(plan) if plan.options.io else {}
     for port in plan.options.io:
-        scale = float(scales.get(port.tensor, _PLACEHOLDER_SCALE))
+        scale = float(scales.get(port.tensor, PLACEHOLDER_SCALE))
         yield port, scale if port.type == "int8" else None
 
 

@@ -2,31 +2,80 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.plan import Choice, Plan, Precision
 from dlasplit_workers.board import LOG_FILE, Workload
 from dlasplit_workers.machine.protocol import ChildTask, Machine
+from dlasplit_workers.trt.build_input import build_input
 from dlasplit_workers.trt.environment import START_TIMEOUT_S, Environment
 from dlasplit_workers.trt.failures import describe_ending, raise_unless_caused_by_plan
-from dlasplit_workers.trt.plan_json import node_entry
 
 
-def probe_model(
-    machine: Machine, environment: Environment, workload: Workload
-) -> Mapping[str, str]:
-    """Return the nodes that the DLA refuses, each with TensorRT's reason if it gives one.
+class DlaAnswers(NamedTuple):
+    """What TensorRT says that the DLA takes of a model. The fields are those of a `Probe`."""
+
+    refusals: Mapping[str, str]
+    """The nodes that it refuses, each with TensorRT's reason if it gives one."""
+
+    refused_precisions: Mapping[str, Precision]
+    adjust_for_dla: tuple[bool, ...] = ()
+
+
+def probe_model(machine: Machine, environment: Environment, workload: Workload) -> DlaAnswers:
+    """Ask the DLA about every node: once or, under strong typing, for each precision.
 
     Raises `InputError` if TensorRT cannot parse the model, or parses it to other shapes.
     """
-    request = {
-        "model": workload.model,
-        "nodes": [node_entry(node) for node in workload.graph.nodes],
-        "dla_core": workload.dla_core,
-        "plugins": workload.plugins,
-    }
+
+    def refused(precision: Precision, *, is_adjusted: bool = False) -> dict[str, str]:
+        return _refusals(machine, environment, workload, precision, is_adjusted)
+
+    plain = refused("fp16")
+    if environment.typing == "weak" or not environment.dla_cores:
+        return DlaAnswers(plain, {})
+    try:
+        adjusted = refused("fp16", is_adjusted=True)
+    except InputError:  # only the adjusted model fails to parse
+        adjusted = None
+    in_fp16 = adjusted if adjusted is not None and len(adjusted) < len(plain) else plain
+    helps = in_fp16 is not plain
+    settings = () if adjusted is None else (helps, not helps)
+    in_int8 = refused("int8", is_adjusted=helps)
+    if all(node.name in in_int8 for node in workload.graph.nodes if node.macs):
+        # Then it minds that the weights come from Q/DQ layers, which only the builder folds away.
+        in_int8 = in_fp16
+    by_precision: dict[str, Precision] = dict.fromkeys(in_fp16.keys() - in_int8.keys(), "fp16")
+    by_precision |= dict.fromkeys(in_int8.keys() - in_fp16.keys(), "int8")
+    always = {name: reason for name, reason in in_fp16.items() if name in in_int8}
+    return DlaAnswers(always, by_precision, settings)
+
+
+def _refusals(
+    machine: Machine,
+    environment: Environment,
+    workload: Workload,
+    precision: Precision,
+    is_adjusted: bool,
+) -> dict[str, str]:
+    """Parse the model with every node asked for the DLA, and return the nodes that it refuses."""
+    plan = Plan(dict.fromkeys(workload.graph.named, Choice("dla", precision)))
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
+        # No answer depends on a scale, so placeholders may fill any gaps.
+        given = build_input(
+            replace(workload, timing_only=True), plan, environment.typing, Path(folder)
+        )
+        request = {
+            **given.files,
+            "nodes": given.nodes,
+            "dla_core": workload.dla_core,
+            "adjust_for_dla": is_adjusted,
+            "plugins": workload.plugins,
+        }
         log = Path(folder, LOG_FILE)
         result = machine.run(ChildTask(environment.python, "probe", request, log, START_TIMEOUT_S))
         raise_unless_caused_by_plan(result)
@@ -36,8 +85,14 @@ def probe_model(
                 f"TensorRT failed while reading the model: {cause} "
                 "See whether `trtexec --onnx=MODEL` can read it."
             )
-    check_shapes(workload.graph, result.reply["shapes"], environment.tensorrt)
-    return dict(result.reply["refusals"])
+    if not is_adjusted:  # adjusting changes the shapes of inner tensors
+        check_shapes(workload.graph, result.reply["shapes"], environment.tensorrt)
+    origins = given.origins
+    return {
+        origins.nodes.get(name, name): reason
+        for name, reason in result.reply["refusals"].items()
+        if name not in origins.conversions
+    }
 
 
 def check_shapes(graph: Graph, parsed: Mapping[str, Sequence[int] | None], tensorrt: str) -> None:

@@ -1,5 +1,6 @@
 """The facts about an exported trial from which a runtime's files are made."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 from dlasplit_spaces.plan import Choice, Plan, Precision, has_dla
 from dlasplit_workers.board import ENGINE_FILE, Probe, Workload
+from dlasplit_workers.trt.build_input import TYPED_MODEL_FILE
 
 
 def engine_name(*, timing_only: bool) -> str:
@@ -65,6 +67,24 @@ class ExportContext:
     def tensorrt(self) -> tuple[int, ...]:
         """The board's major and minor version."""
         return tuple(map(int, re.findall(r"\d+", self.probe.identity.tensorrt)[:2]))
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the precisions are in a typed model, so that no flag or key asks for them."""
+        return self.probe.typing == "strong"
+
+    @property
+    def onnx_file(self) -> str:
+        """The bundle's model from which the engine is built."""
+        return TYPED_MODEL_FILE if self.is_typed else "model.onnx"
+
+    @property
+    def nodes_on_gpu(self) -> list[str]:
+        """The nodes of `onnx_file` that the plan keeps off the DLA, any added ones included."""
+        if self.is_typed and not self.plan.automatic:
+            nodes = json.loads((self.bundle / "plan.json").read_bytes())["typed"]["nodes"]
+            return [node["name"] for node in nodes if node["asked"].startswith("gpu:")]
+        return [name for name, choice in self.plan.layers.items() if choice.device == "gpu"]
 
     @property
     def dla_core(self) -> int | None:

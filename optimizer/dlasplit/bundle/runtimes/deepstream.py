@@ -5,7 +5,7 @@ from pathlib import Path
 from dlasplit.bundle.runtimes.context import ExportContext
 from dlasplit.bundle.runtimes.deepstream_input import Keys, input_keys
 from dlasplit.bundle.runtimes.instructions import Instructions, quoted
-from dlasplit.bundle.runtimes.layers import typed_choices, unnamed_layer_warnings
+from dlasplit.bundle.runtimes.layers import requested_choices, unnamed_layer_warnings
 from dlasplit.bundle.runtimes.literals import key_file_item
 from dlasplit.plans.nvinfer import NETWORK_MODES
 from dlasplit_spaces.plan import BuildOptions
@@ -64,13 +64,15 @@ def _engine_keys(context: ExportContext) -> Keys:
 
 def _building_keys(context: ExportContext) -> Keys:
     """Return the keys that nvinfer uses only when it builds an engine itself."""
+    if context.is_typed:
+        return {}
     lowest = next(precision for precision in NETWORK_MODES if precision in context.precisions)
     keys: Keys = {"network-mode": NETWORK_MODES[lowest]}
     if lowest == "int8" and (context.bundle / CALIBRATION_FILE).exists():
         keys["int8-calib-file"] = f"../{CALIBRATION_FILE}"
     if context.plan.options.workspace_mib is not None:
         keys["workspace-size"] = context.plan.options.workspace_mib
-    if (choices := typed_choices(context)) and not _names_with_colons(context):
+    if (choices := requested_choices(context)) and not _names_with_colons(context):
         items = (f"{name}:{choice.precision}:{choice.device}" for name, choice in choices.items())
         keys["layer-device-precision"] = ";".join(map(key_file_item, items))
     return keys
@@ -79,6 +81,8 @@ def _building_keys(context: ExportContext) -> Keys:
 def _obstacle(context: ExportContext) -> str | None:
     """Return the reason why an engine that nvinfer builds would differ from the plan, if any."""
     options = context.plan.options
+    if context.is_typed:
+        return "its keys for precisions and devices are those of TensorRT 10 and earlier"
     if context.timing_only:
         return "it has no placeholder INT8 ranges"
     if "int8" in context.precisions and not (context.bundle / CALIBRATION_FILE).exists():
@@ -93,7 +97,7 @@ def _obstacle(context: ExportContext) -> str | None:
 
 
 def _names_with_colons(context: ExportContext) -> list[str]:
-    return [name for name in typed_choices(context) if ":" in name]
+    return [name for name in requested_choices(context) if ":" in name]
 
 
 def _key_file(sections: dict[str, Keys]) -> str:

@@ -17,9 +17,12 @@ _SEVERAL_LAYERS = {
 }
 
 
-def typed_choices(context: ExportContext) -> dict[str, Choice]:
-    """Return the choices of the nodes that take a precision. Indices, masks and casts do not."""
-    if context.plan.automatic:
+def requested_choices(context: ExportContext) -> dict[str, Choice]:
+    """Return the choices of the nodes that are asked for a precision.
+
+    Indices, masks and casts are not, and neither is any node of a typed model.
+    """
+    if context.plan.automatic or context.is_typed:
         return {}
     graph = context.workload.graph
     return {
@@ -32,13 +35,16 @@ def unnamed_layer_warnings(context: ExportContext, builder: str) -> list[str]:
     plan = context.plan
     if plan.automatic or context.precisions == {"fp32"}:
         return []
+    if context.is_typed and not context.asks_for_dla:
+        return []
     names = [node.name for node in context.workload.graph.nodes if node.op in _SEVERAL_LAYERS]
     if not names:
         return []
-    devices = ", and on the DLA if it takes them" if context.asks_for_dla else ""
+    freedoms = [] if context.is_typed else ["in any precision"]
+    freedoms += ["on the DLA if it takes them"] if context.asks_for_dla else []
     return [
         f"TensorRT may make several layers of {quoted(names)}, and {builder} can name only one of "
-        f"each. The others run in any precision{devices}. build_engine.py asks for the exact plan."
+        f"each. The others run {', and '.join(freedoms)}. build_engine.py asks for the exact plan."
     ]
 
 

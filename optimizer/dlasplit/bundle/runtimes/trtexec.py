@@ -7,7 +7,7 @@ from typing import get_args
 
 from dlasplit.bundle.runtimes.context import ExportContext, engine_name
 from dlasplit.bundle.runtimes.instructions import Instructions, quoted
-from dlasplit.bundle.runtimes.layers import typed_choices, unnamed_layer_warnings
+from dlasplit.bundle.runtimes.layers import requested_choices, unnamed_layer_warnings
 from dlasplit_spaces.plan import TacticSource
 from dlasplit_workers.board import CALIBRATION_FILE, TIMING_CACHE_FILE
 
@@ -40,7 +40,8 @@ class _Inexpressible(Exception):
 def write(context: ExportContext, folder: Path) -> Instructions:
     """Write `run.sh` and, if a trtexec command can build the plan, `build.sh`."""
     core = [] if context.dla_core is None else [f"--useDLACore={context.dla_core}"]
-    load = [_path_flag("--loadEngine", context.engine_file), *core, "--noDataTransfers"]
+    load = [_path_flag("--loadEngine", context.engine_file), *core]
+    load += [] if context.is_typed else ["--noDataTransfers"]  # the default from TensorRT 11 on
     load += map(shlex.quote, _plugin_flags(context))
     _write_script(folder / "run.sh", "Times the engine, without copies to and from the host.", load)
     commands = [*context.first_commands, "sh trtexec/run.sh"]
@@ -57,9 +58,12 @@ def write(context: ExportContext, folder: Path) -> Instructions:
 
 
 def _write_build(context: ExportContext, script: Path) -> None:
-    files = [_path_flag("--onnx", "model.onnx"), _path_flag("--saveEngine", _built_engine(context))]
+    files = [
+        _path_flag("--onnx", context.onnx_file),
+        _path_flag("--saveEngine", _built_engine(context)),
+    ]
     # Without a cache, trtexec gives placeholder ranges.
-    if "int8" in context.precisions and not context.timing_only:
+    if "int8" in context.precisions and not context.timing_only and not context.is_typed:
         if not (context.bundle / CALIBRATION_FILE).exists():
             raise _Inexpressible(f"it has INT8 layers, and the bundle no {CALIBRATION_FILE}")
         files.append(_path_flag("--calib", CALIBRATION_FILE))
@@ -76,11 +80,13 @@ def _write_build(context: ExportContext, script: Path) -> None:
 
 
 def _precision_flags(context: ExportContext) -> Iterator[str]:
+    if context.is_typed:
+        return
     if context.precisions != {"fp32"}:
         yield "--fp16"
     if "int8" in context.precisions:
         yield "--int8"
-    if choices := typed_choices(context):
+    if choices := requested_choices(context):
         yield "--precisionConstraints=prefer"
         precisions = {name: choice.precision for name, choice in choices.items()}
         yield _by_layer("--layerPrecisions", precisions, context)
@@ -91,7 +97,9 @@ def _device_flags(context: ExportContext) -> Iterator[str]:
         return
     yield f"--useDLACore={context.workload.dla_core}"
     yield "--allowGPUFallback"
-    on_gpu = [name for name, choice in context.plan.layers.items() if choice.device == "gpu"]
+    if context.plan.options.adjust_for_dla:
+        yield "--adjustForDLA"
+    on_gpu = context.nodes_on_gpu
     if on_gpu and context.tensorrt >= (8, 6):
         yield _by_layer("--layerDeviceTypes", dict.fromkeys(on_gpu, "GPU"), context)
     elif chosen := [name for name in on_gpu if name not in context.probe.refusals]:
@@ -113,6 +121,7 @@ def _option_flags(context: ExportContext) -> Iterator[str]:
         signed = (
             ("+" if source in sources else "-") + source.upper()
             for source in get_args(TacticSource)
+            if source.endswith("_convolutions") or not context.is_typed
         )
         yield f"--tacticSources={','.join(signed)}"
     if options.optimization_level is not None:
@@ -125,7 +134,8 @@ def _option_flags(context: ExportContext) -> Iterator[str]:
 
 
 def _plugin_flags(context: ExportContext) -> Iterator[str]:
-    return (f"--plugins={library}" for library in context.workload.plugins)
+    flag = "--staticPlugins" if context.is_typed else "--plugins"
+    return (f"{flag}={library}" for library in context.workload.plugins)
 
 
 def _io_flags(context: ExportContext) -> Iterator[str]:
@@ -138,10 +148,12 @@ def _io_flags(context: ExportContext) -> Iterator[str]:
             continue
         specs = []
         for tensor in tensors:
-            dtype, layout = context.engine_type(tensor), formats.get(tensor, "linear")
-            if dtype not in known:
+            dtype = context.engine_type(tensor)
+            layout: str = formats.get(tensor, "linear")
+            layout = "chw" if layout == "linear" else layout
+            if dtype not in known and not context.is_typed:
                 raise _Inexpressible(f"{flag} must list {tensor!r}, and has no word for {dtype}")
-            specs.append(f"{known[dtype]}:{'chw' if layout == 'linear' else layout}")
+            specs.append(layout if context.is_typed else f"{known[dtype]}:{layout}")
         yield f"{flag}={','.join(specs)}"
 
 

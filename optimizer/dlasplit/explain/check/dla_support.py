@@ -11,7 +11,7 @@ from dlasplit.setup.identify import identify
 from dlasplit.study.settings import BoardSettings
 from dlasplit_spaces.dla.known_build_failures import RESHAPE_BESIDE_SLICE, is_reshape_beside_slice
 from dlasplit_spaces.dla.rules import DlaRefusal, refusals
-from dlasplit_spaces.dla.targets import Target, Version
+from dlasplit_spaces.dla.targets import MOST_CAPABLE, Target, Version, target_of
 from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.versions import parse_version
@@ -23,7 +23,6 @@ from dlasplit_workers.specs import LOCAL, spec_or_object
 _log = logging.getLogger(__name__)
 
 _DEFAULT_BOARD = "sim:agx-orin"
-_DEFAULT_VERSION = (10, 3)
 
 
 @dataclass(frozen=True)
@@ -99,9 +98,8 @@ def support_of(graph: Graph, probe: Probe) -> DlaSupport:
     A board considers each node by itself, and gives only reasons. The rules add the fixes, and the
     refusals that depend on a node's neighbours.
     """
-    target = Target(
-        probe.chip or "orin", parse_version(probe.identity.tensorrt) or _DEFAULT_VERSION
-    )
+    version = parse_version(probe.identity.tensorrt) or MOST_CAPABLE.tensorrt
+    target = target_of(probe.chip or "orin", version, has_dla=probe.dla_cores > 0)
     by_rules = refusals(graph, target) if probe.dla_cores else {}
     refused = {}
     for node in graph.nodes:

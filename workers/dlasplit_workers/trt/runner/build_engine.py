@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Build the TensorRT engine that plan.json describes, from the model.onnx beside it.
+"""Build the TensorRT engine that plan.json describes, from the ONNX model beside it.
 
     python3 build_engine.py [--out FILE] [--dla-core N]
 
-It needs TensorRT 8.5 to 10.x and NumPy. dlasplit builds every trial with this very code.
+It needs TensorRT 8.5 or later and NumPy. dlasplit builds every trial with this very code.
 """
 
 from __future__ import annotations
@@ -11,22 +11,24 @@ from __future__ import annotations
 import argparse
 import ctypes
 import hashlib
+import importlib
 import json
+import shutil
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorrt as trt
-from numpy.lib.stride_tricks import as_strided
 
-FORMAT = 1
-PLACEHOLDER_RANGE = 4.0
-"""The INT8 range of a tensor without a scale, if the plan is for timing only."""
+FORMATS = (1, 2)
+"""The formats of plan.json. Format 2 has a typed model."""
 
-_RESHAPES = {"SHUFFLE", "IDENTITY", "CAST", "SQUEEZE", "UNSQUEEZE"}
-_SELECTIONS = _RESHAPES | {"SLICE", "CONCATENATION", "GATHER", "PADDING"}
+WEIGHTS_FILE = "weights.bin"
+"""The name under which a trial's typed model refers to its weights."""
 
 
 class BuildError(Exception):
@@ -51,12 +53,18 @@ class Layer:
 
 
 def check_version() -> None:
-    """Raise `BuildError` unless this TensorRT can set each layer's precision."""
-    if not (8, 5) <= tuple(int(part) for part in trt.__version__.split(".")[:2]) < (11, 0):
+    """Raise `BuildError` unless these bindings have the API that came with TensorRT 8.5."""
+    if not hasattr(trt, "TensorIOMode"):
         raise BuildError(
-            f"TensorRT {trt.__version__} is not supported: choosing each layer's precision takes "
-            "8.5, 8.6 or 10.x. Use JetPack 5.1 to 6.2, or `pip install 'tensorrt<11'` on a desktop."
+            f"TensorRT {trt.__version__} is not supported: it takes 8.5 or later. "
+            "Use JetPack 5.1 or later, or `pip install -U tensorrt` on a desktop."
         )
+
+
+def typing_module() -> Any:
+    """Return the module, beside this file, that gives these bindings a plan's precisions."""
+    name = "weak_typing" if hasattr(trt.BuilderFlag, "FP16") else "strong_typing"
+    return importlib.import_module(f"{__package__}.{name}" if __package__ else name)
 
 
 def check_core(core: int, cores: int) -> None:
@@ -67,20 +75,38 @@ def check_core(core: int, cores: int) -> None:
 
 
 class Network:
-    """A parsed model with its builder. `nodes` is the `layers` list of a plan."""
+    """A parsed model with its builder. `nodes` describes the model's nodes, as plan.json does."""
 
-    def __init__(self, model: Path, nodes: list[dict[str, Any]], logger: Any) -> None:
+    def __init__(
+        self,
+        model: Path,
+        nodes: list[dict[str, Any]],
+        logger: Any,
+        weights: Path | None = None,
+        *,
+        adjust_for_dla: bool = False,
+    ) -> None:
         trt.init_libnvinfer_plugins(logger, "")
+        self.nodes = nodes
         self.builder = trt.Builder(logger)
         self.config = self.builder.create_builder_config()
-        explicit_batch = 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
-        self.definition = self.builder.create_network(explicit_batch)
+        flag = getattr(trt.NetworkDefinitionCreationFlag, typing_module().NETWORK_FLAG)
+        self.definition = self.builder.create_network(1 << int(flag))
         self._parser = trt.OnnxParser(self.definition, logger)  # it owns the weights
-        if not self._parser.parse_from_file(str(model)):
-            raise ParseError(_parse_error(self._parser, nodes))
+        if adjust_for_dla:
+            self._parser.set_flag(trt.OnnxParserFlag.ADJUST_FOR_DLA)
+        with _beside_its_weights(model, weights) as path:
+            if not self._parser.parse_from_file(str(path)):
+                raise ParseError(_parse_error(self._parser, nodes))
         self.inputs = [self.definition.get_input(i) for i in range(self.definition.num_inputs)]
         self.layers = [_read_layer(self.definition, i) for i in range(self.definition.num_layers)]
         _assign_nodes(self.layers, self.inputs, nodes)
+
+    def ports(self, plan: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
+        """Return each input and output that has a type and a format of its own, with these."""
+        outputs = [self.definition.get_output(i) for i in range(self.definition.num_outputs)]
+        ports = {port["tensor"]: port for port in plan["options"]["io"]}
+        return [(end, ports[end.name]) for end in self.inputs + outputs if end.name in ports]
 
     def allow(self, *flags: str) -> None:
         """Set the builder flags with these names."""
@@ -95,6 +121,17 @@ class Network:
         self.config.default_device_type = trt.DeviceType.DLA
         # The default, which is 1 MiB in most releases, is not the same in all.
         self.config.set_memory_pool_limit(trt.MemoryPoolType.DLA_MANAGED_SRAM, sram_kib << 10)
+
+
+@contextmanager
+def _beside_its_weights(model: Path, weights: Path | None) -> Iterator[Path]:
+    """Yield a path of the model from which the parser finds any weights under their own name."""
+    if weights is None:
+        yield model
+        return
+    with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
+        shutil.copyfile(weights, Path(folder, WEIGHTS_FILE))
+        yield shutil.copyfile(model, Path(folder, "model.onnx"))
 
 
 def _parse_error(parser: Any, nodes: list[dict[str, Any]]) -> str:
@@ -137,33 +174,36 @@ def _assign_nodes(layers: list[Layer], inputs: list[Any], nodes: list[dict[str, 
         reader.update((tensor.name, layer.node) for tensor in layer.inputs)
 
 
+def parse(model: Path, plan: dict[str, Any], logger: Any, weights: Path | None = None) -> Network:
+    """Parse the model that a plan is built from: its typed model, if it has one."""
+    nodes = plan["typed"]["nodes"] if "typed" in plan else plan["layers"]
+    is_adjusted = asks_for_dla(plan) and plan["options"].get("adjust_for_dla", False)
+    return Network(model, nodes, logger, weights, adjust_for_dla=is_adjusted)
+
+
 def configure(network: Network, plan: dict[str, Any], dla_core: int) -> dict[str, float]:
     """Turn a plan into requests, which the builder may overrule, and return the INT8 ranges."""
-    config = network.config
-    asked = {node["name"]: node["asked"].split(":") for node in plan["layers"]}
-    precisions = {precision for _, precision in asked.values()}
     with_dla = asks_for_dla(plan) and network.builder.num_DLA_cores > 0
-    ranges = _set_ranges(network, plan) if "int8" in precisions else {}
-    if precisions != {"fp32"}:
-        network.allow("FP16")
-    if ranges:
-        network.allow("INT8")
     if with_dla:
         network.use_dla(dla_core, plan["options"]["dla_sram_kib"])
-    if with_dla or not plan["automatic"]:
-        network.allow("PREFER_PRECISION_CONSTRAINTS")
-    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
-    for layer in network.layers:
-        if not plan["automatic"] and layer.node is not None:
-            device, precision = asked[layer.node]
-            _request_precision(layer, precision, ranges)
-            # A constant is never the DLA's, yet is folded into its reader there if left alone.
-            if with_dla and (layer.works or device == "gpu"):
-                config.set_device_type(layer.handle, getattr(trt.DeviceType, device.upper()))
+        if not plan["automatic"]:
+            _request_devices(network)
+    ranges: dict[str, float] = typing_module().request(network, plan, with_dla=with_dla)
     if any(layer.kind in ("NMS", "NON_ZERO") for layer in network.layers):
         _add_profile(network)
-    _set_options(network, plan["options"])  # last, since it changes the types of the I/O
+    _set_options(network, plan)
     return ranges
+
+
+def _request_devices(network: Network) -> None:
+    devices = {node["name"]: node["asked"].partition(":")[0] for node in network.nodes}
+    for layer in network.layers:
+        # Constants and Q/DQ layers are never the DLA's, yet are folded into its layers if left
+        # alone.
+        is_folded = not layer.works or layer.kind in ("QUANTIZE", "DEQUANTIZE")
+        if layer.node is not None and (devices[layer.node] == "gpu" or not is_folded):
+            device = getattr(trt.DeviceType, devices[layer.node].upper())
+            network.config.set_device_type(layer.handle, device)
 
 
 def _add_profile(network: Network) -> None:
@@ -174,110 +214,25 @@ def _add_profile(network: Network) -> None:
     network.config.add_optimization_profile(profile)
 
 
-def _set_options(network: Network, options: dict[str, Any]) -> None:
-    config, definition = network.config, network.definition
+def _set_options(network: Network, plan: dict[str, Any]) -> None:
+    config, options = network.config, plan["options"]
+    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
     if (sources := options["tactic_sources"]) is not None:
-        bits = {1 << int(getattr(trt.TacticSource, source.upper())) for source in sources}
-        config.set_tactic_sources(sum(bits))
+        known = trt.TacticSource.__members__  # TensorRT 11 has no cuBLAS or cuDNN
+        wanted = {source.upper() for source in sources}
+        config.set_tactic_sources(sum(1 << int(known[name]) for name in wanted & known.keys()))
     if (workspace_mib := options["workspace_mib"]) is not None:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace_mib << 20)
     if options["optimization_level"] is not None:
         config.builder_optimization_level = options["optimization_level"]
     if options["sparse_weights"]:
         network.allow("SPARSE_WEIGHTS")
-    outputs = [definition.get_output(i) for i in range(definition.num_outputs)]
-    ports = {port["tensor"]: port for port in options["io"]}
-    for tensor in network.inputs + outputs:
-        if port := ports.get(tensor.name):
-            tensor.dtype = {"fp16": trt.float16, "int8": trt.int8}[port["type"]]
-            tensor.allowed_formats = 1 << int(getattr(trt.TensorFormat, port["format"].upper()))
+    for tensor, port in network.ports(plan):
+        tensor.allowed_formats = 1 << int(getattr(trt.TensorFormat, port["format"].upper()))
 
 
 def asks_for_dla(plan: dict[str, Any]) -> bool:
     return any(node["asked"].startswith("dla:") for node in plan["layers"])
-
-
-def _request_precision(layer: Layer, precision: str, ranges: dict[str, float]) -> None:
-    """Ask for a layer's precision. INT8 becomes FP16 if any of its tensors has no range."""
-    # Indices, masks and casts have the types that the model gives them.
-    typed = layer.inputs[:1] + layer.outputs
-    if not layer.works or layer.kind in ("CAST", "IDENTITY") or not all(map(_is_float, typed)):
-        return
-    tensors = filter(_is_float, layer.inputs + layer.outputs)
-    if precision == "int8" and not all(tensor.name in ranges for tensor in tensors):
-        precision = "fp16"
-    layer.handle.precision = {"fp32": trt.float32, "fp16": trt.float16, "int8": trt.int8}[precision]
-
-
-def _is_float(tensor: Any) -> bool:
-    return tensor.dtype.name in ("FLOAT", "HALF")
-
-
-def _set_ranges(network: Network, plan: dict[str, Any]) -> dict[str, float]:
-    """Give each tensor its calibrated range, or a bound that follows from such ranges."""
-    ranges = {name: 127 * scale for name, scale in plan["scales"].items()}
-    if ranges:
-        of_model = {tensor for node in plan["layers"] for tensor in node["outputs"]}
-        of_model.update(tensor.name for tensor in network.inputs)
-        for layer in network.layers + network.layers[::-1]:
-            for name, bound in _bounds(layer, ranges).items():
-                if name not in of_model and 0 < bound < np.inf:
-                    ranges.setdefault(name, bound)
-    given = {}
-    written = [tensor for layer in network.layers for tensor in layer.outputs]
-    for tensor in filter(_is_float, network.inputs + written):
-        limit = ranges.get(tensor.name, PLACEHOLDER_RANGE if plan["timing_only"] else None)
-        if limit and tensor.set_dynamic_range(-limit, limit):
-            given[tensor.name] = limit
-    return given
-
-
-def _bounds(layer: Layer, ranges: dict[str, float]) -> dict[str, float]:
-    """Return bounds on the magnitudes in a layer's tensors that follow from the known ranges."""
-    if len(layer.outputs) != 1 or not _is_float(layer.outputs[0]):
-        return {}
-    output, inputs = layer.outputs[0].name, [t.name for t in layer.inputs if _is_float(t)]
-    known = [ranges[name] for name in inputs if name in ranges]
-    operation = _operation(layer)
-    if operation == "CONSTANT":
-        values = weight_values(_cast(trt.IConstantLayer, layer).weights)
-        # Any range holds a constant of zeros exactly.
-        return {output: float(np.abs(values).max(initial=0)) or 1.0}
-    if operation in ("SOFTMAX", "SIGMOID", "HARD_SIGMOID", "TANH"):
-        return {output: 1.0}
-    if inputs and len(known) == len(inputs):
-        if operation in _SELECTIONS or operation in ("RELU", "MIN", "MAX"):
-            return {output: max(known)}
-        if operation in ("SUM", "SUB", "PROD"):
-            return {output: float(np.prod(known) if operation == "PROD" else sum(known))}
-    reversible = operation in _RESHAPES or operation in ("SUM", "SUB")
-    if reversible and output in ranges and len(known) == len(inputs) - 1:
-        return dict.fromkeys(inputs, ranges[output] + sum(known))
-    return {}
-
-
-def weight_values(weights: Any) -> Any:
-    """Return a layer's weights as a flat array.
-
-    Under NumPy 2 the bindings of TensorRT 8.6 and 10.3 give that array a stride of 0, so that it
-    reads as its first value repeated. The values themselves lie one after another in memory.
-    """
-    values = weights if isinstance(weights, np.ndarray) else weights.numpy()
-    return as_strided(values, (values.size,), (values.itemsize,), writeable=False)
-
-
-def _operation(layer: Layer) -> str:
-    if layer.kind == "ELEMENTWISE":
-        return str(_cast(trt.IElementWiseLayer, layer).op.name)
-    if layer.kind == "ACTIVATION":
-        return str(_cast(trt.IActivationLayer, layer).type.name)
-    return layer.kind
-
-
-def _cast(layer_class: Any, layer: Layer) -> Any:
-    """Return a layer as its own class. The bindings hand out every layer as an `ILayer`."""
-    layer.handle.__class__ = layer_class
-    return layer.handle
 
 
 def build(network: Network, timings: bytes = b"") -> tuple[Any, Any]:
@@ -293,15 +248,30 @@ def build(network: Network, timings: bytes = b"") -> tuple[Any, Any]:
     return engine, config.get_timing_cache().serialize()
 
 
+def _model_of(bundle: Path, plan: dict[str, Any]) -> Path:
+    """Return the bundle's ONNX file to build, once it is known to be sound and to suit."""
+    if ("typed" in plan) != (typing_module().NAME == "strong"):
+        made_for = "11 or later" if "typed" in plan else "8.5 to 10.x"
+        raise BuildError(
+            f"This bundle is for TensorRT {made_for}, and {trt.__version__} takes precisions in "
+            "another way. Carry its plan over with `dlasplit search MODEL --start-from BUNDLE`."
+        )
+    described = plan.get("typed", plan)
+    model: Path = bundle / described.get("model", "model.onnx")
+    if hashlib.sha256(model.read_bytes()).hexdigest() != described["model_sha256"]:
+        raise BuildError(
+            f"{model.name} is not the model that was searched. Export the bundle again."
+        )
+    return model
+
+
 def rebuild(bundle: Path, out: Path | None, dla_core: int | None) -> Path:
     """Build the engine of the bundle in this folder, and return the file that it is in."""
     check_version()
     plan = json.loads((bundle / "plan.json").read_text(encoding="utf-8"))
-    model, timings = bundle / "model.onnx", bundle / "timing.cache"
-    if plan.get("format") != FORMAT:
+    if plan.get("format") not in FORMATS:
         raise BuildError("plan.json is in another format. Use the script that came with it.")
-    if hashlib.sha256(model.read_bytes()).hexdigest() != plan["model_sha256"]:
-        raise BuildError("model.onnx is not the model that was searched. Export the bundle again.")
+    model, timings = _model_of(bundle, plan), bundle / "timing.cache"
     default_name = "rebuilt-timing-only.engine" if plan["timing_only"] else "rebuilt.engine"
     out = out or bundle / default_name
     if not out.parent.is_dir():
@@ -309,7 +279,7 @@ def rebuild(bundle: Path, out: Path | None, dla_core: int | None) -> Path:
     for library in plan.get("plugins", ()):
         ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
     logger = trt.Logger(trt.Logger.WARNING)
-    network = Network(model, plan["layers"], logger)
+    network = parse(model, plan, logger)
     core = plan["dla_core"] if dla_core is None else dla_core
     if asks_for_dla(plan):
         if not network.builder.num_DLA_cores:

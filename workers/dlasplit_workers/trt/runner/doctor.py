@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorrt as trt
 
-from .build_engine import Network, ParseError
+from .build_engine import Network, ParseError, typing_module
 from .load_engine import Engine
 from .logger import Logger
 
@@ -29,14 +29,14 @@ def ask_dla(cases: list[dict[str, Any]], answers: str) -> dict[str, Any]:
     return {"dla_cores": builder.num_DLA_cores}
 
 
-def _ask_about_model(model: str, nodes: list[dict[str, Any]], flags: list[str]) -> dict[str, Any]:
+def _ask_about_model(model: str, nodes: list[dict[str, Any]], precision: str) -> dict[str, Any]:
     """Return, for each layer that computes, whether the DLA takes it and TensorRT's warnings."""
     try:
         network = Network(Path(model), nodes, _LOGGER)
     except ParseError as error:
         return {"error": str(error)}
     has_dla = network.builder.num_DLA_cores > 0
-    network.allow(*flags)
+    typing_module().allow_precisions(network, {precision})
     if has_dla:
         network.use_dla(0)
     layers = []

@@ -55,7 +55,7 @@ def restore_priority() -> None:
 def run_task(task: str, request: Any) -> Any:
     """Return the task's reply, or the reason why this Python cannot run any task."""
     if sys.version_info < (3, 8):  # noqa: UP036
-        return {"blame": "board", "error": "It is older than Python 3.8. Use JetPack 5.1 to 6.2."}
+        return {"blame": "board", "error": "It is older than Python 3.8. Use JetPack 5.1 or later."}
     for module in ("tensorrt", "numpy"):
         try:
             importlib.import_module(module)

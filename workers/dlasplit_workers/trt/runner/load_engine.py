@@ -9,7 +9,7 @@ As a script, it checks an engine against the bundle's sample:
 
     python3 load_engine.py [ENGINE] [--dla-core N]
 
-It needs TensorRT 8.5 to 10.x, NumPy and the CUDA driver.
+It needs TensorRT 8.5 or later, NumPy and the CUDA driver.
 """
 
 from __future__ import annotations

@@ -4,7 +4,7 @@
 
 It reads the deployment.json beside it, and runs each engine on random inputs that are already on
 the device. The exit status is 3 if a model misses its rate or its deadline. It needs TensorRT 8.5
-to 10.x, NumPy and the CUDA driver.
+or later, NumPy and the CUDA driver.
 """
 
 from __future__ import annotations

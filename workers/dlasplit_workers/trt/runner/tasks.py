@@ -55,19 +55,26 @@ def describe() -> dict[str, Any]:
         cuda.call("cuDeviceGetAttribute", ctypes.byref(number), attribute, cuda.device)
         capability.append(number.value)
     builder = trt.Builder(_LOGGER)
-    fast = {"fp16": builder.platform_has_fast_fp16, "int8": builder.platform_has_fast_int8}
+    typing = build_engine.typing_module()
     return {
         "tensorrt": trt.__version__,
         "gpu": name.value.decode(errors="replace"),
         "capability": capability,
         "dla_cores": builder.num_DLA_cores,
-        "precisions": ["fp32", *(precision for precision in fast if fast[precision])],
+        "precisions": typing.precisions(builder),
+        "typing": typing.NAME,
     }
 
 
-def probe(model: str, nodes: list[dict[str, Any]], dla_core: int) -> dict[str, Any]:
+def probe(
+    model: str,
+    nodes: list[dict[str, Any]],
+    dla_core: int,
+    weights: str | None = None,
+    adjust_for_dla: bool = False,
+) -> dict[str, Any]:
     """Parse a model, and reply with its tensors' shapes and the nodes that the DLA refuses."""
-    network = Network(Path(model), nodes, _LOGGER)
+    network = Network(Path(model), nodes, _LOGGER, _path(weights), adjust_for_dla=adjust_for_dla)
     refusals = _dla_refusals(network, dla_core) if network.builder.num_DLA_cores else {}
     return {"shapes": _shapes(network), "refusals": refusals}
 
@@ -85,7 +92,7 @@ def _shapes(network: Network) -> dict[str, list[int] | None]:
 
 def _dla_refusals(network: Network, dla_core: int) -> dict[str, str]:
     """Ask about each node, and keep TensorRT's reason for a refusal if it gives one."""
-    network.allow("FP16", "INT8")
+    build_engine.typing_module().allow_precisions(network, {"fp16", "int8"})
     network.use_dla(dla_core)
     refusals = {}
     for node, layers in _main_layers(network).items():
@@ -99,13 +106,18 @@ def _dla_refusals(network: Network, dla_core: int) -> dict[str, str]:
 
 
 def build(
-    model: str, plan: dict[str, Any], engine: str, timing_cache: str, exposed: Sequence[str] = ()
+    model: str,
+    plan: dict[str, Any],
+    engine: str,
+    timing_cache: str,
+    exposed: Sequence[str] = (),
+    weights: str | None = None,
 ) -> dict[str, Any]:
     """Write the engine and update the cache. The reply names the node of each main layer.
 
     The tensors in `exposed` become further outputs.
     """
-    network = Network(Path(model), plan["layers"], _LOGGER)
+    network = build_engine.parse(Path(model), plan, _LOGGER, _path(weights))
     for tensor in (tensor for layer in network.layers for tensor in layer.outputs):
         if tensor.name in exposed:
             network.definition.mark_output(tensor)
@@ -174,6 +186,10 @@ def inspect_engine(engine: str) -> dict[str, Any]:
         if any(-1 in tensor.shape for tensor in loaded.inputs.values()):
             return {"timing": None, "profile": [], "layers": _layers(loaded)}
         return _time_and_inspect(loaded, profile=True)
+
+
+def _path(name: str | None) -> Path | None:
+    return Path(name) if name else None
 
 
 def _load_engine(engine: str, dla_core: int = 0, scales: dict[str, float] | None = None) -> Engine:

@@ -1,4 +1,4 @@
-// A TensorRT engine on the DLA core of your choice. For TensorRT 8.5 to 10.x.
+// A TensorRT engine on the DLA core of your choice. For TensorRT 8.5 or later.
 //
 //     dlasplit::Engine engine("model.engine", bundle::dlaCore, bundle::scales);
 //     engine.tensor("images").write(pixels);

@@ -1,7 +1,8 @@
-"""A plan as a typed ONNX model: Q/DQ pairs where it has INT8, and Casts where it has FP16.
+"""An FP32 model that rounds as a plan's engine does, for estimating its drift on the host.
 
 Each fused run rounds its inputs, its weights and its result, and computes in between as the source
-model does. That is how a kernel with a wide accumulator behaves.
+model does. That is how a kernel with a wide accumulator behaves. Every node stays in FP32, so this
+is no model to build an engine from: `dlasplit_spaces.typed` writes those.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,18 +18,20 @@ from onnx import TensorProto, helper, numpy_helper, version_converter
 from dlasplit_spaces.accuracy.host import load_wide
 from dlasplit_spaces.graph.fusion import fuse
 from dlasplit_spaces.graph.records import Graph, Node
-from dlasplit_spaces.plan import Choice, Precision
+from dlasplit_spaces.plan import Choice, Precision, Typing
 
 _LEAST_OPSET = 13  # for a scale to each channel
 _FLOATS = ("float32", "float16")
 _Key = tuple[str, Precision]
 
 
-class TypedModels:
-    """A factory of typed ONNX models for one prepared model and its INT8 scales."""
+class RoundedModels:
+    """A factory of rounded ONNX models for one prepared model and its INT8 scales."""
 
-    def __init__(self, model: Path, graph: Graph, scales: Mapping[str, float]) -> None:
-        self._graph, self._scales = graph, scales
+    def __init__(
+        self, model: Path, graph: Graph, scales: Mapping[str, float], typing: Typing = "weak"
+    ) -> None:
+        self._graph, self._scales, self._typing = graph, scales, typing
         self._source = load_wide(model)
         if graph.opset < _LEAST_OPSET:
             self._source = version_converter.convert_version(self._source, _LEAST_OPSET)
@@ -73,12 +76,14 @@ class TypedModels:
         for whole in self._runs:
             for choice, nodes in groupby(whole, lambda node: placement.get(node.name)):
                 run = list(nodes)
+                # A typed model has Q/DQ nodes on every tensor of the DLA's.
+                is_fused = self._typing == "weak" or choice != ("dla", "int8")
                 if choice and choice.precision != "fp32":
                     inner = {
                         name
                         for node in run[:-1]
                         for name in node.outputs
-                        if self._stays_in(name, run)
+                        if is_fused and self._stays_in(name, run)
                     }
                     for node in run:
                         inputs = {name for name in self._data(node, choice) if name not in inner}
@@ -117,7 +122,7 @@ class TypedModels:
 
 
 class _Draft:
-    """The nodes and constants of a typed model under construction."""
+    """The nodes and constants of a rounded model under construction."""
 
     def __init__(self, scales: Mapping[str, float], weights: Mapping[str, TensorProto]) -> None:
         self.nodes: list[onnx.NodeProto] = []
