@@ -4,7 +4,7 @@ BIN := .venv/bin
 DEMO := build/demo
 ROBOT := build/robot
 
-.PHONY: demo demo-robot bytecode test test-all test-hardware lint lock
+.PHONY: demo demo-robot bytecode test test-all test-hardware lint lock rtx
 
 demo: .venv/runtime.stamp
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
@@ -50,10 +50,16 @@ lock: .venv/dev.stamp
 	$(LOCK) pyproject.toml -o requirements/runtime.txt
 	$(LOCK) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
 	$(LOCK) --group board -c requirements/runtime.txt -o requirements/board.txt
+	$(LOCK) --group board-typed -c requirements/runtime.txt -o requirements/board-typed.txt
 
 .venv/%.stamp: requirements/%.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r $< -e .
 	touch $@
+
+# A real parser and builder of typed models that needs no GPU. Its licence is NVIDIA's own, and it
+# has wheels for few machines, so it is no dependency: without it, its tests skip.
+rtx: .venv/dev.stamp
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --only-binary :all: -r requirements/rtx.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' \

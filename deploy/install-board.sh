@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes a stock JetPack 5 or 6 board a worker: sudo deploy/install-board.sh HEAD_IP TOKEN_FILE
+# Makes a stock JetPack 5, 6 or 7 board a worker: sudo deploy/install-board.sh HEAD_IP TOKEN_FILE
 # TensorRT stays in the stock Python, and no power mode or clock is changed.
 set -eu
 # shellcheck source=deploy/common.sh
@@ -23,7 +23,12 @@ if [ -f /etc/nv_tegra_release ] && /usr/bin/python3 -c 'import tensorrt' 2>&1 | 
     apt-get install --yes "nvidia-l4t-dla-compiler=$release" ||
         fail "TensorRT needs nvidia-l4t-dla-compiler $release. Install it, then run this again."
 fi
-install_dlasplit board
+# TensorRT 11, in JetPack 7, has no flag for FP16. Its boards write typed models, which takes ONNX.
+if /usr/bin/python3 -c 'import sys, tensorrt; sys.exit(hasattr(tensorrt.BuilderFlag, "FP16"))' 2>/dev/null; then
+    install_dlasplit board-typed
+else
+    install_dlasplit board
+fi
 keep_token <"$2"
 keep_head "$head"
 since=$(date '+%F %T')

@@ -75,6 +75,14 @@ def test_a_lost_board_is_waited_for_and_leaves_no_orphan(jetson, model, study, f
     assert not list(jetson.disk.glob(".cache/dlasplit/scratch/*"))
 
 
+def test_typed_models_are_sent_without_their_weights(jetson, model, study, caplog):
+    jetson.use(version="11.4")
+    with caplog.at_level(logging.DEBUG, "dlasplit"):
+        summary = dlasplit.search(model, study, board=ADDRESS, space="placement", trials=3)
+    sent = [record.args[0] for record in caplog.records if hasattr(record, "bytes_sent")]
+    assert summary.trials.complete == 3 and sent.count("weights.bin") == 1 < len(sent)
+
+
 def test_check_and_doctor_ask_the_board(jetson, model, capfd):
     jetson.use(version="8.5")
     assert "8.5" in call(capfd, "check", model, "--board", ADDRESS, "--json").json["board"]

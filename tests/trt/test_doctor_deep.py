@@ -94,6 +94,18 @@ def test_a_sound_board_passes_every_part_and_each_finding_has_its_meaning(whole_
     assert tactics == {"EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS"}
 
 
+@pytest.mark.slow
+def test_a_sound_board_under_tensorrt_11_passes_with_typed_models(monkeypatch, tmp_path):
+    use_double(monkeypatch, tmp_path, version="11.4")
+    diagnosis = diagnose(root=machine_with(tmp_path / "root", RAILS), deep=True, out=tmp_path / "d")
+    states = {one.topic: (one.state, one.found) for one in diagnosis.findings}
+    topics = [topic for topic in states if topic.startswith(("Split", "Mixed", "I/O", "Subgraph"))]
+    assert len(topics) == 18 and [states[one] for one in topics if states[one][0] != "ok"] == []
+    report = read_report(tmp_path / "d")
+    assert evaluate(report.recording) == report.findings
+    assert sum(bool(case.layers) for case in report.recording.cases) > len(rule_cases()) / 2
+
+
 def test_the_file_replays_to_the_findings_that_were_shown(whole_run):
     folder, diagnosis = whole_run
     report = read_report(folder / "doctor.json")

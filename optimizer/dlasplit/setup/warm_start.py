@@ -51,7 +51,9 @@ def warm_start_trials(
         old, new = (variants.variant_of(leader.plan).graph for variants in (earlier.space, space))
         trial = replace(leader, plan=Counterparts(old, new).translate(leader.plan))
         wanted, found = trial.plan, space.plan(nearest_initial_trials([trial], space)[0].params)
-        is_whole = (found.rewrites, found.options) == (wanted.rewrites, wanted.options)
+        # Only TensorRT 11 has the adjustment, so it is not missed across releases.
+        options = replace(found.options, adjust_for_dla=wanted.options.adjust_for_dla)
+        is_whole = (found.rewrites, options) == (wanted.rewrites, wanted.options)
         if not is_whole and not leader.baseline:
             _log.warning(
                 "Trial %d had rewrites or build options that this search lacks, and starts without "

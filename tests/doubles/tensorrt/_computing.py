@@ -20,7 +20,7 @@ def source_of(network):
     ends = network._inputs + network._outputs
     return {
         "model": Path(network._source).read_bytes().hex(),
-        "scales": {t.name: t._range / 127 for t in ends if t.dtype.name == "INT8"},
+        "scales": {t.name: t._range / 127 for t in ends if t._range and t.dtype.name == "INT8"},
     }
 
 
@@ -30,7 +30,8 @@ def compute(source, engine, buffers):
     inputs = {}
     for name, (_, shape, form) in engine["inputs"].items():
         values = buffers[name].take(_places(shape, form, buffers[name].itemsize), mode="wrap")
-        inputs[name] = values.astype(np.float32) * source["scales"].get(name, 1)
+        widened = values.astype(np.float32) * source["scales"].get(name, 1)
+        inputs[name] = values if _api.IS_STRONG else widened
     session = onnxruntime.InferenceSession(bytes.fromhex(source["model"]))
     for name, values in zip(engine["outputs"], session.run(list(engine["outputs"]), inputs)):
         if name in source["scales"]:

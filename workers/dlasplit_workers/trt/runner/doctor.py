@@ -32,7 +32,9 @@ def ask_dla(cases: list[dict[str, Any]], answers: str) -> dict[str, Any]:
 def _ask_about_model(model: str, nodes: list[dict[str, Any]], precision: str) -> dict[str, Any]:
     """Return, for each layer that computes, whether the DLA takes it and TensorRT's warnings."""
     try:
-        network = Network(Path(model), nodes, _LOGGER)
+        network = Network(
+            Path(model), nodes, _LOGGER, adjust_for_dla=typing_module().NAME == "strong"
+        )
     except ParseError as error:
         return {"error": str(error)}
     has_dla = network.builder.num_DLA_cores > 0
