@@ -4,10 +4,14 @@ Format N's `study-N` has a failed trial, an interrupted one, timings of finalist
 pin. Its `study-N-choices` has samples, three rewritten variants, I/O formats and runs under a load.
 Its `study-N-validated` is of a model that ends in a plugin, and its finalists ran a validation set.
 Its `study-N-started` has the costs of another study, and comes with the plan file of its best.
+Its `study-N-typed` is for TensorRT 11, and comes with a bundle whose plan.json is in format 2.
 """
 
 import json
+import os
+import shutil
 import subprocess
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,7 +21,9 @@ import dlasplit
 from dlasplit.study.earlier_trials import read_earlier_trials
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.serialization import FORMAT
+from dlasplit_workers.trt.plan_json import BUNDLE_SCRIPTS
 from tests.support.boards import Scripted
+from tests.support.tensorrt import double_environment, journal
 
 
 @pytest.fixture(params=[f"{n}{kind}" for n in range(1, FORMAT + 1) for kind in ("", "-choices")])
@@ -84,3 +90,15 @@ def test_its_plan_file_and_the_costs_that_it_took_over_still_read(then, study, t
 def test_it_finishes_the_budget_that_it_was_stored_with(then, study):
     trials = dlasplit.resume(study, board=Scripted()).trials
     assert (trials.complete, trials.failed, trials.interrupted) == (8, 1, 0)
+
+
+@pytest.mark.parametrize("then", ["1-typed"], indirect=True)
+def test_a_typed_study_opens_and_its_bundle_is_read_and_built(then, study, tmp_path):
+    assert shaped_like(then, asdict(dlasplit.status(study))) == then
+    bundle = tmp_path / "bundle"
+    assert dlasplit.measure(study, bundle).trial == then["best"]["trial"]
+    for script in BUNDLE_SCRIPTS:
+        shutil.copy(script, bundle)
+    double = os.environ | double_environment(tmp_path, version="11.4")
+    subprocess.run([sys.executable, bundle / "build_engine.py"], env=double, check=True)
+    assert journal(tmp_path, "build")[0]["is_adjusted"]

@@ -79,6 +79,26 @@ def test_the_inspectors_new_keys_are_read():
         assert read_logged_layer(line).inputs == found.inputs
 
 
+def test_inspect_counts_a_typed_models_conversions_as_copies(tmp_path):
+    def layer(name, kind, source, result, metadata=""):
+        ends = ([{"Name": tensor, "Datatype": "Int8"}] for tensor in (source, result))
+        ports = dict(zip(("Inputs", "Outputs"), ends, strict=True))
+        return {"Name": name, "LayerType": kind, "Metadata": metadata, **ports}
+
+    quantizers = "[ONNX Layer: x_cast_to_fp16]\x1f[ONNX Layer: x_QuantizeLinear]"
+    layers = [
+        layer("__myl_CastMulRoun_myl0_0", "kgen", "x", "a", quantizers),
+        layer("{ForeignNode[/a/Conv.../b/Relu]}", "DLA", "a", "b"),
+        layer("b/DequantizeLinear", "Reformat", "b", "c"),
+        layer("/head/Broadcast_myl2_0", "kgen", "c", "y", "[ONNX Layer: /head/Broadcast]"),
+    ]
+    rows = [{"name": one["Name"], "averageMs": 1.0, "percentage": 25} for one in layers]
+    (tmp_path / "layers.json").write_text(json.dumps({"Layers": layers, "I/O Tensors": []}))
+    (tmp_path / "profile.json").write_text(json.dumps(rows))
+    found = dlasplit.inspect([tmp_path / "layers.json", tmp_path / "profile.json"])
+    assert (found.transfer_ms, found.on_gpu) == (2, ("/head/Broadcast_myl2_0",))
+
+
 @pytest.mark.slow
 def test_a_search_is_exported_and_rebuilt_from_its_typed_model(bench, study, tmp_path):
     model, out = save(classifier(blocks=1), tmp_path, "net.onnx"), tmp_path / "out"

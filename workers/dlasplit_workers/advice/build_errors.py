@@ -11,7 +11,10 @@ from dlasplit_workers.advice.known_error import (
 )
 
 _PARSER = "onnx/onnx-tensorrt"
-_TYPED = "Write the precisions into the ONNX file, as FP16 tensors or Q/DQ nodes."
+_TYPED = (
+    "Write the precisions into the ONNX file, as FP16 tensors or Q/DQ nodes. "
+    "`dlasplit search` does that."
+)
 
 OUT_OF_MEMORY = KnownError(
     r"(?i)out_?of_?memory|bad_alloc|could not be allocated|NvMapMemAlloc.{0,60}error 12"

@@ -13,6 +13,7 @@ _REFORMAT = re.compile(
 )
 _OLD_REFORMAT = re.compile(r"(.*) (input|output) reformatter (\d{1,9})", re.S)
 _CONCAT_COPY = re.compile(r"(.+)(?: copy|_copy_output)", re.S)
+_CONVERSION = re.compile(r"(?i)(?:quantizelinear|(?<![a-z])cast)(?:_to_\w+|_clone)?(?:_\d+)*$")
 _OLD_TRANSFER = re.compile(r" (to nvm|from nvm|finish)$")
 
 # TensorRT 10 lists each kernel of a fused GPU group, and not the group. A kernel is named after its
@@ -36,6 +37,12 @@ def parse_copy_name(name: str) -> Copy | None:
     if match := _OLD_REFORMAT.fullmatch(name):
         return Copy("input" if match[2] == "input" else "output", int(match[3]), match[1])
     return None
+
+
+def names_only_conversions(text: str) -> bool:
+    """Return whether a layer's name or metadata has only a typed model's Cast and Q/DQ nodes."""
+    names = [name for name in parts(text) if name != "ONNX Layer"]
+    return bool(names) and all(map(_CONVERSION.search, names))
 
 
 def copied_into_concat(name: str) -> str | None:

@@ -25,6 +25,13 @@ def cautions_of(graph: Graph, support: DlaSupport) -> tuple[Caution, ...]:
 
 
 def _quantized_file(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
+    if graph.quantized and support.probe.typing == "strong":
+        yield Caution(
+            "This file has Q/DQ nodes, and the DLA needs them on every tensor, without zero points "
+            "or INT32 biases. `dlasplit search` keeps their scales, and places them anew for each "
+            "plan. The verdicts here are for the model without them."
+        )
+        return
     if not graph.scales:
         if graph.quantized:
             yield Caution(

@@ -17,6 +17,7 @@ from dlasplit_workers.parsers.names import (
     is_foreign,
     is_old_transfer,
     members_in_legacy_name,
+    names_only_conversions,
     parse_copy_name,
     parts,
 )
@@ -167,7 +168,19 @@ class ClassifiedRun:
         return bool(profile and profile.is_sorted and self.subgraphs.names)
 
     def is_copy(self, name: str) -> bool:
-        return bool(parse_copy_name(name) or (self.subgraphs.names and is_old_transfer(name)))
+        is_old_copy = self.subgraphs.names and is_old_transfer(name)
+        return bool(parse_copy_name(name) or is_old_copy or name in self._conversions)
+
+    @cached_property
+    def _conversions(self) -> set[str]:
+        """The layers that only change a tensor's type, where TensorRT 11 built a typed model."""
+        if (self.setup.major_version or 0) < 11 and not any(
+            "quantizelinear" in name.lower() for name in self.source.names
+        ):
+            return set()
+        texts = {name: name for name in self.source.names}
+        texts |= {layer.name: layer.metadata for layer in self.layers if layer.metadata}
+        return {name for name, text in texts.items() if names_only_conversions(text)}
 
     @cached_property
     def crossing(self) -> dict[int, Guess]:
@@ -183,7 +196,7 @@ class ClassifiedRun:
         for index, name in enumerate(names):
             if name in self.model_borders:
                 guesses.setdefault(index, Guess(self.model_borders[name], False))
-            if name in wired and wired[name].is_reformat:
+            if name in wired and (wired[name].is_reformat or name in self._conversions):
                 guesses.pop(index, None)
                 if crossed := borders.crossed_by(wired[name]):
                     guesses[index] = Guess(crossed[0], True)
