@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from dlasplit_spaces.graph.records import ChangedNode, Graph
 from dlasplit_spaces.plan import BuildOptions
@@ -20,6 +21,14 @@ def by_operator(nodes: Iterable[ChangedNode]) -> str:
     """Count nodes as in `17 LayerNormalization, 1 ReduceMean`."""
     counts = Counter(node.op for node in nodes).most_common()
     return first_few([f"{number} {op}" for op, number in counts], 6)
+
+
+def beyond_placement(
+    rewrites: tuple[str, ...], options: BuildOptions, *, has_dla: bool
+) -> list[str]:
+    """List a plan's rewrites, and its unusual build options that have any effect."""
+    effective = options if has_dla else replace(options, adjust_for_dla=False)
+    return changes_in(rewrites, effective, BuildOptions())
 
 
 def changes_in(rewrites: tuple[str, ...], options: BuildOptions, usual: BuildOptions) -> list[str]:

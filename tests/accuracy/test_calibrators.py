@@ -132,3 +132,13 @@ def test_a_tensor_that_is_nearly_always_zero_keeps_its_peak(tmp_path):
 def test_nan_in_fp32_is_named(tmp_path):
     with pytest.raises(InputError, match=r"NaN or infinity even in FP32, in '/Sqrt"):
         calibrated(tmp_path, "Sqrt")
+
+
+def test_an_infinite_mask_only_leaves_its_tensor_without_a_range(tmp_path):
+    net = OnnxBuilder()
+    mask = net.constant(np.where(np.arange(SHAPE[-1]) % 2, -np.inf, 0))
+    masked = net.op("Add", net.conv(net.input("x", *SHAPE), 4), mask)
+    workload = workload_of(net.model(net.op("Softmax", masked)), tmp_path)
+    np.save(samples := tmp_path / "x.npy", np.random.default_rng(0).random((16, *SHAPE), "f4"))
+    found = calibrate(workload.model, workload.graph, [samples], SpaceDefinition(), tmp_path)
+    assert workload.graph.producer.keys() - found.scales.keys() == {masked}

@@ -160,3 +160,24 @@ def test_each_runtime_gets_the_flags_of_11(upgraded, tmp_path):
     dlasplit.export(study, tmp_path / "stream", runtime="deepstream")
     config = (tmp_path / "stream/deepstream/nvinfer.txt").read_text()
     assert "model-engine-file" in config and "network-mode" not in config
+
+
+def test_a_command_is_measured_as_it_is_written_or_says_how_not(upgraded, tmp_path, caplog):
+    study, script = upgraded[0] / "new", tmp_path / "build.sh"
+    dlasplit.export(study, tmp_path / "out", runtime="trtexec")
+    command = "trtexec --useDLACore=0 --allowGPUFallback --onnx="
+    script.write_text(f"{command}out/model-typed.onnx")
+    assert not dlasplit.measure(study, script).options.adjust_for_dla
+    assert "TensorRT 11 takes" not in caplog.text
+
+    script.write_text(f"{command}out/model.onnx --fp16")
+    dlasplit.measure(study, script)
+    assert "TensorRT 11 takes precisions from the model alone" in caplog.text
+
+    other = onnx.load(tmp_path / "out/model-typed.onnx")
+    for node in other.graph.node:
+        node.name = f"other{node.name}"
+    onnx.save(other, tmp_path / "other.onnx")
+    script.write_text(f"{command}other.onnx")
+    with pytest.raises(dlasplit.InputError, match="has only 0 of this one's"):
+        dlasplit.measure(study, script)

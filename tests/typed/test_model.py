@@ -9,7 +9,8 @@ import onnx_ir as ir
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
+from onnx.reference import ReferenceEvaluator
 
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
@@ -20,7 +21,7 @@ from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_workers.trt.build_input import build_input
 from tests.support import tails
 from tests.support.models import classifier, workload_of
-from tests.support.typed import calibrated, outputs_of, plan_of, typed
+from tests.support.typed import calibrated, outputs_of, plan_of, random_plan, typed
 
 
 @pytest.fixture(scope="module")
@@ -225,3 +226,24 @@ def test_scales_from_training_are_kept_and_the_rest_is_converted(tmp_path, caplo
     assert found["x/QuantizeLinear/scale"] == pytest.approx(155 / 127 / 32, rel=1e-3)
     assert not any(array.any() for name, array in found.items() if name.endswith("zero_point"))
     assert "int32" not in {array.dtype.name for array in found.values()}
+
+
+INDEX_DECODED = """g (float[1,1,80,80] x) => (int64[1,1] row)
+    <int64[1] one = {1}, float width = {80}> {
+    flat = Flatten(x)  top, index = TopK(flat, one)  real = Cast<to=1>(index)
+    quotient = Div(real, width)  row = Cast<to=7>(quotient) }"""
+WIDENED_SQUARE = """g (float16[1,1,80,80] x) => (float16[1,1,80,80] y) {
+    wide = Cast<to=1>(x)  square = Mul(wide, wide)  root = Sqrt(square)  y = Cast<to=10>(root) }"""
+
+
+@pytest.mark.parametrize(("text", "dtype"), [(INDEX_DECODED, "f4"), (WIDENED_SQUARE, "f2")])
+def test_indices_and_a_models_own_fp32_part_stay_in_fp32(tmp_path, text, dtype):
+    model = parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}')
+    workload, x = workload_of(model, tmp_path), np.zeros((1, 1, 80, 80), dtype)
+    x[0, 0, 78, 79] = 300
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+    baseline = plan_of(workload, "gpu:fp16", automatic=True)
+    for plan in baseline, *(random_plan(workload, seed) for seed in range(4)):
+        # ONNX Runtime would compute these operators in FP32 anyway.
+        (found,) = ReferenceEvaluator(checked(workload, plan)).run(None, {"x": x})
+        assert np.array_equal(found, expected)

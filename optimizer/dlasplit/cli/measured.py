@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from rich.console import Console
 
-from dlasplit.changes import changes_in
+from dlasplit.changes import beyond_placement
 from dlasplit.cli.table import results_table
 from dlasplit.cli.terminal import plain
 from dlasplit.explain import wording
 from dlasplit.explain.study_notes import TIMING_ONLY
 from dlasplit.results import Result, Summary
-from dlasplit_spaces.plan import BuildOptions
 from dlasplit_spaces.text import count, first_few
 
 _MOST_RUNS = 12
@@ -63,7 +62,7 @@ def _differences(yours: Result, other: Result) -> Iterator[str]:
     yield f"Against trial {other.trial}, yours takes {' and '.join(ratios)}."
     if (yours.rewrites, yours.options) != (other.rewrites, other.options):
         for name, one in ("yours", yours), (f"trial {other.trial}", other):
-            changes = changes_in(one.rewrites, one.options, BuildOptions())
+            changes = beyond_placement(one.rewrites, one.options, has_dla=bool(one.dla_subgraphs))
             yield f"Beyond placement, {name} has: {'; '.join(changes) or 'nothing'}."
     theirs = {layer.name: f"{layer.device}:{layer.precision}" for layer in other.layers}
     runs = [

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dlasplit.changes import changes_in
+from dlasplit.changes import beyond_placement
 from dlasplit.goal import Goal
 from dlasplit.results import Result, Summary, has_unchecked_int8
 from dlasplit.selection.accuracy_notes import unsuitable_drift, validation_sentence
-from dlasplit_spaces.plan import BuildOptions
 from dlasplit_spaces.text import count, first_few
 from dlasplit_workers.board import UnderLoad
 
@@ -156,7 +155,7 @@ def _node_counts(best: Result) -> str:
 
 def _beyond_placement(best: Result) -> Iterator[str]:
     """Describe the best plan's rewrites and engine parameters, and the cost of packing its I/O."""
-    if changes := changes_in(best.rewrites, best.options, BuildOptions()):
+    if changes := beyond_placement(best.rewrites, best.options, has_dla=bool(best.dla_subgraphs)):
         yield f"Beyond placement: {'; '.join(changes)}."
     cpu_ms = {"packing its inputs": best.pack_ms, "unpacking its outputs": best.unpack_ms}
     if known := [f"{work} takes {ms:.3f} ms" for work, ms in cpu_ms.items() if ms is not None]:

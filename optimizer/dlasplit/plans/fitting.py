@@ -8,7 +8,7 @@ from dlasplit.plans.selecting import Selection, select
 from dlasplit.selection.baselines import baseline_trial
 from dlasplit.study.settings import InitialTrial
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.plan import Choice, Plan
+from dlasplit_spaces.plan import Choice, Plan, Typing
 from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS
 from dlasplit_spaces.space.options import USUAL_LEVEL
@@ -27,7 +27,9 @@ _HOW_TO_GET = {
 }
 
 
-def initial_trial_of(given: GivenPlan, space: SearchSpace, *, is_exact: bool) -> InitialTrial:
+def initial_trial_of(
+    given: GivenPlan, space: SearchSpace, *, is_exact: bool, typing: Typing = "weak"
+) -> InitialTrial:
     """Return the trial that builds a given plan, and warn of what it builds differently.
 
     With `is_exact`, a name that matches nothing or a precision that the space lacks is an error.
@@ -35,6 +37,7 @@ def initial_trial_of(given: GivenPlan, space: SearchSpace, *, is_exact: bool) ->
     """
     variant, found = _variant_for(given, space, is_exact)
     _check_matches(given, variant, found, is_exact)
+    _check_typing(given, variant, typing)
     default = given.default or _CHOICE_OF_NEW_NODES
     wanted = {
         name: Choice(
@@ -113,6 +116,24 @@ def _check_matches(
         _log.warning("%s", sentence)
     if not given.default and (new := [name for name in graph.named if name not in found.nodes]):
         _log.warning("%s does not name %s, which go to the GPU.", given.source, first_few(new))
+
+
+def _check_typing(given: GivenPlan, variant: SearchSpace, typing: Typing) -> None:
+    """Refuse a typed model that is another model, and warn of flags that the board lacks."""
+    graph = variant.graph
+    known = [node for node in graph.nodes if node.name in given.precisions]
+    if given.precisions and graph.share(known) < 0.5:
+        raise InputError(
+            f"The model that {given.source} builds has only {len(known)} of this one's "
+            f"{count(len(graph.nodes), 'layer')}, by name. Give a command for a typed copy of it."
+        )
+    asked = {one.precision for one in (given.default, *given.rules) if one}
+    if (given.typing, typing) == ("weak", "strong") and asked - {None, "fp32"}:
+        _log.warning(
+            "TensorRT 11 takes precisions from the model alone, so it would not build %s as "
+            "TensorRT 10 does. A typed model is timed, with the precisions that 10 would use.",
+            given.source,
+        )
 
 
 def _check_precisions(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.plan import Choice, Device, Precision
+from dlasplit_spaces.plan import Choice, Device, Precision, Typing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +49,9 @@ class GivenPlan:
 
     precisions: Mapping[str, Precision] = field(default_factory=dict)
     """The precisions in a typed model that it builds. A name that matches no layer is ignored."""
+
+    typing: Typing | None = None
+    """The typing under which it asks for its precisions, if it is a command for TensorRT itself."""
 
     rewrites: tuple[str, ...] | None = None
     """The rewrites of its model, or `None` if only the names of its layers can tell."""

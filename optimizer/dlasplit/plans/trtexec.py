@@ -114,6 +114,7 @@ def _plan(flags: Mapping[str, str], source: str, folder: Path) -> GivenPlan:
     typed = _typed_precisions(flags.get("onnx", ""), folder) if lowest == "fp32" else {}
     lowest = "fp16" if typed else lowest
     has_dla = flags.get("useDLACore", "") not in ("", "-1")
+    is_adjustable = has_dla and (bool(typed) or "adjustForDLA" in flags)
     devices: dict[str, Device] = dict(_by_layer(flags, "layerDeviceTypes", get_args(Device)))
     precisions: dict[str, Precision] = dict(
         _by_layer(flags, "layerPrecisions", get_args(Precision))
@@ -139,7 +140,9 @@ def _plan(flags: Mapping[str, str], source: str, folder: Path) -> GivenPlan:
         default=default_choice(lowest, has_dla=has_dla),
         rules=rules,
         precisions=typed,
-        options=dict(_options(flags)),
+        typing="strong" if typed else "weak",
+        options=dict(_options(flags))
+        | ({"adjust_for_dla": "adjustForDLA" in flags} if is_adjustable else {}),
         inputs=list(_formats(flags, "inputIOFormats")),
         outputs=list(_formats(flags, "outputIOFormats")),
     )
@@ -190,8 +193,6 @@ def _options(flags: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
         yield "optimization_level", int(level)
     if flags.get("sparsity", "") in ("enable", "force"):
         yield "sparse_weights", True
-    if "adjustForDLA" in flags:
-        yield "adjust_for_dla", True
     if signed := [item.lower() for item in _items(flags, "tacticSources")]:
         yield (
             "tactic_sources",

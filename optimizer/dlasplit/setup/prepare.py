@@ -126,7 +126,7 @@ def _prepared(
         initial_trials = warm_start_trials(start, leaders, space)
         write_earlier_trials(folder, earlier_trials_for(start, space, probe))
     elif start:
-        initial_trials = (initial_trial_of(start, space, is_exact=False),)
+        initial_trials = (initial_trial_of(start, space, is_exact=False, typing=probe.typing),)
     settings = Settings(
         model_name=path.name,
         model_sha256=workload.model_sha256,

@@ -28,7 +28,9 @@ def measure_plan(
     `boards` hold for this call alone.
     """
     study = Snapshot.of(folder)
-    initial = initial_trial_of(given, study.space, is_exact=True)
+    initial = initial_trial_of(
+        given, study.space, is_exact=True, typing=study.settings.probe.typing
+    )
     trial = next((one for one in study.trials if one.figures and one.is_of(initial)), None)
     if trial:
         _log.info("The study has measured this plan already, as trial %d.", trial.number)

@@ -7,6 +7,7 @@ longer than the model. As one widens a histogram it can also lose the largest va
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 from onnx import helper
 
 from dlasplit_spaces.accuracy.host import host_errors, load_wide, open_session, widened
@@ -26,19 +27,24 @@ class Observer:
         """`runs` is the number of batches in all the samples that will be added."""
         self._model = model
         self._seen = {name: Magnitudes(runs) for name in names}
+        self._ends = set[str]()
 
     def add(self, samples: Samples) -> None:
-        """Run the model on more samples. One batch is in memory at a time."""
+        """Run the model on more samples. One batch is in memory at a time.
+
+        An inner tensor that holds infinity, as masked attention does, is left without a range.
+        """
         if not self._seen or not samples:
             return
         with step("Calibrating", "run", runs_in(samples)) as calibrating:
             for tensors in calibrating.counting(self._tensor_values(samples)):
-                for name, seen in self._seen.items():
-                    if not seen.add(tensors[name]):
+                for name in [n for n, seen in self._seen.items() if not seen.add(tensors[n])]:
+                    if name in self._ends or np.isnan(tensors[name]).any():
                         raise InputError(
                             f"On these samples the model computes NaN or infinity even in FP32, "
                             f"in {name!r}. Check their preprocessing."
                         )
+                    del self._seen[name]
 
     def ranges(self, method: Method) -> Ranges:
         """Return the ranges that a calibrator finds in all the samples so far."""
@@ -51,9 +57,11 @@ class Observer:
     def _tensor_values(self, samples: Samples) -> Iterator[Arrays]:
         """Yield the values of the tensors for each batch, by making them model outputs."""
         exposed = load_wide(self._model)
-        ends = {value.name for value in (*exposed.graph.input, *exposed.graph.output)}
+        self._ends = {value.name for value in (*exposed.graph.input, *exposed.graph.output)}
         exposed.graph.output.extend(
-            helper.make_empty_tensor_value_info(name) for name in self._seen if name not in ends
+            helper.make_empty_tensor_value_info(name)
+            for name in self._seen
+            if name not in self._ends
         )
         outputs = [value.name for value in exposed.graph.output]
         with host_errors():

@@ -52,8 +52,8 @@ def calibrate(
     given = dict(graph.scales)
     if given:
         _log.info(
-            "Took out the model's Q/DQ nodes, which the DLA cannot run, and kept their %s.",
-            count(len(given), "scale"),
+            "Took out the model's Q/DQ nodes, and kept the scales of %s for the plans in INT8.",
+            count(len(given), "activation"),
         )
     cache, sampled = cache_and_samples(paths)
     cached = scales_for(graph, read_cache(cache), cache) if cache else {}

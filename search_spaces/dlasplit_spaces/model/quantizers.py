@@ -91,7 +91,8 @@ def strip_quantizers(model: ir.Model) -> TrainedScales:
 def _log_conversions(zero_points: int, biases: int) -> None:
     if zero_points:
         _log.info(
-            "The DLA takes no zero points, so the range of %s is now symmetric, with larger steps.",
+            "The DLA takes no zero points, so the range of %s (weights and activations) is now "
+            "symmetric, with larger steps.",
             count(zero_points, "tensor"),
         )
     if biases:

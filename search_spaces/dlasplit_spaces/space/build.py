@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.graph.full_precision import needing_fp32
 from dlasplit_spaces.graph.fusion import fuse
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.plan import CHOICES, Choice, Precision
@@ -55,6 +56,9 @@ def build_space(
         node.name: _choices(graph, node, pins.get(node.name, Pin()), precisions, restrictions)
         for node in graph.nodes
     }
+    if "fp32" in restrictions.precisions:
+        unpinned = (n for n in needing_fp32(graph) if pins.get(n, Pin()) in (Pin(), Pin(("gpu",))))
+        choices |= dict.fromkeys(unpinned, (Choice("gpu", "fp32"),))
     if definition.grouping == "layer":
         runs: list[tuple[Node, ...]] = [(node,) for node in graph.nodes]
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 
+from dlasplit_spaces.graph.full_precision import needing_fp32
 from dlasplit_spaces.graph.fusion import ACTIVATIONS, fuse
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.plan import Choice, Plan
@@ -15,9 +16,12 @@ def typed_choices(graph: Graph, plan: Plan, scaled: Container[str]) -> dict[str,
     """Return the plan's choices, with FP16 in place of INT8 where no Q/DQ nodes will be put.
 
     That is where a tensor has no scale, and in the GPU's INT8 baseline wherever NVIDIA's Model
-    Optimizer leaves a layer alone. `scaled` holds the tensors that have a scale.
+    Optimizer leaves a layer alone. A baseline also keeps the nodes that need FP32, as the space
+    does for any other plan. `scaled` holds the tensors that have a scale.
     """
     choices = dict(plan.layers)
+    if plan.automatic:
+        choices |= dict.fromkeys(needing_fp32(graph), Choice("gpu", "fp32"))
     for node in graph.nodes:
         touched = (*graph.activations(node), *node.outputs)
         is_float = all(graph.tensors[name].is_float for name in touched)

@@ -55,10 +55,19 @@ class Draft:
         self._weights, self._taken, self._is_inline = weights, set(taken), is_inline
         self._made: dict[tuple[object, ...], Value] = {}
 
-    def add(self, node: onnx.NodeProto, choice: Choice, **origin: str) -> None:
+    def add(
+        self,
+        node: onnx.NodeProto,
+        choice: Choice,
+        *,
+        part_of: str | None = None,
+        converts: str | None = None,
+    ) -> None:
         self.nodes.append(node)
         outputs = tuple(filter(None, node.output))
-        self.described.append(TypedNode(node.name, node.op_type, outputs, choice, **origin))
+        self.described.append(
+            TypedNode(node.name, node.op_type, outputs, choice, part_of, converts)
+        )
 
     def new_value(self, origin: str, suffix: str, element_type: int) -> Value:
         name = self.new_name(f"{origin}/{suffix}")
@@ -125,10 +134,12 @@ class Draft:
         choice: Choice,
         out: str | None,
         scale: NDArray[Any] | None = None,
-        **attributes: Any,
+        *,
+        to: int | None = None,
+        axis: int | None = None,
     ) -> Value:
         """Add a conversion, unless the same one exists already, and return its result."""
-        key = op, value.name, element_type, choice, out, *attributes.values()
+        key = op, value.name, element_type, choice, out, axis
         if key not in self._made:
             result = self.new_value(value.origin, op, element_type)
             inputs = [value.name]
@@ -136,7 +147,7 @@ class Draft:
                 for role, array in ("scale", scale), ("zero_point", np.zeros_like(scale, np.int8)):
                     inputs.append(self.new_name(f"{result.name}/{role}"))
                     self.constants.append(numpy_helper.from_array(array, inputs[-1]))
-            node = helper.make_node(op, inputs, [out or result.name], result.name, **attributes)
+            node = helper.make_node(op, inputs, [out or result.name], result.name, to=to, axis=axis)
             self.add(node, choice, converts=value.origin)
             self._made[key] = result._replace(name=node.output[0])
             self.conversions.append(self._made[key])

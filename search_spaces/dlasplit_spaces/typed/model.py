@@ -128,7 +128,7 @@ class _Writer:
 
     def _add(self, node: onnx.NodeProto, owner: Node) -> None:
         """Add a node in its type, behind the conversions of its inputs."""
-        choice, own_type = self._choices[owner.name], self._type_of(owner)
+        own_type = self._type_of(owner)
         inputs, outputs = retypable(node, opset_of(self._source), self._types)
         for index, name in enumerate(node.input):
             if name:
@@ -138,20 +138,31 @@ class _Writer:
             next(a for a in node.attribute if a.name == "to").i = own_type
         results = list(node.output)
         for index, name in enumerate(results):
-            written = own_type if index in outputs else self._types.get(name, 0)
-            self._values[name] = Value(name, written, name)
-            if self._is_outer(name) and self._needs_conversion(self._values[name]):
-                self._values[name] = self._draft.new_value(name, PRECISIONS[written], written)
-            node.output[index] = self._values[name].name
-        kept = (self._types[name] for name in owner.inputs if self._types.get(name) in FLOATS)
-        if not inputs and not outputs and (kept_type := next(kept, None)):
-            precision = PRECISIONS[kept_type]
-            choice = Choice("gpu" if precision == "fp32" else choice.device, precision)
+            node.output[index] = self._write(name, own_type if index in outputs else None).name
         node.name = node.name or self._draft.new_name(f"{owner.name}/{node.op_type}")
+        choice = self._choices[owner.name] if inputs or outputs else self._choice_as_it_is(owner)
         self._draft.add(node, choice, part_of=owner.name)
         for name in results:
             if self._values[name].name != name:
                 self._convert_output(name)
+
+    def _write(self, name: str, element_type: int | None) -> Value:
+        """Note the type of a result. It gets a new name if a conversion must take over its own."""
+        value = Value(name, element_type or self._types.get(name, 0), name)
+        if self._is_outer(name) and self._needs_conversion(value):
+            value = self._draft.new_value(name, PRECISIONS[value.element_type], value.element_type)
+        self._values[name] = value
+        return value
+
+    def _choice_as_it_is(self, node: Node) -> Choice:
+        """Return the choice of a node that must keep the model's own types."""
+        choice = self._choices[node.name]
+        floats = (self._types[name] for name in node.inputs if self._types.get(name) in FLOATS)
+        if not (own_type := next(floats, None)):
+            return choice
+        return Choice(
+            "gpu" if own_type == TensorProto.FLOAT else choice.device, PRECISIONS[own_type]
+        )
 
     def _type_of(self, node: Node) -> int:
         """Return a node's float type. Around INT8 it is FP16, unless a range is too wide."""

@@ -25,8 +25,9 @@ def raise_unless_caused_by_plan(result: ChildResult) -> None:
     reply = result.reply or {}
     if reply.get("blame") == "model":
         raise InputError(
-            f"{reply['error']} Export the model with an opset and operators that this TensorRT "
-            "supports, or cut that part off. For a plugin of your own, give --plugin its library."
+            f"{reply['error']} Export the model with operators that this TensorRT supports, or in "
+            "another opset, or cut that part off. For a plugin of your own, give --plugin its "
+            "library."
         )
     if reply.get("blame") == "board":
         raise RunError(reply["error"])

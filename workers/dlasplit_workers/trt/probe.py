@@ -1,5 +1,6 @@
 """Asking TensorRT's parser about a model before any engine is built."""
 
+import logging
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,6 +16,8 @@ from dlasplit_workers.trt.build_input import build_input
 from dlasplit_workers.trt.environment import START_TIMEOUT_S, Environment
 from dlasplit_workers.trt.failures import describe_ending, raise_unless_caused_by_plan
 
+_log = logging.getLogger(__name__)
+
 
 class DlaAnswers(NamedTuple):
     """What TensorRT says that the DLA takes of a model. The fields are those of a `Probe`."""
@@ -23,7 +26,9 @@ class DlaAnswers(NamedTuple):
     """The nodes that it refuses, each with TensorRT's reason if it gives one."""
 
     refused_precisions: Mapping[str, Precision]
+
     adjust_for_dla: tuple[bool, ...] = ()
+    """The settings of that option, with the one under which the DLA takes more nodes first."""
 
 
 def probe_model(machine: Machine, environment: Environment, workload: Workload) -> DlaAnswers:
@@ -42,17 +47,19 @@ def probe_model(machine: Machine, environment: Environment, workload: Workload) 
         adjusted = refused("fp16", is_adjusted=True)
     except InputError:  # only the adjusted model fails to parse
         adjusted = None
-    in_fp16 = adjusted if adjusted is not None and len(adjusted) < len(plain) else plain
-    helps = in_fp16 is not plain
-    settings = () if adjusted is None else (helps, not helps)
-    in_int8 = refused("int8", is_adjusted=helps)
+    answers = {False: plain} if adjusted is None else {False: plain, True: adjusted}
+    settings = tuple(sorted(answers, key=lambda setting: len(answers[setting])))
+    in_fp16, in_int8 = answers[settings[0]], refused("int8", is_adjusted=settings[0])
     if all(node.name in in_int8 for node in workload.graph.nodes if node.macs):
         # Then it minds that the weights come from Q/DQ layers, which only the builder folds away.
+        _log.info(
+            "The DLA refuses every convolution in INT8 before a build, so builds will decide."
+        )
         in_int8 = in_fp16
     by_precision: dict[str, Precision] = dict.fromkeys(in_fp16.keys() - in_int8.keys(), "fp16")
     by_precision |= dict.fromkeys(in_int8.keys() - in_fp16.keys(), "int8")
     always = {name: reason for name, reason in in_fp16.items() if name in in_int8}
-    return DlaAnswers(always, by_precision, settings)
+    return DlaAnswers(always, by_precision, () if adjusted is None else settings)
 
 
 def _refusals(

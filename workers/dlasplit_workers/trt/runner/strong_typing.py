@@ -1,6 +1,7 @@
 """Building with TensorRT 11, which takes every precision from the types in the model itself.
 
-So there is nothing to ask for. What remains is to check that the plan came with a typed model.
+So there is nothing to ask for. This module has the same names as `weak_typing.py`, and
+`build_engine.py` uses whichever of the two fits the bindings.
 """
 
 from __future__ import annotations
@@ -25,5 +26,4 @@ def allow_precisions(network: Network, asked: set[str]) -> None:
 
 def request(network: Network, plan: dict[str, Any], *, with_dla: bool) -> dict[str, float]:
     """Return no INT8 ranges, since the model's Q/DQ nodes hold them."""
-    assert "typed" in plan, "An untyped model would be built in FP32, whatever the plan."
     return {}

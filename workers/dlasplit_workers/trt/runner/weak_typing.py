@@ -39,7 +39,9 @@ def request(network: Network, plan: dict[str, Any], *, with_dla: bool) -> dict[s
     """Ask for each layer's precision and for the types of the I/O. Return the INT8 ranges."""
     asked = {node["name"]: node["asked"].partition(":")[2] for node in network.nodes}
     wanted, ranges = set(asked.values()), {}
-    if "typed" in plan:  # its Q/DQ nodes ask for INT8, and TensorRT refuses ranges beside them
+    if "typed" in plan:
+        # Only the check that Q/DQ nodes fuse builds a typed model here. They ask for INT8
+        # themselves, and TensorRT refuses ranges beside them.
         asked = {name: precision for name, precision in asked.items() if precision != "int8"}
     elif "int8" in wanted and not (ranges := _set_ranges(network, plan)):
         wanted = {"fp16"}
