@@ -6,14 +6,21 @@ from collections import Counter
 from pathlib import Path
 
 import dlasplit
+from dlasplit_spaces.text import count
 
 
 def main(models: list[Path]) -> None:
-    print("| Model | Nodes on the GPU | DLA share | Subgraphs | Output error | Rewrites |")
-    print("|---" * 6 + "|")
+    print(
+        "| Model | Nodes on the GPU | DLA share | Subgraphs | Output error | Rewrites | On the DLA alone |"
+    )
+    print("|---" * 7 + "|")
     for model in models:
         with tempfile.TemporaryDirectory() as folder:
             done = dlasplit.rewrite(model, Path(folder, "out.onnx"), board="sim:agx-orin")
+        alone = dlasplit.check(model, board="sim:agx-orin", dla_only=True).dla_only
+        assert alone
+        blocked = sum(len(cause.layers) for cause in alone.obstacles)
+        cut = len(alone.before) + len(alone.after)
         both = done.before, done.after
         cells = (
             model.stem,
@@ -22,6 +29,9 @@ def main(models: list[Path]) -> None:
             " to ".join(str(check.dla_subgraphs) for check in both),
             f"{done.output_error:.0e}",
             ", ".join(f"{n} {name}" for name, n in Counter(s.rewrite for s in done.steps).items()),
+            f"No: {count(blocked, 'node')} in the way"
+            if blocked
+            else f"Yes, less {count(cut, 'node')}",
         )
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -11,7 +11,8 @@ ROOT = Path(__file__).parents[1]
 ORDER = {
     "search_spaces/dlasplit_spaces": """
         errors digest text yaml_file steps telemetry onnx_runtime plan graph dla versions runtimes
-        space calibration_cache samples accuracy calibration typed model rewrites zoo __init__
+        layouts space calibration_cache samples accuracy calibration typed model rewrites ends
+        zoo __init__
     """,
     "workers/dlasplit_workers": """
         board deadline locks machine transfer release guarded parsers advice simulator trt ssh

@@ -75,7 +75,7 @@ def variants_of(model: onnx.ModelProto) -> Variants:
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, source := Path(folder, "source.onnx"))
         own = ModelVariant(
-            source.with_stem("model"), prepare(source, source.with_stem("model")), (), {}
+            source.with_stem("model"), prepare(source, source.with_stem("model")), {}
         )
         return [
             (variant.rewrites, variant.graph)

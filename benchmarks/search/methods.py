@@ -100,7 +100,7 @@ def tpe_over_cuts(lab: Lab) -> None:
 
 
 def _black_box(name: str, lab: Lab) -> None:
-    lab.drive(BlackBoxSampler(name, lab.space, lab.seed))
+    lab.drive(BlackBoxSampler(name, lab.space, lab.goal, lab.seed))
 
 
 def _split(lab: Lab, on_dla: Container[int]) -> Params:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dlasplit_spaces.graph.records import ChangedNode, Graph
-from dlasplit_spaces.plan import BuildOptions
+from dlasplit_spaces.plan import CUT_ENDS, BuildOptions
 from dlasplit_spaces.text import first_few
 
 
@@ -33,7 +33,10 @@ def beyond_placement(
 
 def changes_in(rewrites: tuple[str, ...], options: BuildOptions, usual: BuildOptions) -> list[str]:
     """List a plan's rewrites, and the build options in which it differs from the usual ones."""
-    changes = [f"rewritten by {', '.join(rewrites)}"] if rewrites else []
+    exact = [name for name in rewrites if name != CUT_ENDS]
+    changes = [f"rewritten by {', '.join(exact)}"] if exact else []
+    changes += ["cut at its ends"] if CUT_ENDS in rewrites else []
+    changes += ["built for the DLA alone"] if options.dla_only else []
     if len(options.io) > 3:
         changes.append(f"{first_few([port.tensor for port in options.io])} packed")
     elif options.io:

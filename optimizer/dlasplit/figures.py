@@ -9,6 +9,7 @@ from enum import Enum, auto
 from typing import Literal
 
 from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.plan import NATIVE_FORMATS, Plan
 from dlasplit_workers.board import Measurement
 from dlasplit_workers.parsers.profile import is_usable, reattribute_dla_time
 
@@ -58,6 +59,7 @@ FIGURES: Mapping[str, Figure] = {
         Figure("metric_drop", "metric drop", Unit.SCORE),
         Figure("dla_share", "DLA share", Unit.SHARE),
         Figure("dla_subgraphs", "subgraphs", Unit.COUNT),
+        Figure("gpu_layers", "GPU layers", Unit.COUNT),
     )
 }
 
@@ -77,6 +79,7 @@ class Figures:
     dla_subgraphs: int
     drift: float | None = None
     metric_drop: float | None = None
+    gpu_layers: int | None = None
 
     def value_of(self, figure: Figure) -> float | None:
         """Return a figure's value, with the latency in place of a time that is unknown."""
@@ -98,7 +101,7 @@ class Figures:
         )
 
 
-def figures_of(graph: Graph, measurement: Measurement) -> Figures:
+def figures_of(graph: Graph, plan: Plan, measurement: Measurement) -> Figures:
     """Work out the figures of a measured engine, except those of accuracy.
 
     Profiling slows a run down. So the latency is the one that was timed without the profiler, and
@@ -120,4 +123,19 @@ def figures_of(graph: Graph, measurement: Measurement) -> Figures:
         gpu_ms=gpu_ms,
         dla_share=graph.share(on_dla),
         dla_subgraphs=len(measurement.subgraphs),
+        gpu_layers=_gpu_layers(graph, plan, measurement),
     )
+
+
+def _gpu_layers(graph: Graph, plan: Plan, measurement: Measurement) -> int:
+    """Count an engine's layers on the GPU: as the board did, or by its profile, or by its nodes.
+
+    Without a profile, each input and output that is in no format of the DLA's counts as a reformat.
+    """
+    if measurement.gpu_layers is not None:
+        return measurement.gpu_layers
+    if measurement.profile:
+        return sum(row.kind != "dla" for row in measurement.profile)
+    native = {port.tensor for port in plan.options.io if port.format in NATIVE_FORMATS}
+    nodes = sum(choice.device == "gpu" for choice in measurement.placement.values())
+    return nodes + (len({*graph.inputs, *graph.outputs} - native) if measurement.subgraphs else 0)

@@ -52,6 +52,14 @@ class Goal:
     max_subgraphs: int | None = _limit(
         "dla_subgraphs", "--max-subgraphs", "too many subgraphs", "the most DLA subgraphs"
     )
+    max_gpu_layers: int | None = _limit(
+        "gpu_layers",
+        "--max-gpu-layers",
+        "too many GPU layers",
+        "the most layers on the GPU, reformats included",
+    )
+    """A search can aim only for 0, which `--dla-only` sets. `export` can pick by any number."""
+
     max_drift: float | None = _limit(
         "drift",
         "--max-drift",
@@ -97,6 +105,10 @@ class Goal:
             return ", ".join([f"most {self.maximize}", *limits])
         least = "energy" if self.minimize == "energy" else OBJECTIVES[self.minimize].label
         return ", ".join([f"least {least}", *limits])
+
+    @property
+    def is_dla_only(self) -> bool:
+        return self.max_gpu_layers == 0
 
     @property
     def needs_deployment(self) -> bool:

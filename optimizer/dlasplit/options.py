@@ -30,7 +30,7 @@ from dlasplit.study.settings import (
     plugin_paths,
 )
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.runtimes import Runtime, check_runtime
+from dlasplit_spaces.runtimes import IO_SUPPORT, Runtime, check_runtime
 from dlasplit_workers.board import Arrangement, Board
 from dlasplit_workers.specs import LOCAL, board_spec, spec_or_object
 
@@ -308,6 +308,15 @@ class SearchOptions:
         placeholder="any",
     )
 
+    dla_only: bool = _option(
+        False,
+        "--dla-only",
+        HelpGroup.WHAT,
+        "leave the GPU alone: no fallback, the DLA's own I/O formats, and any pre- and "
+        "post-processing cut off to run on the host",
+        label="DLA only",
+    )
+
     goal: Goal = field(default_factory=Goal)
     """Each field of the goal is an option of its own: see `GOAL_OPTIONS`."""
 
@@ -410,6 +419,11 @@ class SearchOptions:
         # Each of these records checks its own fields as it is created.
         _ = self.board_settings, self.budget, self.sampler_settings
         check_runtime(self.runtime)
+        if self.goal.max_gpu_layers:
+            raise InputError(
+                "A search can aim for no GPU layers, but not for a few. Give --dla-only, or give "
+                "--max-gpu-layers to `export`."
+            )
         check_baselines(self.baselines)
         check_fps(self.fps)
         if self.labels and not self.validate:
@@ -433,6 +447,12 @@ class SearchOptions:
         """Pick the options out of a function's arguments. `None` stands for the default."""
         names = [row.name for row in fields(cls) if arguments.get(row.name) is not None]
         return cls(**{name: arguments[name] for name in names})
+
+    @property
+    def is_dla_only(self) -> bool:
+        """Whether the flag, the goal or the runtime asks for an engine without the GPU."""
+        is_needed = bool(self.runtime and IO_SUPPORT[self.runtime].needs_dla_only)
+        return self.dla_only or self.goal.is_dla_only or is_needed
 
     @property
     def has_scenario(self) -> bool:
@@ -531,7 +551,7 @@ GOAL_OPTIONS: Mapping[str, Option] = {
 """The objective, the metric and every limit by which one engine can be picked, by name."""
 
 SEARCH_GOAL_OPTIONS: Mapping[str, Option] = {
-    **GOAL_OPTIONS,
+    **{name: option for name, option in GOAL_OPTIONS.items() if name != "max_gpu_layers"},
     "minimize": replace(
         GOAL_OPTIONS["minimize"],
         annotation=Minimized,
@@ -549,7 +569,7 @@ SEARCH_GOAL_OPTIONS: Mapping[str, Option] = {
         placeholder="nothing",
     ),
 }
-"""The same for a new search, which may also have the objective of a deployment."""
+"""The same for a new search, which may have a deployment's objective, and has `--dla-only`."""
 
 RESUME_OPTIONS: Mapping[str, Option] = {
     name: option for name, option in OPTIONS.items() if option.resume_help

@@ -93,7 +93,10 @@ class Problem:
                 record = BuildRecord(outcome=checked_outcome(self._board.measure(job), job))
             except Hang as hang:
                 record = BuildRecord(outcome=hang.as_failure())
-            self._records.append(self._checker.with_accuracy(record, job.folder))
+            ends = self._context.variant_of(plan).ends
+            self._records.append(
+                self._checker.with_accuracy(record, job.folder, job.workload.graph, ends)
+            )
         return self._records[-1].outcome
 
     def report(self, trial: optuna.Trial, outcome: Outcome) -> float:

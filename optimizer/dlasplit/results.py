@@ -57,6 +57,12 @@ class Result:
     metric_drop: float | None
     dla_subgraphs: int
 
+    gpu_layers: int | None = None
+    """The number of the engine's layers on the GPU, reformats included."""
+
+    ends_ms: float | None = None
+    """For a model that was cut, its ends' time on the CPU of the machine that began the search."""
+
     drift_part: str | None = None
     """The output, and the part of it, whose error the drift is."""
 

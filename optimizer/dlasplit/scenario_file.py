@@ -59,6 +59,7 @@ class ModelEntry(BaseModel):
     space: str | None = None
     calib: _Paths = ()
     timing_only: bool | None = None
+    dla_only: bool | None = None
     max_drift: Annotated[float | None, _read_by(quantities.fraction_or_none)] = None
     max_subgraphs: int | None = Field(None, ge=0)
     validation_set: _Paths = Field((), alias="validate")

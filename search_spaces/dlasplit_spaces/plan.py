@@ -1,8 +1,8 @@
 """Plans: where each ONNX node is asked to run, and how the engine is built."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 Device = Literal["gpu", "dla"]
 Precision = Literal["fp32", "fp16", "int8"]
@@ -14,18 +14,33 @@ IoType = Literal["fp16", "int8"]
 IoFormat = Literal["dla_hwc4", "chw32", "chw16", "dla_linear", "linear"]
 """The tensor formats, best first. The first ones need no reformat and are packed tightest."""
 
+NATIVE_FORMATS: tuple[IoFormat, ...] = ("dla_hwc4", "chw32", "chw16", "dla_linear")
+"""The formats that the DLA reads and writes by itself."""
+
 RewriteName = Literal[
+    "normalization",
     "global-pool",
+    "channel-mean",
     "dense",
+    "linear",
     "hard-activation",
     "division",
+    "square",
     "max-pool",
     "focus",
     "conv-split",
     "deconvolution",
     "oversized-conv",
+    "wide-conv",
+    "yolo-decode",
+    "large-conv",
+    "scale",
     "groups",
 ]
+SPLIT_ONCE_REFUSED: RewriteName = "large-conv"
+CUT_ENDS: Final = "cut-ends"
+"""Among a variant's rewrites, this says that its ends are cut off and run on the host."""
+
 GPU_REWRITES: tuple[RewriteName, ...] = ("groups",)
 """The rewrites that help the GPU. All other rewrites help the DLA."""
 
@@ -82,6 +97,9 @@ class BuildOptions:
     adjust_for_dla: bool = False
     """Whether the parser of TensorRT 11 may rewrite layers so that the DLA takes them."""
 
+    dla_only: bool = False
+    """Whether the build may not fall back to the GPU, or reformat an input or an output there."""
+
     io: tuple[Port, ...] = ()
     """The bindings with a special type or format. The rest are linear, in the model's types."""
 
@@ -120,6 +138,16 @@ class Plan:
 
     rewrites: tuple[str, ...] = ()
     """The rewrites that identify the plan's model variant. Empty for the user's own model."""
+
+    @property
+    def variant(self) -> str:
+        """The name of the plan's variant."""
+        return variant_name(self.rewrites, self.options)
+
+
+def variant_name(rewrites: Sequence[str], options: BuildOptions) -> str:
+    """Return the name by which a search's parameter selects a variant."""
+    return "+".join([*rewrites, *(["dla-only"] if options.dla_only else [])]) or "none"
 
 
 def has_dla(choices: Mapping[str, Choice]) -> bool:

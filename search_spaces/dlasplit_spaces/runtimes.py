@@ -1,14 +1,14 @@
 """The programs that users run their engines in, and the inputs and outputs that each can handle."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.plan import BuildOptions, IoFormat, IoType
+from dlasplit_spaces.plan import CUT_ENDS, NATIVE_FORMATS, BuildOptions, IoFormat, IoType
 from dlasplit_spaces.text import first_few, suggestion
 
-Runtime = Literal["python", "cpp", "trtexec", "deepstream", "triton", "ultralytics"]
+Runtime = Literal["python", "cpp", "trtexec", "deepstream", "triton", "ultralytics", "cudla"]
 
 
 class IoSupport(NamedTuple):
@@ -17,12 +17,21 @@ class IoSupport(NamedTuple):
     formats: tuple[IoFormat, ...] = ()
     types: tuple[IoType, ...] = ()
 
-    def takes(self, options: BuildOptions) -> bool:
-        """Return whether the runtime can handle every binding of an engine with these options."""
-        return all(port.format in self.formats and port.type in self.types for port in options.io)
+    has_ends: bool = False
+    """Whether its caller can run the ends of a model that was cut."""
+
+    needs_dla_only: bool = False
+
+    def takes(self, options: BuildOptions, rewrites: Sequence[str]) -> bool:
+        """Return whether the runtime can use an engine with these options and rewrites."""
+        return (
+            all(port.format in self.formats and port.type in self.types for port in options.io)
+            and (self.has_ends or CUT_ENDS not in rewrites)
+            and (options.dla_only or not self.needs_dla_only)
+        )
 
 
-_ALL = IoSupport(get_args(IoFormat), get_args(IoType))
+_ALL = IoSupport(get_args(IoFormat), get_args(IoType), has_ends=True)
 _HALF = IoSupport(("linear",), ("fp16",))
 
 IO_SUPPORT: Mapping[Runtime, IoSupport] = {
@@ -32,6 +41,7 @@ IO_SUPPORT: Mapping[Runtime, IoSupport] = {
     "deepstream": IoSupport(),
     "triton": _HALF,
     "ultralytics": _HALF,
+    "cudla": _ALL._replace(formats=NATIVE_FORMATS, needs_dla_only=True),
 }
 """The I/O formats and types that each runtime supports."""
 

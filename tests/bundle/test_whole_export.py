@@ -29,7 +29,7 @@ def searched(tmp_path_factory):
 
 
 def test_one_runtime_replaces_another(searched, bundle):
-    for runtime in get_args(Runtime):
+    for runtime in (name for name in get_args(Runtime) if name != "cudla"):
         dlasplit.export(searched, bundle, runtime=runtime)
         folders = [path.name for path in bundle.iterdir() if path.is_dir()]
         assert folders == ([] if runtime == "python" else [runtime])

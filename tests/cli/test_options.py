@@ -43,10 +43,13 @@ def test_a_request_has_the_same_defaults_and_none_of_the_operators_options(tmp_p
 
 @pytest.mark.parametrize("limit", LIMITS, ids=lambda limit: limit.name)
 def test_each_limit_has_a_flag_a_field_of_the_api_and_one_on_the_form(limit):
-    for command in (["search", "m.onnx", "--study", "s"], ["export", "s", "--out", "b"]):
-        assert vars(build_parser().parse_args([*command, limit.flag, "1"]))[limit.name] == 1
+    def parsed(*command):
+        return vars(build_parser().parse_args([*command, limit.flag, "1"]))[limit.name]
+
+    assert parsed("export", "s", "--out", "b") == 1
     assert getattr(BundleRequest(**{limit.name: 1}), limit.name) == 1
-    assert FORM_OPTIONS[limit.name].label
+    if limit.name != "max_gpu_layers":  # for which a search has --dla-only
+        assert parsed("search", "m.onnx", "--study", "s") == 1 and FORM_OPTIONS[limit.name].label
 
 
 @pytest.mark.parametrize(

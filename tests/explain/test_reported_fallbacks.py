@@ -69,10 +69,12 @@ def test_a_mean_at_the_input_may_fall_back_on_xavier_alone(tmp_path):
     assert list(on_orin) == [("/Sub", "/Div")]
 
 
-@pytest.mark.parametrize(("kernel", "advice"), [(1, "weights and bias"), (3, "change the border")])
-def test_a_shift_is_not_folded_into_a_convolution_that_pads(tmp_path, kernel, advice):
-    found = dlasplit.check(input_mean(tmp_path, kernel), board=XAVIER)
-    assert advice in messages(found)["/Sub", "/Div"]
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_the_rewrite_that_is_named_folds_a_mean_away(tmp_path, kernel):
+    model = input_mean(tmp_path, kernel)
+    assert "(normalization)" in messages(dlasplit.check(model, board=XAVIER))["/Sub", "/Div"]
+    after = dlasplit.rewrite(model, tmp_path / "folded.onnx", board=XAVIER).after
+    assert not after.cautions and not {"Sub", "Div"} & {layer.op for layer in after.layers}
 
 
 @pytest.mark.parametrize(("shape", "fits_weights"), [((3,), True), ((3, 1), False)])
@@ -81,7 +83,7 @@ def test_only_a_scale_by_channel_is_folded_into_weights(tmp_path, shape, fits_we
     x = net.op("Div", net.input("x", 1, 3, 3, 3), net.constant(STD.reshape(shape)))
     model = net.model(net.conv(net.op("Transpose", x, perm=[0, 3, 1, 2]), 8))
     advice = messages(dlasplit.check(save(model, tmp_path), board=XAVIER))["/Div",]
-    assert ("weights" in advice) == fits_weights
+    assert ("(normalization)" in advice) == fits_weights
 
 
 def test_a_sub_within_the_network_is_no_normalization(tmp_path):

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -11,15 +12,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dlasplit
+from dlasplit_spaces.dla import known_build_failures
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.model.prepare import prepare
+from dlasplit_spaces.rewrites import channels
 from dlasplit_spaces.rewrites.apply import rewrite_model
-from dlasplit_spaces.rewrites.catalog import Rewrite
+from dlasplit_spaces.rewrites.catalog import REWRITES, USUAL_REWRITES, Rewrite
 from dlasplit_spaces.rewrites.patch import Patch
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from tests.support.commands import call
 from tests.support.models import real_export, save
+from tests.support.yolo import decoded
 
 few = settings(max_examples=12)
 small = st.integers(1, 4)
@@ -30,7 +34,7 @@ def activated(net, x, how):
     return net.silu(x) if how == "silu" else net.op(how, x) if how else x
 
 
-def rewritten(shape, build, name):
+def rewritten(shape, build, name, rewrites=USUAL_REWRITES):
     """Asserts that `name` applies, and that the model computes what it did. Gives its graph."""
     net = OnnxBuilder()
     results = build(net, net.input("x", *shape))
@@ -38,7 +42,7 @@ def rewritten(shape, build, name):
         source = save(net.model(*([results] if isinstance(results, str) else results)), folder)
         target = Path(folder, "new.onnx")
         before = prepare(source, target)
-        after, applied = rewrite_model(target, before)
+        after, applied = rewrite_model(target, before, rewrites)
         x = np.random.default_rng(1).normal(0, 2, shape).astype(np.float32)
         old, new = (
             onnxruntime.InferenceSession(path).run(None, {"x": x}) for path in (source, target)
@@ -229,6 +233,141 @@ def test_groups(width, groups, activation, stride):
     graph = rewritten((1, 4, 6, 6), build, "groups")
     (grouped,) = (node for node in graph.nodes if node.attributes.get("group", 1) > 1)
     assert graph.tensors[grouped.inputs[1]].shape[1] == {3: 4, 6: 8, 24: 32}[width]
+
+
+def ops_of(graph):
+    return [node.op for node in graph.nodes]
+
+
+def by_channel(net, x, steps, channels=3):
+    """Apply each operator in turn, with a constant for each channel on its left or its right."""
+    for number, (op, is_left) in enumerate(steps):
+        constant = net.constant(np.linspace(0.5, 2 + number, channels).reshape(1, -1, 1, 1))
+        x = net.op(op, constant, x) if is_left and op != "Div" else net.op(op, x, constant)
+    net.channels[x] = channels
+    return x
+
+
+def chains_of(*ops):
+    return st.lists(st.tuples(st.sampled_from(ops), st.booleans()), min_size=1, max_size=3)
+
+
+@few
+@given(chains_of("Add", "Sub", "Mul", "Div"), small, small, st.sampled_from([1, 3]), st.data())
+def test_normalization(steps, kernel, stride, groups, data):
+    pads = data.draw(st.lists(st.integers(0, kernel - 1), min_size=4, max_size=4))
+    window = {"pads": pads, "strides": [stride, 1], "dilations": [1, 2], "group": groups}
+
+    def build(net, x):
+        weights = net.weights(6, 3 // groups, kernel, kernel)
+        return net.op("Conv", by_channel(net, x, steps), weights, **window)
+
+    ops = ops_of(rewritten((2, 3, 11, 13), build, "normalization"))
+    assert ops == ["Conv"] or (ops == ["Conv", "Add"] and any(pads))
+
+
+@few
+@given(chains_of("Add", "Sub", "Mul"), small)
+def test_scale(steps, channels):
+    def build(net, x):
+        return by_channel(net, net.op("Relu", x), steps, channels)
+
+    graph = rewritten((2, channels, 5, 4), build, "scale", REWRITES)
+    assert ops_of(graph) == ["Relu", "BatchNormalization"]
+
+
+@few
+@given(st.lists(small, min_size=1, max_size=4), st.sampled_from([2.0, [2.0]]))
+def test_square(shape, exponent):
+    graph = rewritten(shape, lambda net, x: net.op("Pow", x, net.constant(exponent)), "square")
+    assert ops_of(graph) == ["Mul"]
+
+
+@few
+@given(
+    st.sampled_from(["ReduceMean", "ReduceSum"]),
+    st.sampled_from([[1], [-3], [1, 2], [3, 1, 2]]),
+    st.integers(0, 1),
+    st.integers(2, 40),
+)
+def test_channel_mean(op, axes, keepdims, channels):
+    def build(net, x):
+        if op == "ReduceSum":
+            return net.op(op, x, net.constant(axes), keepdims=keepdims)
+        return net.op(op, x, axes=axes, keepdims=keepdims)
+
+    ops = ops_of(rewritten((2, channels, 6, 5), build, "channel-mean"))
+    assert ops[0] == "Conv" and (ops == ["Conv"] or axes[1:] or not keepdims)
+
+
+@few
+@given(st.lists(st.tuples(st.integers(1, 9), activations), min_size=1, max_size=3), st.booleans())
+def test_linear(layers, is_between_transposes):
+    def build(net, x):
+        width = 5
+        x = net.op("Transpose", x, perm=[0, 2, 3, 1]) if is_between_transposes else x
+        for features, activation in layers:
+            x = net.op("MatMul", x, net.weights(width, features))
+            x = activated(net, net.op("Add", x, net.weights(features)), activation)
+            x, width = net.op("Mul", x, net.weights(features)), features
+        return net.op("Transpose", x, perm=[0, 3, 1, 2]) if is_between_transposes else x
+
+    ops = ops_of(rewritten((2, 5, 3, 5), build, "linear"))
+    assert ops.count("Conv") == len(layers)
+    assert ops.count("Transpose") == (0 if is_between_transposes else 2)
+
+
+@few
+@given(st.lists(small, min_size=2, max_size=3), activations, st.floats(0.001, 1))
+def test_conv_split_with_a_batch_norm(sizes, activation, epsilon):
+    def build(net, x):
+        numbers = (net.constant(np.linspace(0.5, n, sum(sizes))) for n in range(1, 5))
+        y = net.op("BatchNormalization", net.conv(x, sum(sizes), 3), *numbers, epsilon=epsilon)
+        return net.split(activated(net, y, activation), sizes)
+
+    ops = ops_of(rewritten((1, 3, 6, 6), build, "conv-split"))
+    assert ops.count("Conv") == len(sizes) and not {"Split", "BatchNormalization"} & set(ops)
+
+
+@settings(max_examples=5)
+@given(st.integers(8193, 20000), activations)
+def test_wide_conv(filters, activation):
+    def build(net, x):
+        return net.conv(activated(net, net.conv(x, filters), activation), 4)
+
+    graph = rewritten((1, 3, 2, 2), build, "wide-conv")
+    assert max(graph.tensors[name].shape[1] for name in graph.producer) <= 8192
+
+
+@few
+@given(st.sampled_from([1, 2, 6]), st.integers(2, 6), st.integers(1, 2))
+def test_large_conv(groups, parts, stride):
+    def build(net, x):
+        return net.conv(x, 12, 3, stride, groups)
+
+    most = 12 * 24 // groups * 9 * (8 // stride) ** 2 // min(parts, groups if groups > 1 else 6) + 1
+    with (
+        mock.patch.object(known_build_failures, "LARGE_MACS", most),
+        mock.patch.object(channels, "LARGE_MACS", most),
+    ):
+        graph = rewritten((1, 24, 8, 8), build, "large-conv", REWRITES)
+    assert max(node.macs for node in graph.nodes) < most
+
+
+@few
+@given(st.integers(1, 2), st.integers(2, 3), small, st.integers(2, 5), small)
+def test_yolo_decode(batch, levels, classes, bins, width):
+    sizes = [(8 >> level, 4 * width >> level) for level in range(levels)]
+
+    def build(net, x):
+        maps = [x]
+        for _ in sizes[1:]:
+            maps.append(net.conv(maps[-1], 3, 3, stride=2))
+        return decoded(net, maps, sizes, batch=batch, classes=classes, bins=bins)
+
+    graph = rewritten((batch, 3, *sizes[0]), build, "yolo-decode")
+    flat = [node.op for node in graph.nodes if len(graph.tensors[node.outputs[0]].shape) != 4]
+    assert set(flat) <= {"Reshape", "Concat"} and flat.count("Reshape") == levels
 
 
 def test_a_wrong_rewrite_is_refused_though_the_models_output_would_hide_it(tmp_path, caplog):

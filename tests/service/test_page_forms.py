@@ -44,6 +44,7 @@ def test_the_form_has_every_option_but_the_operators_and_names_no_flag():
         "cluster",
         "storage",
         "plugins",
+        "max_gpu_layers",
     }
     assert "--" not in html
 

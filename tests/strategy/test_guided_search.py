@@ -72,7 +72,7 @@ def test_where_costs_do_not_add_up_it_comes_near_the_best_of_an_enumeration(grap
             for name in group.nodes
         }
         plan = Plan(layers)
-        if figures_of(graph, board.measure(plan, seed=0)).dla_share >= goal.min_dla_share:
+        if figures_of(graph, plan, board.measure(plan, seed=0)).dla_share >= goal.min_dla_share:
             reference_ms = min(reference_ms, board.truth(plan).latency_ms)
 
     lab = Lab(board, goal, seed=0, builds=12)

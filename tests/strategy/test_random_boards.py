@@ -66,7 +66,7 @@ def test_a_measurement_agrees_with_the_truth(graph, seed):
     together = board.engines(asked).outcomes()
     for number, plan in enumerate(map(board.wiring.plan, asked.T)):
         true, measurement = board.truth(plan), board.measure(plan, number)
-        figures = figures_of(graph, measurement)
+        figures = figures_of(graph, plan, measurement)
         assert true.latency_ms == pytest.approx(together.latency_ms[number])
         assert figures.latency_ms == pytest.approx(true.latency_ms, rel=4 * NOISE)
         assert figures.gpu_ms == pytest.approx(true.gpu_ms, rel=0.12)

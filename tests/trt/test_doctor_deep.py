@@ -82,6 +82,7 @@ def test_a_sound_board_passes_every_part_and_each_finding_has_its_meaning(whole_
     topics = [
         *(split + part for split in splits for part in ("", ": outputs", ": profile")),
         *(f"I/O {name}" for name in formats),
+        *("DLA only", "DLA only: outputs", "Standalone loadable"),
         *("TensorRT's fallback", "Subgraph limit", "DLA core 1", "Under load", "Power", "Time"),
     ]
     assert {topic: findings[topic].state for topic in topics} == dict.fromkeys(topics, "ok")

@@ -126,6 +126,9 @@ class Probe:
     refused_precisions: Mapping[str, Precision] = field(default_factory=dict)
     """The nodes that the DLA takes in one precision alone, each with the one that it refuses."""
 
+    builds_loadables: bool = False
+    """Whether the board answers a job's `loadable`."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Load:
@@ -246,6 +249,9 @@ class Job:
 
     arrangement: Arrangement = "processes"
 
+    loadable: bool = False
+    """If set, also build the plan as a standalone DLA loadable, and leave `model.loadable`."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
@@ -283,6 +289,9 @@ class Measurement:
 
     subgraphs: tuple[tuple[str, ...], ...] = ()
     """The nodes of each DLA subgraph."""
+
+    gpu_layers: int | None = None
+    """The number of the engine's layers on the GPU, with reformats. If unset, the profile tells."""
 
     inferred: bool = False
     """Whether any node's device or precision had to be inferred, and was not read back."""
@@ -336,6 +345,7 @@ class Failure:
 Outcome = Measurement | Failure
 
 ENGINE_FILE = "model.engine"
+LOADABLE_FILE = "model.loadable"
 LOG_FILE = "build.log"
 TIMING_CACHE_FILE = "timing.cache"
 CALIBRATION_FILE = "calibration.cache"
@@ -343,7 +353,15 @@ OUTPUTS_FILE = "outputs.npz"
 LAYERS_FILE = "layers.json"
 """The engine inspector's output."""
 
-JOB_FILES = (ENGINE_FILE, LOG_FILE, TIMING_CACHE_FILE, CALIBRATION_FILE, OUTPUTS_FILE, LAYERS_FILE)
+JOB_FILES = (
+    ENGINE_FILE,
+    LOG_FILE,
+    TIMING_CACHE_FILE,
+    CALIBRATION_FILE,
+    OUTPUTS_FILE,
+    LAYERS_FILE,
+    LOADABLE_FILE,
+)
 """The files of a job's folder that come back from a remote board. Others are discarded."""
 
 

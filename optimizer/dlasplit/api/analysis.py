@@ -8,6 +8,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from dlasplit.disk import AnyPath, disk_errors
@@ -28,11 +29,14 @@ def check(
     board: str | Board | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     html: AnyPath | None = None,
+    dla_only: bool = False,
 ) -> Check:
     """Say which nodes of an ONNX `model` the DLA can take, and what keeps the others off it.
 
     With no `board`, this machine is asked if it has a DLA, and otherwise AGX Orin's rules answer.
+    With `dla_only`, the answer also says whether rewrites and a cut leave nothing for the GPU.
     """
+    from dlasplit.explain.check.dla_only import check_dla_only
     from dlasplit.explain.check.dla_support import DlaSupportChecker
     from dlasplit.explain.check.verdicts import check_model
     from dlasplit.explain.models import prepared
@@ -42,6 +46,8 @@ def check(
         checker = DlaSupportChecker(board)
         with prepared(model, shapes, checker.tensorrt) as workload:
             found = check_model(Path(model).name, workload, checker.support_for(workload))
+            if dla_only:
+                found = replace(found, dla_only=check_dla_only(workload, checker))
         if page:
             from dlasplit.pages.check_page import write_check
 

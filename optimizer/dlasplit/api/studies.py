@@ -48,6 +48,7 @@ def search(
     labels: AnyPath | None = None,
     timing_only: bool = False,
     runtime: Runtime | None = None,
+    dla_only: bool = False,
     goal: Goal | None = None,
     beside: AnyPath | None = None,
     fps: float | None = None,
@@ -206,12 +207,26 @@ def export(
     """Write a bundle to the folder `out`: of the best plan, the best under `goal`, or `trial`.
 
     `goal` replaces the study's whole goal. To change one limit, start from `status(study).goal`.
-    `runtime` is the flag `--for`: by default, the one that was searched for.
+    `runtime` is the flag `--for`: by default, the one that was searched for. For `cudla`, the
+    study's board builds a loadable.
 
     For the study of a deployment, `trial` is a joint run, and the answer is a `Deployment`.
 
     Raises `NoPlanError` if no measured plan keeps the limits.
     """
+    return write_export(study, out, trial, goal, runtime, may_use_board=True)
+
+
+def write_export(
+    study: AnyPath,
+    out: AnyPath,
+    trial: int | None,
+    goal: Goal | None,
+    runtime: Runtime | None,
+    *,
+    may_use_board: bool,
+) -> Result | Deployment:
+    """Do the work of `export`. The service leaves the board alone, since its queue owns that."""
     from dlasplit.bundle.export import export_trial
     from dlasplit.selection.snapshot import Snapshot
     from dlasplit.study.folder import StudyFolder
@@ -227,4 +242,5 @@ def export(
             if goal:
                 raise InputError("A deployment is measured for one goal. Leave the goal out.")
             return export_deployment(ScenarioSnapshot.of(study), target, trial, runtime)
-        return export_trial(Snapshot.of(StudyFolder(study)), target, trial, goal, runtime)
+        snapshot = Snapshot.of(StudyFolder(study))
+        return export_trial(snapshot, target, trial, goal, runtime, may_use_board=may_use_board)

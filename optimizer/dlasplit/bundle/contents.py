@@ -18,6 +18,7 @@ from dlasplit.selection.snapshot import Snapshot
 from dlasplit.strict_json import to_json
 from dlasplit.study.accuracy import MOST_BUNDLE_DRIFT, AccuracyChecker
 from dlasplit.study.trials import TrialView
+from dlasplit.study.variant import Variant
 from dlasplit_spaces.accuracy import drift
 from dlasplit_spaces.calibration_cache import format_cache
 from dlasplit_spaces.digest import sha256
@@ -54,6 +55,7 @@ def write_bundle(
     trade: Trade | None,
     goal: Goal,
     runtime: Runtime | None,
+    loadable: Path | None = None,
 ) -> str | None:
     """Write a trial's bundle into `out`, and return the next step for its runtime, if any."""
     settings, source = study.settings, study.folder.trial(trial.number)
@@ -72,7 +74,7 @@ def write_bundle(
     if settings.images:
         write_json(out / "preprocessing.json", {"format": FORMAT, **settings.images})
     _add_sample(out, study, trial)
-    write_json(out / "plan.json", _plan(given, result))
+    write_json(out / "plan.json", _plan(given, result) | _add_ends(out, study, variant))
     next_step = None
     if runtime:
         assert trial.measurement
@@ -80,6 +82,7 @@ def write_bundle(
             bundle=out,
             model_name=settings.model_name,
             engine=engine,
+            loadable=loadable,
             workload=workload,
             probe=probe,
             plan=trial.plan,
@@ -179,6 +182,18 @@ def _add_sample(out: Path, study: Snapshot, trial: TrialView) -> None:
         _log.warning("The engine will fail the bundle's check: its drift there is %.3g.", measured)
     np.savez(out / "sample.npz", most_drift=min(allowed, MOST_BUNDLE_DRIFT), **arrays)
     shutil.copyfile(drift.__file__, out / "drift.py")
+
+
+def _add_ends(out: Path, study: Snapshot, variant: Variant) -> dict[str, Any]:
+    """Copy the ends of a model that was cut, and return what `plan.json` says of them."""
+    if not variant.ends:
+        return {}
+    whole, files = study.space.graph, {}
+    for side, end in ("before", variant.ends.before), ("after", variant.ends.after):
+        files[side] = end and f"{side}.onnx"
+        if end:
+            _copy_checked(study.folder.path / end.name, out / f"{side}.onnx", end.sha256)
+    return {"format": 2, "ends": {**files, "inputs": whole.inputs, "outputs": whole.outputs}}
 
 
 def _plan(given: BuildInput, result: Result) -> dict[str, Any]:

@@ -151,8 +151,8 @@ def _write_engine(
     for wanted in [runtime] if runtime else THREADED_RUNTIMES:
         try:
             check_takes_model(wanted, built.workload.graph)
-            if not IO_SUPPORT[wanted].takes(built.plan.options):
-                raise InputError(f"Its I/O formats are none that {wanted} can take.")
+            if not IO_SUPPORT[wanted].takes(built.plan.options, built.plan.rewrites):
+                raise InputError(f"Its I/O or its use of the GPU is not what {wanted} can take.")
         except InputError as error:
             if runtime:
                 raise InputError(f"In {name}: {error}") from error

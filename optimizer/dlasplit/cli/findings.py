@@ -16,6 +16,7 @@ from dlasplit.explain.records import (
     Change,
     Check,
     Comparison,
+    DlaOnly,
     Inspection,
     Rewriting,
     Run,
@@ -33,6 +34,9 @@ _LONGEST_NAME = 110
 def print_check(screen: Console, check: Check, every_layer: bool) -> None:
     _heading(screen, check.model)
     _say(screen, wording.verdict_source(check), wording.outcome(check))
+    if check.dla_only and not every_layer:
+        _print_dla_only(screen, check.dla_only)
+        return
     if check.causes:
         _heading(screen, "What keeps layers off the DLA, the worst first")
         _causes(screen, check.causes, every_layer)
@@ -61,6 +65,24 @@ def print_check(screen: Console, check: Check, every_layer: bool) -> None:
             for verdict in check.layers
         ]
         _rows(screen, rows, "lll", None)
+    if check.dla_only:
+        _print_dla_only(screen, check.dla_only)
+
+
+def _print_dla_only(screen: Console, found: DlaOnly) -> None:
+    screen.print()
+    _say(screen, wording.dla_only(found))
+    if not found.is_possible:
+        _heading(screen, "In the way")
+        _causes(screen, found.obstacles, every_layer=True)
+        return
+    _heading(screen, "The engine's tensors")
+    rows = [
+        (side, "x".join(map(str, shape or ())), name)
+        for side, tensors in (("in", found.inputs), ("out", found.outputs))
+        for name, shape in tensors.items()
+    ]
+    _rows(screen, rows, "lrl", None)
 
 
 def _node_line(verdict: Verdict) -> str:

@@ -68,6 +68,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         _show(answer, flags)
         if isinstance(answer, Comparison) and answer.passes is False:
             return EXIT_NO_PLAN
+        if isinstance(answer, Check) and answer.dla_only and not answer.dla_only.is_possible:
+            return EXIT_NO_PLAN
         if isinstance(answer, Diagnosis) and ("json" not in flags or "strict" in flags):
             return EXIT_DONE if answer.healthy else EXIT_FAILED
     except DlasplitError as error:

@@ -207,6 +207,7 @@ def _add_analysis_commands(command: _AddCommand) -> None:
             OPTIONS["board"],
             "as for search (default: this board if it has a DLA, else sim:agx-orin's rules)",
         )
+    _add_option(check, OPTIONS["dla_only"], "say whether the DLA can run it alone; exit 3 if not")
     rewrite.add_argument("--out", metavar="FILE", required=True, help="the ONNX file to write")
     rewrite.add_argument(
         "--skip",

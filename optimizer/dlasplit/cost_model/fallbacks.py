@@ -59,9 +59,10 @@ class FallbackModel:
             for request in choices:
                 outcome = _expected(request, explicit if explicit[request] else overall)
                 is_preference = outcome not in choices and ON_DLA[outcome] == ON_DLA[request]
-                outcome_of[request] = (
-                    request if is_preference and not explicit[request] else outcome
-                )
+                # An engine for the DLA alone cannot fall back. Its build fails instead.
+                is_followed = is_preference and not explicit[request]
+                is_followed |= space.options.dla_only and not ON_DLA[outcome]
+                outcome_of[request] = request if is_followed else outcome
 
             pins = [pin for name in group.nodes if (pin := space.pins.get(name))]
             keeping_pins = [

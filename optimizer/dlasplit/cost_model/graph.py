@@ -194,13 +194,14 @@ class CostGraph:
 
     def _find_edges(self) -> list[Edge]:
         graph, edges = self.space.graph, []
+        has_conversions = not self.space.options.dla_only  # of the inputs and the outputs
         for tensor in (*graph.inputs, *graph.producer):
             node = graph.producer.get(tensor)
             writer = self.group_of[node.name] if node else self.caller
             readers = {self.group_of[reader.name] for reader in graph.readers.get(tensor, ())}
-            if tensor in graph.outputs:
+            if tensor in graph.outputs and has_conversions:
                 readers.add(self.caller)
-            if others := sorted(readers - {writer}):
+            if (others := sorted(readers - {writer})) and (node or has_conversions):
                 edges.append(Edge(tensor, writer, tuple(others)))
         return edges
 

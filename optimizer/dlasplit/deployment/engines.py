@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from dlasplit.figures import Figures
-from dlasplit.goal import Goal, constraint_violations
+from dlasplit.goal import Goal, broken_limits
 from dlasplit.study.joint_runs import StoredSlot
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.plan import Choice
@@ -42,6 +42,9 @@ class Engine:
 
     is_usable: bool = True
     """Whether it keeps the model's limits on accuracy and its pins, and its file is still there."""
+
+    lacks_only_dla: bool = False
+    """Whether it would be usable, but that its model must leave the GPU alone."""
 
     @property
     def dla_ms(self) -> float:
@@ -94,7 +97,8 @@ def engine_of(
     figures = trial.figures
     assert figures
     runs = groupby(trial.steps, lambda row: row.kind == "dla")
-    keeps_limits = max(constraint_violations(goal, figures).values(), default=0) <= 0
+    broken = [limit.figure.name for limit in broken_limits(goal, figures)]
+    is_sound = has_file and not trial.broken_pins
     return Engine(
         model=model,
         batch=batch,
@@ -103,7 +107,8 @@ def engine_of(
         timing_only=timing_only,
         baseline=trial.baseline,
         profiled=tuple((on_dla, sum(row.ms for row in rows)) for on_dla, rows in runs),
-        is_usable=keeps_limits and has_file and not trial.broken_pins,
+        is_usable=is_sound and not broken,
+        lacks_only_dla=is_sound and broken == ["gpu_layers"],
     )
 
 

@@ -61,9 +61,9 @@ class FrontFinder:
         ]
         points: list[tuple[float, float]] = []
         limits_ms: list[float] = []
-        variants = list(range(len(state.predictors)))
+        variants = state.open_variants
         n_solves = 0
-        while n_solves < _MOST_SOLVES + len(state.predictors):
+        while n_solves < _MOST_SOLVES + len(state.open_variants):
             if not goals:
                 if not (limit_ms := _widest_gap(points, limits_ms)):
                     return

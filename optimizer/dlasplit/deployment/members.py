@@ -170,7 +170,7 @@ def member_in(folder: Path, name: str, *, is_bundle: bool) -> Member:
 
 def _facts_of(bundle: StoredBundle) -> _BundleFacts:
     manifest, plan = bundle.manifest, bundle.plan_json
-    figures = {field.name: manifest["result"][field.name] for field in fields(Figures)}
+    figures = {field.name: manifest["result"].get(field.name) for field in fields(Figures)}
     return _BundleFacts(
         graph=bundle.graph(),
         plan=bundle.plan(),

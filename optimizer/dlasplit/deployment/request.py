@@ -127,6 +127,7 @@ def _model_request(
         validate=list(map(existing, entry.validation_set)) or options.validate,
         labels=existing(entry.labels) if entry.labels else options.labels,
         timing_only=options.timing_only if entry.timing_only is None else entry.timing_only,
+        dla_only=options.is_dla_only if entry.dla_only is None else entry.dla_only,
         goal=Goal(minimize="gpu-time", min_dla_share=0, **limits),
         trials=options.budget.trials,
         time_s=None,

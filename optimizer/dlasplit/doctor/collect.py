@@ -206,11 +206,12 @@ class Collector:
             "plan": given.plan,
             "engine": Output(engine, is_reused=True),
             "timing_cache": Output(self._folder / "timing.cache", is_reused=True),
+            "is_loadable": experiment.purpose == "loadable",
         }
         if self._has_time():
             _log.info("Building and running: %s.", experiment.name)
         build, run = self._step("build", request), TaskRecord()
-        if build.reply:
+        if build.reply and not request["is_loadable"]:  # TensorRT cannot run a loadable
             loading = {"engine": engine, "dla_core": 0, "scales": io_scales(workload, plan)}
             built = _BuiltEngine(loading, samples, expected)
             run = (

@@ -135,7 +135,8 @@ def _time(recording: Recording) -> Finding:
     skipped = [
         engine.name
         for engine in recording.engines
-        if is_skipped(engine.run) and not engine.build.error
+        if is_skipped(engine.build if engine.purpose == "loadable" else engine.run)
+        and not engine.build.error
     ]
     # These two need an engine. If every engine failed, it is not time that they lacked.
     if skipped or _first_working(recording):

@@ -1,13 +1,12 @@
 """Evaluating the engines that `doctor --deep` built, through the parsers that a search uses."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from dlasplit.doctor.models import DLA_FORMATS
 from dlasplit.doctor.recording import EngineRecord, MachineRecord, TaskRecord
 from dlasplit.doctor.records import PLEASE_REPORT, Finding
-from dlasplit_spaces.plan import BYTES_PER_ELEMENT, Port, has_dla
+from dlasplit_spaces.layouts import layout_of
+from dlasplit_spaces.plan import has_dla
 from dlasplit_spaces.text import count, first_few
 from dlasplit_workers.board import Row
 from dlasplit_workers.parsers.engine import read_engine
@@ -18,7 +17,6 @@ from dlasplit_workers.parsers.profile import is_usable
 # Rounding costs these models about 0.001 and 0.02. A wrong layout or scale costs about 1.
 _MOST_DRIFT_FP16, _MOST_DRIFT_INT8 = 0.02, 0.15
 _LEAST_PROFILED_SHARE = 0.5
-_VECTOR_WIDTHS = {"chw16": 16, "chw32": 32, "dla_hwc4": 4}
 _AVOID_FORMAT = "Leave this format out of `io_formats` in the space file."
 
 
@@ -26,6 +24,9 @@ def evaluate_engine(engine: EngineRecord, machine: MachineRecord) -> Iterator[Fi
     """Yield the findings on one engine. There are none if time ran out before it was run."""
     if engine.build.error or engine.run.error:
         yield _failure(engine)
+    elif engine.purpose == "loadable" and engine.build.reply:
+        meaning = "`export --for cudla` can build one. Whether cuDLA runs it is unchecked."
+        yield Finding(engine.name, "ok", "TensorRT built it", meaning=meaning)
     if not (engine.build.reply and engine.run.reply):
         return
     log, reply = read_log(engine.build.log + engine.run.log), engine.run.reply
@@ -47,6 +48,9 @@ def evaluate_engine(engine: EngineRecord, machine: MachineRecord) -> Iterator[Fi
         found = "neither the inspector nor the log lists the engine's layers in a known form"
         meaning = "A search stops at its first engine, since it cannot tell where the layers ran."
         yield Finding(engine.name, "fault", found, PLEASE_REPORT, meaning)
+    elif engine.purpose == "dla-only":
+        yield _dla_only(engine, wiring.gpu_layers)
+        yield _outputs(engine)
     elif engine.purpose == "fallback":
         yield _fallback(engine, placement, log.moved)
     elif engine.purpose == "limit":
@@ -72,6 +76,10 @@ def _failure(engine: EngineRecord) -> Finding:
     if engine.purpose == "format":
         meaning = "A search that tries this format loses those trials. Others are not affected."
         return Finding(engine.name, "warning", found, _AVOID_FORMAT, meaning)
+    if engine.purpose in ("dla-only", "loadable"):
+        needs = "--dla-only" if engine.purpose == "dla-only" else "`export --for cudla`"
+        meaning = f"{needs} is likely to fail too. Other searches are not affected."
+        return Finding(engine.name, "warning", found, PLEASE_REPORT, meaning)
     if engine.purpose == "limit":
         meaning = "Plans with many DLA subgraphs may fail, and so may TensorRT's own fallback."
         return Finding(engine.name, "warning", found, PLEASE_REPORT, meaning)
@@ -170,6 +178,15 @@ def _profile(
     return Finding(topic, "ok", found, meaning=meaning)
 
 
+def _dla_only(engine: EngineRecord, gpu_layers: int) -> Finding:
+    """Return the finding on whether a build without fallback left the GPU alone."""
+    found = f"the engine has {count(gpu_layers, 'layer')} on the GPU"
+    if gpu_layers:
+        meaning = "A search with --dla-only finds no plan, since it counts these layers."
+        return Finding(engine.name, "warning", found, PLEASE_REPORT, meaning)
+    return Finding(engine.name, "ok", found, meaning="A search can use --dla-only.")
+
+
 def _fallback(engine: EngineRecord, placement: Placement, moved: Sequence[str]) -> Finding:
     """Return the finding on TensorRT's own placement.
 
@@ -216,7 +233,7 @@ def _format(
         reported, shape = tensors[port.tensor], engine.graph.tensors[port.tensor].shape or ()
         side = "input" if port.tensor in engine.graph.inputs else "output"
         parts.append(f"{side} {reported['format']} with strides {tuple(reported['strides'])}")
-        if reported["bytes"] < (documented := _documented_bytes(port, shape, machine)):
+        if reported["bytes"] < (documented := layout_of(port, shape, machine.chip).bytes):
             problems.append(
                 f"the {side} has {reported['bytes']} bytes where NVIDIA gives {documented}"
             )
@@ -240,14 +257,3 @@ def _format(
         meaning = "The values are right here, but may not be for other shapes or on the DLA itself."
         return Finding(engine.name, "warning", found, fix, meaning)
     return Finding(engine.name, "ok", found, meaning="A search and its bundle can use this format.")
-
-
-def _documented_bytes(port: Port, shape: Sequence[int], machine: MachineRecord) -> int:
-    """Return the size of a tensor's buffer by the description of its format in NvInfer.h."""
-    batch, channels, height, width = shape
-    vector = _VECTOR_WIDTHS.get(port.format, 1)
-    row = width * vector * BYTES_PER_ELEMENT[port.type]
-    if port.format in DLA_FORMATS:
-        alignment = 32 if (port.format, machine.chip) == ("dla_hwc4", "xavier") else 64
-        row = math.ceil(row / alignment) * alignment
-    return batch * math.ceil(channels / vector) * height * row

@@ -8,6 +8,7 @@ import onnx
 from dlasplit.doctor.recording import Purpose
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.layouts import DLA_FORMATS
 from dlasplit_spaces.plan import (
     BuildOptions,
     Choice,
@@ -23,9 +24,6 @@ from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 
 SCOPE = "/net"
 """Every node's name starts with this, which tells it from a path in a log."""
-
-DLA_FORMATS: frozenset[IoFormat] = frozenset({"dla_linear", "dla_hwc4"})
-"""The I/O formats that only the DLA has. Their rows are padded."""
 
 # cuBLAS and cuDNN take seconds to load on a Jetson, and TensorRT 10 leaves them out by default.
 _TACTICS: tuple[TacticSource, ...] = ("edge_mask_convolutions", "jit_convolutions")
@@ -62,7 +60,8 @@ class Experiment:
             io_type, io_format = self.io
             ends = graph.inputs if io_format == "dla_hwc4" else graph.inputs + graph.outputs
             ports = tuple(Port(name, io_type, io_format) for name in ends)
-        options = BuildOptions(tactic_sources=_TACTICS, io=ports)
+        is_alone = self.purpose in ("dla-only", "loadable")
+        options = BuildOptions(tactic_sources=_TACTICS, io=ports, dla_only=is_alone)
         return Plan(layers, options, automatic=self.purpose == "fallback")
 
 
@@ -81,6 +80,11 @@ def experiments(dla: Target | None) -> Iterator[Experiment]:
     mixed = [Choice(device, "int8"), Choice(device, "fp16"), Choice("gpu", "fp32")]
     yield Experiment("Mixed precisions", "placement", _three_parts(), _by_part(mixed))
     if dla:
+        alone = _by_part([Choice("dla", "int8")] * 3)
+        yield Experiment("DLA only", "dla-only", _three_parts(), alone, ("int8", "chw32"))
+        yield Experiment(
+            "Standalone loadable", "loadable", _three_parts(), alone, ("int8", "chw32")
+        )
         everywhere = _by_part([Choice("dla", "fp16")] * 4)
         yield Experiment("TensorRT's fallback", "fallback", _pieces(2), everywhere)
         pieces = dla.max_subgraphs + 1

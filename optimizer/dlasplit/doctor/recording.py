@@ -19,8 +19,10 @@ from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import Choice, Plan, Precision
 from dlasplit_workers.parsers.wiring import Origins
 
-Purpose = Literal["placement", "format", "fallback", "limit"]
-"""What an engine tests: a requested placement, an I/O format, fallback or the subgraph limit."""
+Purpose = Literal["placement", "format", "fallback", "limit", "dla-only", "loadable"]
+"""What a build tests: a requested placement, an I/O format, fallback, the subgraph limit, an engine
+without GPU layers, or a standalone loadable.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)

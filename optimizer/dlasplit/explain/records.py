@@ -80,6 +80,24 @@ class Caution:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DlaOnly:
+    """How a model becomes an engine that leaves the GPU alone, or what is in the way."""
+
+    is_possible: bool
+    rewrites: tuple[str, ...]
+
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+    """The nodes that are cut off, to run on the host before the engine and after it."""
+
+    inputs: Mapping[str, tuple[int, ...] | None]
+    outputs: Mapping[str, tuple[int, ...] | None]
+    """The engine's own inputs and outputs, with their shapes."""
+
+    obstacles: tuple[Cause, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Check:
     """The result of `check`: what the DLA can take of a model, and what keeps the rest off it."""
 
@@ -104,6 +122,9 @@ class Check:
     constants: Mapping[str, tuple[str, ...]]
     """Each constant that TensorRT will call unsupported, harmlessly, with the nodes that read it.
     """
+
+    dla_only: DlaOnly | None = None
+    """The answer to `--dla-only`, if that was asked."""
 
 
 @dataclass(frozen=True, kw_only=True)

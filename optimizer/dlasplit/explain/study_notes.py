@@ -150,13 +150,19 @@ def _node_counts(best: Result) -> str:
         " (the DLA's are inferred, since the log does not name them)" if best.inferred else ""
     )
     unsplit = "" if best.dla_share or best.dla_subgraphs else " None is on the DLA."
-    return f"The best plan's nodes: {parts}{inferred}.{unsplit}"
+    alone = " No layer and no reformat is on the GPU." if best.gpu_layers == 0 else ""
+    return f"The best plan's nodes: {parts}{inferred}.{unsplit}{alone}"
 
 
 def _beyond_placement(best: Result) -> Iterator[str]:
     """Describe the best plan's rewrites and engine parameters, and the cost of packing its I/O."""
     if changes := beyond_placement(best.rewrites, best.options, has_dla=bool(best.dla_subgraphs)):
         yield f"Beyond placement: {'; '.join(changes)}."
+    if best.ends_ms is not None:
+        yield (
+            f"Its ends run on the host, and the latency leaves them out. They took "
+            f"{best.ends_ms:.3f} ms on the CPU of the machine that searched."
+        )
     cpu_ms = {"packing its inputs": best.pack_ms, "unpacking its outputs": best.unpack_ms}
     if known := [f"{work} takes {ms:.3f} ms" for work, ms in cpu_ms.items() if ms is not None]:
         yield f"On the CPU, {' and '.join(known)}. The latency leaves that out."

@@ -4,7 +4,7 @@ import functools
 import re
 from functools import lru_cache
 
-from dlasplit.explain.records import Border, Cause, Check, Run, Subgraph
+from dlasplit.explain.records import Border, Cause, Check, DlaOnly, Run, Subgraph
 from dlasplit.figures import FIGURES
 from dlasplit.results import Summary
 from dlasplit_spaces.dla.fixes import LEAVE_ON_GPU
@@ -87,6 +87,17 @@ def outcome(check: Check) -> str:
         f"The DLA can take at most {known(check.usable_share, '{:.1%}')} of the arithmetic, since "
         f"a core takes {check.max_subgraphs} subgraphs. It supports {supported}."
     )
+
+
+def dla_only(found: DlaOnly) -> str:
+    """Say whether the DLA can run a model alone, and what a search changes for that."""
+    changes = [f"rewritten by {', '.join(found.rewrites)}"] if found.rewrites else []
+    for side, names in ("before", found.before), ("after", found.after):
+        changes += [f"with {count(len(names), 'node')} on the host {side} it"] if names else []
+    how = ", and ".join(changes)
+    if found.is_possible:
+        return f"The DLA can run it alone{f', {how}' if how else ' as it is'}."
+    return f"The DLA cannot run it alone{f', even {how}' if how else ''}."
 
 
 def constants(check: Check) -> str:

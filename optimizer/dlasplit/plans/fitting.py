@@ -8,7 +8,7 @@ from dlasplit.plans.selecting import Selection, select
 from dlasplit.selection.baselines import baseline_trial
 from dlasplit.study.settings import InitialTrial
 from dlasplit_spaces.errors import InputError
-from dlasplit_spaces.plan import Choice, Plan, Typing
+from dlasplit_spaces.plan import CUT_ENDS, Choice, Plan, Typing
 from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.engine_parameters import INPUTS, OPTIONS, OUTPUTS
 from dlasplit_spaces.space.options import USUAL_LEVEL
@@ -77,6 +77,8 @@ def definition_for(given: GivenPlan, definition: SpaceDefinition) -> SpaceDefini
     asked.update(given.precisions.values())
     if "fp32" in asked and "precisions" not in definition.model_fields_set:
         changes["precisions"] = ("fp32", *definition.precisions)
+    if CUT_ENDS in (given.rewrites or ()) and definition.cut_ends is None:
+        changes["cut_ends"] = True
     return definition.model_copy(update=changes)
 
 
@@ -84,15 +86,17 @@ def _variant_for(
     given: GivenPlan, space: SearchSpace, is_exact: bool
 ) -> tuple[SearchSpace, Selection]:
     """Return the variant with the plan's rewrites or, if it does not say, with its layers."""
-    variants = [one for one in space.variants if set(one.rewrites) == set(given.rewrites or ())]
+    is_alone = bool(given.options.get("dla_only"))
+    alike = [one for one in space.variants if one.options.dla_only == is_alone] or space.variants
+    variants = [one for one in alike if set(one.rewrites) == set(given.rewrites or ())]
     if given.rewrites is None:
-        variants = list(space.variants)
+        variants = list(alike)
     elif not variants:
         said = f"This study lacks the plan's rewrites: {', '.join(given.rewrites)}"
         if is_exact:
             raise InputError(f"{said}. Start a search from it, with those in its --space.")
         _log.warning("%s. It starts without them.", said)
-    selections = ((variant, select(given, variant.graph)) for variant in variants or [space])
+    selections = ((variant, select(given, variant.graph)) for variant in variants or alike[:1])
     return min(selections, key=lambda pair: len(pair[1].unmatched))
 
 

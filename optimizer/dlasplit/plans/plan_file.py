@@ -53,6 +53,7 @@ class _Build(_Section):
     dla_sram_kib: int | None = None
     sparse_weights: bool | None = None
     adjust_for_dla: bool | None = None
+    dla_only: bool | None = None
     inputs: Words[IoFormat] = ()
     outputs: Words[IoFormat] = ()
 
@@ -60,7 +61,7 @@ class _Build(_Section):
 class _PlanFile(_Section):
     version: Literal["1"] = "1"
     default: Annotated[_Choice, _Word] | None = None
-    rewrites: Words[RewriteName] = ()
+    rewrites: Words[Literal[RewriteName, "cut-ends"]] = ()
     build: _Build = _Build()
     layers: tuple[_Rule, ...] = ()
 

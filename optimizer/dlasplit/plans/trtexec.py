@@ -31,8 +31,6 @@ _OPERATORS = ";&|<>"
 _EXPANDED = re.compile(r"(--(?:layer[DP]\w+|\w+IOFormats|memPoolSize|builderOpt\w+))=\S*[$`]")
 _NOT_FOLLOWED = (
     "layerOutputTypes",
-    "buildDLAStandalone",
-    "safe",
     "noTF32",
     "bf16",
 )
@@ -193,6 +191,9 @@ def _options(flags: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
         yield "optimization_level", int(level)
     if flags.get("sparsity", "") in ("enable", "force"):
         yield "sparse_weights", True
+    is_bound = "inputIOFormats" in flags and "outputIOFormats" in flags
+    if is_bound and "useDLACore" in flags and "allowGPUFallback" not in flags:
+        yield "dla_only", True
     if signed := [item.lower() for item in _items(flags, "tacticSources")]:
         yield (
             "tactic_sources",

@@ -2,6 +2,7 @@
 
 import abc
 import random
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,10 +14,11 @@ from optuna.trial import FrozenTrial
 from dlasplit.results import Ending
 from dlasplit.study.store import StudyStore
 from dlasplit.study.trials import TrialView
+from dlasplit_spaces.space.engine_parameters import REWRITES
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 Point = tuple[str, ...]
-"""A plan's parameters, in the order of its variant's."""
+"""A plan's parameters, in the order of its variant's. Any name of that variant comes first."""
 
 
 class PlanSampler(BaseSampler):
@@ -88,12 +90,27 @@ class PlanSampler(BaseSampler):
             if not (trial.baseline and self._space.pins)
         }
 
-    def _untried_near(self, params: Params, tried: set[Point], number: int) -> Params:
-        """Change one parameter after another at random, until the plan is new."""
+    def _untried_near(
+        self, params: Params, tried: set[Point], number: int, variants: Sequence[SearchSpace]
+    ) -> Params:
+        """Change one parameter after another at random, until the plan is new and of `variants`.
+
+        Once those have no new plan, any variant will do.
+        """
         rng, params = self._random(number), dict(params)
-        while self._point(params) in tried and len(tried) < self._space.size:
+        names = self._unfinished(variants, tried) or self._unfinished(self._space.variants, tried)
+        while names and (
+            self._point(params) in tried or self._space.variant(params).name not in names
+        ):
             name, choices = rng.choice(list(self._space.variant(params).parameters.items()))
             params[name] = rng.choice(choices)
+            if self._space.variant(params).name not in names:
+                params[REWRITES] = rng.choice(names)
             for name, choices in self._space.variant(params).parameters.items():
                 params.setdefault(name, choices[0])
         return params
+
+    def _unfinished(self, variants: Sequence[SearchSpace], tried: set[Point]) -> list[str]:
+        """Return the names of those variants that have a plan which was not tried."""
+        counts = Counter(point[0] if self._space.rewritten else self._space.name for point in tried)
+        return [variant.name for variant in variants if counts[variant.name] < variant.own_size]

@@ -7,7 +7,9 @@ from optuna import Study
 from optuna.samplers import BaseGASampler, BaseSampler, NSGAIISampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial
 
+from dlasplit.goal import Goal
 from dlasplit.samplers.base import PlanSampler
+from dlasplit.selection.open_variants import open_variants
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 _SAMPLERS: Mapping[str, Callable[..., BaseSampler]] = {
@@ -21,9 +23,9 @@ _SAMPLERS: Mapping[str, Callable[..., BaseSampler]] = {
 class BlackBoxSampler(PlanSampler):
     """Wraps TPE, NSGA-II or random search, which see only a trial's objective and constraints."""
 
-    def __init__(self, name: str, space: SearchSpace, seed: int) -> None:
+    def __init__(self, name: str, space: SearchSpace, goal: Goal, seed: int) -> None:
         super().__init__(space, seed)
-        self._make = _SAMPLERS[name]
+        self._make, self._goal = _SAMPLERS[name], goal
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
         # The baselines are never sampled, and would otherwise belong to no generation.
@@ -45,7 +47,8 @@ class BlackBoxSampler(PlanSampler):
         for name, distribution in self.infer_relative_search_space(study, trial).items():
             if name not in params and name in self._space.variant(params).parameters:
                 params[name] = sampler.sample_independent(study, trial, name, distribution)
-        return self._untried_near(params, tried, trial.number)
+        variants = open_variants(self._space, self._goal, trials)
+        return self._untried_near(params, tried, trial.number, variants)
 
     def _sampler_for(self, trial: FrozenTrial) -> BaseSampler:
         """Seed a sampler for one trial, so that a resumed search repeats no earlier draws."""

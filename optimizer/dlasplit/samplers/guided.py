@@ -13,6 +13,7 @@ from optuna.trial import FrozenTrial
 from dlasplit.goal import Goal
 from dlasplit.results import Ending
 from dlasplit.samplers.base import PlanSampler, Point
+from dlasplit.selection.open_variants import open_variants
 from dlasplit.strategy.proposer import Proposal, Proposer
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.errors import InputError
@@ -33,6 +34,7 @@ class GuidedSampler(PlanSampler):
         earlier: Sequence[TrialView] = (),
     ) -> None:
         super().__init__(space, seed)
+        self._goal = goal
         self._proposer = Proposer(space, goal, front=front, chip=chip, earlier=earlier)
         self._cached: tuple[object, Proposal] | None = None
 
@@ -51,7 +53,8 @@ class GuidedSampler(PlanSampler):
             store.write_prediction(trial, proposal.prediction)
             return proposal.params
         tried = self._requested(study) | self._tried(store.trials())
-        return self._untried_near(proposal.params, tried, trial.number)
+        variants = open_variants(self._space, self._goal, store.trials())
+        return self._untried_near(proposal.params, tried, trial.number, variants)
 
     def _proposal(self, study: Study) -> Proposal:
         """Return the proposal for the trials as they stand.

@@ -19,4 +19,4 @@ def sampler_for(
         return GuidedSampler(
             space, settings.goal, chosen.seed, front=chosen.front, chip=chip, earlier=earlier
         )
-    return BlackBoxSampler(chosen.sampler, space, chosen.seed)
+    return BlackBoxSampler(chosen.sampler, space, settings.goal, chosen.seed)

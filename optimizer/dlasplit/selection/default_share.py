@@ -60,7 +60,7 @@ def _refused_in_plans(variant: SearchSpace, trials: Sequence[TrialView]) -> set[
     """
     asked, taken = set[str](), set[str]()
     for trial in trials:
-        if variant.rewrites and trial.plan.rewrites == variant.rewrites and trial.record:
+        if variant.number and trial.plan.variant == variant.name and trial.record:
             layers = trial.plan.layers
             asked.update(name for name, choice in layers.items() if choice.device == "dla")
             taken.update(*(trial.measurement.subgraphs if trial.measurement else ()))

@@ -156,8 +156,8 @@ class StudyService:
         goal = self.goal_for(job, request)
         warnings = io.StringIO()
         with _own_warnings(logging.StreamHandler(warnings)):
-            studies.export(
-                study, scratch / "bundle", trial=request.trial, goal=goal, runtime=request.runtime
+            studies.write_export(
+                study, scratch / "bundle", request.trial, goal, request.runtime, may_use_board=False
             )
         archive = shutil.make_archive(str(scratch / job.name), "zip", scratch / "bundle")
         return Path(archive), warnings.getvalue().splitlines()

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dlasplit.changes import preparation_notes
+from dlasplit.changes import changes_in, preparation_notes
 from dlasplit.goal import DEFAULT_DLA_SHARE
 from dlasplit.results import Ending, NoPlanError
 from dlasplit.selection.default_share import resolve_defaults
@@ -14,6 +14,7 @@ from dlasplit.study.variant import Variant
 from dlasplit_spaces.accuracy.tail import body_of, starts_tail, tail_of, unknown_plugins
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.plan import NATIVE_FORMATS, SPLIT_ONCE_REFUSED
 from dlasplit_spaces.space.build import tensors_without_range
 from dlasplit_spaces.space.records import SearchSpace
 from dlasplit_spaces.text import count, first_few
@@ -24,9 +25,12 @@ _log = logging.getLogger(__name__)
 _FEW_SAMPLES = 8
 
 
-def check_reachable(settings: Settings, space: SearchSpace) -> None:
-    """Raise `NoPlanError` for limits that no plan can keep, where that shows without a build."""
-    if why := _unreachable(settings, space):
+def check_reachable(settings: Settings, space: SearchSpace, obstacle: str | None) -> None:
+    """Raise `NoPlanError` for limits that no plan can keep, where that shows without a build.
+
+    `obstacle` says what keeps the model from running on the DLA alone.
+    """
+    if why := _needs_gpu(settings, space, obstacle) or _unreachable(settings, space):
         summary = summarize(settings, space, [], ended=Ending("unreachable", why))
         raise NoPlanError(why, replace(summary, advice=why))
 
@@ -61,9 +65,15 @@ def log_preflight(settings: Settings, variants: Sequence[Variant]) -> None:
     for variant in variants[1:]:
         now, before = len(variant.probe.refusals), len(probe.refusals)
         gain = f" The DLA then refuses {count(now, 'node')}, not {before}." if now < before else ""
-        _log.info(
-            "Also searching it as rewritten by %s.%s", ", ".join(variant.space.rewrites), gain
+        how = "; ".join(changes_in(variant.space.rewrites, variant.space.options, space.options))
+        if variant.ends:
+            gain += f" Its ends take {variant.ends.ms:.3f} ms on this machine's CPU."
+        when = (
+            "If a build refuses a large Conv"
+            if SPLIT_ONCE_REFUSED in variant.space.rewrites
+            else ""
         )
+        _log.info("%s searching it as %s.%s", f"{when}, also" if when else "Also", how, gain)
     if not probe.dla_cores:
         _log.warning("%s has no DLA core, so only precisions are searched.", probe.identity)
     elif probe.chip == "orin" and space.dla_nodes and not _has_int8(space):
@@ -128,6 +138,24 @@ def _most_share(variant: SearchSpace) -> float:
 
 def _has_int8(space: SearchSpace) -> bool:
     return any(choice.precision == "int8" for group in space.groups for choice in group.choices)
+
+
+def _needs_gpu(settings: Settings, space: SearchSpace, obstacle: str | None) -> str | None:
+    """Return the reason why `--dla-only` cannot be kept, if there is one."""
+    probe = settings.probe
+    if not settings.goal.is_dla_only:
+        return None
+    if not probe.dla_cores:
+        return f"{probe.identity} has no DLA core. Leave --dla-only out."
+    if not set(probe.offers.io_formats) & set(NATIVE_FORMATS):
+        return f"{probe.identity} offers none of the DLA's I/O formats. Leave --dla-only out."
+    if any(variant.options.dla_only for variant in space.variants):
+        return None
+    why = obstacle or "It could not be rewritten."
+    return (
+        f"The DLA cannot run {settings.model_name} alone. {why} "
+        "Or leave --dla-only out, and give --minimize gpu-time."
+    )
 
 
 def _unreachable(settings: Settings, space: SearchSpace) -> str | None:

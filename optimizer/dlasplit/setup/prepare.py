@@ -17,12 +17,14 @@ from dlasplit.plans.reading import read_plan
 from dlasplit.plans.records import GivenPlan
 from dlasplit.pool.pool import BoardPool, GivenBoards, open_pool
 from dlasplit.selection.snapshot import Snapshot
+from dlasplit.setup.cut_request import cut_request
+from dlasplit.setup.cutting import cut_variants
 from dlasplit.setup.identify import LazyTensorRTProbe
 from dlasplit.setup.models import CalibratedModel, calibrate_models, prepare_background_model
 from dlasplit.setup.preflight import check_can_validate, check_reachable, log_preflight
 from dlasplit.setup.spaces import probe_variants, with_sensitivities
 from dlasplit.setup.warm_start import best_trials_of, earlier_trials_for, warm_start_trials
-from dlasplit.study.accuracy import AccuracyChecker
+from dlasplit.study.accuracy import SAMPLES_FILE, AccuracyChecker
 from dlasplit.study.earlier_trials import write_earlier_trials
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import InitialTrial, Settings, ValidationPaths
@@ -62,8 +64,11 @@ class SearchContext(NamedTuple):
         """The original model's search space, which contains that of each other variant."""
         return self.variants[0].space
 
+    def variant_of(self, plan: Plan) -> Variant:
+        return variant_of(self.variants, plan)
+
     def workload_of(self, plan: Plan) -> Workload:
-        return variant_of(self.variants, plan).workload
+        return self.variant_of(plan).workload
 
 
 @contextmanager
@@ -96,6 +101,9 @@ def _prepared(
     start = _start_of(options.start_from) if options.start_from else None
     if isinstance(start, GivenPlan):
         definition = definition_for(start, definition)
+        goal = replace(goal, max_gpu_layers=0) if start.options.get("dla_only") else goal
+    runtime = options.runtime or ("python" if goal.is_dla_only else None)
+    request = cut_request(goal, definition, runtime)
 
     tensorrt = LazyTensorRTProbe(boards, own_board, status)
     paths = ValidationPaths.of(options.validate, options.labels) if options.validate else None
@@ -110,16 +118,20 @@ def _prepared(
             opened = open_validation_set(paths, goal.metric, folder.model, graph, definition.images)
             validation_set = stack.enter_context(opened)
             goal = replace(goal, metric=validation_set.evaluation.metric)
-        models = calibrate_models(path, graph, definition, calib, folder)
-    workload, samples = _first_workload(options, folder, models[0]), models[0].calibration.unseen
+        models = calibrate_models(path, graph, definition, calib, folder, request)
+    workload, samples = _first_workload(options, folder, models.own), models.own.calibration.unseen
     check_takes_model(options.runtime, workload.graph)
     leaders = best_trials_of(start, workload.graph) if isinstance(start, Snapshot) else []
 
     _log.debug("Probing the boards")
     pool, probe = stack.enter_context(open_pool(boards, own_board, workload, status))
     tensorrt.check(probe.identity)
-    own, *rewritten = probe_variants(models, workload, probe, pool, definition)
-    space = with_options(own.space, definition.build, probe.offers, options.runtime)
+    own, *rewritten = probe_variants(
+        [models.own, *models.rewritten], workload, probe, pool, definition
+    )
+    cut = cut_variants(models.to_cut, own, pool, definition, request)
+    rewritten += cut.variants
+    space = with_options(own.space, definition.build, probe.offers, runtime)
     space = space.with_variants([variant.space for variant in rewritten])
     initial_trials: tuple[InitialTrial, ...] = ()
     if isinstance(start, Snapshot):
@@ -155,7 +167,7 @@ def _prepared(
     if paths:
         check_can_validate(probe, graph)
     AccuracyChecker(folder.path, settings, workload.graph).check()
-    check_reachable(settings, space)
+    check_reachable(settings, space, cut.obstacle)
     log_preflight(settings, variants)
     if workload.scales:
         cache = format_cache(unified(graph, workload.scales), probe.identity.tensorrt)
@@ -186,7 +198,7 @@ def _first_workload(options: SearchOptions, folder: StudyFolder, own: Calibrated
         options.board_settings,
         scales=calibration.scales,
         timing_only=options.timing_only and needs_placeholders,
-        has_samples=bool(calibration.unseen),
+        samples=SAMPLES_FILE if calibration.unseen else None,
     )
 
 
@@ -211,7 +223,7 @@ def _needs_samples(options: SearchOptions) -> bool:
 
 
 def with_implied_limits(options: SearchOptions, *, has_samples: bool) -> Goal:
-    """Return the goal with the default limit on drift, and the limit on latency that --fps sets."""
+    """Return the goal with the default limit on drift, and those that --fps and --dla-only set."""
     goal = options.goal
     if goal.max_drift == math.inf:
         goal = replace(goal, max_drift=None)
@@ -222,6 +234,8 @@ def with_implied_limits(options: SearchOptions, *, has_samples: bool) -> Goal:
             "A limit on accuracy needs samples to measure it on. "
             "Give --calib a folder of images, or .npy or .npz files."
         )
+    if options.is_dla_only:
+        goal = replace(goal, max_gpu_layers=0)
     if options.fps and not goal.max_latency_ms:
         goal = replace(goal, max_latency_ms=1000 / options.fps)
     return goal

@@ -10,7 +10,7 @@ from dlasplit.pool.pool import BoardPool
 from dlasplit.setup.models import CalibratedModel
 from dlasplit.study.variant import Variant
 from dlasplit_spaces.accuracy.batches import read_batches
-from dlasplit_spaces.accuracy.tail import body_file
+from dlasplit_spaces.accuracy.tail import body_file, body_of
 from dlasplit_spaces.calibration.scales import overflowing
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import Outage
@@ -37,20 +37,13 @@ def probe_variants(
     use is left out, and its file is deleted.
     """
     _log.debug("Finding each layer's choices")
-    variants = [_variant(models[0], own, probe, definition)]
+    variants = [probed_variant(models[0], own, probe, definition)]
     for number, model in enumerate(models[1:], start=1):
         _log.debug("Probing rewritten model %d of %d", number, len(models) - 1)
-        source, calibration = model
-        workload = replace(
-            own,
-            graph=source.graph,
-            model=source.model.absolute(),
-            model_sha256=sha256(source.model),
-            scales=calibration.scales,
-        )
+        source, workload = model.source, workload_for(model, own)
         try:
             if probe.dla_cores or not source.needs_dla:
-                variants.append(_variant(model, workload, pool.probe(workload), definition))
+                variants.append(probed_variant(model, workload, pool.probe(workload), definition))
                 continue
         except Outage:
             raise
@@ -62,9 +55,22 @@ def probe_variants(
     return variants
 
 
-def _variant(
+def workload_for(model: CalibratedModel, like: Workload) -> Workload:
+    """Return a model's workload, with the settings of another."""
+    source = model.source
+    return replace(
+        like,
+        graph=source.graph,
+        model=source.model.absolute(),
+        model_sha256=sha256(source.model),
+        scales=model.calibration.scales,
+    )
+
+
+def probed_variant(
     model: CalibratedModel, workload: Workload, probe: Probe, definition: SpaceDefinition
 ) -> Variant:
+    """Return the variant of a model, with the choices that its probe and its scales allow."""
     graph = workload.graph
     restrictions = Restrictions(
         refusals=probe.refusals,
@@ -98,13 +104,17 @@ def with_sensitivities(variants: Sequence[Variant]) -> SearchSpace:
     most = affordable_batches(own.space.graph, len(own.space.groups))
     batches = list(islice(read_batches(own.workload.samples), most))
     known: dict[tuple[str, ...], Sensitivity] = {}
-    spaces = []
+    spaces, whole = [], body_of(own.space.graph)
     for variant in variants:
         space, workload = variant.space, variant.workload
         if new := [group for group in space.groups if group.nodes not in known]:
             with between_timings(), body_file(workload.model, space.graph) as (model, body):
                 rounded = RoundedModels(model, body, workload.scales)
-                estimates = estimate_sensitivity(rounded, body, new, batches)
+                if variant.ends:
+                    ends = variant.ends.opened(workload.model.parent, body, whole.outputs)
+                    estimates = estimate_sensitivity(rounded, whole, new, batches, ends)
+                else:
+                    estimates = estimate_sensitivity(rounded, body, new, batches)
             known |= {group.nodes: estimates[group.name] for group in new}
         by_group = {group.name: known[group.nodes] for group in space.groups}
         spaces.append(replace(space, sensitivities=by_group))

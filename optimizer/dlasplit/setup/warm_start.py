@@ -74,7 +74,7 @@ def earlier_trials_for(earlier: Snapshot, space: SearchSpace, probe: Probe) -> l
         return []
     trials = []
     for old in earlier.space.variants:
-        new = next((one for one in space.variants if one.rewrites == old.rewrites), None)
+        new = next((one for one in space.variants if one.name == old.name), None)
         if new and _is_same_network(
             old.graph, new.graph, names := Counterparts(old.graph, new.graph)
         ):
@@ -85,7 +85,7 @@ def earlier_trials_for(earlier: Snapshot, space: SearchSpace, probe: Probe) -> l
                     retimings=trial.retimings,
                 )
                 for trial in earlier.trials
-                if trial.measurement and trial.plan.rewrites == old.rewrites
+                if trial.measurement and trial.plan.variant == old.name
             ]
     if trials:
         _log.info("The cost model starts from %s of that study.", count(len(trials), "engine"))

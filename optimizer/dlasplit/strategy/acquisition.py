@@ -43,11 +43,11 @@ class CandidateSearch:
         self._starts: list[list[Assignment]] = [[] for _ in state.predictors]
         """For each variant, the plans from which its local search starts. The first is the best."""
 
-        self._is_rough = len(state.predictors) > 1
+        self._is_rough = len(state.open_variants) > 1
         """Whether the first solutions are rough, since every variant needs some of its own."""
 
         self._add(state.contenders[:_N_FAVOURITES])
-        for predictor in state.predictors:
+        for predictor in state.open_predictors:
             self._add(_first_solutions(predictor, self._goal, is_rough=self._is_rough))
         self._add(state.known)
         self._explore_neighbours(_GENERATIONS)
@@ -68,7 +68,7 @@ class CandidateSearch:
 
     def _add(self, plans: Iterable[PosteriorPrediction | None]) -> None:
         """Score plans, and keep them as starts for the local search."""
-        for plan in filter(None, plans):
+        for plan in (plan for plan in plans if plan and plan.variant in self._state.open_variants):
             self._starts[plan.variant].append(plan.assignment)
             self._lower_optimum(plan.figures)
             self._score(plan)
@@ -89,7 +89,8 @@ class CandidateSearch:
     def _promising_variants(self) -> list[int]:
         """Return the variant of the best candidate, and that of the best known plan."""
         plans = [*([self.best.prediction] if self.best else []), *self._state.contenders[:1]]
-        return list(dict.fromkeys([plan.variant for plan in plans] or range(len(self._starts))))
+        variants = [plan.variant for plan in plans if plan.variant in self._state.open_variants]
+        return list(dict.fromkeys(variants or self._state.open_variants))
 
     def _lower_optimum(self, figures: FigureSamples) -> None:
         objective = feasible_objective(figures, self._goal, time_margin=self._noise)

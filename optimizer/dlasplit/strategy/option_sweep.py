@@ -17,8 +17,12 @@ _IO_PARAMETERS = (INPUTS, OUTPUTS)
 
 
 def changes_options(space: SearchSpace, trial: TrialView) -> bool:
-    """Tell whether a trial has other build options than the baselines."""
-    return trial.plan.options != space.options
+    """Tell whether a trial has other build options than its variant has by default."""
+    return _has_other_options(space, trial.plan)
+
+
+def _has_other_options(space: SearchSpace, plan: Plan) -> bool:
+    return plan.options != space.variant_of(plan).usual_options(plan.layers)
 
 
 def propose_options(
@@ -37,11 +41,11 @@ def propose_options(
     is_placement_pending = any(
         not trial.record and not changes_options(space, trial) for trial in trials
     )
-    if not leader or is_placement_pending:
+    if not leader or is_placement_pending or (goal.is_dla_only and leader.baseline):
         return None
     for params in _sweep(space, trials, leader, ranking, best_with_free_io):
         plan = space.plan(params)
-        if plan.options != space.options and all(plan != trial.plan for trial in trials):
+        if _has_other_options(space, plan) and all(plan != trial.plan for trial in trials):
             return params
     return None
 
@@ -83,7 +87,8 @@ def _effect(space: SearchSpace, name: str, params: Params) -> object:
     """Return what an engine parameter comes to. Several I/O settings may give the same formats."""
     if name in OPTIONS:
         return params[name]
-    tensors = space.graph.inputs if name == INPUTS else space.graph.outputs
+    graph = space.variant(params).graph
+    tensors = graph.inputs if name == INPUTS else graph.outputs
     return [port for port in space.plan(params).options.io if port.tensor in tensors]
 
 

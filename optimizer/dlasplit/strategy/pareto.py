@@ -31,7 +31,7 @@ def propose_pareto(state: SearchState) -> PosteriorPrediction | None:
     It solves for the least GPU time of all, and then under a latency in each of the largest gaps.
     Of the goal, only the limits on subgraphs and drift apply.
     """
-    goal, predictors = state.goal, state.predictors
+    goal, predictors = state.goal, state.open_predictors
     drift_limit = goal.max_drift or np.inf
     known = [plan for plan in state.known if np.median(plan.figures.drift) <= drift_limit]
     if not known or not state.is_profiled:

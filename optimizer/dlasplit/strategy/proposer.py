@@ -101,7 +101,7 @@ class Proposer:
         ending = _ending(state, search, has_best=bool(ranking))
         if search.best:
             return _proposal(state, search.best.prediction, ending)
-        fallbacks = state.predictors[0].fallbacks
+        fallbacks = state.open_predictors[0].fallbacks
         any_plan = fallbacks.params_for(tuple(domain[0] for domain in fallbacks.domains()))
         return Proposal(ranking[0].params if ranking else any_plan, None, ending)
 
@@ -139,7 +139,7 @@ def _best_with_free_io(state: SearchState) -> Params | None:
             bisect_failures=False,
             free_terms=predictor.cost_graph.dla_io_terms(),
         )
-        for predictor in state.predictors
+        for predictor in state.open_predictors
     ]
     best = min(
         filter(None, solutions),

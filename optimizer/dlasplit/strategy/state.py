@@ -8,6 +8,7 @@ from dlasplit.cost_model.graph import Floats
 from dlasplit.cost_model.surrogate import N_POSTERIOR_SAMPLES, Surrogate
 from dlasplit.figures import FIGURES
 from dlasplit.goal import Goal, constraint_violations
+from dlasplit.selection.open_variants import open_variants
 from dlasplit.selection.under_load import rank_under_load
 from dlasplit.solver.goal import solver_goal
 from dlasplit.strategy.margins import with_margins
@@ -27,6 +28,9 @@ class SearchState:
         space, trials = surrogate.index.space, surrogate.trials
         self.predictors = [Predictor(surrogate, graph) for graph in surrogate.index.cost_graphs]
 
+        self.open_variants = [variant.number for variant in open_variants(space, goal, trials)]
+        """The numbers of the variants from which plans may be proposed."""
+
         with_dla = [trial.figures for trial in trials if trial.figures and trial.figures.dla_share]
         self.is_profiled = not with_dla or any(figures.gpu_ms is not None for figures in with_dla)
         """Whether the board gives profiles, which is assumed until an engine has used the DLA."""
@@ -45,7 +49,7 @@ class SearchState:
                     # An engine that was timed again keeps the limits, whatever the model believes.
                     score = objective_samples if trial.retimings else feasible_objective
                     contenders.append((plan, score(plan.figures, self.goal)[0]))
-            if not trial.record and not (trial.baseline and space.pins):
+            if not trial.record and not (trial.baseline and (space.pins or goal.is_dla_only)):
                 plan = predictor.predict(predictor.fallbacks.expected_assignment(trial.params))
                 pending.append(plan)
                 contenders.append((plan, feasible_objective(plan.figures, self.goal)[0]))
@@ -65,13 +69,18 @@ class SearchState:
         self.leader = next((built[trial.number] for trial in rank_under_load(trials, goal)), None)
         """The engine that the ranking would now pick."""
 
+    @property
+    def open_predictors(self) -> list[Predictor]:
+        return [self.predictors[number] for number in self.open_variants]
+
     def is_new(self, plan: PosteriorPrediction) -> bool:
         """Tell whether a plan has not been asked for, and is no engine that the study has."""
         is_known = any(
             (plan.variant, plan.assignment) == (other.variant, other.assignment)
             for other in self.known
         )
-        return not is_known and not self._was_tried(self.params_for(plan))
+        is_open = plan.variant in self.open_variants
+        return is_open and not is_known and not self._was_tried(self.params_for(plan))
 
     def params_for(self, plan: PosteriorPrediction) -> Params:
         return self.predictors[plan.variant].fallbacks.params_for(plan.assignment)

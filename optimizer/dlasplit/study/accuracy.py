@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from dlasplit.disk import flush
+from dlasplit.study.ends import StoredEnds
 from dlasplit.study.serialization import damaged
 from dlasplit.study.settings import Settings
 from dlasplit.study.trials import BuildRecord
@@ -99,8 +100,13 @@ class AccuracyChecker:
         if self._metric:
             self._metric_drop(self._expected)
 
-    def with_accuracy(self, record: BuildRecord, job_folder: Path) -> BuildRecord:
-        """Return the record with its accuracy, if the board left outputs, and delete those."""
+    def with_accuracy(
+        self, record: BuildRecord, job_folder: Path, engine: Graph, ends: StoredEnds | None
+    ) -> BuildRecord:
+        """Return the record with its accuracy, if the board left outputs, and delete those.
+
+        Any `ends` of the engine's graph are run, so that the whole model's outputs are compared.
+        """
         file = job_folder / OUTPUTS_FILE
         if not self._names or not isinstance(record.outcome, Measurement):
             return record
@@ -113,6 +119,9 @@ class AccuracyChecker:
             return record
         try:
             batches = list(read_batches(file))
+            if ends:
+                running = ends.opened(self._folder, engine, (*self._compared, *self._graph.outputs))
+                batches = list(map(running.outputs, self._read(SAMPLES_FILE), batches))
             whole, part = self._drift(batches)
             number = self._bundle_batch
             in_bundle = None if number is None else self._bundle_drift(batches[number], number)

@@ -49,7 +49,7 @@ def read_earlier_trials(folder: StudyFolder, space: SearchSpace) -> list[TrialVi
             plan=plan,
             baseline=baseline,
             record=BuildRecord(outcome=trial.measurement),
-            figures=figures_of(variant.graph, trial.measurement),
+            figures=figures_of(variant.graph, trial.plan, trial.measurement),
         )
         views.append(view.retimed(trial.retimings))
     return views

@@ -76,10 +76,10 @@ class StudyFolder:
         *,
         scales: Mapping[str, float] | None = None,
         timing_only: bool = False,
-        has_samples: bool = False,
+        samples: str | None = None,
         body_outputs: Sequence[str] = (),
     ) -> Workload:
-        """Describe one of the study's models for a board."""
+        """Describe one of the study's models for a board. `samples` names a file of the study."""
         return Workload(
             graph=graph,
             model=model.absolute(),
@@ -89,8 +89,10 @@ class StudyFolder:
             dla_core=boards.dla_core,
             build_timeout_s=boards.build_timeout_s,
             max_build_s=boards.max_build_s,
-            samples=(self.path / SAMPLES_FILE).absolute() if has_samples else None,
-            exposed=tuple(name for name in body_outputs if name not in graph.outputs),
+            samples=(self.path / samples).absolute() if samples else None,
+            exposed=tuple(
+                n for n in body_outputs if n in graph.producer and n not in graph.outputs
+            ),
             plugins=boards.plugins,
         )
 
@@ -181,7 +183,7 @@ class StudyFolder:
                 if not self._settings.exists():
                     self._delete(self.database, self._space, self._settings, self.model)
                     self._delete(self._storage, self._beside_graph, self.earlier_trials)
-                    self._delete(*self.path.glob("*model-*.onnx"))
+                    self._delete(*self.path.glob("*model-*.onnx"), *self.path.glob("model-*.npz"))
                     self._delete(*(self.path / name for name in _OTHER_FILES))
                     shutil.rmtree(self.models, ignore_errors=True)
                     self._lock.unlink()

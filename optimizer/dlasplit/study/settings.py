@@ -7,7 +7,9 @@ from typing import Any, Literal, get_args
 
 from dlasplit.disk import AnyPath, as_paths
 from dlasplit.goal import Goal
+from dlasplit.study.ends import StoredEnds
 from dlasplit_spaces.errors import InputError
+from dlasplit_spaces.plan import Plan
 from dlasplit_spaces.runtimes import Runtime
 from dlasplit_workers.board import DEFAULT_BUILD_TIMEOUT_S, Probe
 
@@ -111,6 +113,11 @@ class StoredVariant:
     scales: Mapping[str, float]
     refusals: Mapping[str, str]
 
+    name: str = ""
+    """The name that its plans give. Earlier releases did not store it, and cut no model."""
+
+    ends: StoredEnds | None = None
+
 
 @dataclass(frozen=True, kw_only=True)
 class BackgroundModel:
@@ -182,6 +189,10 @@ class Settings:
     runtime: Runtime | None = None
     beside: BackgroundModel | None = None
     fps: float | None = None
+
+    def ends_of(self, plan: Plan) -> StoredEnds | None:
+        """Return the ends that run around a plan's engine, if its variant was cut."""
+        return next((one.ends for one in self.rewritten if one.name == plan.variant), None)
 
     @property
     def has_load(self) -> bool:

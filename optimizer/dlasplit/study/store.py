@@ -174,7 +174,7 @@ class StudyStore:
         violations = constraint_violations(goal, view.figures)
         if self._space.pins:
             pins = self._space.variant_of(view.plan).pins
-            violations["pins"] = len(view.broken_pins) / len(pins)
+            violations["pins"] = len(view.broken_pins) / (len(pins) or 1)
         return violations
 
     def _cached_view(self, trial: FrozenTrial) -> TrialView | None:
@@ -203,7 +203,7 @@ class StudyStore:
         )
         if not record or not (measurement := view.measurement):
             return view
-        figures = figures_of(variant.graph, measurement)
+        figures = figures_of(variant.graph, view.plan, measurement)
         return replace(
             view,
             figures=replace(figures, drift=record.drift, metric_drop=record.metric_drop),

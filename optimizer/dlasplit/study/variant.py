@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dlasplit.study.accuracy import SAMPLES_FILE
+from dlasplit.study.ends import StoredEnds
 from dlasplit.study.folder import StudyFolder
 from dlasplit.study.settings import Settings, StoredVariant
 from dlasplit_spaces.plan import Plan
@@ -23,6 +25,9 @@ class Variant:
     space: SearchSpace
     """The choices that its layers have."""
 
+    ends: StoredEnds | None = None
+    """The parts that run on the host, if they were cut off."""
+
     def stored(self) -> StoredVariant:
         """Return the part of the variant that `study.json` holds."""
         return StoredVariant(
@@ -30,6 +35,8 @@ class Variant:
             model_sha256=self.workload.model_sha256,
             scales=self.workload.scales,
             refusals=self.probe.refusals,
+            name=self.space.name,
+            ends=self.ends,
         )
 
 
@@ -51,14 +58,19 @@ def load_variants(folder: StudyFolder, settings: Settings, space: SearchSpace) -
                 settings.board_settings,
                 scales=stored.scales,
                 timing_only=settings.timing_only,
-                has_samples=bool(settings.samples),
+                samples=_samples_file(stored) if settings.samples else None,
                 body_outputs=settings.body_outputs,
             ),
             probe=replace(settings.probe, refusals=stored.refusals),
             space=own_space,
+            ends=stored.ends,
         )
         for stored, own_space in zip((own, *settings.rewritten), space.variants, strict=True)
     ]
+
+
+def _samples_file(stored: StoredVariant) -> str:
+    return (stored.ends and stored.ends.samples) or SAMPLES_FILE
 
 
 def variant_of(variants: Sequence[Variant], plan: Plan) -> Variant:

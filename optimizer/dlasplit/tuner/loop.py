@@ -213,10 +213,11 @@ class Tuner:
             folder=self._folder.trial(trial.number),
             seed=job_seed(self._settings.sampler_settings.seed, trial.number, 0),
         )
-        return Task(job, lambda result: self._finish_trial(trial.number, result), str(trial.number))
+        return Task(job, lambda result: self._finish_trial(trial, result), str(trial.number))
 
-    def _finish_trial(self, number: int, result: JobResult) -> None:
+    def _finish_trial(self, built: TrialView, result: JobResult) -> None:
         """Check an engine's accuracy, store its trial, and report it."""
+        number, variant = built.number, self._context.variant_of(built.plan)
         folder = self._folder.trial(number)
         record = BuildRecord(
             outcome=result.outcome,
@@ -224,7 +225,7 @@ class Tuner:
             seconds=result.seconds,
             build_timeout_s=self._settings.board_settings.build_timeout_s,
         )
-        record = self._checker.with_accuracy(record, folder)
+        record = self._checker.with_accuracy(record, folder, variant.space.graph, variant.ends)
         record = replace(record, engine_sha256=flush_files(folder))
         with self._folder.saving(number, record):
             self._store.tell(number, self._goal, record)

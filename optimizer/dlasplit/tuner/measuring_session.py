@@ -31,7 +31,10 @@ def measure_plan(
     initial = initial_trial_of(
         given, study.space, is_exact=True, typing=study.settings.probe.typing
     )
-    trial = next((one for one in study.trials if one.figures and one.is_of(initial)), None)
+    # Several points can give one plan, as where an I/O format fits no tensor.
+    plan = None if initial.baseline else study.space.plan(initial.params)
+    same = (one for one in study.trials if one.is_of(initial) or one.plan == plan)
+    trial = next((one for one in same if one.figures), None)
     if trial:
         _log.info("The study has measured this plan already, as trial %d.", trial.number)
         return result_of(trial, study.settings)

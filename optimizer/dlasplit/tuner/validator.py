@@ -22,6 +22,7 @@ from dlasplit.study.trials import TrialView
 from dlasplit.study.validation_set import ValidationSet
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
 from dlasplit_spaces.accuracy.tail import unknown_plugins
+from dlasplit_spaces.ends.host import Ends
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.plan import Choice, Plan
 from dlasplit_spaces.samples.records import Arrays, Samples
@@ -110,13 +111,16 @@ class Validator:
         with between_timings():
             write_batches(inputs, chunk.batches(), chunk.pixels)
         every = filter(None, [*jobs.values(), reference])
-        self._scheduler.run_all(_task(replace(job, inputs=inputs)) for job in every)
+        self._scheduler.run_all([_task(self._with_inputs(job, inputs)) for job in every])
 
         own = self._context.variants[0].workload
         names, count = own.graph.outputs, len(chunk.filled()) // chunk.rows
-        of_engines = {number: _outputs(job, names, count) for number, job in jobs.items()}
+        of_engines = {number: _outputs(job, count) for number, job in jobs.items()}
+        for number, job in jobs.items():
+            if ends := self._ends_of(job):
+                of_engines[number] = map(ends.outputs, read_batches(inputs), of_engines[number])
         if reference:
-            of_fp32 = _outputs(reference, names, count)
+            of_fp32 = _outputs(reference, count)
         else:
             of_fp32 = run_in_fp32(own.model, own.graph, read_batches(inputs))
         with between_timings():
@@ -126,6 +130,20 @@ class Validator:
                     {name: expected[name] for name in names},
                     {number: next(batches) for number, batches in of_engines.items()},
                 )
+
+    def _with_inputs(self, job: Job, inputs: Path) -> Job:
+        """Return a job that runs a chunk, which first passes through any end before its engine."""
+        own = self._context.variants[0].workload.graph
+        if job.workload.graph.inputs == own.inputs or not (ends := self._ends_of(job)):
+            return replace(job, inputs=inputs)
+        with between_timings():
+            changed = inputs.with_stem(f"inputs of {job.folder.name}")
+            write_batches(changed, map(ends.engine_inputs, read_batches(inputs)))
+        return replace(job, inputs=changed)
+
+    def _ends_of(self, job: Job) -> Ends | None:
+        ends, wanted = self._context.variant_of(job.plan).ends, self._context.space.graph.outputs
+        return ends.opened(self._folder.path, job.workload.graph, wanted) if ends else None
 
 
 def _task(job: Job) -> Task:
@@ -141,13 +159,13 @@ def _task(job: Job) -> Task:
     return Task(job, finish, f"validate {job.folder.name}")
 
 
-def _outputs(job: Job, names: Sequence[str], count: int) -> Iterator[Arrays]:
+def _outputs(job: Job, count: int) -> Iterator[Arrays]:
     """Yield the outputs that a job left for each of `count` batches."""
     batches = read_batches(Path(job.folder, OUTPUTS_FILE))
     try:
         for _ in range(count):
             batch = next(batches)
-            yield {name: batch[name] for name in names}
+            yield {name: batch[name] for name in job.workload.graph.outputs}
     except (*UNREADABLE, FileNotFoundError, StopIteration) as error:
         raise RunError(
             f"For {job.folder.name}, the board did not leave every output of every batch in "

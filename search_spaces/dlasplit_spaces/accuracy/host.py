@@ -42,16 +42,20 @@ def widened(batch: Arrays) -> Arrays:
     return {n: a.astype(np.float32) if a.dtype == np.float16 else a for n, a in batch.items()}
 
 
-def open_session(model: Path | bytes) -> Any:
-    """Open an ONNX Runtime session that rounds wherever the graph says, and nowhere else."""
+def open_session(model: Path | bytes, *, is_optimized: bool = False) -> Any:
+    """Open an ONNX Runtime session that rounds wherever the graph says, and nowhere else.
+
+    With `is_optimized` it is as fast as by default instead, for a model that is to be timed.
+    """
     onnxruntime = onnx_runtime.load()
     options = onnxruntime.SessionOptions()
     # By default ONNX Runtime pins a thread to each core, and prints an error for every core
     # that is offline or outside this process's share.
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
     options.log_severity_level = 4
-    options.enable_cpu_mem_arena = False
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    if not is_optimized:
+        options.enable_cpu_mem_arena = False
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     options.add_session_config_entry("session.disable_double_qdq_remover", "1")
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 from dlasplit_spaces.accuracy.batches import joined
 from dlasplit_spaces.accuracy.drift import drift
@@ -20,6 +21,14 @@ _MOST_BATCHES = 8
 _MOST_DRIFT = 10.0
 
 
+class Surrounding(Protocol):
+    """What runs before and after an engine's part of a model."""
+
+    def engine_inputs(self, batch: Arrays) -> Arrays: ...
+
+    def outputs(self, batch: Arrays, of_engine: Arrays) -> Arrays: ...
+
+
 def affordable_batches(graph: Graph, groups: int) -> int:
     """Return how many batches the estimate can use within its budget of arithmetic."""
     runs = min(groups, _MOST_RUNS) + 1
@@ -27,14 +36,20 @@ def affordable_batches(graph: Graph, groups: int) -> int:
 
 
 def estimate_sensitivity(
-    rounded: RoundedModels, graph: Graph, groups: Sequence[Group], batches: Sequence[Arrays]
+    rounded: RoundedModels,
+    graph: Graph,
+    groups: Sequence[Group],
+    batches: Sequence[Arrays],
+    ends: Surrounding | None = None,
 ) -> dict[str, Sensitivity]:
     """Return the sensitivity of each group, by name.
 
     The model runs with one group at a time in INT8, and once with all groups that allow it in FP16.
     A large model's groups go into INT8 a few at a time. Groups that run together share the drift
-    equally, on the assumption that small errors add in their squares.
+    equally, on the assumption that small errors add in their squares. With `ends`, the rounded
+    models are only an engine's part of `graph`.
     """
+    inputs = list(map(ends.engine_inputs, batches)) if ends else batches
     in_int8, in_fp16 = (
         [group for group in groups if any(c.precision == precision for c in group.choices)]
         for precision in ("int8", "fp16")
@@ -44,7 +59,8 @@ def estimate_sensitivity(
 
     def outputs(lowered: Sequence[Group], precision: Precision) -> Arrays:
         placement = {name: Choice("gpu", precision) for group in lowered for name in group.nodes}
-        return joined(list(run_on_host(rounded.of(placement).SerializeToString(), batches)))
+        found = run_on_host(rounded.of(placement).SerializeToString(), inputs)
+        return joined(list(map(ends.outputs, batches, found) if ends else found))
 
     expected = outputs([], "fp32")
 

@@ -15,6 +15,8 @@ Check = Callable[[NodeView], str | None]
 
 COMPARISONS = ("Equal", "Greater", "Less")
 
+MOST_IN_A_DIMENSION = 8192
+
 _MIB = 2**20
 BANKS, _BANK_BYTES = 16, 32768
 _ONNX_FLOAT, _ONNX_INT8, _ONNX_FLOAT16 = 1, 3, 10

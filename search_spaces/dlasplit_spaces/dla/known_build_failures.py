@@ -10,6 +10,9 @@ _SLICES_AND_CONCAT = frozenset({"Slice", "Split", "Concat"})
 # The one convolution that is reported to have been too large, though it fits the buffer.
 _TOO_MANY_MACS = 512 * 256 * 3 * 3 * 80 * 160
 
+LARGE_MACS = _TOO_MANY_MACS // 4
+"""Nobody has published the real limit, so a convolution with this many may be refused too."""
+
 RESHAPE_BESIDE_SLICE = DlaRefusal(
     "the DLA takes no Reshape right beside a Slice, Split or Concat",
     SEPARATE_RESHAPE,
@@ -25,8 +28,17 @@ def is_reshape_beside_slice(graph: Graph, node: Node) -> bool:
 
 def is_huge_convolution(graph: Graph, node: Node) -> bool:
     """Return whether a Conv has as many MACs per sample as one that is reported to fail."""
+    return _has_macs(graph, node, _TOO_MANY_MACS)
+
+
+def is_large_convolution(graph: Graph, node: Node) -> bool:
+    """Return whether a Conv is large enough for its size to explain a refusal by the builder."""
+    return _has_macs(graph, node, LARGE_MACS)
+
+
+def _has_macs(graph: Graph, node: Node, least: int) -> bool:
     shape = graph.tensors[node.outputs[0]].shape if node.op == "Conv" else None
-    return bool(shape and node.macs >= _TOO_MANY_MACS * shape[0])
+    return bool(shape and node.macs >= least * shape[0])
 
 
 def odd_group_width(graph: Graph, node: Node) -> int | None:

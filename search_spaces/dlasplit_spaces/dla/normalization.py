@@ -21,11 +21,6 @@ class Normalization:
     convolutions: tuple[Node, ...]
     """The readers of the result, if all are convolutions that the scale can be folded into."""
 
-    @property
-    def shifts(self) -> bool:
-        """Whether a constant is added or subtracted."""
-        return any(node.op in _SHIFTS for node in self.nodes)
-
 
 def input_normalizations(graph: Graph) -> Iterator[Normalization]:
     """Yield the normalization of each input that has one. Changes of layout may lie between."""

@@ -186,7 +186,7 @@ _TENSORS = (
     Rule(SUPPORTED, within("batch", checks.batches, 1, 4096), fixes.SMALLER_BATCH),
     Rule(
         SUPPORTED,
-        within("dimension", checks.dimensions, 1, 8192),
+        within("dimension", checks.dimensions, 1, checks.MOST_IN_A_DIMENSION),
         fixes.SPLIT_DIMENSION,
     ),
     Rule(

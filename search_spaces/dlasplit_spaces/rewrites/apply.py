@@ -1,7 +1,7 @@
 """Finding, verifying and applying rewrites, until no more match."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from dlasplit_spaces.accuracy.error import TOLERANCE
 from dlasplit_spaces.graph.records import Graph, Node
 from dlasplit_spaces.model.modules import module_metadata
 from dlasplit_spaces.model.prepare import prepare
-from dlasplit_spaces.rewrites.catalog import REWRITES, Rewrite
+from dlasplit_spaces.rewrites.catalog import USUAL_REWRITES, Rewrite
 from dlasplit_spaces.rewrites.patch import Patch, View
 from dlasplit_spaces.rewrites.verify import patch_error
 from dlasplit_spaces.space.pins import strictest
@@ -35,11 +35,14 @@ class AppliedRewrite(NamedTuple):
     made: tuple[str, ...]
     """The names of the new nodes."""
 
+    within: Mapping[str, str]
+    """For some of the new tensors, an old one whose range holds their values."""
+
 
 def rewrite_model(
     model: Path,
     graph: Graph,
-    rewrites: Sequence[Rewrite] = REWRITES,
+    rewrites: Sequence[Rewrite] = USUAL_REWRITES,
     pins: dict[str, Pin] | None = None,
 ) -> tuple[Graph, list[AppliedRewrite]]:
     """Rewrite a prepared model's file in place, and return its new graph and what was applied.
@@ -55,11 +58,21 @@ def rewrite_model(
         earlier, graph = graph, prepare(draft, model)
         graph = replace(
             graph,
-            scales={n: scale for n, scale in earlier.scales.items() if n in graph.tensors},
+            scales=inherited_scales(earlier.scales, more, graph),
             weight_scales={n: s for n, s in earlier.weight_scales.items() if n in graph.tensors},
         )
         draft.unlink()
     return graph, applied
+
+
+def inherited_scales(
+    scales: Mapping[str, float], applied: Sequence[AppliedRewrite], graph: Graph
+) -> dict[str, float]:
+    """Return the scales that a rewritten graph's tensors have from those before the rewrites."""
+    found = dict(scales)
+    for step in applied:
+        found = {new: found[old] for new, old in step.within.items() if old in found} | found
+    return {name: scale for name, scale in found.items() if name in graph.tensors}
 
 
 @dataclass
@@ -92,7 +105,7 @@ class _Rewriter:
             taken.update(names)
             patches.append(patch)
             made = tuple(node.name for node in patch.nodes)
-            applied.append(AppliedRewrite(rewrite.name, names, error, made))
+            applied.append(AppliedRewrite(rewrite.name, names, error, made, patch.within))
         if patches:
             _splice(proto.graph, patches)
             onnx.save(proto, draft)

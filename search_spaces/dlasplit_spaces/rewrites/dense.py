@@ -26,7 +26,7 @@ def flatten_and_gemm(view: View, node: Node) -> Patch | None:
         patch = Patch(view, [node, *between, *back])
         patch.repeat(between, node.outputs[0], node.inputs[0], out=back[-1].outputs[0])
         return patch
-    if not reader or not (dense := _dense(view, reader)):
+    if not reader or not (dense := dense_layer(view, reader)):
         return _flatten_last(view, node, between, reader)
     nodes, weights, bias = dense
     patch = Patch(view, [*nodes, node, *between])
@@ -52,7 +52,7 @@ def _flatten_last(view: View, node: Node, between: list[Node], reader: Node | No
     return patch
 
 
-def _dense(view: View, node: Node) -> tuple[list[Node], Array, Array | None] | None:
+def dense_layer(view: View, node: Node) -> tuple[list[Node], Array, Array | None] | None:
     """Return the nodes, weights and bias of a Gemm, or of a MatMul with an optional bias Add.
 
     The weights have a row for each output. The result is `None` for any other node.

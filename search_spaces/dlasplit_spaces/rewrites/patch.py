@@ -99,6 +99,10 @@ class Patch:
     old: Sequence[Node]
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     constants: dict[str, Array] = field(default_factory=dict)
+
+    within: dict[str, str] = field(default_factory=dict)
+    """For a new tensor whose values are all in an old one, that one, whose INT8 range holds it."""
+
     _own: set[str] = field(default_factory=set)
 
     def op(self, op: str, *inputs: str, out: str | None = None, **attributes: Any) -> str:
@@ -136,6 +140,7 @@ class Patch:
             inputs = (renamed.get(name, name) for name in node.inputs)
             own = out if node is nodes[-1] else None
             new = renamed[node.outputs[0]] = self.op(node.op, *inputs, out=own, **node.attributes)
+            self.within[new] = node.outputs[0]
         return new
 
     def _name(self, kind: str) -> str:

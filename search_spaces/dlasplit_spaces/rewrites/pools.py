@@ -1,7 +1,9 @@
-"""Rewrites that replace a pool which is too large for the DLA by several small ones."""
+"""Rewrites that replace a reduction, or a pool too large for the DLA, by layers that it has."""
 
 import itertools
 import math
+
+import numpy as np
 
 from dlasplit_spaces.graph.records import Node
 from dlasplit_spaces.rewrites.patch import Patch, View
@@ -40,6 +42,24 @@ def global_average(view: View, node: Node) -> Patch | None:
     return patch
 
 
+def channel_mean(view: View, node: Node) -> Patch | None:
+    """Replace a mean or a sum over the channels by a 1x1 Conv. Other axes stay with the node."""
+    layer = view.layer(node)
+    if node.op not in ("ReduceMean", "ReduceSum") or len(shape := layer.shape()) != 4:
+        return None
+    axes, patch, (out,) = layer.reduced_axes, Patch(view, [node]), node.outputs
+    if 1 not in axes or 0 in axes or shape[1] == 1 or not layer.is_constant(1):
+        return None
+    weights = np.full((1, shape[1], 1, 1), 1 / shape[1] if node.op == "ReduceMean" else 1.0)
+    is_whole = axes == {1} and len(layer.result) == 4
+    y = patch.conv(node.inputs[0], weights, None, out if is_whole else None)
+    if axes != {1}:
+        patch.op(node.op, y, *node.inputs[1:], out=out, **node.attributes)
+    elif not is_whole:
+        patch.op("Reshape", y, patch.constant(layer.result), out=out)
+    return patch
+
+
 def _mean(view: View, node: Node) -> tuple[list[Node], set[int]] | None:
     """Return the nodes that take a mean over H, W or both, and those axes."""
     layer = view.layer(node)
@@ -57,7 +77,11 @@ def _mean(view: View, node: Node) -> tuple[list[Node], set[int]] | None:
 
 
 def _reduced(view: View, node: Node) -> set[int]:
-    return view.layer(node).reduced_axes if node.op == "ReduceMean" else set()
+    """Return the axes of a mean, without that of a single channel which the result keeps."""
+    layer = view.layer(node)
+    has_one_channel = len(layer.result) == 4 and layer.shape()[1] == 1
+    axes = layer.reduced_axes if node.op == "ReduceMean" else set()
+    return axes - {1} if has_one_channel else axes
 
 
 def _steps(size: int) -> list[tuple[int, int]]:

@@ -160,6 +160,9 @@ class SpaceDefinition(_Section):
     images: ImageSection | None = None
     calibrator: Annotated[Calibrator, BeforeValidator(lowercase_word)] = "auto"
     rewrites: Annotated[tuple[RewriteName, ...], _subset_of(RewriteName)] = get_args(RewriteName)
+    cut_ends: bool | None = None
+    """Whether pre- and post-processing may leave the engine. By default only `--dla-only` cuts."""
+
     build: BuildSection = Field(default_factory=BuildSection)
 
 

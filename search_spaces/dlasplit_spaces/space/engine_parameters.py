@@ -6,6 +6,7 @@ and outputs. This module names them, and turns their values into `BuildOptions`.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, cast
 
 from dlasplit_spaces.graph.records import Graph, Node
@@ -70,6 +71,31 @@ def ports(
             )
             if found := next(fitting, None):
                 yield Port(name, cast(IoType, choice.precision), cast(IoFormat, found))
+
+
+def native_ports(
+    graph: Graph,
+    layers: Mapping[str, Choice],
+    formats: Mapping[str, Sequence[str]],
+    types: Sequence[IoType],
+) -> Iterator[Port]:
+    """Yield every input and output in a format of the DLA's, for an engine that has no GPU layer.
+
+    A tensor has the precision of its layers if they agree and a format fits it, and else the other.
+    """
+    for side, names in (INPUTS, graph.inputs), (OUTPUTS, graph.outputs):
+        for name in names:
+            nodes = _attached(graph, name, side)
+            own = {layers[node.name].precision for node in nodes}
+            readers = nodes if side == INPUTS else ()
+            fitting = (
+                Port(name, io_type, cast(IoFormat, candidate))
+                for io_type in sorted(types, key=lambda io_type: {io_type} != own)
+                for candidate in formats[side]
+                if _fits(candidate, graph, name, Choice("dla", io_type), readers)
+                and (candidate != "dla_hwc4" or {io_type} == own)
+            )
+            yield from islice(fitting, 1)
 
 
 def _attached(graph: Graph, name: str, side: str) -> tuple[Node, ...]:

@@ -31,7 +31,7 @@ def with_options(
         for name, field in OPTIONS.items()
         if len(set(tried.get(field, ()))) > 1
     }
-    formats, types = io_support(asked, runtime)
+    formats, types, *_ = io_support(asked, runtime)
     if asked.io_formats and (lacking := set(asked.io_formats) - set(offers.io_formats)):
         raise _unsatisfiable("io_formats", f"this board has no {min(lacking)}")
     for side, barred in (INPUTS, None), (OUTPUTS, "dla_hwc4"):

@@ -27,12 +27,14 @@ from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import (
     BYTES_PER_ELEMENT,
     CHOICE_NAMED,
+    NATIVE_FORMATS,
     BuildOptions,
     Choice,
     Device,
     IoType,
     Plan,
     Precision,
+    variant_name,
 )
 from dlasplit_spaces.space.engine_parameters import (
     INPUTS,
@@ -40,6 +42,7 @@ from dlasplit_spaces.space.engine_parameters import (
     PLAIN,
     REWRITES,
     EngineParameters,
+    native_ports,
     ports,
     with_settings,
 )
@@ -150,14 +153,14 @@ class SearchSpace:
         """
         if not others:
             return self
-        labels = tuple(variant._label for variant in (self, *others))
+        labels = tuple(variant.name for variant in (self, *others))
         parameters = {REWRITES: labels, **self.engine_parameters}
         rewritten = (
             replace(
                 variant,
                 number=number,
                 engine_parameters=parameters,
-                options=self.options,
+                options=replace(self.options, dla_only=variant.options.dla_only),
                 io_types=self.io_types,
             )
             for number, variant in enumerate(others, start=1)
@@ -166,13 +169,11 @@ class SearchSpace:
 
     def variant(self, params: Params) -> "SearchSpace":
         """Return the space of the variant that a point selects."""
-        return next(
-            (space for space in self.variants if space._label == params.get(REWRITES)), self
-        )
+        return next((space for space in self.variants if space.name == params.get(REWRITES)), self)
 
     def variant_of(self, plan: Plan) -> "SearchSpace":
         """Return the space of the variant whose nodes a plan names."""
-        return next((space for space in self.variants if space.rewrites == plan.rewrites), self)
+        return next((space for space in self.variants if space.name == plan.variant), self)
 
     @cached_property
     def parameters(self) -> Mapping[str, tuple[str, ...]]:
@@ -187,12 +188,12 @@ class SearchSpace:
     @cached_property
     def size(self) -> int:
         """The number of points in the space, over all variants."""
-        return sum(
-            math.prod(
-                len(values) for name, values in variant.parameters.items() if name != REWRITES
-            )
-            for variant in self.variants
-        )
+        return sum(variant.own_size for variant in self.variants)
+
+    @cached_property
+    def own_size(self) -> int:
+        """The number of points of this variant alone."""
+        return math.prod(len(own) for name, own in self.parameters.items() if name != REWRITES)
 
     @cached_property
     def dla_nodes(self) -> frozenset[str]:
@@ -202,17 +203,20 @@ class SearchSpace:
 
     def plan(self, params: Params) -> Plan:
         """Expand a point to a plan, with a choice for every node and the build options."""
-        variant = self.variant(params)
-        chosen = {group.name: CHOICE_NAMED[params[name]] for name, group in variant._free.items()}
+        return self.variant(params)._own_plan(params)
+
+    def _own_plan(self, params: Params) -> Plan:
+        chosen = {group.name: CHOICE_NAMED[params[name]] for name, group in self._free.items()}
         layers = {
             node: chosen.get(group.name, group.choices[0])
-            for group in variant.groups
+            for group in self.groups
             for node in group.nodes
         }
         formats = {side: self._formats(side, params) for side in (INPUTS, OUTPUTS)}
-        io = tuple(ports(variant.graph, layers, formats, self.io_types))
+        find_ports = native_ports if self.options.dla_only else ports
+        io = tuple(find_ports(self.graph, layers, formats, self.io_types))
         options = replace(with_settings(self.options, self.engine_parameters, params), io=io)
-        return Plan(layers, options, rewrites=variant.rewrites)
+        return Plan(layers, options, rewrites=self.rewrites)
 
     def automatic_plan(self, choice: Choice) -> Plan:
         """Return the plan that leaves all but a default device and a precision to TensorRT."""
@@ -222,19 +226,25 @@ class SearchSpace:
     def params(self, layers: Mapping[str, Choice]) -> dict[str, str]:
         """Return this variant's point nearest to `layers`, with the baselines' build options."""
         settings = {
-            name: self._label if name == REWRITES else values[0]
+            name: self.name if name == REWRITES else values[0]
             for name, values in self.engine_parameters.items()
         }
         return settings | {name: str(g.nearest(layers[g.name])) for name, g in self._free.items()}
+
+    def usual_options(self, layers: Mapping[str, Choice]) -> BuildOptions:
+        """Return the options that this variant builds with if no engine parameter is changed."""
+        if not self.options.dla_only:
+            return self.options
+        return self._own_plan(self.params(layers)).options
 
     def broken_pins(self, placement: Mapping[str, Choice]) -> list[str]:
         """Return the pinned nodes that `placement` puts where their pins do not allow."""
         return [name for name, pin in self.pins.items() if not pin.admits(placement[name])]
 
     @property
-    def _label(self) -> str:
+    def name(self) -> str:
         """The value of the parameter `REWRITES` that selects this variant."""
-        return "+".join(self.rewrites) or "none"
+        return variant_name(self.rewrites, self.options)
 
     @cached_property
     def _free(self) -> Mapping[str, Group]:
@@ -247,6 +257,9 @@ class SearchSpace:
 
     def _formats(self, side: str, params: Params) -> Sequence[str]:
         """Return the selected I/O format, then the later ones for tensors that it does not fit."""
-        if side not in self.engine_parameters or params[side] == PLAIN:
+        if not (values := self.engine_parameters.get(side)):
             return ()
-        return self.engine_parameters[side][self.engine_parameters[side].index(params[side]) :]
+        later = values[values.index(params[side]) :]
+        if self.options.dla_only:  # every tensor needs one of the DLA's own
+            return [name for name in (*later, *values) if name in NATIVE_FORMATS]
+        return () if params[side] == PLAIN else later

@@ -13,6 +13,7 @@ _CACHE_MAGIC = f"timings {_api.VERSION}:".encode()
 _DLA_KINDS = {"CONVOLUTION", "DECONVOLUTION", "ACTIVATION", "POOLING", "ELEMENTWISE", "SCALE"}
 _DLA_KINDS_IN_4D = {"CONCATENATION", "RESIZE", "SLICE", "SHUFFLE", "SOFTMAX"}
 _MAX_SUBGRAPHS = 16
+_NO_FALLBACK = "2: Error Code 2: Internal Error (Assertion allowGPUFallback failed.)"
 _TYPES_OF = {"CHW16": ["HALF"], "CHW32": ["INT8", "FLOAT"]}
 _TYPES_OF.update(dict.fromkeys(("DLA_LINEAR", "DLA_HWC4"), ("HALF", "INT8") * bool(_api.DLA_CORES)))
 
@@ -35,6 +36,7 @@ class IBuilderConfig(Listed):
         self._logger, self._flags, self._devices, self._cache = logger, set(), {}, None
         self._settings, self._profiles = {}, []
         self.DLA_core = -1
+        self.engine_capability = enum("EngineCapability").STANDARD
         self.default_device_type = enum("DeviceType").GPU
         self.profiling_verbosity = enum("ProfilingVerbosity").LAYER_NAMES_ONLY
 
@@ -132,8 +134,14 @@ class Builder(Listed):
         if _api.IS_STRONG:
             _typing.fold_conversions(network)
         seats = self._seat(network, config)
+        is_alone = _api.DLA_CORES and "DIRECT_IO" in config._flags
+        if is_alone and any(seat.device == "GPU" for seat in seats):
+            say(self._logger, "ERROR", _NO_FALLBACK)
+            return None
         if config._cache:
             config._cache._builds += 1
+        if _is_standalone(config):
+            return None if _api.FAULT == "no-loadable" else memoryview(b"a loadable")
         engine = {
             "version": _api.VERSION,
             "detailed": config.profiling_verbosity.name == "DETAILED",
@@ -197,8 +205,14 @@ class Builder(Listed):
         if _api.DLA_CORES and "DLA" in (config.default_device_type.name, *config._devices.values()):
             if not 0 <= config.DLA_core < _api.DLA_CORES:
                 return f"3: Error Code 3: API Usage Error (DLA core {config.DLA_core} is invalid.)"
-            if "GPU_FALLBACK" not in config._flags:
-                return "2: Error Code 2: Internal Error (Assertion allowGPUFallback failed.)"
+            ends = network._inputs + network._outputs
+            is_native = all(_port(tensor)[2] in _TYPES_OF for tensor in ends)
+            if "GPU_FALLBACK" not in config._flags and not (
+                is_native and "DIRECT_IO" in config._flags
+            ):
+                return _NO_FALLBACK
+        if _is_standalone(config) and "GPU_FALLBACK" in config._flags:
+            return "4: Error Code 4: Internal Error (A standalone loadable has no GPU fallback.)"
         return None
 
     def _seat(self, network, config):
@@ -219,6 +233,10 @@ class Builder(Listed):
             if not layer._outputs[0]._constant:
                 seats.append(_compiler.Seat(layer, device, precision))
         return seats
+
+
+def _is_standalone(config):
+    return config.engine_capability.name == "DLA_STANDALONE"
 
 
 def _port(tensor):

@@ -34,7 +34,7 @@ class Table(NamedTuple):
                 plan=plan,
                 baseline=next(iter(plan.layers.values())) if plan.automatic else None,
                 record=BuildRecord(outcome=measurement),
-                figures=figures_of(space.graph, measurement),
+                figures=figures_of(space.graph, plan, measurement),
             )
             for number, (plan, measurement) in enumerate(engines)
         ]

@@ -57,7 +57,7 @@ class Lab:
                 plan=plan,
                 baseline=baseline,
                 record=BuildRecord(outcome=measurement, drift=drift),
-                figures=replace(figures_of(variant.graph, measurement), drift=drift),
+                figures=replace(figures_of(variant.graph, plan, measurement), drift=drift),
             )
         )
         return self.trials[-1]

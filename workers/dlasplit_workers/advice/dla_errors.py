@@ -17,7 +17,8 @@ _TENSORRT_11_STUDY = "https://github.com/Hi5808/turing-pi-2-5-cluster"
 _CHECK = "Run `dlasplit check` on the model, to see what the DLA refuses and how to mend it."
 _FALL_BACK = add(
     "--allowGPUFallback",
-    "With --allowGPUFallback (the builder flag GPU_FALLBACK), the GPU does what the DLA cannot.",
+    "With --allowGPUFallback (the builder flag GPU_FALLBACK), the GPU does what the DLA cannot. "
+    "To do without it, see `dlasplit check --dla-only`.",
 )
 _NO_FALLBACK = Fix("A loadable cannot fall back to the GPU.", lambda setup: setup.is_standalone)
 _DLA_FORMATS = add(

@@ -83,6 +83,11 @@ class Wiring:
         nodes = self.names.nodes_in(layer.name) + self.names.nodes_in(layer.metadata)
         return tuple(dict.fromkeys(nodes))
 
+    @property
+    def gpu_layers(self) -> int:
+        """The number of layers that run on the GPU. One of the kind NoOp runs nothing."""
+        return sum(not layer.on_dla and layer.kind != "NoOp" for layer in self.layers)
+
     @cached_property
     def dla_ends(self) -> frozenset[str]:
         """The nodes that give a DLA subgraph its name, or that write one of its outputs."""

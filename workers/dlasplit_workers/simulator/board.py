@@ -10,6 +10,7 @@ from typing import get_args
 from dlasplit_spaces.dla.targets import Target, Version
 from dlasplit_spaces.errors import InputError, RunError
 from dlasplit_spaces.plan import IoFormat, Offers
+from dlasplit_spaces.text import first_few
 from dlasplit_workers.board import (
     LOG_FILE,
     Failure,
@@ -95,6 +96,11 @@ class SimulatedBoard:
             self._log(job, message)
             return Failure("timed-out", message)
         engine = self.costs(job.workload).engine(job.plan)
+        on_gpu = tuple(name for name, one in engine.placement.items() if one.device == "gpu")
+        if job.plan.options.dla_only and on_gpu:
+            message = f"The DLA refuses {first_few(on_gpu)}, and the build may not fall back."
+            self._log(job, message)
+            return Failure("build-failed", message, on_gpu)
         timing, profile = time_engine(engine, self._speeds, self._noise, job.seed)
         if job.inputs or (job.workload.samples and not is_rerun):
             from dlasplit_workers.simulator.outputs import write_outputs

@@ -18,6 +18,7 @@ from dlasplit_workers.board import (
     CALIBRATION_FILE,
     ENGINE_FILE,
     LAYERS_FILE,
+    LOADABLE_FILE,
     LOG_FILE,
     OUTPUTS_FILE,
     TIMING_CACHE_FILE,
@@ -100,6 +101,7 @@ class TensorRTBoard:
             runs_deployments=True,
             reads_power=self._machine.reads_power(),
             typing=environment.typing,
+            builds_loadables=environment.dla_cores > 0,
             refused_precisions=answers.refused_precisions,
         )
 
@@ -114,6 +116,8 @@ class TensorRTBoard:
                 built = self._build(environment, job, identity)
             if isinstance(built, Failure):
                 return built
+            if job.loadable and (failure := self._build_loadable(environment, job)):
+                return failure
             with self._machine.watching_temperature() as thermal:
                 run = self._time(environment, job)
             if isinstance(run, Failure):
@@ -188,6 +192,19 @@ class TensorRTBoard:
             text = format_cache(scales, environment.tensorrt)
             (job.folder / CALIBRATION_FILE).write_text(text, encoding="utf-8")
         return built
+
+    def _build_loadable(self, environment: Environment, job: Job) -> Failure | None:
+        with tempfile.TemporaryDirectory(prefix="typed-", dir=job.folder) as folder:
+            given = build_input(job.workload, job.plan, environment.typing, Path(folder))
+            request = {
+                **given.files,
+                "plan": given.plan,
+                "engine": Output(job.folder / LOADABLE_FILE),
+                "timing_cache": Output(Path(folder, TIMING_CACHE_FILE)),
+                "is_loadable": True,
+            }
+            task = _task(environment, job, "build", request, job.workload.build_timeout_s)
+            return reply if isinstance(reply := self._run(job, task), Failure) else None
 
     def _run_exposed(self, environment: Environment, job: Job, given: BuildInput) -> Failure | None:
         """Build the plan again with the exposed tensors as outputs, and run it on the samples.
@@ -317,6 +334,7 @@ def _read_back(job: Job, built: _Built, run: Reply, typing: Typing) -> Measureme
         timing=Timing(**run["timing"]),
         placement=placement.choices,
         subgraphs=placement.subgraphs,
+        gpu_layers=wiring.gpu_layers,
         inferred=placement.inferred,
         profile=rows,
         build_s=built.seconds,

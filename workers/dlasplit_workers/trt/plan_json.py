@@ -39,6 +39,7 @@ def plan_json(workload: Workload, plan: Plan) -> dict[str, Any]:
             "dla_sram_kib": options.dla_sram_kib,
             "sparse_weights": options.sparse_weights,
             "adjust_for_dla": options.adjust_for_dla,
+            "dla_only": options.dla_only,
             "io": [
                 {"tensor": port.tensor, "type": port.type, "format": port.format, "scale": scale}
                 for port, scale in _ports_with_scales(workload, plan)

@@ -30,6 +30,9 @@ class ExportContext:
     engine: str | None
     """The engine's file in the bundle, if it has one."""
 
+    loadable: Path | None = None
+    """The plan as a standalone DLA loadable, if a board has built that."""
+
     workload: Workload
     probe: Probe
     plan: Plan
@@ -77,6 +80,11 @@ class ExportContext:
     def onnx_file(self) -> str:
         """The bundle's model from which the engine is built."""
         return TYPED_MODEL_FILE if self.is_typed else "model.onnx"
+
+    @property
+    def ends(self) -> list[str]:
+        """The bundle's files of the model's ends, if those were cut off."""
+        return [name for name in ("before.onnx", "after.onnx") if (self.bundle / name).exists()]
 
     @property
     def nodes_on_gpu(self) -> list[str]:

@@ -22,13 +22,13 @@ class Instructions:
 
     def page(self, title: str) -> str:
         """Return the instructions as the Markdown of a README."""
+        steps = "On the board, in the bundle's folder:", _shell_block(self.commands)
         parts = [
             f"# {title}",
             *(_wrapped(f"**Warning.** {warning}") for warning in self.warnings),
-            "On the board, in the bundle's folder:",
-            _shell_block(self.commands),
+            *(steps if self.commands else ()),
             *map(_wrapped, self.notes),
-            "If the engine does not load, as after a JetPack upgrade, build it again in its place:",
+            "If it does not load, as after a JetPack upgrade, build it again in its place:",
             _shell_block(self.rebuild_commands),
         ]
         return "\n\n".join(parts) + "\n"

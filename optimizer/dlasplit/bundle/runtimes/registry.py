@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from dlasplit.bundle.runtimes import cpp, deepstream, triton, trtexec, ultralytics
+from dlasplit.bundle.runtimes import cpp, cudla, deepstream, triton, trtexec, ultralytics
 from dlasplit.bundle.runtimes.context import ExportContext
 from dlasplit.bundle.runtimes.instructions import Instructions
 from dlasplit_spaces.runtimes import Runtime, check_takes_model
 
 _WRITERS: Mapping[Runtime, Callable[[ExportContext, Path], Instructions]] = {
     "cpp": cpp.write,
+    "cudla": cudla.write,
     "deepstream": deepstream.write,
     "triton": triton.write,
     "trtexec": trtexec.write,
@@ -39,6 +40,12 @@ def add_files(runtime: Runtime, context: ExportContext, *, is_quiet: bool = Fals
         preload = shlex.quote(":".join(context.workload.plugins))
         needs = f"The engine needs its plugins. Start {runtime} with LD_PRELOAD={preload}."
         instructions = replace(instructions, warnings=[*instructions.warnings, needs])
+    if context.ends:
+        ends = (
+            f"This is the model without its ends. Run {' and '.join(context.ends)} yourself, as "
+            "load_engine.py does with ONNX Runtime. Their tensors have the same names."
+        )
+        instructions = replace(instructions, warnings=[*instructions.warnings, ends])
     for warning in [] if is_quiet else instructions.warnings:
         _log.warning("%s", warning)
     warnings = instructions.warnings
@@ -50,4 +57,6 @@ def add_files(runtime: Runtime, context: ExportContext, *, is_quiet: bool = Fals
         rebuild_commands=instructions.rebuild_commands or [context.rebuild_command],
     )
     (folder / "README.md").write_text(readme.page(f"The engine in {runtime}"), encoding="utf-8")
+    if not instructions.commands:
+        return f"Next, see {runtime}/README.md in the bundle."
     return f"Next, in the bundle's folder on the board: {' && '.join(instructions.commands)}"

@@ -96,9 +96,11 @@ def _device_flags(context: ExportContext) -> Iterator[str]:
     if not context.asks_for_dla:
         return
     yield f"--useDLACore={context.workload.dla_core}"
-    yield "--allowGPUFallback"
     if context.plan.options.adjust_for_dla:
         yield "--adjustForDLA"
+    if context.plan.options.dla_only:  # without the fallback, trtexec forbids reformats too
+        return
+    yield "--allowGPUFallback"
     on_gpu = context.nodes_on_gpu
     if on_gpu and context.tensorrt >= (8, 6):
         yield _by_layer("--layerDeviceTypes", dict.fromkeys(on_gpu, "GPU"), context)

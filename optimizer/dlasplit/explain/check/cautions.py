@@ -9,7 +9,6 @@ from dlasplit.changes import by_operator
 from dlasplit.explain.check.dla_support import DlaSupport
 from dlasplit.explain.records import Caution
 from dlasplit_spaces.dla.known_build_failures import is_huge_convolution, odd_group_width
-from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.dla.normalization import Normalization, input_normalizations
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.table import DIV_AND_POW
@@ -45,10 +44,6 @@ def _quantized_file(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
         "they quantize on the GPU. `dlasplit search` takes the Q/DQ nodes out and turns them into "
         "INT8 scales. The verdicts here are for the model without them."
     )
-    if support.refusals:
-        yield Caution(
-            "`dlasplit rewrite` takes no model with Q/DQ nodes. A search tries the rewrites anyway."
-        )
 
 
 def _changed_nodes(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
@@ -125,7 +120,8 @@ def _huge_convolutions(graph: Graph, support: DlaSupport) -> Iterator[Caution]:
     if names := tuple(node.name for node in accepted if is_huge_convolution(graph, node)):
         yield Caution(
             f"{count(len(names), 'convolution')} may fall back while the engine is built: one of "
-            "this size is reported to have been too large, though it kept every published limit.",
+            "this size is reported to have been too large, though it kept every published limit. "
+            "A search splits such a layer once a build has refused it.",
             names,
         )
 
@@ -159,22 +155,16 @@ def _input_normalization(graph: Graph, support: DlaSupport) -> Iterator[Caution]
             )
         if may_fall_back or any(name in support.refusals for name in names):
             yield Caution(
-                f"The input's normalization ({count(len(names), 'node')}) can be folded away when "
-                f"you export the model. {_how_to_fold(graph, normalization)}",
+                f"The input's normalization ({count(len(names), 'node')}) can be folded away. "
+                f"{_how_to_fold(normalization)}",
                 names,
             )
 
 
-def _how_to_fold(graph: Graph, normalization: Normalization) -> str:
+def _how_to_fold(normalization: Normalization) -> str:
     if not normalization.convolutions:
         return "Do it in your preprocessing instead."
-    is_padded = any(any(NodeView(graph, node).pads) for node in normalization.convolutions)
-    if normalization.shifts and is_padded:
-        return (
-            "Fold the scale into the first convolution's weights, and shift the input in your "
-            "preprocessing: that convolution pads, so a shift in its bias would change the border."
-        )
-    return "Fold it into the first convolution's weights and bias, or do it in your preprocessing."
+    return "`dlasplit rewrite` folds it into the first convolution (normalization)."
 
 
 def _accepted(graph: Graph, support: DlaSupport) -> list[Node]:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from dlasplit.pool.pool import open_pool
 from dlasplit.setup.identify import identify
 from dlasplit.study.settings import BoardSettings
-from dlasplit_spaces.dla.known_build_failures import RESHAPE_BESIDE_SLICE, is_reshape_beside_slice
-from dlasplit_spaces.dla.rules import DlaRefusal, refusals
-from dlasplit_spaces.dla.targets import MOST_CAPABLE, Target, Version, target_of
+from dlasplit.study.target import target_for
+from dlasplit_spaces.dla.rules import DlaRefusal
+from dlasplit_spaces.dla.targets import Target, Version
+from dlasplit_spaces.ends.obstacles import refused_by
 from dlasplit_spaces.errors import RunError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.versions import parse_version
@@ -93,18 +94,8 @@ class DlaSupportChecker:
 
 
 def support_of(graph: Graph, probe: Probe) -> DlaSupport:
-    """Combine a board's probe with the rules.
-
-    A board considers each node by itself, and gives only reasons. The rules add the fixes, and the
-    refusals that depend on a node's neighbours.
-    """
-    version = parse_version(probe.identity.tensorrt) or MOST_CAPABLE.tensorrt
-    target = target_of(probe.chip or "orin", version, has_dla=probe.dla_cores > 0)
-    by_rules = refusals(graph, target) if probe.dla_cores else {}
-    refused = {}
-    for node in graph.nodes:
-        if (reason := probe.refusals.get(node.name)) is not None:
-            refused[node.name] = DlaRefusal(reason, by_rules.get(node.name, DlaRefusal(reason)).fix)
-        elif is_reshape_beside_slice(graph, node):
-            refused[node.name] = RESHAPE_BESIDE_SLICE
-    return DlaSupport(probe, target, refused)
+    """Combine a board's probe with the rules."""
+    target = target_for(probe)
+    if not probe.dla_cores:  # no fix would help
+        return DlaSupport(probe, target, {n: DlaRefusal(why) for n, why in probe.refusals.items()})
+    return DlaSupport(probe, target, refused_by(graph, target, probe.refusals))

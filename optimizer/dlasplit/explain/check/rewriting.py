@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dlasplit.changes import preparation_notes
-from dlasplit.disk import flush
+from dlasplit.disk import flush, write_whole
 from dlasplit.explain.check.cautions import for_older_parsers
 from dlasplit.explain.check.dla_support import DlaSupportChecker
 from dlasplit.explain.check.verdicts import check_model
@@ -16,11 +16,13 @@ from dlasplit.explain.models import prepared
 from dlasplit.explain.records import Rewriting, Step
 from dlasplit_spaces.accuracy.error import relative_error
 from dlasplit_spaces.accuracy.host import run_on_host
+from dlasplit_spaces.calibration.scales import derived, unified
+from dlasplit_spaces.calibration_cache import format_cache
 from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.rewrites.apply import rewrite_model
-from dlasplit_spaces.rewrites.catalog import REWRITES, Rewrite
+from dlasplit_spaces.rewrites.catalog import REWRITES, USUAL_REWRITES, Rewrite
 from dlasplit_spaces.rewrites.patch import Array
 from dlasplit_spaces.text import suggestion
 from dlasplit_workers.board import Board, Workload
@@ -40,10 +42,10 @@ def write_rewritten(
     _check_destination(model, out)
     checker = DlaSupportChecker(board)
     with prepared(model, shapes, checker.tensorrt) as workload:
-        if workload.graph.scales:
+        cache = out.with_suffix(".cache") if workload.graph.scales else None
+        if cache and cache.exists() and not out.exists():
             raise InputError(
-                f"{model} has Q/DQ nodes, whose scales a rewrite would lose. "
-                "Rewrite the model as it was before it was quantized."
+                f"The model's INT8 scales would overwrite {cache}. Give another --out."
             )
         support = checker.support_for(workload)
         for note in preparation_notes(workload.graph):
@@ -51,8 +53,9 @@ def write_rewritten(
         for caution in for_older_parsers(workload.graph, support):
             _log.warning("%s", caution.message)
         before = check_model(model.name, workload, support)
-        # The original does not run at a size that --shape has overruled.
-        expected = _outputs(model, workload.graph) or _outputs(workload.model, workload.graph)
+        # The original does not run at a size that --shape has overruled, and its Q/DQ would round.
+        original = {} if cache else _outputs(model, workload.graph)
+        expected = original or _outputs(workload.model, workload.graph)
         graph, applied = rewrite_model(workload.model, workload.graph, chosen)
         changed = Workload(graph=graph, model=workload.model, model_sha256=sha256(workload.model))
         after = check_model(out.name, changed, checker.support_for(changed))
@@ -61,6 +64,10 @@ def write_rewritten(
         draft = shutil.copyfile(changed.model, out.with_name(f"{out.name}.part"))
         flush(draft)
         draft.replace(out)
+    if cache:
+        scales = unified(graph, derived(graph, graph.scales))
+        write_whole(cache, format_cache(scales, support.probe.identity.tensorrt))
+        _log.info("The Q/DQ nodes are out, and their scales are in %s. Give it to --calib.", cache)
     errors = [relative_error(found[name], array) for name, array in expected.items() if found]
     return Rewriting(
         steps=tuple(
@@ -79,7 +86,7 @@ def _rewrites_except(skip: Sequence[str]) -> list[Rewrite]:
         raise InputError(
             f"There is no rewrite {name!r}. There are {', '.join(names)}.{suggestion(name, names)}"
         )
-    return [rewrite for rewrite in REWRITES if not {rewrite.name, "all"} & set(skip)]
+    return [rewrite for rewrite in USUAL_REWRITES if not {rewrite.name, "all"} & set(skip)]
 
 
 def _check_destination(model: Path, out: Path) -> None:

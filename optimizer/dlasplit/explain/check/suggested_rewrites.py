@@ -8,7 +8,7 @@ from dlasplit.explain.check.dla_support import DlaSupport
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.graph.fusion import SHUFFLES
 from dlasplit_spaces.rewrites.apply import rewrite_model
-from dlasplit_spaces.rewrites.catalog import REWRITES
+from dlasplit_spaces.rewrites.catalog import USUAL_REWRITES
 from dlasplit_workers.board import Workload
 
 
@@ -21,7 +21,7 @@ def suggested_rewrites(workload: Workload, support: DlaSupport) -> dict[str, str
     with tempfile.TemporaryDirectory(prefix="dlasplit-") as folder:
         copy = shutil.copyfile(workload.model, Path(folder, "model.onnx"))
         graph, applied = rewrite_model(
-            copy, workload.graph, [rewrite for rewrite in REWRITES if rewrite.helps == "dla"]
+            copy, workload.graph, [rewrite for rewrite in USUAL_REWRITES if rewrite.helps == "dla"]
         )
     found: dict[str, str] = {}
     # For each node, before or after a rewrite, the user's nodes whose work it does.

@@ -119,10 +119,10 @@ def _shared_plans(a: Snapshot, b: Snapshot) -> Iterator[SharedPlan]:
         return plan.automatic, plan.options, frozenset(plan.layers.items())
 
     theirs = {key(trial.plan): trial for trial in b.trials if trial.figures}
-    by_variant = {trial.plan.rewrites: trial.plan for trial in a.trials}
-    names = {rewrites: counterparts(a, b, plan) for rewrites, plan in by_variant.items()}
+    by_variant = {trial.plan.variant: trial.plan for trial in a.trials}
+    names = {variant: counterparts(a, b, plan) for variant, plan in by_variant.items()}
     for ours in a.trials:
-        match = theirs.get(key(names[ours.plan.rewrites].translate(ours.plan)))
+        match = theirs.get(key(names[ours.plan.variant].translate(ours.plan)))
         if ours.figures and match and match.figures:
             numbers = f"trials {ours.number}, {match.number}"
             name = baseline_name(ours.baseline) if ours.baseline else numbers

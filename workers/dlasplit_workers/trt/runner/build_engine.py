@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Build the TensorRT engine that plan.json describes, from the ONNX model beside it.
 
-    python3 build_engine.py [--out FILE] [--dla-core N]
+    python3 build_engine.py [--out FILE] [--dla-core N] [--loadable]
 
 It needs TensorRT 8.5 or later and NumPy. dlasplit builds every trial with this very code.
 """
@@ -25,7 +25,7 @@ from typing import Any
 import tensorrt as trt
 
 FORMATS = (1, 2)
-"""The formats of plan.json. Format 2 has a typed model."""
+"""The formats of plan.json. Format 2 may have a typed model, and ends."""
 
 WEIGHTS_FILE = "weights.bin"
 """The name under which a trial's typed model refers to its weights."""
@@ -113,10 +113,10 @@ class Network:
         for flag in flags:
             self.config.set_flag(getattr(trt.BuilderFlag, flag))
 
-    def use_dla(self, core: int, sram_kib: int = 1024) -> None:
-        """Make the DLA the default device, with the GPU as its fallback."""
-        # Even an all-DLA network needs the fallback: its constants and reformats are the GPU's.
-        self.allow("GPU_FALLBACK")
+    def use_dla(self, core: int, sram_kib: int = 1024, *, is_alone: bool = False) -> None:
+        """Make the DLA the default device, with the GPU as its fallback unless `is_alone`."""
+        # Even an all-DLA network needs the fallback for its reformats, unless it has none.
+        self.allow("DIRECT_IO" if is_alone else "GPU_FALLBACK")
         self.config.DLA_core = core
         self.config.default_device_type = trt.DeviceType.DLA
         # The default, which is 1 MiB in most releases, is not the same in all.
@@ -185,7 +185,8 @@ def configure(network: Network, plan: dict[str, Any], dla_core: int) -> dict[str
     """Turn a plan into requests, which the builder may overrule, and return the INT8 ranges."""
     with_dla = asks_for_dla(plan) and network.builder.num_DLA_cores > 0
     if with_dla:
-        network.use_dla(dla_core, plan["options"]["dla_sram_kib"])
+        options = plan["options"]
+        network.use_dla(dla_core, options["dla_sram_kib"], is_alone=options.get("dla_only", False))
         if not plan["automatic"]:
             _request_devices(network)
     ranges: dict[str, float] = typing_module().request(network, plan, with_dla=with_dla)
@@ -235,9 +236,11 @@ def asks_for_dla(plan: dict[str, Any]) -> bool:
     return any(node["asked"].startswith("dla:") for node in plan["layers"])
 
 
-def build(network: Network, timings: bytes = b"") -> tuple[Any, Any]:
-    """Return the serialized engine and timing cache. A cache that does not fit is dropped."""
+def build(network: Network, timings: bytes = b"", *, is_loadable: bool = False) -> tuple[Any, Any]:
+    """Return the serialized engine or loadable, and the timing cache. An unfit cache is dropped."""
     config = network.config
+    if is_loadable:
+        config.engine_capability = trt.EngineCapability.DLA_STANDALONE
     cache = config.create_timing_cache(timings)
     if cache is None or not config.set_timing_cache(cache, False):
         cache = config.create_timing_cache(b"")
@@ -265,7 +268,9 @@ def _model_of(bundle: Path, plan: dict[str, Any]) -> Path:
     return model
 
 
-def rebuild(bundle: Path, out: Path | None, dla_core: int | None) -> Path:
+def rebuild(
+    bundle: Path, out: Path | None, dla_core: int | None, is_loadable: bool = False
+) -> Path:
     """Build the engine of the bundle in this folder, and return the file that it is in."""
     check_version()
     plan = json.loads((bundle / "plan.json").read_text(encoding="utf-8"))
@@ -273,7 +278,9 @@ def rebuild(bundle: Path, out: Path | None, dla_core: int | None) -> Path:
         raise BuildError("plan.json is in another format. Use the script that came with it.")
     model, timings = _model_of(bundle, plan), bundle / "timing.cache"
     default_name = "rebuilt-timing-only.engine" if plan["timing_only"] else "rebuilt.engine"
-    out = out or bundle / default_name
+    out = out or (bundle / default_name).with_suffix(".loadable" if is_loadable else ".engine")
+    if is_loadable and not plan["options"].get("dla_only"):
+        raise BuildError("A loadable has no GPU layers, and this plan has. Search with --dla-only.")
     if not out.parent.is_dir():
         raise BuildError(f"{out.parent} is not a folder. Make it, or give another --out.")
     for library in plan.get("plugins", ()):
@@ -288,7 +295,9 @@ def rebuild(bundle: Path, out: Path | None, dla_core: int | None) -> Path:
     if plan["timing_only"]:
         print("The INT8 ranges are placeholders: this engine's outputs are wrong.", file=sys.stderr)
     configure(network, plan, core)
-    engine, _ = build(network, timings.read_bytes() if timings.exists() else b"")
+    engine, _ = build(
+        network, timings.read_bytes() if timings.exists() else b"", is_loadable=is_loadable
+    )
     out.write_bytes(engine)
     return out
 
@@ -297,9 +306,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: rebuilt.engine")
     parser.add_argument("--dla-core", type=int, metavar="N", help="default: the search's core")
+    parser.add_argument("--loadable", action="store_true", help="build it for cuDLA instead")
     arguments = parser.parse_args()
     try:
-        print(f"Wrote {rebuild(Path(__file__).parent, arguments.out, arguments.dla_core)}")
+        out = rebuild(Path(__file__).parent, arguments.out, arguments.dla_core, arguments.loadable)
+        print(f"Wrote {out}")
     except (BuildError, OSError, json.JSONDecodeError) as error:
         sys.exit(f"build_engine.py: {error}")
 

@@ -67,7 +67,7 @@ def try_formats(
             for name, tensor in {**loaded.inputs, **loaded.outputs}.items()
         }
         with np.load(samples) as given:
-            batch = loaded({name: given[f"0/{name}"] for name in loaded.inputs})
+            batch = loaded.infer({name: given[f"0/{name}"] for name in loaded.inputs})
         np.savez(outputs, **{f"0/{name}": array for name, array in batch.items()})
         inspector = loaded.engine.create_engine_inspector()
         layers = str(inspector.get_engine_information(trt.LayerInformationFormat.JSON))

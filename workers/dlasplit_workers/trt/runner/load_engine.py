@@ -9,16 +9,20 @@ As a script, it checks an engine against the bundle's sample:
 
     python3 load_engine.py [ENGINE] [--dla-core N]
 
-It needs TensorRT 8.5 or later, NumPy and the CUDA driver.
+It needs TensorRT 8.5 or later, NumPy and the CUDA driver. A model whose ends were cut off needs
+ONNX Runtime too.
 """
 
 from __future__ import annotations
 
 import argparse
 import ctypes
+import importlib
 import json
+import os
 import runpy
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
@@ -161,12 +165,42 @@ class Tensor(trt.IOutputAllocator):  # type: ignore[misc]
         self.shape = tuple(shape)
 
 
+class End:
+    """The part of a model that was cut off before or after its engine. It runs on the CPU."""
+
+    def __init__(self, path: Path) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        try:
+            onnxruntime = importlib.import_module("onnxruntime")
+        except ImportError as error:
+            raise EngineError(
+                f"{path.name} runs in ONNX Runtime. Run `pip install onnxruntime`, or call the "
+                "engine's `infer` and do that part yourself."
+            ) from error
+        self._session = onnxruntime.InferenceSession(
+            path.read_bytes(), providers=["CPUExecutionProvider"]
+        )
+        self.seconds = 0.0
+        """How long the last call took."""
+
+    def __call__(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        start, given = time.perf_counter(), {}
+        for tensor in self._session.get_inputs():
+            dtype = np.float32 if tensor.type == "tensor(float)" else None
+            given[tensor.name] = np.asarray(values[tensor.name], dtype)
+        results = self._session.run(None, given)
+        self.seconds = time.perf_counter() - start
+        return dict(zip((tensor.name for tensor in self._session.get_outputs()), results))
+
+
 class Engine:
     """A loaded engine. Call it with its inputs by name, from one thread at a time.
 
     Arrays have the model's own shapes and values, whatever the engine's types and formats.
     `scales` are those of its INT8 inputs and outputs, and `plugins` the libraries that it needs. By
     default, both are as in the bundle's plan.json.
+
+    If the model's ends were cut off, a call runs them too, and `infer` runs the engine alone.
     """
 
     def __init__(
@@ -178,10 +212,14 @@ class Engine:
         plugins: Iterable[str] | None = None,
         logger: Any = _LOGGER,
     ) -> None:
+        self._folder, plan = _plan_of(Path(path))
         if scales is None:
-            ports = _plan_of(Path(path)).get("options", {}).get("io", ())
-            scales = {port["tensor"]: port["scale"] for port in ports}
-        load_plugins(_plan_of(Path(path)).get("plugins", ()) if plugins is None else plugins)
+            scales = {
+                port["tensor"]: port["scale"] for port in plan.get("options", {}).get("io", ())
+            }
+        load_plugins(plan.get("plugins", ()) if plugins is None else plugins)
+        self._cut = plan.get("ends")
+        self.ends: dict[str, End] = {}
         self._scales = scales
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
@@ -232,6 +270,22 @@ class Engine:
         self.context.set_tensor_address(name, tensor.reserve(tensor.blank().nbytes))
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        if not self._cut:
+            return self.infer(inputs)
+        if set(inputs) != set(self._cut["inputs"]):
+            raise ValueError(f"The model takes {self._cut['inputs']}, not {list(inputs)}.")
+        values = {**inputs, **self._run_end("before", inputs)}
+        values.update(self.infer({name: values[name] for name in self.inputs}))
+        values.update(self._run_end("after", values))
+        return {name: values[name] for name in self._cut["outputs"]}
+
+    def _run_end(self, side: str, values: Mapping[str, Any]) -> dict[str, Any]:
+        if self._cut[side] and side not in self.ends:
+            self.ends[side] = End(self._folder / self._cut[side])
+        return self.ends[side](values) if side in self.ends else {}
+
+    def infer(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Run the engine alone, on its own `inputs`."""
         if self.context is None:
             raise EngineError("The engine is closed. Call it inside its `with` block.")
         if set(inputs) != set(self.inputs):
@@ -261,7 +315,8 @@ class Engine:
         if not file.exists():
             raise EngineError(f"There is no {file}. A search that is given samples exports one.")
         with np.load(file) as sample:
-            outputs = self({name: sample[f"input/{name}"] for name in self.inputs})
+            names = self._cut["inputs"] if self._cut else self.inputs
+            outputs = self({name: sample[f"input/{name}"] for name in names})
             expected = {name: sample[f"expected/{name}"] for name in outputs}
             sections = {name: sample.get(f"sections/{name}", [0]) for name in outputs}
             max_drift = float(sample["most_drift"])
@@ -314,10 +369,12 @@ def load_plugins(libraries: Iterable[str]) -> None:
             raise EngineError(f"The plugin library cannot be loaded: {error}.") from error
 
 
-def _plan_of(engine: Path) -> Any:
-    """Return the plan.json beside the engine, or else beside this script, or else nothing."""
-    plans = (engine.with_name("plan.json"), _BUNDLE / "plan.json")
-    return next((json.loads(plan.read_bytes()) for plan in plans if plan.exists()), {})
+def _plan_of(engine: Path) -> tuple[Path, Any]:
+    """Return the folder and the contents of the plan.json beside the engine or this script."""
+    for plan in (engine.with_name("plan.json"), _BUNDLE / "plan.json"):
+        if plan.exists():
+            return plan.parent, json.loads(plan.read_bytes())
+    return _BUNDLE, {}
 
 
 def _is_float(array: Any) -> bool:
@@ -339,6 +396,10 @@ def main() -> None:
     try:
         with Engine(arguments.engine, arguments.dla_core) as engine:
             print(f"The outputs are right: their drift from FP32 is {engine.verify():.3g}.")
+            if engine.ends:
+                engine.verify()  # the first run of an end is slower
+                ms = 1000 * sum(end.seconds for end in engine.ends.values())
+                print(f"The model's ends take {ms:.3f} ms on this CPU.")
     except (EngineError, OSError, ValueError) as error:
         sys.exit(f"load_engine.py: {error}")
 

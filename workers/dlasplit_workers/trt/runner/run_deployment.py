@@ -42,7 +42,7 @@ def run_on_noise(engine: Any) -> None:
             inputs[name] = rng.random_sample(tensor.shape)
         else:
             inputs[name] = np.zeros(tensor.shape, tensor.dtype)
-    engine(inputs)
+    engine.infer(inputs)
 
 
 def play(

@@ -112,6 +112,7 @@ def build(
     timing_cache: str,
     exposed: Sequence[str] = (),
     weights: str | None = None,
+    is_loadable: bool = False,
 ) -> dict[str, Any]:
     """Write the engine and update the cache. The reply names the node of each main layer.
 
@@ -128,7 +129,9 @@ def build(
         layer.handle.name: node for node, own in _main_layers(network).items() for layer in own
     }
     cache = Path(timing_cache)
-    built, timings = build_engine.build(network, cache.read_bytes() if cache.exists() else b"")
+    built, timings = build_engine.build(
+        network, cache.read_bytes() if cache.exists() else b"", is_loadable=is_loadable
+    )
     Path(engine).write_bytes(built)
     cache.write_bytes(timings)
     return {"owners": owners, "ranges": ranges}
@@ -216,7 +219,7 @@ def _write_outputs(engine: Engine, samples: str, outputs: str, names: Container[
         for number in range(len({first for first, _, _ in keys} - {"pixels"})):
             batch = {name: given[f"{number}/{name}"] for name in engine.inputs}
             batch.update({name: batch[name] * how[0] + how[1] for name, how in pixels.items()})
-            for name, array in engine(batch).items():
+            for name, array in engine.infer(batch).items():
                 if name in names:
                     with archive.open(f"{number}/{name}.npy", "w", force_zip64=True) as member:
                         np.save(member, array)
