@@ -11,7 +11,8 @@ from dlasplit_spaces.text import count
 
 def main(models: list[Path]) -> None:
     print(
-        "| Model | Nodes on the GPU | DLA share | Subgraphs | Output error | Rewrites | On the DLA alone |"
+        "| Model | Nodes on the GPU | DLA share | Subgraphs | Output error | Rewrites "
+        "| On the DLA alone |"
     )
     print("|---" * 7 + "|")
     for model in models:
