@@ -37,7 +37,9 @@ def changes_in(rewrites: tuple[str, ...], options: BuildOptions, usual: BuildOpt
     changes = [f"rewritten by {', '.join(exact)}"] if exact else []
     changes += ["cut at its ends"] if CUT_ENDS in rewrites else []
     changes += ["built for the DLA alone"] if options.dla_only else []
-    if len(options.io) > 3:
+    if options.dla_only and options.io:
+        changes.append(f"I/O in {', '.join(dict.fromkeys(map(str, options.io)))}")
+    elif len(options.io) > 3:
         changes.append(f"{first_few([port.tensor for port in options.io])} packed")
     elif options.io:
         changes.append(", ".join(f"{port.tensor} as {port}" for port in options.io))

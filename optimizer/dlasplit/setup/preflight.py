@@ -63,17 +63,7 @@ def log_preflight(settings: Settings, variants: Sequence[Variant]) -> None:
         100 * _most_share(space),
     )
     for variant in variants[1:]:
-        now, before = len(variant.probe.refusals), len(probe.refusals)
-        gain = f" The DLA then refuses {count(now, 'node')}, not {before}." if now < before else ""
-        how = "; ".join(changes_in(variant.space.rewrites, variant.space.options, space.options))
-        if variant.ends:
-            gain += f" Its ends take {variant.ends.ms:.3f} ms on this machine's CPU."
-        when = (
-            "If a build refuses a large Conv"
-            if SPLIT_ONCE_REFUSED in variant.space.rewrites
-            else ""
-        )
-        _log.info("%s searching it as %s.%s", f"{when}, also" if when else "Also", how, gain)
+        _log.info("%s", _variant_sentence(variant, variants[0]))
     if not probe.dla_cores:
         _log.warning("%s has no DLA core, so only precisions are searched.", probe.identity)
     elif probe.chip == "orin" and space.dla_nodes and not _has_int8(space):
@@ -134,6 +124,21 @@ def warn_of_lowered_share(share: float | None) -> None:
 
 def _most_share(variant: SearchSpace) -> float:
     return variant.graph.share(variant.graph.named[name] for name in variant.dla_nodes)
+
+
+def _variant_sentence(variant: Variant, own: Variant) -> str:
+    """Say how a variant differs from the user's model, and what it gains."""
+    space, now, before = variant.space, len(variant.probe.refusals), len(own.probe.refusals)
+    start = (
+        "If a build refuses a large Conv, also" if SPLIT_ONCE_REFUSED in space.rewrites else "Also"
+    )
+    how = "; ".join(changes_in(space.rewrites, space.options, own.space.options))
+    sentence = f"{start} searching it as {how}."
+    if now < before and own.probe.dla_cores:
+        sentence += f" The DLA then refuses {count(now, 'node')}, not {before}."
+    if variant.ends:
+        sentence += f" Its ends take {variant.ends.ms:.3f} ms on this machine's CPU."
+    return sentence
 
 
 def _has_int8(space: SearchSpace) -> bool:

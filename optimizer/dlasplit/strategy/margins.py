@@ -5,6 +5,7 @@ these, so its limits are moved to where the trials suggest that the user's will 
 """
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,10 +14,28 @@ from dlasplit.selection.under_load import misses_deadline
 from dlasplit.solver.goal import SolverGoal
 from dlasplit.study.trials import TrialView
 
+_FEWEST_MISSES = 3
+_MOST_DRIFT_MARGIN = 1.25
+
 
 def with_margins(target: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:
     """Return `target`, which is the solver's version of `goal`, with its limits adjusted."""
     return _with_load_margin(_with_metric_margin(target, goal, trials), goal, trials)
+
+
+def drift_margin(goal: Goal, trials: Sequence[TrialView]) -> float:
+    """Return the factor by which predicted drifts are raised, once most plans break their limit.
+
+    The solver picks the plans whose drift the model underrates most. Without this margin a search
+    can spend its whole budget just above the limit.
+    """
+    if not goal.max_drift:
+        return 1
+    drifts = [t.figures.drift for t in trials if t.figures and t.figures.drift and not t.baseline]
+    misses = [drift / goal.max_drift for drift in drifts if drift > goal.max_drift]
+    if len(misses) < max(_FEWEST_MISSES, len(drifts) / 2):
+        return 1
+    return min(statistics.median(misses), _MOST_DRIFT_MARGIN)
 
 
 def _with_metric_margin(target: SolverGoal, goal: Goal, trials: Sequence[TrialView]) -> SolverGoal:

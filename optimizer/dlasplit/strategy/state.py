@@ -1,6 +1,7 @@
 """A study as the surrogate sees it at one proposal: its goal, and the plans that it already has."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from dlasplit.goal import Goal, constraint_violations
 from dlasplit.selection.open_variants import open_variants
 from dlasplit.selection.under_load import rank_under_load
 from dlasplit.solver.goal import solver_goal
-from dlasplit.strategy.margins import with_margins
+from dlasplit.strategy.margins import drift_margin, with_margins
 from dlasplit.strategy.predictor import PosteriorPrediction, Predictor
 from dlasplit.strategy.scores import feasible_objective, objective_samples
 from dlasplit.study.trials import TrialView
@@ -36,7 +37,8 @@ class SearchState:
         """Whether the board gives profiles, which is assumed until an engine has used the DLA."""
 
         target = solver_goal(goal, space, is_profiled=self.is_profiled)
-        self.goal = with_margins(target, goal, trials)
+        target, margin = with_margins(target, goal, trials), drift_margin(goal, trials)
+        self.goal = replace(target, max_drift=target.max_drift and target.max_drift / margin)
 
         built: dict[int, PosteriorPrediction] = {}
         pending: list[PosteriorPrediction] = []
@@ -44,7 +46,10 @@ class SearchState:
         for trial in trials:
             predictor = self.predictors[space.variant_of(trial.plan).number]
             if trial.figures and not trial.broken_pins:
-                plan = built[trial.number] = predictor.predict_measured(trial)
+                plan = predictor.predict_measured(trial)
+                # A measured drift needs no margin.
+                figures = plan.figures._replace(drift=plan.figures.drift / margin)
+                plan = built[trial.number] = plan._replace(figures=figures)
                 if _may_keep_limits(trial, goal, surrogate.noise):
                     # An engine that was timed again keeps the limits, whatever the model believes.
                     score = objective_samples if trial.retimings else feasible_objective
