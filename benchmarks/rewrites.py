@@ -10,11 +10,8 @@ from dlasplit_spaces.text import count
 
 
 def main(models: list[Path]) -> None:
-    print(
-        "| Model | Nodes on the GPU | DLA share | Subgraphs | Output error | Rewrites "
-        "| On the DLA alone |"
-    )
-    print("|---" * 7 + "|")
+    print("| Model | Nodes on the GPU | Subgraphs | Output error | Rewrites | On the DLA alone |")
+    print("|---" * 6 + "|")
     for model in models:
         with tempfile.TemporaryDirectory() as folder:
             done = dlasplit.rewrite(model, Path(folder, "out.onnx"), board="sim:agx-orin")
@@ -26,7 +23,6 @@ def main(models: list[Path]) -> None:
         cells = (
             model.stem,
             " to ".join(str(sum(not layer.dla for layer in check.layers)) for check in both),
-            " to ".join(f"{check.dla_share:.2%}" for check in both),
             " to ".join(str(check.dla_subgraphs) for check in both),
             f"{done.output_error:.0e}",
             ", ".join(f"{n} {name}" for name, n in Counter(s.rewrite for s in done.steps).items()),

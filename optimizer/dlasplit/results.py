@@ -149,6 +149,9 @@ class EngineResult:
     meets_deadline: bool
     """Whether its model kept both its rate and its deadline."""
 
+    ends_ms: float | None = None
+    """As in its own `Result`. No other figure of the deployment includes it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Deployment:

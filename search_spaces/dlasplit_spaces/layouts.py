@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dlasplit_spaces.plan import BYTES_PER_ELEMENT, IoFormat, Port
 
-DLA_FORMATS: frozenset[IoFormat] = frozenset({"dla_linear", "dla_hwc4"})
+PADDED_FORMATS: frozenset[IoFormat] = frozenset({"dla_linear", "dla_hwc4"})
 """The I/O formats that only the DLA has. Their rows are padded."""
 
 _LANES = {"chw16": 16, "chw32": 32, "dla_hwc4": 4}
@@ -31,7 +31,7 @@ def layout_of(port: Port, shape: Sequence[int], chip: str | None) -> Layout:
     lanes = 1 if is_grey else _LANES.get(port.format, 1)
     vector = lanes * BYTES_PER_ELEMENT[port.type]
     row = width * vector
-    if port.format in DLA_FORMATS:
+    if port.format in PADDED_FORMATS:
         alignment = 32 if (port.format, chip) == ("dla_hwc4", "xavier") else 64
         row = math.ceil(row / alignment) * alignment
     image = math.ceil(channels / lanes) * height * row

@@ -17,7 +17,7 @@ class IoSupport(NamedTuple):
     formats: tuple[IoFormat, ...] = ()
     types: tuple[IoType, ...] = ()
 
-    has_ends: bool = False
+    can_run_ends: bool = False
     """Whether its caller can run the ends of a model that was cut."""
 
     needs_dla_only: bool = False
@@ -26,12 +26,12 @@ class IoSupport(NamedTuple):
         """Return whether the runtime can use an engine with these options and rewrites."""
         return (
             all(port.format in self.formats and port.type in self.types for port in options.io)
-            and (self.has_ends or CUT_ENDS not in rewrites)
+            and (self.can_run_ends or CUT_ENDS not in rewrites)
             and (options.dla_only or not self.needs_dla_only)
         )
 
 
-_ALL = IoSupport(get_args(IoFormat), get_args(IoType), has_ends=True)
+_ALL = IoSupport(get_args(IoFormat), get_args(IoType), can_run_ends=True)
 _HALF = IoSupport(("linear",), ("fp16",))
 
 IO_SUPPORT: Mapping[Runtime, IoSupport] = {
@@ -52,6 +52,16 @@ def check_runtime(name: str | None) -> None:
         raise InputError(
             f"There is no runtime {name!r}. Choose one of {', '.join(IO_SUPPORT)}."
             + suggestion(name, IO_SUPPORT)
+        )
+
+
+def check_takes_dla_only(runtime: Runtime | None) -> None:
+    """Raise `InputError` if the runtime cannot take an engine that leaves the GPU alone."""
+    able = [name for name, one in IO_SUPPORT.items() if set(one.formats) & set(NATIVE_FORMATS)]
+    if runtime and runtime not in able:
+        raise InputError(
+            f"{runtime} cannot take the DLA's own I/O formats. Search without --dla-only, or give "
+            f"--for one of {', '.join(able)}."
         )
 
 

@@ -28,7 +28,7 @@ def joined_error(model, folder):
     """Rewrite and cut a model as a search does. Return its engine's graph, and the parts' error."""
     whole = workload_of(model, folder)
     own, names = ModelVariant(whole.model, whole.graph, {}), [one.name for one in REWRITES]
-    variant = next(variants_to_cut(own, names, folder, is_dla_only=True))
+    variant = next(variants_to_cut(own, names, folder, for_dla_only=True))
     cut = narrowest_cut(variant.graph, refusals(variant.graph, ORIN))
     assert not cut.obstacles
     engine, before, after = write_parts(variant.model, variant.graph, cut, folder / "engine.onnx")
@@ -105,3 +105,18 @@ def test_check_names_the_tensors_of_the_engine(capfd, tmp_path):
     assert found.is_possible and not found.before
     assert sorted(found.outputs.values()) == [(1, c, n, n) for c in (3, 16) for n in (8, 16)]
     assert call(capfd, "check", model, "--dla-only").status == 0
+
+
+def test_a_transpose_goes_with_the_end_before_it(tmp_path):
+    net = OnnxBuilder()
+    x = net.op("Transpose", net.op("Erf", net.input("x", 1, 8, 8, 3)), perm=[0, 3, 1, 2])
+    engine, _ = joined_error(net.model(net.op("Conv", x, net.weights(4, 3, 1, 1))), tmp_path)
+    assert [engine.tensors[name].shape for name in engine.inputs] == [(1, 3, 8, 8)]
+
+
+@pytest.mark.parametrize(("kernel", "ops"), [(1, ["Conv"]), (3, ["BatchNormalization", "Conv"])])
+def test_a_mean_leaves_no_constant_layer_behind(tmp_path, kernel, ops):
+    net = OnnxBuilder()
+    x = net.op("Sub", net.input("x", 1, 3, 8, 8), net.constant(np.full((1, 3, 1, 1), 0.5)))
+    engine, error = joined_error(net.model(net.conv(x, 4, kernel)), tmp_path)
+    assert [node.op for node in engine.nodes] == ops and error < 1e-4

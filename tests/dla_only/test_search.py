@@ -1,6 +1,7 @@
 """Searching for engines that leave the GPU alone, and exporting them, on the simulator."""
 
 import json
+import re
 import shlex
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 
 import dlasplit
 from dlasplit import Goal, InputError
+from dlasplit.explain.study_notes import study_notes
+from dlasplit.setup import cutting
 from dlasplit_spaces.accuracy.drift import drift
 from dlasplit_spaces.accuracy.host import run_on_host
 from dlasplit_spaces.plan import NATIVE_FORMATS
@@ -139,3 +142,42 @@ def test_a_scenario_asks_for_it_model_by_model(tmp_path):
     }
     assert plans["detector"]["options"]["dla_only"] and plans["detector"]["ends"]["after"]
     assert "ends" not in plans["classes"]
+
+    dlasplit.export(tmp_path / "study", out, runtime="cudla")
+    assert [path.parent.name.partition("-")[0] for path in out.glob("*/cudla")] == ["detector"]
+
+
+@pytest.mark.slow
+def test_a_whole_scenario_can_leave_the_gpu_alone(tmp_path):
+    save(classifier(), tmp_path, "net.onnx")
+    models = [f"  - {{name: {name}, model: net.onnx, fps: 30}}" for name in ("left", "right")]
+    (scenario := tmp_path / "robot.yaml").write_text("\n".join(["models:", *models]))
+    found = dlasplit.search(scenario, tmp_path / "study", board="sim:agx-orin", dla_only=True)
+    assert found.deployment.gpu_busy == 0 and all(e.ends_ms for e in found.deployment.engines)
+    assert "The figures of left leave out its ends" in found.deployment_verdict
+
+
+def test_a_study_passes_the_flag_on_and_is_not_exported_for_triton(searched, tmp_path):
+    folder, _ = searched
+    options = {"calib": folder / "samples.npy", "board": "sim:agx-orin", "trials": 1}
+    again = dlasplit.search(
+        folder / "source.onnx", tmp_path / "s", start_from=folder / "study", **options
+    )
+    assert again.best.gpu_layers == 0
+    with pytest.raises(InputError, match="triton cannot take the DLA's own I/O formats"):
+        dlasplit.export(folder / "study", tmp_path / "out", runtime="triton")
+
+
+def test_ends_that_would_change_the_choice_or_break_the_limit_are_named(tmp_path, monkeypatch):
+    def slow_unless_decoded(ends, *_):
+        return 0.01 if "yolo-decode" in ends[0].name else 9.0
+
+    monkeypatch.setattr(cutting, "time_ends", slow_unless_decoded)
+    options = {"timing_only": True, "goal": Goal(max_latency_ms=5), "board": "sim:agx-orin"}
+    summary = dlasplit.search(
+        save(small_yolo(), tmp_path), tmp_path / "s", dla_only=True, **options
+    )
+    notes = " ".join(study_notes(summary))
+    assert "would break the limit of 5 ms" in notes and "x with its ends" in notes
+    other = int(re.search(r"With the ends, trial (\d+)", notes)[1])
+    assert "yolo-decode" in dlasplit.export(tmp_path / "s", tmp_path / "out", trial=other).rewrites

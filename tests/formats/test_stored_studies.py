@@ -5,16 +5,19 @@ pin. Its `study-N-choices` has samples, three rewritten variants, I/O formats an
 Its `study-N-validated` is of a model that ends in a plugin, and its finalists ran a validation set.
 Its `study-N-started` has the costs of another study, and comes with the plan file of its best.
 Its `study-N-typed` is for TensorRT 11, and comes with a bundle whose plan.json is in format 2.
+Its `study-N-cut` is for the DLA alone with both ends cut off, and comes with a bundle for cuDLA.
 """
 
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dlasplit
@@ -102,3 +105,18 @@ def test_a_typed_study_opens_and_its_bundle_is_read_and_built(then, study, tmp_p
     double = os.environ | double_environment(tmp_path, version="11.4")
     subprocess.run([sys.executable, bundle / "build_engine.py"], env=double, check=True)
     assert journal(tmp_path, "build")[0]["is_adjusted"]
+
+
+@pytest.mark.parametrize("then", ["1-cut"], indirect=True)
+def test_a_cut_study_opens_goes_on_and_exports_its_ends(then, study, tmp_path):
+    assert shaped_like(then, asdict(dlasplit.status(study))) == then
+    bundle, out = tmp_path / "bundle", tmp_path / "out"
+    assert dlasplit.measure(study, bundle).trial == then["best"]["trial"]
+    dlasplit.export(study, out)
+    for name in "before.onnx", "after.onnx":
+        assert (out / name).read_bytes() == (bundle / name).read_bytes()
+    packing = runpy.run_path(shutil.copy(out / "cudla/packing.py", bundle / "cudla"))
+    for name, tensor in packing["TENSORS"].items():
+        assert len(packing["pack"](name, np.zeros(tensor["shape"]))) == tensor["bytes"] > 0
+    resumed = dlasplit.resume(study, trials=6)
+    assert resumed.trials.complete == 6 and resumed.best.gpu_layers == 0

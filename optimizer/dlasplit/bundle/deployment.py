@@ -154,7 +154,8 @@ def _write_engine(
             if not IO_SUPPORT[wanted].takes(built.plan.options, built.plan.rewrites):
                 raise InputError(f"Its I/O or its use of the GPU is not what {wanted} can take.")
         except InputError as error:
-            if runtime:
+            # A loadable is of use beside other models' TensorRT engines.
+            if runtime and not IO_SUPPORT[runtime].needs_dla_only:
                 raise InputError(f"In {name}: {error}") from error
             _log.warning("%s has no files for %s. %s", name, wanted, error)
         else:

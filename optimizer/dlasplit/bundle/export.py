@@ -18,7 +18,7 @@ from dlasplit.selection.under_load import misses_deadline
 from dlasplit.study.trials import TrialView
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.plan import CUT_ENDS
-from dlasplit_spaces.runtimes import IO_SUPPORT, Runtime
+from dlasplit_spaces.runtimes import IO_SUPPORT, Runtime, check_takes_dla_only
 from dlasplit_workers.locks import between_timings
 
 _log = logging.getLogger(__name__)
@@ -106,6 +106,8 @@ def _warn_of_skipped_baselines(study: Snapshot, summary: Summary) -> None:
 def _restricted_to(study: Snapshot, goal: Goal | None, runtime: Runtime) -> Snapshot:
     """Return the study with only the trials whose engines the runtime can take."""
     support, best = IO_SUPPORT[runtime], study.summary(goal).best
+    if (goal or study.settings.goal).is_dla_only:
+        check_takes_dla_only(runtime)
     trials = [one for one in study.trials if support.takes(one.plan.options, one.plan.rewrites)]
     if support.needs_dla_only and not any(trial.figures for trial in trials):
         raise InputError(
@@ -123,7 +125,7 @@ def _mismatch(trial: TrialView, runtime: Runtime) -> str:
     support, plan = IO_SUPPORT[runtime], trial.plan
     if support.needs_dla_only and not plan.options.dla_only:
         return f"a fallback to the GPU that {runtime} cannot take"
-    if CUT_ENDS in plan.rewrites and not support.has_ends:
+    if CUT_ENDS in plan.rewrites and not support.can_run_ends:
         return f"ends on the host that {runtime} cannot take"
     return f"I/O that {runtime} cannot take: {_describe_io(trial)}"
 

@@ -30,7 +30,7 @@ def baseline_deployments(
         own = [
             one
             for one in engines[model.name]
-            if (one.is_usable or one.lacks_only_dla) and (one.baseline or model.is_bundle)
+            if (one.is_usable or one.is_barred_by_gpu_layers) and (one.baseline or model.is_bundle)
         ]
         longest_ms = (model.deadline_ms or math.inf) / streams
         own.sort(key=lambda one: (max(one.latency_ms, longest_ms), one.latency_ms / one.batch))

@@ -33,6 +33,7 @@ class Engine:
 
     drift: float | None = None
     timing_only: bool = False
+    ends_ms: float | None = None
 
     params: Params | None = None
     """The parameters that request it, if it has not been built."""
@@ -43,7 +44,7 @@ class Engine:
     is_usable: bool = True
     """Whether it keeps the model's limits on accuracy and its pins, and its file is still there."""
 
-    lacks_only_dla: bool = False
+    is_barred_by_gpu_layers: bool = False
     """Whether it would be usable, but that its model must leave the GPU alone."""
 
     @property
@@ -92,6 +93,7 @@ def engine_of(
     batch: int = 1,
     has_file: bool = True,
     timing_only: bool = False,
+    ends_ms: float | None = None,
 ) -> Engine:
     """Return the engine of a trial that has been measured. `goal` is that of the model's study."""
     figures = trial.figures
@@ -105,10 +107,11 @@ def engine_of(
         trial=trial.number,
         **times_of(figures),
         timing_only=timing_only,
+        ends_ms=ends_ms,
         baseline=trial.baseline,
         profiled=tuple((on_dla, sum(row.ms for row in rows)) for on_dla, rows in runs),
         is_usable=is_sound and not broken,
-        lacks_only_dla=is_sound and broken == ["gpu_layers"],
+        is_barred_by_gpu_layers=is_sound and broken == ["gpu_layers"],
     )
 
 

@@ -59,6 +59,7 @@ class SearchedModel:
                 batch=self.study.space.graph.batch,
                 has_file=not trial.record.engine_sha256 or self._file(trial.number).exists(),
                 timing_only=is_timing_only(trial, self.study.settings),
+                ends_ms=ends.ms if (ends := self.study.settings.ends_of(trial.plan)) else None,
             )
             for trial in self.study.trials
             if trial.record and trial.figures
@@ -88,6 +89,7 @@ class _BundleFacts:
     model_sha256: str
     scales: Mapping[str, float]
     timing_only: bool
+    ends_ms: float | None = None
     plugins: tuple[str, ...]
     engine: str | None
 
@@ -136,6 +138,7 @@ class FixedModel:
                 batch=self._facts.graph.batch,
                 trial=0,
                 timing_only=self._facts.timing_only,
+                ends_ms=self._facts.ends_ms,
                 **times_of(self._facts.figures),
             )
         ]
@@ -180,6 +183,7 @@ def _facts_of(bundle: StoredBundle) -> _BundleFacts:
         model_sha256=plan["model_sha256"],
         scales=plan["scales"],
         timing_only=plan["timing_only"],
+        ends_ms=manifest["result"].get("ends_ms"),
         plugins=tuple(plan.get("plugins", ())),
         engine=manifest["engine"],
     )

@@ -10,7 +10,7 @@ from dlasplit.deployment.baselines import baseline_deployments
 from dlasplit.deployment.candidates import Candidates
 from dlasplit.deployment.engines import Engine, Slot, Slots, key_of, undominated
 from dlasplit.deployment.paced import PacedSolver
-from dlasplit.deployment.runs import Run, lateness_of, ranked
+from dlasplit.deployment.runs import LEAST_COST, Run, lateness_of, ranked
 from dlasplit.deployment.throughput import solve_throughput
 from dlasplit.study.scenario import Scenario
 from dlasplit.study.settings import DEFAULT_BUILDS_PER_MODEL
@@ -119,8 +119,9 @@ def _priorities(candidates: Candidates, incumbent: float) -> Floats:
     is_unbuilt = np.array([*(slot.engine.trial is None for slot in candidates.options), False])
     builds = is_unbuilt[candidates.choices].sum(axis=1)
     # Until something keeps the limits, anything that does is a large improvement.
-    reference = incumbent if incumbent < math.inf else 3 * candidates.costs.max(initial=0)
-    gains = np.log(reference / np.maximum(candidates.costs, 1e-9)) - _LEAST_GAIN_FOR_BUILD * builds
+    costs = np.maximum(candidates.costs, LEAST_COST)
+    reference = incumbent if incumbent < math.inf else 3 * costs.max(initial=0)
+    gains = np.log(reference / costs) - _LEAST_GAIN_FOR_BUILD * builds
     return np.asarray(
         gains * candidates.probabilities * (candidates.probabilities >= _LEAST_PROBABILITY)
     )

@@ -13,6 +13,9 @@ from dlasplit.study.scenario import Scenario, ScenarioModel
 from dlasplit_workers.board import EngineRun, Failure, JointRun
 from dlasplit_workers.trt.runner.run_deployment import RATE_TOLERANCE
 
+LEAST_COST = 1e-9
+"""The cost of a deployment that leaves the GPU alone. Costs are compared by their ratios."""
+
 NOISE = 0.02
 """Throughputs or powers that differ by less than this share count as tied."""
 
@@ -85,7 +88,7 @@ def cost_of(scenario: Scenario, run: Run) -> float:
     if scenario.objective == "energy":
         return run.figures.watts or math.inf
     loads = ((scenario.model(one.model).fps or 0) * one.gpu_ms / 1000 for one, _, _ in run.slots)
-    return max(sum(loads), 1e-9)
+    return max(sum(loads), LEAST_COST)
 
 
 def repeats_of(runs: Sequence[Run]) -> list[list[Run]]:
@@ -133,6 +136,7 @@ def deployment_of(scenario: Scenario, run: Run) -> Deployment:
             fps=figures.fps * frames_of(scenario, engine),
             latency_p99_ms=figures.latency_p99_ms,
             deadline_ms=scenario.deadline_ms(scenario.model(engine.model)),
+            ends_ms=engine.ends_ms,
             drift=engine.drift,
             timing_only=engine.timing_only,
             meets_deadline=is_kept[engine.model],

@@ -1,7 +1,7 @@
 """What a search for a deployment tells the user: how the best compares, or why there is none."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from dlasplit.deployment.engines import Engine
 from dlasplit.deployment.lower_rates import highest_run
@@ -13,7 +13,20 @@ from dlasplit_workers.trt.runner.run_deployment import RATE_TOLERANCE
 
 
 def verdict_of(scenario: Scenario, best: Deployment, on_gpu: Deployment | None) -> str:
-    """Compare the best deployment with everything on the GPU."""
+    """Compare the best deployment with everything on the GPU, and name any ends that it omits."""
+    return " ".join([_against_gpu(scenario, best, on_gpu), *dict.fromkeys(_ends(best))])
+
+
+def _ends(best: Deployment) -> Iterator[str]:
+    for one in (engine for engine in best.engines if engine.ends_ms):
+        is_late = one.latency_p99_ms + (one.ends_ms or 0) > (one.deadline_ms or math.inf)
+        yield (
+            f"The figures of {one.model} leave out its ends, which took {one.ends_ms:.3f} ms on "
+            f"the CPU of the machine that searched."
+        ) + (" With them it would be late." if is_late else "")
+
+
+def _against_gpu(scenario: Scenario, best: Deployment, on_gpu: Deployment | None) -> str:
     if not scenario.probe.dla_cores:
         return "This board has no DLA, so everything runs on the GPU."
     alone = "the GPU alone"
@@ -28,9 +41,13 @@ def verdict_of(scenario: Scenario, best: Deployment, on_gpu: Deployment | None) 
         return f"On {alone}, {' and '.join(late)} would be late."
     if scenario.objective == "throughput":
         gain = best.throughput_fps / on_gpu.throughput_fps - 1
-        return f"That is {gain:.0%} more images a second than on {alone}."
+        way = "more" if gain >= 0 else "fewer"
+        return f"That is {abs(gain):.0%} {way} images a second than on {alone}."
     if scenario.objective == "energy" and best.watts and on_gpu.watts:
-        return f"That is {1 - best.watts / on_gpu.watts:.0%} less energy than on {alone}."
+        saved = 1 - best.watts / on_gpu.watts
+        return (
+            f"That is {abs(saved):.0%} {'less' if saved >= 0 else 'more'} energy than on {alone}."
+        )
     return (
         f"On {alone}, every deadline is kept too, but the GPU is busy for {on_gpu.gpu_busy:.1%} of "
         f"the time and not {best.gpu_busy:.1%}. Stay on it if nothing else needs the GPU."
@@ -47,7 +64,7 @@ def advice_for(
     usable = usable_engines(engines)
     if lacking := [name for name, own in usable.items() if not own]:
         return (
-            f"No engine of {lacking[0]} keeps its limits on accuracy. "
+            f"No engine of {lacking[0]} keeps that model's own limits, such as those on accuracy. "
             "Ease them, or give `dlasplit resume` more --trials."
         )
     if not closest:

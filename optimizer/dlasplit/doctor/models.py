@@ -8,7 +8,7 @@ import onnx
 from dlasplit.doctor.recording import Purpose
 from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.graph.records import Graph
-from dlasplit_spaces.layouts import DLA_FORMATS
+from dlasplit_spaces.layouts import PADDED_FORMATS
 from dlasplit_spaces.plan import (
     BuildOptions,
     Choice,
@@ -74,7 +74,7 @@ def experiments(dla: Target | None) -> Iterator[Experiment]:
         name = f"{'Split' if dla else 'GPU'} in {precision.upper()}"
         yield Experiment(name, "placement", _three_parts(), _by_part([outer, middle, outer]))
     for io_type, io_format in _FORMATS:
-        if dla or io_format not in DLA_FORMATS:
+        if dla or io_format not in PADDED_FORMATS:
             name, choices = f"I/O {io_type}:{io_format}", _by_part([Choice(device, io_type)])
             yield Experiment(name, "format", _one_convolution(), choices, (io_type, io_format))
     mixed = [Choice(device, "int8"), Choice(device, "fp16"), Choice("gpu", "fp32")]

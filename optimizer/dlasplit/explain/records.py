@@ -86,9 +86,9 @@ class DlaOnly:
     is_possible: bool
     rewrites: tuple[str, ...]
 
-    before: tuple[str, ...]
-    after: tuple[str, ...]
-    """The nodes that are cut off, to run on the host before the engine and after it."""
+    before: Mapping[str, str]
+    after: Mapping[str, str]
+    """The nodes that are cut off to run before the engine and after it, with their operators."""
 
     inputs: Mapping[str, tuple[int, ...] | None]
     outputs: Mapping[str, tuple[int, ...] | None]

@@ -92,7 +92,7 @@ def study_notes(summary: Summary) -> Iterator[str]:
         yield TIMING_ONLY
     if best := summary.best:
         yield _node_counts(best)
-        yield from _beyond_placement(best)
+        yield from _beyond_placement(best, summary.goal)
         yield from _under_load(best, summary)
         if summary.trade:
             yield summary.trade.message
@@ -154,7 +154,7 @@ def _node_counts(best: Result) -> str:
     return f"The best plan's nodes: {parts}{inferred}.{unsplit}{alone}"
 
 
-def _beyond_placement(best: Result) -> Iterator[str]:
+def _beyond_placement(best: Result, goal: Goal) -> Iterator[str]:
     """Describe the best plan's rewrites and engine parameters, and the cost of packing its I/O."""
     if changes := beyond_placement(best.rewrites, best.options, has_dla=bool(best.dla_subgraphs)):
         yield f"Beyond placement: {'; '.join(changes)}."
@@ -163,6 +163,8 @@ def _beyond_placement(best: Result) -> Iterator[str]:
             f"Its ends run on the host, and the latency leaves them out. They took "
             f"{best.ends_ms:.3f} ms on the CPU of the machine that searched."
         )
+        if best.latency_ms + best.ends_ms > (goal.max_latency_ms or math.inf):
+            yield f"With them it would break the limit of {goal.max_latency_ms:g} ms."
     cpu_ms = {"packing its inputs": best.pack_ms, "unpacking its outputs": best.unpack_ms}
     if known := [f"{work} takes {ms:.3f} ms" for work, ms in cpu_ms.items() if ms is not None]:
         yield f"On the CPU, {' and '.join(known)}. The latency leaves that out."

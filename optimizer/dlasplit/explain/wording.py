@@ -2,13 +2,14 @@
 
 import functools
 import re
+from collections import Counter
 from functools import lru_cache
 
 from dlasplit.explain.records import Border, Cause, Check, DlaOnly, Run, Subgraph
 from dlasplit.figures import FIGURES
 from dlasplit.results import Summary
 from dlasplit_spaces.dla.fixes import LEAVE_ON_GPU
-from dlasplit_spaces.text import count, format_bytes
+from dlasplit_spaces.text import count, first_few, format_bytes
 
 UNKNOWN = "unknown"
 
@@ -91,13 +92,13 @@ def outcome(check: Check) -> str:
 
 def dla_only(found: DlaOnly) -> str:
     """Say whether the DLA can run a model alone, and what a search changes for that."""
-    changes = [f"rewritten by {', '.join(found.rewrites)}"] if found.rewrites else []
-    for side, names in ("before", found.before), ("after", found.after):
-        changes += [f"with {count(len(names), 'node')} on the host {side} it"] if names else []
-    how = ", and ".join(changes)
-    if found.is_possible:
-        return f"The DLA can run it alone{f', {how}' if how else ' as it is'}."
-    return f"The DLA cannot run it alone{f', even {how}' if how else ''}."
+    sentences = [f"The DLA {'can' if found.is_possible else 'cannot'} run it alone."]
+    if found.rewrites:
+        sentences.append(f"A search rewrites it by {', '.join(found.rewrites)}.")
+    for side, nodes in ("Before", found.before), ("After", found.after):
+        if ops := [f"{number} {op}" for op, number in Counter(nodes.values()).most_common()]:
+            sentences.append(f"{side} the engine, the CPU runs {first_few(ops, 8)}.")
+    return " ".join(sentences)
 
 
 def constants(check: Check) -> str:

@@ -94,7 +94,7 @@ def _variant_for(
     elif not variants:
         said = f"This study lacks the plan's rewrites: {', '.join(given.rewrites)}"
         if is_exact:
-            raise InputError(f"{said}. Start a search from it, with those in its --space.")
+            raise InputError(f"{said}. Start a search from it, with a --space that allows them.")
         _log.warning("%s. It starts without them.", said)
     selections = ((variant, select(given, variant.graph)) for variant in variants or alike[:1])
     return min(selections, key=lambda pair: len(pair[1].unmatched))
@@ -189,7 +189,7 @@ def _differences(
     for cause, names in causes.items():
         yield f"{count(len(names), 'layer')} cannot run as asked, as {cause}: {first_few(names)}."
     lacking = [
-        f"{field} {value}"
+        field if value is True else f"{field} {value}"
         for field, value in given.options.items()
         if value is not None and getattr(plan.options, field) != value
         if (field, value) != ("optimization_level", USUAL_LEVEL) or plan.options.optimization_level

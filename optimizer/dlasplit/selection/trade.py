@@ -77,6 +77,9 @@ class _Comparison:
         if plan.under_load and gpu_only.under_load:
             loaded = plan.under_load.latency_p99_ms / gpu_only.under_load.latency_p99_ms
             cost += f" alone and {loaded:.2f}x the p99 under load"
+        if plan.ends_ms:
+            whole = (plan.latency_ms + plan.ends_ms) / gpu_only.latency_ms
+            cost += f", or {whole:.2f}x with its ends"
         return f"{gain}, at {cost}"
 
 
@@ -103,7 +106,7 @@ def trade_of(
         return None
     name = _fastest_accurate(gpu_only, goal)
     own = _Comparison(result_of(trial, settings), gpu_only[name])
-    rivals = (result_of(rival, settings) for rival in _rivals(trial, trials, goal))
+    rivals = [result_of(rival, settings) for rival in _rivals(trial, trials, goal)]
     better = _better_trades(own, [_Comparison(rival, own.gpu_only) for rival in rivals])
     is_bad_split = own.plan.dla_subgraphs > 0 and not own.is_good
     return Trade(
@@ -113,7 +116,7 @@ def trade_of(
         good=own.is_good,
         better=tuple(other.plan for other in better),
         stay_on_gpu=is_bad_split and not better,
-        message=_message(name, own, better, goal),
+        message=_message(name, own, better, goal) + _quicker_with_ends(own.plan, rivals),
     )
 
 
@@ -161,14 +164,29 @@ def _better_trades(own: _Comparison, rivals: Sequence[_Comparison]) -> list[_Com
     return better[:_MOST_NAMED]
 
 
+def _quicker_with_ends(plan: Result, rivals: Sequence[Result]) -> str:
+    """Name a plan that is clearly quicker once the time of the ends is counted."""
+
+    def whole_ms(result: Result) -> float:
+        return result.latency_ms + (result.ends_ms or 0)
+
+    quickest = min((rival for rival in rivals if rival.ends_ms), key=whole_ms, default=plan)
+    if whole_ms(quickest) > (1 - _LEAST_SHARE) * whole_ms(plan):
+        return ""
+    return (
+        f" With the ends, trial {quickest.trial} takes {whole_ms(quickest):.3f} ms in place of "
+        f"{whole_ms(plan):.3f}. To take it, give `--trial {quickest.trial}` to export."
+    )
+
+
 def _message(baseline: str, own: _Comparison, better: Sequence[_Comparison], goal: Goal) -> str:
     if own.plan.trial == own.gpu_only.trial:
         sentences = [f"It is {baseline} itself, so it frees no GPU time."]
     else:
         sentences = [f"Against {baseline} it {own}."]
     if own.plan.dla_subgraphs and not own.is_good:
-        advice = "" if better else ", and no measured plan is a good one: stay on the GPU"
-        sentences.append(f"That is a bad trade{advice}.")
+        advice = ", and no measured plan is a good one: stay on the GPU"
+        sentences.append(f"That is a bad trade{'' if better or goal.is_dla_only else advice}.")
     for rival in better:
         plan = rival.plan
         is_short = plan.dla_share < (goal.min_dla_share or 0)

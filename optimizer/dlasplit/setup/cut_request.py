@@ -5,7 +5,7 @@ from typing import NamedTuple
 from dlasplit.goal import Goal
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.plan import NATIVE_FORMATS
-from dlasplit_spaces.runtimes import IO_SUPPORT, Runtime
+from dlasplit_spaces.runtimes import IO_SUPPORT, Runtime, check_takes_dla_only
 from dlasplit_spaces.space.definition import SpaceDefinition
 from dlasplit_spaces.space.options import io_support
 
@@ -28,12 +28,13 @@ def cut_request(goal: Goal, definition: SpaceDefinition, runtime: Runtime | None
     may_cut = definition.cut_ends or (goal.is_dla_only and definition.cut_ends is None)
     formats = set(io_support(definition.build, runtime).formats) & set(NATIVE_FORMATS)
     has_formats = bool(formats - {"dla_hwc4"})  # which no output can have
-    if runtime and not IO_SUPPORT[runtime].has_ends and (may_cut or goal.is_dla_only):
-        needs = "the DLA's own I/O formats" if goal.is_dla_only else "an engine without its ends"
-        flag = "--dla-only" if goal.is_dla_only else "`cut_ends`"
-        able = ", ".join(name for name, support in IO_SUPPORT.items() if support.has_ends)
+    if goal.is_dla_only:
+        check_takes_dla_only(runtime)
+    if may_cut and runtime and not IO_SUPPORT[runtime].can_run_ends:
+        able = ", ".join(name for name, support in IO_SUPPORT.items() if support.can_run_ends)
         raise InputError(
-            f"{runtime} cannot take {needs}. Leave {flag} out, or give --for one of {able}."
+            f"{runtime} cannot take an engine without its ends. Leave `cut_ends` out, or give "
+            f"--for one of {able}."
         )
     if goal.is_dla_only and not has_formats:
         raise InputError(

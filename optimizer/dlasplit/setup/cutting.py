@@ -1,7 +1,7 @@
 """Making the variants whose ends are cut off, and those whose engines leave the GPU alone."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,12 +24,13 @@ from dlasplit_spaces.ends.host import time_ends
 from dlasplit_spaces.ends.obstacles import describe_obstacles, refused_by
 from dlasplit_spaces.plan import CUT_ENDS
 from dlasplit_spaces.space.definition import SpaceDefinition
-from dlasplit_spaces.space.records import SearchSpace
+from dlasplit_spaces.space.dla_only import nodes_kept_on_gpu, on_dla_alone
 from dlasplit_workers.board import Probe, Workload
 from dlasplit_workers.locks import between_timings
 
 _log = logging.getLogger(__name__)
 
+_MAY_NOT_CUT = "Its ends would have to be cut off, and `cut_ends` forbids that."
 _NO_CHOICE = DlaRefusal(
     "a rule of the space file, or values too large for FP16, keep it on the GPU",
     "Change that rule, or scale those values down.",
@@ -50,31 +51,42 @@ def cut_variants(
     definition: SpaceDefinition,
     request: CutRequest,
 ) -> CutVariants:
-    """Cut each model where a board's refusals call for it, and delete its own file."""
-    variants, reasons = list[Variant](), []
+    """Cut each model where a board's refusals call for it. Only the parts' files are kept."""
+    found = []
     for model in models:
-        whole = workload_for(model, own.workload)
-        probe = pool.probe(whole)
-        cut = narrowest_cut(whole.graph, _refused(whole, probe))
-        has_ends = bool(cut.before or cut.after)
-        is_alone = request.tries_dla_only and probe.dla_cores > 0 and not cut.obstacles
-        reason = describe_obstacles(cut.obstacles) if cut.obstacles else None
-        if has_ends and not request.may_cut:
-            reason = reason or "Its ends would have to be cut off, and `cut_ends` forbids that."
-        elif is_alone or (has_ends and not request.is_dla_only and _can_run(whole, cut)):
-            with between_timings():
-                variant = _variant(model, whole, probe, cut, definition)
-            alone = _on_dla_alone(variant.space) if is_alone else None
-            if isinstance(alone, SearchSpace):
-                variants.append(replace(variant, space=alone))
-            elif alone:
-                reason = describe_obstacles(alone)
-            if has_ends and not request.is_dla_only:
-                variants.append(variant)
-        reasons.append(reason)
+        found.append(_variants_of(model, own, pool, definition, request))
         model.source.model.unlink()
+    variants = [variant for each in found for variant in each.variants]
     is_possible = any(variant.space.options.dla_only for variant in variants)
-    return CutVariants(variants, None if is_possible else next(iter(reasons), None))
+    return CutVariants(variants, found[0].obstacle if found and not is_possible else None)
+
+
+def _variants_of(
+    model: CalibratedModel,
+    own: Variant,
+    pool: BoardPool,
+    definition: SpaceDefinition,
+    request: CutRequest,
+) -> CutVariants:
+    """Return what was asked for of one model: its variant for the DLA alone, and its cut one."""
+    whole = workload_for(model, own.workload)
+    probe = pool.probe(whole)
+    cut = narrowest_cut(whole.graph, _refused(whole, probe))
+    obstacle, has_ends = describe_obstacles(cut.obstacles), bool(cut.before or cut.after)
+    if has_ends and not request.may_cut:
+        return CutVariants([], obstacle or _MAY_NOT_CUT)
+    wants_dla_only = request.tries_dla_only and probe.dla_cores > 0 and not obstacle
+    wants_cut = has_ends and not request.is_dla_only and _can_run(whole, cut)
+    if not wants_dla_only and not wants_cut:
+        return CutVariants([], obstacle)
+    with between_timings():
+        variant = _variant(model, whole, probe, cut, definition)
+    variants = [variant] if wants_cut else []
+    if not wants_dla_only:
+        return CutVariants(variants, obstacle)
+    if kept := nodes_kept_on_gpu(variant.space):
+        return CutVariants(variants, describe_obstacles(dict.fromkeys(kept, _NO_CHOICE)))
+    return CutVariants([replace(variant, space=on_dla_alone(variant.space)), *variants], None)
 
 
 def _refused(whole: Workload, probe: Probe) -> dict[str, DlaRefusal]:
@@ -115,27 +127,14 @@ def _variant(
     flush(*filter(None, (target, before, after)))
     if not (before or after):
         return variant
-    ends = StoredEnds(
-        before=EndFile.of(before),
-        after=EndFile.of(after),
-        ms=time_ends(list(filter(None, (before, after))), whole.graph),
-    )
+    ends = StoredEnds(before=EndFile.of(before), after=EndFile.of(after), ms=0)
     if whole.samples and graph.inputs != whole.graph.inputs:
-        ends = replace(ends, samples=f"{target.stem}-{SAMPLES_FILE}")
         running = ends.opened(target.parent, graph, ())
         samples = target.with_name(f"{target.stem}-{SAMPLES_FILE}")
         write_batches(samples, map(running.engine_inputs, read_batches(whole.samples)))
         flush(samples)
+        ends = replace(ends, samples=samples.name)
+    batch = next(read_batches(whole.samples)) if whole.samples else {}
+    ends = replace(ends, ms=time_ends(list(filter(None, (before, after))), whole.graph, batch))
     space = replace(variant.space, rewrites=(*variant.space.rewrites, CUT_ENDS))
     return replace(variant, space=space, ends=ends)
-
-
-def _on_dla_alone(space: SearchSpace) -> SearchSpace | Mapping[str, DlaRefusal]:
-    """Return a space with only its choices on the DLA, or else the layers that have none."""
-    groups = tuple(
-        replace(group, choices=tuple(choice for choice in group.choices if choice.device == "dla"))
-        for group in space.groups
-    )
-    if barred := [name for group in groups if not group.choices for name in group.nodes]:
-        return dict.fromkeys(barred, _NO_CHOICE)
-    return replace(space, groups=groups, options=replace(space.options, dla_only=True))

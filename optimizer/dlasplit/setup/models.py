@@ -69,7 +69,7 @@ def calibrate_models(
             sources = partial(rewritten_variants, *where)
             models.rewritten.extend(_recalibrated(models.own, sources, definition))
         if request.may_cut or request.tries_dla_only:
-            sources = partial(variants_to_cut, *where, is_dla_only=request.tries_dla_only)
+            sources = partial(variants_to_cut, *where, for_dla_only=request.tries_dla_only)
             models.to_cut.extend(_recalibrated(models.own, sources, definition))
     flush(*(variant.model for variant, _ in (models.own, *models.rewritten)))
     return models

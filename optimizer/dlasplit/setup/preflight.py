@@ -92,7 +92,7 @@ def log_preflight(settings: Settings, variants: Sequence[Variant]) -> None:
         _log.warning("So few samples say little about accuracy. Give --calib a few dozen or more.")
     if settings.body_outputs:
         _log.info(
-            "The model ends in %s. Its engines keep that, and drift is taken before it, on %s.",
+            "The model ends in %s. Drift is taken before that, on %s.",
             first_few(list(dict.fromkeys(node.op for node in tail_of(graph) if starts_tail(node)))),
             first_few(settings.body_outputs),
         )

@@ -101,7 +101,8 @@ def _prepared(
     start = _start_of(options.start_from) if options.start_from else None
     if isinstance(start, GivenPlan):
         definition = definition_for(start, definition)
-        goal = replace(goal, max_gpu_layers=0) if start.options.get("dla_only") else goal
+    if start and _is_dla_only(start):
+        goal = replace(goal, max_gpu_layers=0)
     runtime = options.runtime or ("python" if goal.is_dla_only else None)
     request = cut_request(goal, definition, runtime)
 
@@ -214,6 +215,12 @@ def _check_load(settings: Settings, folder: StudyFolder, pool: BoardPool) -> Non
             pool.probe(folder.beside_workload(settings))
         except RunError as error:
             raise type(error)(f"For --beside: {error}") from error
+
+
+def _is_dla_only(start: Snapshot | GivenPlan) -> bool:
+    if isinstance(start, GivenPlan):
+        return bool(start.options.get("dla_only"))
+    return start.settings.goal.is_dla_only
 
 
 def _needs_samples(options: SearchOptions) -> bool:

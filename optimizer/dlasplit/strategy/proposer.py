@@ -23,7 +23,7 @@ from dlasplit.strategy.scores import feasible_objective, objective_samples
 from dlasplit.strategy.state import SearchState
 from dlasplit.strategy.stopping import converged, gain_left
 from dlasplit.study.trials import Prediction, TrialView
-from dlasplit_spaces.plan import GPU_REWRITES
+from dlasplit_spaces.plan import CUT_ENDS, GPU_REWRITES
 from dlasplit_spaces.space.engine_parameters import INPUTS, PLAIN
 from dlasplit_spaces.space.records import Params, SearchSpace
 
@@ -73,8 +73,9 @@ class Proposer:
         1. The variant that is rewritten for the GPU, if it has not been built.
         2. A candidate that is worth a build, for the goal or for the Pareto front.
         3. The best candidate, whatever it is worth, while the predictions are untested or missing.
-        4. An untried setting of the build options.
-        5. To stop, with the best remaining plan for a caller that goes on regardless.
+        4. The best plan of each cut variant that has none yet, since its ends may be quicker.
+        5. An untried setting of the build options.
+        6. To stop, with the best remaining plan for a caller that goes on regardless.
         """
         goal = resolve_defaults(self._goal, self._space, trials)
         if (params := _gpu_variant_baseline(self._space, goal, trials)) and not was_tried(params):
@@ -94,6 +95,8 @@ class Proposer:
             return _proposal(state, plan)
         if search.best and not state.has_pending and lacks_evidence(modelled):
             return _proposal(state, search.best.prediction)
+        if plan := _of_unbuilt_cut_variant(state, trials):
+            return _proposal(state, plan)
         if params := propose_options(self._space, goal, trials, partial(_best_with_free_io, state)):
             return Proposal(params, None, None)
 
@@ -104,6 +107,19 @@ class Proposer:
         fallbacks = state.open_predictors[0].fallbacks
         any_plan = fallbacks.params_for(tuple(domain[0] for domain in fallbacks.domains()))
         return Proposal(ranking[0].params if ranking else any_plan, None, ending)
+
+
+def _of_unbuilt_cut_variant(
+    state: SearchState, trials: Sequence[TrialView]
+) -> PosteriorPrediction | None:
+    tried = {trial.plan.variant for trial in trials}
+    for predictor in state.open_predictors:
+        space = predictor.cost_graph.space
+        if CUT_ENDS in space.rewrites and space.name not in tried:
+            plan = predictor.solve(state.goal, 0, bisect_failures=False)
+            if plan and state.is_new(plan):
+                return plan
+    return None
 
 
 def _gpu_variant_baseline(

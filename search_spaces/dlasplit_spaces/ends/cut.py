@@ -11,7 +11,7 @@ from dlasplit_spaces.dla.rules import DlaRefusal
 from dlasplit_spaces.graph.records import Graph, Node
 
 MOST_SHARE = 0.01
-"""The largest share of the model's arithmetic that counts as pre- or as post-processing."""
+"""The largest share of the model's multiply-accumulates that one end may have."""
 
 _NOT_AN_IMAGE = DlaRefusal(
     "a tensor is not NxCxHxW, and only the GPU reshapes it for the DLA", RANK_4
@@ -36,7 +36,7 @@ class Cut:
 def narrowest_cut(graph: Graph, refused: Mapping[str, DlaRefusal]) -> Cut:
     """Cut off each refused node with all that comes before it or after it, if that is little.
 
-    Nodes without arithmetic go with an end if fewer values then pass between it and the engine.
+    Nodes without weights go with an end if fewer values then pass between it and the engine.
     """
     in_the_way = {
         node.name: refusal
@@ -96,8 +96,9 @@ def _moved_to_narrow(
     """Return the nodes to add to an end so that the fewest values cross: a minimum cut.
 
     The linear program has a variable for each node that may move, and one for each tensor that may
-    cross. Its solutions are whole numbers, and a small cost on moving breaks ties. But a Concat
-    then moves, since on the DLA its parts would have to share one INT8 range.
+    cross. Its solutions are whole numbers, and a small cost on moving breaks ties. But two kinds
+    of node then move: a Concat, whose parts would share one INT8 range on the DLA, and a Transpose,
+    beyond which the DLA's formats would take another axis for the channels.
     """
     import highspy
 
@@ -109,7 +110,7 @@ def _moved_to_narrow(
     program = highspy.Highs()
     program.silent()
     moves = {
-        node.name: program.addBinary(obj=-1e-3 if node.op == "Concat" else 1e-3)
+        node.name: program.addBinary(obj=-1e-3 if node.op in ("Concat", "Transpose") else 1e-3)
         for node in graph.nodes
         if node.name in movable
     }

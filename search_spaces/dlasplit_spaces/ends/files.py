@@ -45,7 +45,7 @@ def write_parts(model: Path, graph: Graph, cut: Cut, target: Path) -> Parts:
     return Parts(engine, *ends)
 
 
-def part_ends(graph: Graph, names: Collection[str]) -> tuple[list[str], list[str]]:
+def inputs_and_outputs(graph: Graph, names: Collection[str]) -> tuple[list[str], list[str]]:
     """Return the inputs and the outputs of some nodes: the tensors that they share with others."""
     own = [node for node in graph.nodes if node.name in names]
     written = dict.fromkeys(name for node in own for name in node.outputs)
@@ -68,7 +68,9 @@ def _part(
     ]
     needed = {name for node in names for name in graph.named[node].inputs}
     constants = [tensor for tensor in whole.graph.initializer if tensor.name in needed]
-    inputs, outputs = (_described(graph, tensors, is_end) for tensors in part_ends(graph, names))
+    inputs, outputs = (
+        _described(graph, tensors, is_end) for tensors in inputs_and_outputs(graph, names)
+    )
     part = helper.make_model(
         helper.make_graph(nodes, whole.graph.name or "model", inputs, outputs, constants),
         opset_imports=whole.opset_import,

@@ -1,17 +1,19 @@
 """Running a cut model's ends on the host, around an engine that runs elsewhere."""
 
 import statistics
-import time
+import timeit
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import helper
 
 from dlasplit_spaces.accuracy.host import host_errors, open_session, widened
-from dlasplit_spaces.graph.records import Graph
+from dlasplit_spaces.graph.records import Graph, Tensor
 from dlasplit_spaces.samples.records import Arrays
 
 _TIMED_RUNS = 11
@@ -41,29 +43,30 @@ class Ends:
         return {name: values[name] for name in self._wanted}
 
 
-def time_ends(ends: Sequence[Path], graph: Graph) -> float:
+def time_ends(ends: Sequence[Path], graph: Graph, batch: Arrays) -> float:
     """Return the median time of ends on this machine, in ms, as a bundle's loader runs them.
 
-    `graph` is that of the whole model. The inputs are noise, so an NMS may take longer or less.
+    `graph` is that of the whole model, and `batch` holds any of its inputs. All else that the ends
+    read is made up, so an NMS may take more time or less.
     """
-    rng, total_s = np.random.default_rng(0), 0.0
+    values, total_s = dict(batch), 0.0
     for path in ends:
         with host_errors():
             session = open_session(path, is_optimized=True)
-            tensors = {value.name: graph.tensors[value.name] for value in session.get_inputs()}
-            batch = widened(
-                {
-                    name: rng.random(one.shape or ()).astype(one.dtype)
-                    for name, one in tensors.items()
-                }
-            )
-            seconds = []
-            for _ in range(_TIMED_RUNS):
-                start = time.perf_counter()
-                session.run(None, batch)
-                seconds.append(time.perf_counter() - start)
-        total_s += statistics.median(seconds)
+        lacking = {value.name for value in session.get_inputs()} - values.keys()
+        values |= {name: _made_up(graph.tensors[name]) for name in lacking}
+        total_s += statistics.median(
+            timeit.repeat(partial(_with_outputs, session, values), repeat=_TIMED_RUNS, number=1)
+        )
+        values = dict(_with_outputs(session, values))
     return 1000 * total_s
+
+
+def _made_up(tensor: Tensor) -> NDArray[Any]:
+    """Return noise for floats, and ones for integers, which may be divisors."""
+    shape = tensor.shape or ()
+    array = np.random.default_rng(0).random(shape) if tensor.is_float else np.ones(shape)
+    return np.asarray(array, tensor.dtype)
 
 
 def _session(path: Path | None, wanted: Sequence[str]) -> Any:

@@ -43,6 +43,9 @@ class Rewrite(NamedTuple):
 
     use: Use = "together"
 
+    match_dla_only: Callable[[View, Node], Patch | None] | None = None
+    """The function to use instead for an engine that may not fall back to the GPU."""
+
     @property
     def helps(self) -> Device:
         """The device that the rewrite is meant for."""
@@ -50,7 +53,11 @@ class Rewrite(NamedTuple):
 
 
 REWRITES = (
-    Rewrite("normalization", normalization.input_normalization),
+    Rewrite(
+        "normalization",
+        normalization.input_normalization,
+        match_dla_only=normalization.without_border,
+    ),
     Rewrite("global-pool", pools.global_average),
     Rewrite("channel-mean", pools.channel_mean),
     Rewrite("dense", dense.flatten_and_gemm),

@@ -38,6 +38,12 @@ def input_normalization(view: View, node: Node) -> Patch | None:
     return patch
 
 
+def without_border(view: View, node: Node) -> Patch | None:
+    """Fold an input's normalization only where that adds no constant for a Conv's border."""
+    patch = input_normalization(view, node)
+    return patch if patch and all(new.op_type != "Add" for new in patch.nodes) else None
+
+
 def _add_folded(patch: Patch, conv: Convolution, x: str, scale: Array, shift: Array) -> None:
     def by_filter(values: Array) -> Array:
         """Return, for each filter, the values of the input channels that it reads."""

@@ -50,14 +50,16 @@ def rewritten_variants(
 
 
 def variants_to_cut(
-    own: ModelVariant, enabled: Collection[str], folder: Path, *, is_dla_only: bool
+    own: ModelVariant, enabled: Collection[str], folder: Path, *, for_dla_only: bool
 ) -> Iterator[ModelVariant]:
     """Write the models from which engines without ends, or without the GPU, are then made.
 
     The first has the usual rewrites for the DLA, and is a plain copy if none applies.
     """
-    uses: list[Use] = ["together", "dla-only"] if is_dla_only else ["together"]
-    chosen, model = _chosen(enabled, "dla", *uses), folder / "model-whole.onnx"
+    chosen, model = _chosen(enabled, "dla", "together"), folder / "model-whole.onnx"
+    if for_dla_only:
+        chosen = [one._replace(match=one.match_dla_only or one.match) for one in chosen]
+        chosen += _chosen(enabled, "dla", "dla-only")
     first = _rewritten(own, chosen, model) or own._replace(model=shutil.copyfile(own.model, model))
     return iter([first, *_further(first, chosen, enabled, model)])
 

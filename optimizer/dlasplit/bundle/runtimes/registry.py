@@ -43,7 +43,7 @@ def add_files(runtime: Runtime, context: ExportContext, *, is_quiet: bool = Fals
     if context.ends:
         ends = (
             f"This is the model without its ends. Run {' and '.join(context.ends)} yourself, as "
-            "load_engine.py does with ONNX Runtime. Their tensors have the same names."
+            "load_engine.py does with ONNX Runtime. The files' tensors connect by name."
         )
         instructions = replace(instructions, warnings=[*instructions.warnings, ends])
     for warning in [] if is_quiet else instructions.warnings:
@@ -56,7 +56,8 @@ def add_files(runtime: Runtime, context: ExportContext, *, is_quiet: bool = Fals
         warnings=warnings,
         rebuild_commands=instructions.rebuild_commands or [context.rebuild_command],
     )
-    (folder / "README.md").write_text(readme.page(f"The engine in {runtime}"), encoding="utf-8")
+    title = "The loadable for cuDLA" if runtime == "cudla" else f"The engine in {runtime}"
+    (folder / "README.md").write_text(readme.page(title), encoding="utf-8")
     if not instructions.commands:
         return f"Next, see {runtime}/README.md in the bundle."
     return f"Next, in the bundle's folder on the board: {' && '.join(instructions.commands)}"
