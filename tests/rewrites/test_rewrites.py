@@ -27,7 +27,7 @@ from tests.support.yolo import decoded
 
 few = settings(max_examples=12)
 small = st.integers(1, 4)
-activations = st.sampled_from([None, "Relu", "Sigmoid", "silu"])
+activations = st.sampled_from([None, "Relu", "Sigmoid", "silu", "HardSwish"])
 
 
 def activated(net, x, how):
@@ -126,6 +126,14 @@ def test_dense(batch, height, width, activation, is_gemm, alpha):
 
     ops = [node.op for node in rewritten((batch, 5, height, width), build, "dense").nodes]
     assert (ops.count("Conv"), ops.count("Flatten"), ops[-1]) == (2, 1, "Flatten")
+
+
+def test_a_classifier_with_a_hard_swish_between_dense_layers_stays_in_4d():
+    def build(net, x):
+        x = net.dense(net.op("Flatten", net.op("GlobalAveragePool", x)), 8)
+        return net.dense(net.op("HardSwish", x), 4)
+
+    assert off_dla(rewritten((1, 16, 7, 7), build, "dense")) == {"Flatten"}
 
 
 def test_a_squeeze_and_excite_block_of_dense_layers_stays_on_the_dla():

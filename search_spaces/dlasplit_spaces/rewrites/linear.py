@@ -51,19 +51,13 @@ def _is_transpose(view: View, node: Node | None, order: tuple[int, ...]) -> bool
 
 
 def _pointwise_after(view: View, tensor: str) -> list[Node]:
-    """Return the most pointwise nodes that depend on a tensor alone and leave a single result."""
-    graph, shape = view.graph, view.graph.tensors[tensor].shape
-    region, written, longest = list[Node](), [tensor], 0
-    for node in graph.nodes[graph.nodes.index(graph.producer[tensor]) + 1 :]:
-        is_pointwise = node.op in POINTWISE - {"BatchNormalization"}
-        if is_pointwise and set(graph.activations(node)) <= set(written):
-            if view.layer(node).result != shape or written[-1] in graph.outputs:
-                break
-            region.append(node)
-            if all(reader in region for name in written for reader in graph.readers[name]):
-                longest = len(region)
-            written += node.outputs
-    return region[:longest]
+    shape = view.graph.tensors[tensor].shape
+    return view.chain_after(
+        tensor,
+        lambda node: (
+            node.op in POINTWISE - {"BatchNormalization"} and view.layer(node).result == shape
+        ),
+    )
 
 
 def _channels_first(patch: Patch, name: str) -> str:

@@ -37,15 +37,22 @@ class View:
         return readers[0] if len(readers) == 1 and tensor not in self.graph.outputs else None
 
     def activations_after(self, node: Node) -> list[Node]:
-        """Return the chain of activations that alone reads a node's result. SiLU is two nodes."""
-        found, tensor = list[Node](), node.outputs[0]
-        while tensor not in self.graph.outputs:
-            readers = self.graph.readers[tensor]
-            if not self._is_unary(readers, tensor) and not self._is_gate(readers, tensor):
+        """Return the activations that alone read a node's result. SiLU, for one, is two nodes."""
+        return self.chain_after(node.outputs[0], self._is_activation)
+
+    def chain_after(self, tensor: str, may_join: Callable[[Node], bool]) -> list[Node]:
+        """Return the most nodes that depend on a tensor alone and leave a single result."""
+        graph, chain, written, longest = self.graph, dict[str, Node](), [tensor], 0
+        while written[-1] not in graph.outputs:
+            readers = {one.name: one for name in written for one in graph.readers[name]}
+            waiting = [one for name, one in readers.items() if name not in chain]
+            ready = (one for one in waiting if set(graph.activations(one)) <= set(written))
+            if not (node := next(ready, None)) or not may_join(node):
                 break
-            found += readers
-            tensor = readers[-1].outputs[0]
-        return found
+            chain[node.name] = node
+            written += node.outputs
+            longest = len(chain) if len(waiting) == 1 else longest
+        return list(chain.values())[:longest]
 
     def convolution(self, node: Node | None) -> "Convolution | None":
         """Return the node as a `Convolution`, if it is a 2-D Conv with constant weights."""
@@ -59,22 +66,11 @@ class View:
         window = {"strides": layer.strides, "dilations": layer.dilations, "pads": layer.pads}
         return Convolution(node, weights, bias, layer.groups, window)
 
-    def _is_unary(self, readers: Sequence[Node], tensor: str) -> bool:
-        if len(readers) != 1 or self.graph.activations(readers[0]) != (tensor,):
-            return False
-        constants = (
-            self.graph.tensors[name] for name in readers[0].inputs if name not in ("", tensor)
-        )
-        is_scalar = all(value.size == 1 and len(value.shape or ()) <= 1 for value in constants)
-        return readers[0].op in (*ACTIVATIONS, "Mul", "Add") and is_scalar
-
-    def _is_gate(self, readers: Sequence[Node], tensor: str) -> bool:
-        return (
-            len(readers) == 2
-            and self._is_unary(readers[:1], tensor)
-            and self.sole_reader(readers[0].outputs[0]) is readers[1]
-            and readers[1].op == "Mul"
-        )
+    def _is_activation(self, node: Node) -> bool:
+        """Tell whether a node treats all values alike, whatever their channel."""
+        constants = (self.graph.tensors[name] for name in node.inputs if name)
+        shapes = (tensor.shape for tensor in constants if tensor.constant)
+        return node.op in (*ACTIVATIONS, "Mul", "Add") and all(one in ((), (1,)) for one in shapes)
 
 
 @dataclass(frozen=True)
