@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 
 from dlasplit.boards import Choice, DeployedEngine, Job, Measurement, Plan
+from dlasplit.figures import figures_of
 from dlasplit.pool.answers import checked_outcome
 from dlasplit_spaces.accuracy.batches import read_batches, write_batches
-from dlasplit_workers.board import ENGINE_FILE, LOG_FILE, OUTPUTS_FILE
+from dlasplit_spaces.plan import BuildOptions, Port
+from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
+from dlasplit_workers.board import ENGINE_FILE, LOADABLE_FILE, LOG_FILE, OUTPUTS_FILE
 from dlasplit_workers.sources import open_boards
 from tests.support.models import classifier, workload_of
 from tests.support.ssh import ADDRESS, board_behind_ssh
@@ -118,6 +121,18 @@ def test_only_a_real_board_leaves_an_engine_and_it_can_be_timed_again(board, job
     again = replace(job(lambda _: GPU), engine=engine if engine.exists() else None)
     assert isinstance(board.measure(again), Measurement)
     assert not (again.folder / ENGINE_FILE).exists()
+
+
+def test_a_plan_for_the_dla_alone_has_no_gpu_layer_and_may_be_a_loadable(board, tmp_path):
+    net = OnnxBuilder()
+    workload = workload_of(net.model(net.conv(net.input("x", 1, 16, 8, 8), 16)), tmp_path)
+    graph, probe = workload.graph, board.probe(workload)
+    io = tuple(Port(name, "fp16", "chw16") for name in (*graph.inputs, *graph.outputs))
+    plan = Plan({"/Conv": Choice("dla", "fp16")}, BuildOptions(dla_only=True, io=io))
+    (folder := tmp_path / "job").mkdir()
+    job = Job(workload=workload, plan=plan, folder=folder, loadable=probe.builds_loadables)
+    assert figures_of(graph, plan, board.measure(job)).gpu_layers == 0
+    assert (folder / LOADABLE_FILE).exists() != probe.identity.simulated
 
 
 def test_a_new_engine_answers_the_samples(board, job, workload, tmp_path):

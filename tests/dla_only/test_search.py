@@ -1,10 +1,14 @@
 """Searching for engines that leave the GPU alone, and exporting them, on the simulator."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
+import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import dlasplit
@@ -17,6 +21,7 @@ from dlasplit_spaces.plan import NATIVE_FORMATS
 from dlasplit_spaces.zoo.onnx_builder import OnnxBuilder
 from dlasplit_spaces.zoo.scenes import write_scenes
 from tests.support.models import classifier, save
+from tests.support.tensorrt import double_environment
 from tests.support.yolo import small_yolo
 
 SIMULATED = {"board": "sim:agx-orin", "trials": 8}
@@ -58,6 +63,25 @@ def test_the_bundles_three_models_give_the_original_outputs(searched, tmp_path):
         (values,) = run_on_host(out / name, [values])
     (expected,) = run_on_host(searched[0] / "source.onnx", [batch])
     assert list(values) == ends["outputs"] and drift(values, expected) < 1e-4
+
+
+@pytest.mark.slow
+def test_the_loader_joins_the_ends_with_a_rebuilt_engine(searched, tmp_path):
+    dlasplit.export(searched[0] / "study", out := tmp_path / "out")
+    double = os.environ | double_environment(tmp_path, computes=True)
+
+    def run(*words):
+        return subprocess.run(
+            [sys.executable, *words], cwd=out, env=double, capture_output=True, text=True
+        )
+
+    assert run("build_engine.py").returncode == 0
+    said = run("load_engine.py", "rebuilt.engine").stdout
+    assert "The outputs are right" in said and "The model's ends take" in said
+    after = onnx.load(out / "after.onnx")
+    next(node for node in after.graph.node if node.op_type == "Sigmoid").op_type = "Tanh"
+    onnx.save(after, out / "after.onnx")
+    assert run("load_engine.py", "rebuilt.engine").returncode == 1
 
 
 def test_trtexec_gets_no_fallback_and_its_script_reads_back(searched, tmp_path, caplog):

@@ -10,22 +10,26 @@ import pytest
 DOUBLES = Path(__file__).parents[1] / "doubles"
 
 
-def double_environment(folder, version="10.3", dla_cores=2, python=None, fault=None):
+def double_environment(
+    folder, version="10.3", dla_cores=2, python=None, fault=None, computes=False
+):
     """Return the variables under which `TensorRTBoard()` and a bundle's scripts use the double.
 
     `version` is 8.5, 8.6, 10.3, 10.16, 11.4, or an older one of which only the number exists.
-    `fault` is one of:
+    With `computes`, an engine's first run gives real outputs. `fault` is one of:
 
     - at the start: `no-tensorrt`, `no-gpu`;
     - in a build: `crash`, `hang`, `killed`, `terminated`, `lose-gpu`, `oom`, `build-error`;
     - in a run: `run-crash`, `run-hang`, `run-oom`, `run-error`;
     - `refuse:LAYER`, which passes the probe and is then moved to the GPU;
     - under 11.4, `no-int8` or `no-int8:LAYER`, where the DLA takes no layer, or not that, in INT8;
+    - `no-loadable`, which builds engines but no standalone loadable;
     - `unpadded-strides`, a DLA format whose strides leave its padding out;
     - `no-blocks`, a log without the DLA's per-layer blocks, and `unescaped`, broken JSON.
     """
     Path(folder).mkdir(parents=True, exist_ok=True)
     settings = {"folder": str(folder), "version": version, "dla_cores": dla_cores, "fault": fault}
+    settings["computes"] = computes
     paths = [str(DOUBLES), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     return {
         "DLASPLIT_TRT_PYTHON": str(python or sys.executable),

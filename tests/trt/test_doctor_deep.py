@@ -1,7 +1,6 @@
 """`doctor --deep` on the TensorRT double, which here computes its outputs with ONNX Runtime."""
 
 import getpass
-import json
 import re
 import signal
 import socket
@@ -39,9 +38,7 @@ RAILS = {
 
 def use_double(monkeypatch, folder, only=None, **settings):
     """`only` names the engines to build, and leaves few rule cases, which makes a run quick."""
-    environment = double_environment(folder, **settings)
-    computing = json.loads(environment["TENSORRT_DOUBLE"]) | {"computes": True}
-    for name, value in (environment | {"TENSORRT_DOUBLE": json.dumps(computing)}).items():
+    for name, value in double_environment(folder, computes=True, **settings).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(contention, "LONG_S", 0.05)
     monkeypatch.setattr(contention, "SHORT_S", 0.05)

@@ -92,6 +92,7 @@ class BoardHost:
         inputs: str | None,
         deployment: tuple[DeployedEngine, ...],
         arrangement: Arrangement,
+        loadable: bool = False,
     ) -> tuple[Outcome, dict[str, tuple[int, str]]]:
         """Run a job, and return its outcome with the size and hash of each file that it left.
 
@@ -119,6 +120,7 @@ class BoardHost:
                 for each in deployment
             ),
             arrangement=arrangement,
+            loadable=loadable,
         )
         outcome = self._board.measure(job)
         for file in filter(None, (engine_file, *(each.engine for each in job.deployment))):

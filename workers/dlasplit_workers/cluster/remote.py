@@ -83,7 +83,7 @@ class RemoteBoard:
         except BoardGone as error:
             raise Outage(str(error)) from None
         call = self._actor.measure.remote(
-            job.plan, job.seed, engine, load, inputs, deployment, job.arrangement
+            job.plan, job.seed, engine, load, inputs, deployment, job.arrangement, job.loadable
         )
         reply: tuple[Outcome, dict[str, tuple[int, str]]] = self._get(call)
         outcome, files = reply

@@ -78,12 +78,17 @@ def findings_of(study: Snapshot, goal: Goal | None = None) -> Findings:
 
 
 def _columns(summary: Summary) -> list[Figure]:
-    """Return the figure that the goal minimizes, and then each other one that was measured."""
+    """Return the figure that the goal minimizes, and then each other one that was measured.
+
+    The number of GPU layers is shown only where the goal limits it.
+    """
     objective, results = OBJECTIVES[summary.goal.time], summary_rows(summary).values()
+    hidden = FIGURES["gpu_layers"] if summary.goal.max_gpu_layers is None else None
     return [objective] + [
         figure
         for figure in FIGURES.values()
-        if figure is not objective and any(getattr(one, figure.name) is not None for one in results)
+        if figure not in (objective, hidden)
+        and any(getattr(one, figure.name) is not None for one in results)
     ]
 
 
