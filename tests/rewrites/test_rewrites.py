@@ -1,6 +1,7 @@
 """Each rewrite over random shapes and attributes, against the whole original model."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dlasplit
+from dlasplit_spaces.calibration.scales import derived
 from dlasplit_spaces.dla import known_build_failures
 from dlasplit_spaces.dla.rules import refusals
 from dlasplit_spaces.dla.targets import Target
@@ -376,6 +378,45 @@ def test_yolo_decode(batch, levels, classes, bins, width):
     graph = rewritten((batch, 3, *sizes[0]), build, "yolo-decode")
     flat = [node.op for node in graph.nodes if len(graph.tensors[node.outputs[0]].shape) != 4]
     assert set(flat) <= {"Reshape", "Concat"} and flat.count("Reshape") == levels
+
+
+def two_levels(net, x):
+    return decoded(net, [x, net.conv(x, 3, 3, stride=2)], [(8, 8), (4, 4)])
+
+
+def test_a_head_may_end_transposed_and_stand_beside_a_node_without_inputs():
+    def build(net, x):
+        ones = net.op("RandomUniformLike", x, low=1.0, high=1.0)
+        net._nodes[-1].op_type = "RandomUniform"
+        net._nodes[-1].attribute.append(onnx.helper.make_attribute("shape", [1, 3, 8, 8]))
+        del net._nodes[-1].input[:]
+        return net.op("Transpose", two_levels(net, net.op("Mul", x, ones)), perm=[0, 2, 1])
+
+    assert ops_of(rewritten((1, 3, 8, 8), build, "yolo-decode"))[-2:] == ["Concat", "Transpose"]
+
+
+def linear_layers(net, x):
+    x = net.op("MatMul", net.op("Transpose", x, perm=[0, 2, 3, 1]), net.weights(3, 4))
+    return net.op("MatMul", net.op("Tanh", x), net.weights(4, 4))
+
+
+@pytest.mark.parametrize("build", [two_levels, linear_layers])
+def test_scales_from_a_cache_cover_the_new_tensors_too(build, tmp_path):
+    net = OnnxBuilder()
+    source = save(net.model(build(net, net.input("x", 1, 3, 8, 8))), tmp_path)
+    before = prepare(source, target := tmp_path / "new.onnx")
+    after, _ = rewrite_model(target, replace(before, scales=dict.fromkeys(before.readers, 0.1)))
+    assert after.nodes != before.nodes
+    assert derived(after, after.scales).keys() >= after.producer.keys()
+
+
+def test_an_fp16_model_is_rewritten_though_its_new_constants_are_rounded(tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 17]> g (float16[1,24,13,13] x) => (float16 y) {
+        mean = ReduceMean<axes=[1]>(x)  y = GlobalAveragePool(mean) }"""
+    model = onnx.parser.parse_model(text)
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    before = prepare(save(model, tmp_path), target := tmp_path / "new.onnx")
+    assert not off_dla(rewrite_model(target, before)[0])
 
 
 def test_a_wrong_rewrite_is_refused_though_the_models_output_would_hide_it(tmp_path, caplog):

@@ -84,7 +84,7 @@ def export_deployment(
     _warn_of_engines(study, run.slots)
     if lateness_of(scenario, run) > 1:
         _log.warning("Joint run %d is outside the scenario's limits.", run.number)
-    if len(engines) > 1 and scenario.arrangement == "processes":
+    if len(engines) > 1 and scenario.arrangement == "processes" and result.gpu_busy:
         _log.info(
             "These figures are for a process for each engine. One Triton server or DeepStream "
             "pipeline runs engines as threads. For that, search with --arrangement threads."
@@ -148,7 +148,8 @@ def _write_engine(
         copies=slot.copies,
         number=number,
     )
-    for wanted in [runtime] if runtime else THREADED_RUNTIMES:
+    usual = () if built.plan.options.dla_only else THREADED_RUNTIMES
+    for wanted in [runtime] if runtime else usual:
         try:
             check_takes_model(wanted, built.workload.graph)
             if not IO_SUPPORT[wanted].takes(built.plan.options, built.plan.rewrites):

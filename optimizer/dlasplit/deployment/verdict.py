@@ -48,9 +48,10 @@ def _against_gpu(scenario: Scenario, best: Deployment, on_gpu: Deployment | None
         return (
             f"That is {abs(saved):.0%} {'less' if saved >= 0 else 'more'} energy than on {alone}."
         )
+    advice = " Stay on it if nothing else needs the GPU." if best.gpu_busy else ""
     return (
         f"On {alone}, every deadline is kept too, but the GPU is busy for {on_gpu.gpu_busy:.1%} of "
-        f"the time and not {best.gpu_busy:.1%}. Stay on it if nothing else needs the GPU."
+        f"the time and not {best.gpu_busy:.1%}.{advice}"
     )
 
 

@@ -9,6 +9,7 @@ from dlasplit.explain.records import Border, Cause, Check, DlaOnly, Run, Subgrap
 from dlasplit.figures import FIGURES
 from dlasplit.results import Summary
 from dlasplit_spaces.dla.fixes import LEAVE_ON_GPU
+from dlasplit_spaces.ends.obstacles import END_LIMIT
 from dlasplit_spaces.text import count, first_few, format_bytes
 
 UNKNOWN = "unknown"
@@ -98,7 +99,7 @@ def dla_only(found: DlaOnly) -> str:
     for side, nodes in ("Before", found.before), ("After", found.after):
         if ops := [f"{number} {op}" for op, number in Counter(nodes.values()).most_common()]:
             sentences.append(f"{side} the engine, the CPU runs {first_few(ops, 8)}.")
-    return " ".join(sentences)
+    return " ".join(sentences if found.is_possible else [*sentences, END_LIMIT])
 
 
 def constants(check: Check) -> str:

@@ -12,6 +12,7 @@ from dlasplit.selection.summary import summarize
 from dlasplit.study.settings import Settings
 from dlasplit.study.variant import Variant
 from dlasplit_spaces.accuracy.tail import body_of, starts_tail, tail_of, unknown_plugins
+from dlasplit_spaces.ends.obstacles import END_LIMIT
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.plan import NATIVE_FORMATS, SPLIT_ONCE_REFUSED
@@ -158,7 +159,7 @@ def _needs_gpu(settings: Settings, space: SearchSpace, obstacle: str | None) -> 
         return None
     why = obstacle or "It could not be rewritten."
     return (
-        f"The DLA cannot run {settings.model_name} alone. {why} "
+        f"The DLA cannot run {settings.model_name} alone. {END_LIMIT} {why} "
         "Or leave --dla-only out, and give --minimize gpu-time."
     )
 

@@ -8,10 +8,8 @@ from dlasplit_spaces.accuracy.tail import is_plugin
 from dlasplit_spaces.dla.fixes import RANK_4
 from dlasplit_spaces.dla.layer import NodeView
 from dlasplit_spaces.dla.rules import DlaRefusal
+from dlasplit_spaces.ends.obstacles import MOST_SHARE
 from dlasplit_spaces.graph.records import Graph, Node
-
-MOST_SHARE = 0.01
-"""The largest share of the model's multiply-accumulates that one end may have."""
 
 _NOT_AN_IMAGE = DlaRefusal(
     "a tensor is not NxCxHxW, and only the GPU reshapes it for the DLA", RANK_4

@@ -9,6 +9,11 @@ from dlasplit_spaces.dla.targets import Target
 from dlasplit_spaces.graph.records import Graph
 from dlasplit_spaces.text import first_few
 
+MOST_SHARE = 0.01
+"""The largest share of the model's multiply-accumulates that one end may have."""
+
+END_LIMIT = f"No end is cut off that has over {MOST_SHARE:.0%} of the multiply-accumulates."
+
 _REPLACE = "Replace it with layers that the DLA takes, or split the model there."
 
 

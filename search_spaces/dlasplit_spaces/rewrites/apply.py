@@ -19,6 +19,8 @@ from dlasplit_spaces.rewrites.verify import patch_error
 from dlasplit_spaces.space.pins import strictest
 from dlasplit_spaces.space.records import Pin
 
+_FP16_TOLERANCE = 2e-3
+
 _log = logging.getLogger("dlasplit.rewrites")
 
 
@@ -94,7 +96,7 @@ class _Rewriter:
             if not taken.isdisjoint(names) or (rewrite.name, names[0]) in self.refused:
                 continue
             pin = strictest(self.pins[name] for name in names if name in self.pins)
-            if not pin or (error := patch_error(patch, original)) > TOLERANCE:
+            if not pin or (error := patch_error(patch, original)) > _tolerance(patch):
                 self.refused.add((rewrite.name, names[0]))
                 why = "is not exact there" if pin else "would merge nodes whose pins conflict"
                 _log.warning("Leaving %s as it is: %s %s.", names[0], rewrite.name, why)
@@ -127,12 +129,18 @@ def _matches(
     names = {*graph.named, *graph.tensors}
     view = View(graph, lambda name: numpy_helper.to_array(weights[name]), names)
     for node in graph.nodes:
-        if not _has_fixed_float_tensors(graph, node):
+        if not graph.activations(node) or not _has_fixed_float_tensors(graph, node):
             continue
         for rewrite in rewrites:
             patch = rewrite.match(view, node)
             if patch and all(_has_fixed_float_tensors(graph, old) for old in patch.old):
                 yield rewrite, patch
+
+
+def _tolerance(patch: Patch) -> float:
+    """Return the error that a patch may have. In an FP16 model its new constants are rounded."""
+    is_rounded = any(array.dtype.name == "float16" for array in patch.constants.values())
+    return _FP16_TOLERANCE if is_rounded else TOLERANCE
 
 
 def _has_fixed_float_tensors(graph: Graph, node: Node) -> bool:

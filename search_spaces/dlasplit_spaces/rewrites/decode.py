@@ -15,6 +15,7 @@ from dlasplit_spaces.graph.records import Node
 from dlasplit_spaces.rewrites.patch import Array, Patch, View
 
 _SOFTMAX_OF_ONE_AXIS = 13  # the first opset
+_REARRANGING = ("Concat", "Reshape", "Slice", "Split", "Transpose")
 
 
 class _Plane(NamedTuple):
@@ -41,10 +42,19 @@ def yolo_decode(view: View, node: Node) -> Patch | None:
     """
     if not (sizes := _level_sizes(view, node)) or view.graph.opset < _SOFTMAX_OF_ONE_AXIS:
         return None
-    decoder = _Decoder(view, node, sizes)
-    for other in view.graph.nodes:
-        decoder.take(other)
-    return decoder.finished()
+    left_out = set[str]()
+    while True:
+        decoder = _Decoder(view, node, sizes)
+        for other in view.graph.nodes:
+            if view.graph.activations(other) and other.name not in left_out:
+                decoder.take(other)
+        # The levels can be joined only as N x channels x positions, so stop at that form.
+        others = [
+            n for n, value in decoder.exits().items() if (value.planes.ndim, value.axis) != (3, 2)
+        ]
+        if not others:
+            return decoder.finished()
+        left_out.update(view.graph.producer[name].name for name in others)
 
 
 def _level_sizes(view: View, node: Node) -> list[tuple[int, ...]]:
@@ -89,22 +99,31 @@ class _Decoder:
             results := self._results(node)
         ):
             self._old.append(node)
-            self._values.update(zip(node.outputs, results, strict=True))
+            for name, value in zip(node.outputs, results, strict=True):
+                self._values[name] = value
+                made = {x for number in value.planes.flat for x in self._planes[number].maps}
+                self._patch.within = (
+                    dict.fromkeys(made - graph.tensors.keys(), name) | self._patch.within
+                )
+
+    def exits(self) -> dict[str, _Value]:
+        """Return the tensors of the head that are outputs, or that nodes outside it read."""
+        graph = self._view.graph
+        return {
+            name: value
+            for name, value in self._values.items()
+            if name in graph.outputs or any(one not in self._old for one in graph.readers[name])
+        }
 
     def finished(self) -> Patch | None:
         """Join the levels of each tensor that others read, and return the patch if it is of use."""
-        graph, patch = self._view.graph, self._patch
-        if all(
-            node.op in ("Concat", "Reshape", "Slice", "Split", "Transpose") for node in self._old
-        ):
+        if all(node.op in _REARRANGING for node in self._old):
             return None
-        for name, value in self._values.items():
-            if name in graph.outputs or any(one not in self._old for one in graph.readers[name]):
-                if (value.planes.ndim, value.axis) != (3, 2):
-                    return None
-                flat = patch.constant([self._batch, value.planes.size, -1])
-                levels = (patch.op("Reshape", x, flat) for x in self._gather(value.planes))
-                patch.op("Concat", *levels, out=name, axis=2)
+        patch = self._patch
+        for name, value in self.exits().items():
+            flat = patch.constant([self._batch, value.planes.size, -1])
+            levels = (patch.op("Reshape", x, flat) for x in self._gather(value.planes))
+            patch.op("Concat", *levels, out=name, axis=2)
         patch.old = self._old
         return patch
 

@@ -33,6 +33,7 @@ def linear(view: View, node: Node) -> Patch | None:
         inputs = (moved.get(name) or _channels_first(patch, name) for name in step.inputs)
         (result,) = step.outputs
         moved[result] = patch.op(step.op, *inputs, out=names.get(result), **step.attributes)
+    patch.within = {new: old for old, new in moved.items()} | {x: node.inputs[0]}
     if not after:
         patch.op("Transpose", moved[end], out=end, perm=_TO_LAST)
     return patch

@@ -23,7 +23,11 @@ def input_normalization(view: View, node: Node) -> Patch | None:
     path = [node]
     while (reader := view.sole_reader(path[-1].outputs[0])) and reader.op != "Conv":
         path.append(reader)
-    if any(step.op == "Cast" for step in path):
+    is_broadcast = any(
+        view.layer(n).result != view.graph.tensors[view.graph.activations(n)[0]].shape
+        for n in found.nodes
+    )
+    if is_broadcast or any(step.op == "Cast" for step in path):
         return None
     channels = view.layer(found.convolutions[0]).shape()[1]
     scale, shift = scale_and_shift(view, found.nodes, channels)
