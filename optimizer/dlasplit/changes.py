@@ -19,8 +19,12 @@ def preparation_notes(graph: Graph) -> Iterator[str]:
 
 def by_operator(nodes: Iterable[ChangedNode]) -> str:
     """Count nodes as in `17 LayerNormalization, 1 ReduceMean`."""
-    counts = Counter(node.op for node in nodes).most_common()
-    return first_few([f"{number} {op}" for op, number in counts], 6)
+    return count_operators((node.op for node in nodes), most=6)
+
+
+def count_operators(ops: Iterable[str], *, most: int) -> str:
+    """Say how often each operator occurs, for the `most` commonest ones."""
+    return first_few([f"{number} {op}" for op, number in Counter(ops).most_common()], most)
 
 
 def beyond_placement(

@@ -121,7 +121,7 @@ def _restricted_to(study: Snapshot, goal: Goal | None, runtime: Runtime) -> Snap
 
 
 def _mismatch(trial: TrialView, runtime: Runtime) -> str:
-    """Name that in a trial which a runtime cannot take."""
+    """Say what it is about a trial's engine that the runtime cannot take."""
     support, plan = IO_SUPPORT[runtime], trial.plan
     if support.needs_dla_only and not plan.options.dla_only:
         return f"a fallback to the GPU that {runtime} cannot take"

@@ -45,7 +45,7 @@ class Engine:
     """Whether it keeps the model's limits on accuracy and its pins, and its file is still there."""
 
     is_barred_by_gpu_layers: bool = False
-    """Whether it would be usable, but that its model must leave the GPU alone."""
+    """Whether it is unusable only because it has GPU layers, which its model forbids."""
 
     @property
     def dla_ms(self) -> float:

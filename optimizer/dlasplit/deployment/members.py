@@ -59,7 +59,7 @@ class SearchedModel:
                 batch=self.study.space.graph.batch,
                 has_file=not trial.record.engine_sha256 or self._file(trial.number).exists(),
                 timing_only=is_timing_only(trial, self.study.settings),
-                ends_ms=ends.ms if (ends := self.study.settings.ends_of(trial.plan)) else None,
+                ends_ms=self.study.settings.ends_ms_of(trial.plan),
             )
             for trial in self.study.trials
             if trial.record and trial.figures

@@ -2,15 +2,15 @@
 
 import functools
 import re
-from collections import Counter
 from functools import lru_cache
 
+from dlasplit.changes import count_operators
 from dlasplit.explain.records import Border, Cause, Check, DlaOnly, Run, Subgraph
 from dlasplit.figures import FIGURES
 from dlasplit.results import Summary
 from dlasplit_spaces.dla.fixes import LEAVE_ON_GPU
 from dlasplit_spaces.ends.obstacles import END_LIMIT
-from dlasplit_spaces.text import count, first_few, format_bytes
+from dlasplit_spaces.text import count, format_bytes
 
 UNKNOWN = "unknown"
 
@@ -97,8 +97,9 @@ def dla_only(found: DlaOnly) -> str:
     if found.rewrites:
         sentences.append(f"A search rewrites it by {', '.join(found.rewrites)}.")
     for side, nodes in ("Before", found.before), ("After", found.after):
-        if ops := [f"{number} {op}" for op, number in Counter(nodes.values()).most_common()]:
-            sentences.append(f"{side} the engine, the CPU runs {first_few(ops, 8)}.")
+        if nodes:
+            ops = count_operators(nodes.values(), most=8)
+            sentences.append(f"{side} the engine, the CPU runs {ops}.")
     return " ".join(sentences if found.is_possible else [*sentences, END_LIMIT])
 
 

@@ -51,7 +51,7 @@ class GivenPlan:
     """The precisions in a typed model that it builds. A name that matches no layer is ignored."""
 
     typing: Typing | None = None
-    """The typing under which it asks for its precisions, if it is a command for TensorRT itself."""
+    """For a trtexec command, whether its precisions are in its flags or in a typed model."""
 
     rewrites: tuple[str, ...] | None = None
     """The rewrites of its model, or `None` if only the names of its layers can tell."""

@@ -18,7 +18,7 @@ from dlasplit_spaces.space.engine_parameters import REWRITES
 from dlasplit_spaces.space.records import Params, SearchSpace
 
 Point = tuple[str, ...]
-"""A plan's parameters, in the order of its variant's. Any name of that variant comes first."""
+"""A plan's parameters, in its variant's order. With several variants, the first names one."""
 
 
 class PlanSampler(BaseSampler):

@@ -10,9 +10,10 @@ from dlasplit_spaces.space.records import SearchSpace
 
 
 def open_variants(space: SearchSpace, goal: Goal, trials: Sequence[TrialView]) -> list[SearchSpace]:
-    """Return those that can keep the goal. One with split convolutions waits for their refusal.
+    """Return the variants that can keep the goal.
 
-    After such a refusal, an engine for the DLA alone needs that variant.
+    A variant with split convolutions is included only once a build has refused a large one. From
+    then on, a variant for the DLA alone that still has that convolution is left out.
     """
     refused = _refused_large_convolutions(space, trials)
     able = [one for one in space.variants if one.options.dla_only or not goal.is_dla_only]

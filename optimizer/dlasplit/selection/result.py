@@ -28,7 +28,7 @@ def result_of(trial: TrialView, settings: Settings) -> Result:
         validation=trial.validation,
         dla_subgraphs=figures.dla_subgraphs,
         gpu_layers=figures.gpu_layers,
-        ends_ms=ends.ms if (ends := settings.ends_of(trial.plan)) else None,
+        ends_ms=settings.ends_ms_of(trial.plan),
         predicted_latency_ms=trial.prediction.latency_ms if trial.prediction else None,
         predicted_interval_ms=trial.prediction.interval_ms if trial.prediction else None,
         build_minutes=build_minutes([trial], settings),

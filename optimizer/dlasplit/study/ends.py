@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dlasplit.study.model_files import check_model_file
 from dlasplit_spaces.digest import sha256
-from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.graph.records import Graph
 
 if TYPE_CHECKING:
@@ -25,12 +25,7 @@ class EndFile:
 
     def checked(self, folder: Path) -> Path:
         """Return its path, or raise `InputError` if the file is not as it was."""
-        path = folder / self.name
-        if not path.is_file() or sha256(path) != self.sha256:
-            raise InputError(
-                f"{path} is not the model that this study measured. Restore it from a copy, or "
-                "start a new study."
-            )
+        check_model_file(path := folder / self.name, self.sha256)
         return path
 
 

@@ -190,9 +190,10 @@ class Settings:
     beside: BackgroundModel | None = None
     fps: float | None = None
 
-    def ends_of(self, plan: Plan) -> StoredEnds | None:
-        """Return the ends that run around a plan's engine, if its variant was cut."""
-        return next((one.ends for one in self.rewritten if one.name == plan.variant), None)
+    def ends_ms_of(self, plan: Plan) -> float | None:
+        """Return the time of the ends that run around a plan's engine, if its variant was cut."""
+        ends = next((one.ends for one in self.rewritten if one.name == plan.variant), None)
+        return ends.ms if ends else None
 
     @property
     def has_load(self) -> bool:

@@ -14,6 +14,7 @@ from dlasplit.results import Summary, Validation
 from dlasplit.setup.prepare import SearchContext, prepare_search
 from dlasplit.study.accuracy import AccuracyChecker
 from dlasplit.study.folder import StudyFolder
+from dlasplit.study.model_files import check_model_file
 from dlasplit.study.server import new_server
 from dlasplit.study.settings import Baselines, BoardSettings, Budget, Settings, ValidationPaths
 from dlasplit.study.status import StatusFile, logged_to
@@ -21,11 +22,9 @@ from dlasplit.study.store import StudyStore, check_server, open_store
 from dlasplit.study.validation_set import ValidationSet, open_validation_set
 from dlasplit.study.variant import Variant, load_variants
 from dlasplit.tuner.loop import Tuner
-from dlasplit_spaces.digest import sha256
 from dlasplit_spaces.errors import InputError
 from dlasplit_spaces.space.definition import ImageSection
 from dlasplit_spaces.space.records import SearchSpace
-from dlasplit_workers.board import Workload
 from dlasplit_workers.sources import HeldBoards
 
 _log = logging.getLogger(__name__)
@@ -101,7 +100,8 @@ def reopened_tuner(
         settings = _with_baselines(settings, store, baselines)
         variants = checked_variants(folder, settings, space)
         if settings.beside:
-            _check_model_file(folder.beside_workload(settings))
+            beside = folder.beside_workload(settings)
+            check_model_file(beside.model, beside.model_sha256)
         AccuracyChecker(folder.path, settings, space.graph).check()
         status, identity = status or StatusFile(folder.path), settings.probe.identity
         paths, metric = settings.validation, settings.goal.metric
@@ -199,13 +199,5 @@ def checked_variants(folder: StudyFolder, settings: Settings, space: SearchSpace
     """Return a study's model variants, or raise `InputError` if the file of one has changed."""
     variants = load_variants(folder, settings, space)
     for variant in variants:
-        _check_model_file(variant.workload)
+        check_model_file(variant.workload.model, variant.workload.model_sha256)
     return variants
-
-
-def _check_model_file(workload: Workload) -> None:
-    if not workload.model.is_file() or sha256(workload.model) != workload.model_sha256:
-        raise InputError(
-            f"{workload.model} is not the model that this study measured. "
-            "Restore it from a copy, or start a new study."
-        )

@@ -27,7 +27,7 @@ class Observer:
         """`runs` is the number of batches in all the samples that will be added."""
         self._model = model
         self._seen = {name: Magnitudes(runs) for name in names}
-        self._ends = set[str]()
+        self._inputs_and_outputs = set[str]()
 
     def add(self, samples: Samples) -> None:
         """Run the model on more samples. One batch is in memory at a time.
@@ -39,7 +39,7 @@ class Observer:
         with step("Calibrating", "run", runs_in(samples)) as calibrating:
             for tensors in calibrating.counting(self._tensor_values(samples)):
                 for name in [n for n, seen in self._seen.items() if not seen.add(tensors[n])]:
-                    if name in self._ends or np.isnan(tensors[name]).any():
+                    if name in self._inputs_and_outputs or np.isnan(tensors[name]).any():
                         raise InputError(
                             f"On these samples the model computes NaN or infinity even in FP32, "
                             f"in {name!r}. Check their preprocessing."
@@ -57,11 +57,13 @@ class Observer:
     def _tensor_values(self, samples: Samples) -> Iterator[Arrays]:
         """Yield the values of the tensors for each batch, by making them model outputs."""
         exposed = load_wide(self._model)
-        self._ends = {value.name for value in (*exposed.graph.input, *exposed.graph.output)}
+        self._inputs_and_outputs = {
+            value.name for value in (*exposed.graph.input, *exposed.graph.output)
+        }
         exposed.graph.output.extend(
             helper.make_empty_tensor_value_info(name)
             for name in self._seen
-            if name not in self._ends
+            if name not in self._inputs_and_outputs
         )
         outputs = [value.name for value in exposed.graph.output]
         with host_errors():

@@ -38,7 +38,7 @@ class AppliedRewrite(NamedTuple):
     """The names of the new nodes."""
 
     within: Mapping[str, str]
-    """For some of the new tensors, an old one whose range holds their values."""
+    """As in `Patch`: maps a new tensor to an old one that contains its values."""
 
 
 def rewrite_model(

@@ -41,7 +41,10 @@ class View:
         return self.chain_after(node.outputs[0], self._is_activation)
 
     def chain_after(self, tensor: str, may_join: Callable[[Node], bool]) -> list[Node]:
-        """Return the most nodes that depend on a tensor alone and leave a single result."""
+        """Return the longest run of nodes that read only this tensor and each other's results.
+
+        No node outside the run reads any of those tensors, except the last node's result.
+        """
         graph, chain, written, longest = self.graph, dict[str, Node](), [tensor], 0
         while written[-1] not in graph.outputs:
             readers = {one.name: one for name in written for one in graph.readers[name]}
@@ -97,7 +100,7 @@ class Patch:
     constants: dict[str, Array] = field(default_factory=dict)
 
     within: dict[str, str] = field(default_factory=dict)
-    """For a new tensor whose values are all in an old one, that one, whose INT8 range holds it."""
+    """Maps a new tensor to an old one that contains its values, so it can use the same scale."""
 
     _own: set[str] = field(default_factory=set)
 
